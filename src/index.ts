@@ -1,7 +1,7 @@
 // Running keyward inside your own program.
 export { type Config, type ConfigOptions, configJsonSchema, loadConfig, parseConfig } from "./config/index.js";
-export { type Keyward, type KeywardOptions, type RunRequest, createKeyward } from "./keyward.js";
-export { type Service, type WorkerService, startService, startWorker } from "./service.js";
+export { type Keyward, type KeywardOptions, type RunRequest, createKeyward } from "./app/keyward.js";
+export { type Service, type WorkerService, startService, startWorker } from "./app/service.js";
 export { playbookJsonSchema } from "./engine/playbook/json-schema.js";
 
 // What it returns and throws.
@@ -18,9 +18,9 @@ export type { Plan, Release, ResolveRequest, Resolver, SealedRelease } from "./k
 
 // Adding a provider.
 export type { SecretSetting, SettingsContext } from "./core/settings.js";
-export { Failure as ProviderFailure } from "./providers/failure.js";
-export type { Http } from "./providers/http.js";
-export type { Login } from "./providers/login.js";
+export { ProviderFailure } from "./providers/failure.js";
+export type { Http } from "./providers/runtime/http.js";
+export type { Login } from "./providers/runtime/login.js";
 export type { Provider, ProviderType, Reading, Routing, Session, Target } from "./providers/provider.js";
 export { type Reference, badReference } from "./providers/reference.js";
 

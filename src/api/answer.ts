@@ -1,20 +1,20 @@
 import type { IncomingMessage } from "node:http";
 import { performance } from "node:perf_hooks";
+import { bearerToken } from "../auth/authenticator.js";
+import type { RequestHead } from "../auth/request-head.js";
 import { KeywardError, asKeywardError } from "../core/errors.js";
 import { mapValues, stringifyJson } from "../core/json.js";
 import type { Log } from "../core/log.js";
 import { parseShape } from "../core/shape.js";
-import { bearerToken } from "./access/authenticator.js";
 import { bodyParserFor } from "./body-parser.js";
-import type { Gate } from "./gate.js";
-import type { Arrival } from "./http/arrival.js";
-import { readBody } from "./http/body.js";
-import { Reply, errorReply } from "./http/reply.js";
 import type { Metrics } from "./metrics.js";
 import type { OpenRoute, Route } from "./route.js";
+import { readBody } from "./server/body.js";
+import { Reply, errorReply } from "./server/reply.js";
+import type { RequestGuard } from "./server/request-guard.js";
 
 /** What the router read from the URL. */
-export interface Target {
+export interface RouteMatch {
   readonly params: Readonly<Record<string, string>>;
   readonly queries: Readonly<Record<string, string[]>>;
 }
@@ -23,12 +23,12 @@ export interface Target {
 type Body = Buffer | IncomingMessage;
 
 /** Gives a reply whatever happens, and never rejects. */
-export type Answer = (arrival: Arrival, body: Body, target?: Target) => Promise<Reply>;
+export type Answer = (arrival: RequestHead, body: Body, target?: RouteMatch) => Promise<Reply>;
 
-const BARE_PATH: Target = { params: {}, queries: {} };
+const BARE_PATH: RouteMatch = { params: {}, queries: {} };
 
 /** One function that awaits only what has not happened yet: on a cached resolve, each needless wait shows in the rate. */
-export function answerFor(route: Route | OpenRoute, gate: Gate, metrics: Metrics): Answer {
+export function answerFor(route: Route | OpenRoute, gate: RequestGuard, metrics: Metrics): Answer {
   const observe = metrics.observer(route);
   const parseBody = "roles" in route ? bodyParserFor(route) : undefined;
   return async (arrival, source, { params, queries } = BARE_PATH) => {
@@ -37,7 +37,7 @@ export function answerFor(route: Route | OpenRoute, gate: Gate, metrics: Metrics
     let reply: Reply;
     try {
       if ("roles" in route) {
-        const passing = gate.pass(arrival, bearerToken(arrival), route.roles);
+        const passing = gate.acceptRequest(arrival, bearerToken(arrival), route.roles);
         const caller = passing instanceof Promise ? await passing : passing;
         refuseNul(arrival);
         // Only now, so that strangers can take up none of the places.
@@ -57,7 +57,7 @@ export function answerFor(route: Route | OpenRoute, gate: Gate, metrics: Metrics
   };
 }
 
-export function refusal({ method, url }: Arrival, thrown: unknown, log: Log): Reply {
+export function refusal({ method, url }: RequestHead, thrown: unknown, log: Log): Reply {
   const error = asKeywardError(thrown);
   if (error.status === 500) log.error({ code: error.code, method, path: url?.split("?")[0] }, error.message);
   return errorReply(error);
@@ -68,12 +68,12 @@ function asReply(result: object): Reply {
 }
 
 /** PostgreSQL cannot hold a NUL, and would answer as if it were down. */
-function refuseNul({ url }: Arrival): void {
+function refuseNul({ url }: RequestHead): void {
   if (url?.includes("%00")) throw new KeywardError("invalid_request", "The URL holds a NUL.", "Remove `%00`.");
 }
 
 /** Taking only the first of two filters would leave records out, unseen. */
-function singleValues(queries: Target["queries"]): Record<string, string | undefined> {
+function singleValues(queries: RouteMatch["queries"]): Record<string, string | undefined> {
   return mapValues(queries, ([value, ...others], key) => {
     if (others.length === 0) return value;
     throw new KeywardError(

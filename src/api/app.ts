@@ -3,14 +3,14 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { KeywardError } from "../core/errors.js";
 import { answerFor, refusal } from "./answer.js";
-import type { Gate } from "./gate.js";
-import type { Handlers } from "./http/listener.js";
-import { send } from "./http/reply.js";
 import { Metrics } from "./metrics.js";
 import { openApiRoute } from "./openapi.js";
 import { healthRoutes } from "./routes/health.js";
 import { clientRoutes } from "./routes/index.js";
 import { resolveRoute } from "./routes/resolve.js";
+import type { Handlers } from "./server/listener.js";
+import { send } from "./server/reply.js";
+import type { RequestGuard } from "./server/request-guard.js";
 
 interface Environment {
   Bindings: HttpBindings;
@@ -18,7 +18,7 @@ interface Environment {
 
 const METHODS = ["GET", "POST", "DELETE"];
 
-export function createApp(gate: Gate): Handlers {
+export function createApp(gate: RequestGuard): Handlers {
   const metrics = new Metrics(gate);
   const viaRouter = getRequestListener(createRouter(gate, metrics).fetch, {
     // keyward is a library too, and must leave its host's `Request` and `Response` alone.
@@ -38,7 +38,7 @@ export function createApp(gate: Gate): Handlers {
   };
 }
 
-function createRouter(gate: Gate, metrics: Metrics): Hono<Environment> {
+function createRouter(gate: RequestGuard, metrics: Metrics): Hono<Environment> {
   const app = new Hono<Environment>();
   const described = [...clientRoutes, metrics.route, ...healthRoutes];
   for (const route of [...described, openApiRoute(described)]) {

@@ -3,8 +3,8 @@ import { LRUCache } from "lru-cache";
 import { KeywardError } from "../core/errors.js";
 import { parseJson, parseVerbatim } from "../core/json.js";
 import { parseShape } from "../core/shape.js";
-import { tooLarge } from "./http/body.js";
 import type { Route } from "./route.js";
+import { tooLarge } from "./server/body.js";
 
 const REMEMBERED_BODIES = 1_000;
 const LONGEST_REMEMBERED = 512;

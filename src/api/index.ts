@@ -1,7 +1,7 @@
-import { Authenticator } from "./access/authenticator.js";
+import { Authenticator } from "../auth/authenticator.js";
 import { createApp } from "./app.js";
-import { Gate } from "./gate.js";
-import { Listener } from "./http/listener.js";
+import { Listener } from "./server/listener.js";
+import { RequestGuard } from "./server/request-guard.js";
 import type { Services } from "./services.js";
 import type { ApiSettings } from "./settings.js";
 
@@ -14,7 +14,7 @@ export interface Server {
 }
 
 export async function startServer(services: Services, settings: ApiSettings): Promise<Server> {
-  const gate = new Gate(services, settings, await Authenticator.create(settings, services.log));
+  const gate = new RequestGuard(services, settings, await Authenticator.create(settings, services.log));
   const listener = new Listener(settings, createApp(gate));
   return {
     url: await listener.open(),

@@ -1,9 +1,9 @@
 import { Counter, type CounterConfiguration, Gauge, Histogram, Registry, collectDefaultMetrics } from "prom-client";
 import { outcomes } from "../audit/record.js";
 import { SECONDS, requestDurations } from "./durations.js";
-import type { Gate } from "./gate.js";
-import { Reply } from "./http/reply.js";
 import { type Route, type RouteDescription, route } from "./route.js";
+import { Reply } from "./server/reply.js";
+import type { RequestGuard } from "./server/request-guard.js";
 import type { Services } from "./services.js";
 
 const MAX_LABEL_VALUES = 64;
@@ -22,7 +22,7 @@ export class Metrics {
     handle: async () => new Reply(await this.#registry.metrics(), { type: this.#registry.contentType }),
   });
 
-  constructor(gate: Gate) {
+  constructor(gate: RequestGuard) {
     const registers = [this.#registry];
     collectDefaultMetrics({ register: this.#registry });
     new Gauge({

@@ -1,15 +1,15 @@
 import type * as z from "zod";
 import type { Caller, Role } from "../core/caller.js";
-import type { Reply } from "./http/reply.js";
+import type { Reply } from "./server/reply.js";
 import type { Services } from "./services.js";
 import type { Limits } from "./settings.js";
 
 /** What a route may know of the server that runs it. */
-export interface Serving {
+export interface RouteContext {
   readonly services: Services;
   readonly limits: Limits;
   /** Counts a further piece of work against the caller's rate and the server's capacity, as a batch does. */
-  admit<Result>(caller: Caller, work: () => Promise<Result>): Promise<Result>;
+  acquireSlot<Result>(caller: Caller, work: () => Promise<Result>): Promise<Result>;
 }
 
 /** The names of the `:parameters` in a path. */
@@ -49,7 +49,7 @@ export interface Route<Body = unknown, Query = unknown, Path extends string = st
   readonly recurring?: true;
   readonly query?: z.ZodType<Query>;
   /** Gives a `Reply`, or a value to send as JSON. */
-  handle(request: RouteRequest<Body, Query, Path>, serving: Serving): Promise<Reply | object>;
+  handle(request: RouteRequest<Body, Query, Path>, serving: RouteContext): Promise<Reply | object>;
 }
 
 /** A route that anyone may call, and that is answered even under overload. */

@@ -1,10 +1,10 @@
 import type { StoredCredentials } from "../audit/credentials.js";
 import type { AuditLog } from "../audit/index.js";
+import type { Clients } from "../auth/clients/index.js";
 import type { Log } from "../core/log.js";
 import type { Engine } from "../engine/drivers/engine-types.js";
 import type { Keychain } from "../keychain/keychain-types.js";
 import type { Store } from "../store/index.js";
-import type { Clients } from "./clients/index.js";
 
 /** The rooms that the server puts on the network. */
 export interface Services {

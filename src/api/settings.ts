@@ -1,8 +1,9 @@
 import * as z from "zod";
-import { isLoopback } from "../core/network/loopback.js";
+import { clientSettings } from "../auth/clients/settings.js";
+import type { AuthSettings } from "../auth/settings.js";
+import { isLoopback } from "../core/loopback.js";
 import type { Finding, Path } from "../core/problems.js";
 import { type SettingsContext, duration } from "../core/settings.js";
-import { type ClientSettings, clientSettings } from "./clients/settings.js";
 
 const DEFAULT_LISTEN = "127.0.0.1:8082";
 
@@ -49,16 +50,10 @@ export interface TlsSettings {
   readonly require_certificate: boolean;
 }
 
-export interface ApiSettings {
+export interface ApiSettings extends AuthSettings {
   readonly listen: z.output<typeof listenAddress>;
   readonly tls?: TlsSettings | undefined;
-  readonly behind_proxy: boolean;
-  readonly clients: readonly ClientSettings[];
   readonly limits: Limits;
-  /** The server's region. */
-  readonly region: string | undefined;
-  /** With no client configured, the file that holds the token of the client `admin`. The server makes it. */
-  readonly adminTokenFile: string | undefined;
 }
 
 /** The top-level keys of the configuration that concern the server. */

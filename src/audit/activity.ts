@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { Database } from "../store/database.js";
 import type { AuditFilter } from "./filter.js";
 import { type AuditOutcome, type ReadRecord, isRead, outcomes } from "./record.js";
-import { type Range, piecesOf, rangesOf, recordsOf } from "./scan.js";
+import { type ChainRange, piecesOf, rangesOf, recordsOf } from "./scan.js";
 import { isoTime } from "./times.js";
 
 const BLOCK_SIZE = 10_000;
@@ -59,7 +59,7 @@ export class ActivityCounter {
     return summarise(cells.flat());
   }
 
-  async #read(block: Range, selection: AuditFilter): Promise<Cell[]> {
+  async #read(block: ChainRange, selection: AuditFilter): Promise<Cell[]> {
     const tally = new ActivityTally();
     for await (const records of recordsOf(this.#database, block, selection)) {
       for (const record of records) if (isRead(record)) tally.add(record);
@@ -90,7 +90,7 @@ export class ActivityTally {
 }
 
 /** Blocks start at the same records whatever the period, so that "the last 30 days" finds them again a minute later. */
-function cutAtFirstBlock(range: Range): Range[] {
+function cutAtFirstBlock(range: ChainRange): ChainRange[] {
   const cut = Math.min(Math.ceil((range.first - 1) / BLOCK_SIZE) * BLOCK_SIZE, range.last);
   return [
     { ...range, last: cut },

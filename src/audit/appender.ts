@@ -22,7 +22,7 @@ const MAX_WAITING = 100_000;
 const CLOCK_SLACK_MS = 60_000;
 
 /** The last record that this process knows to be in its chain. */
-export interface Head extends Link {
+export interface ChainHead extends Link {
   readonly identity: LogIdentity;
   readonly writer: string;
   readonly time: number;
@@ -48,7 +48,7 @@ export class Appender {
   readonly #settled: Settled;
   readonly #printed = new WeakMap<AuditDraft, string>();
   #chainNumber = 1;
-  #head: Head | undefined;
+  #head: ChainHead | undefined;
   #headInDoubt = true;
   #open: Batch | undefined;
   #writing: Promise<void> | undefined;
@@ -58,7 +58,7 @@ export class Appender {
     this.#settled = settled;
   }
 
-  get head(): Head | undefined {
+  get head(): ChainHead | undefined {
     return this.#head;
   }
 
@@ -134,7 +134,7 @@ export class Appender {
     }
   }
 
-  async #extend(head: Head, { members, drafts }: Batch): Promise<Head> {
+  async #extend(head: ChainHead, { members, drafts }: Batch): Promise<ChainHead> {
     const { identity, writer } = head;
     // Searches rely on time never falling along a chain, whatever the clock does.
     const now = Date.now();
@@ -158,7 +158,7 @@ export class Appender {
     return { identity, writer, seq, time, hash };
   }
 
-  async #readHead(): Promise<Head> {
+  async #readHead(): Promise<ChainHead> {
     const { database } = this.#store;
     const identity = await identityOf(this.#store);
     while (!(await database.reserve(`${identity.name}-${this.#chainNumber}`))) this.#chainNumber++;

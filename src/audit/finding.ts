@@ -1,7 +1,7 @@
 import { type AuditDraft, type AuditOutcome, type ReadDraft, outcomes } from "./record.js";
 
 /** What records have in common when a report counts them as one group. */
-export interface Finding {
+export interface AuditFinding {
   readonly outcome: AuditOutcome;
   readonly operation: AuditDraft["operation"];
   readonly code: string | null;
@@ -25,7 +25,17 @@ export function findingColumn(draft: AuditDraft): string | null {
 export function findingKey(draft: AuditDraft): string {
   const { home_region = null, server_region = null, client_region = null, rules = [] } = draft as Partial<ReadDraft>;
   const { outcome, operation, code = null, name, client } = draft;
-  const finding: Finding = { outcome, operation, code, name, client, home_region, server_region, client_region, rules };
+  const finding: AuditFinding = {
+    outcome,
+    operation,
+    code,
+    name,
+    client,
+    home_region,
+    server_region,
+    client_region,
+    rules,
+  };
   const key = JSON.stringify(finding);
   if (Buffer.byteLength(key) <= MAX_KEY_BYTES) return key;
   return JSON.stringify({ ...finding, name: clip(name), client: clip(client), rules: [clip(rules.join(", "))] });
@@ -40,8 +50,8 @@ export function hasOutcome(wanted: readonly AuditOutcome[]): string {
   return `finding IS NOT NULL AND (${tests.join(" OR ") || "FALSE"})`;
 }
 
-export function parseFinding(key: string): Finding {
-  return JSON.parse(key) as Finding;
+export function parseFinding(key: string): AuditFinding {
+  return JSON.parse(key) as AuditFinding;
 }
 
 export function clip(text: string): string {

@@ -1,16 +1,16 @@
-import { type Finding, findingKey, parseFinding } from "./finding.js";
+import { type AuditFinding, findingKey, parseFinding } from "./finding.js";
 import type { AuditRecord } from "./record.js";
 import { isoTime } from "./times.js";
 
 const MAX_GROUPS = 10_000;
 
-export interface Group extends Finding {
+export interface Group extends AuditFinding {
   readonly count: number;
   readonly first_seen: string;
   readonly last_seen: string;
 }
 
-export interface Tally {
+export interface GroupCount {
   readonly count: number;
   readonly earliest: number;
   readonly latest: number;
@@ -18,13 +18,13 @@ export interface Tally {
 
 /** Counts records by their finding, in bounded memory. */
 export class Groups {
-  readonly #tallies = new Map<string, Tally>();
+  readonly #tallies = new Map<string, GroupCount>();
   /** All records, whether or not their group found room. */
   total = 0;
   /** Records whose group found no room. */
   ungrouped = 0;
 
-  add(key: string, tally: Tally): void {
+  add(key: string, tally: GroupCount): void {
     const { count, earliest, latest } = this.#tallies.get(key) ?? { ...tally, count: 0 };
     this.total += tally.count;
     if (count === 0 && this.#tallies.size >= MAX_GROUPS) {

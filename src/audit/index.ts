@@ -6,17 +6,17 @@ import { type Activity, ActivityCounter } from "./activity.js";
 import { Evidence } from "./evidence/index.js";
 import type { FailedAuthentication } from "./failed-authentications.js";
 import type { AuditFilter } from "./filter.js";
-import { type Page, type Paging, listRecords, streamRecords } from "./list.js";
-import { type Policy, adoptPolicy, policyOf } from "./policies.js";
+import { type RecordPage, type Paging, listRecords, streamRecords } from "./list.js";
+import { type RecordedPolicy, adoptPolicy, policyOf } from "./policies.js";
 import {
   type AdministrativeOperation,
   type AuditRecord,
   type AuditWriter,
-  type Deed,
+  type AdministrativeAct,
   administrative,
 } from "./record.js";
 import { type AppendObserver, Recorder } from "./recorder.js";
-import { type Judge, type Report, type WhatIf, report, whatIf } from "./report.js";
+import { type RecordEvaluator, type AuditReport, type WhatIf, report, whatIf } from "./report.js";
 import { recordAt } from "./scan.js";
 import { type AuditSettings, defaultAuditSettings } from "./settings.js";
 import { isoTime } from "./times.js";
@@ -31,22 +31,22 @@ export interface AuditOptions {
 
 export interface AuditLog extends AuditWriter {
   /** Appends the record of an administrative act that succeeded. */
-  note(operation: AdministrativeOperation, deed: Deed): Promise<void>;
+  note(operation: AdministrativeOperation, deed: AdministrativeAct): Promise<void>;
   /** Safe to call for every request of a flood. */
   noteFailedAuthentication(failure: FailedAuthentication): void;
   /** Call at every start and reload. It writes only when the policy differs from the last. */
-  adoptPolicy(policy: Policy, client: string): Promise<void>;
+  adoptPolicy(policy: RecordedPolicy, client: string): Promise<void>;
   observe(observer: AppendObserver): void;
   /** Rejects with `audit_unavailable` unless a record could be written now. */
   ready(): Promise<void>;
 
-  list(filter: AuditFilter, paging?: Paging): Promise<Page>;
+  list(filter: AuditFilter, paging?: Paging): Promise<RecordPage>;
   /** Oldest first, with no limit. With `follow`, it waits for new records until that signal aborts. */
   records(filter: AuditFilter, follow?: AbortSignal): AsyncIterable<AuditRecord>;
   record(writer: string, seq: number): Promise<AuditRecord | undefined>;
   policy(digest: string): Promise<Json | undefined>;
-  report(filter: AuditFilter): Promise<Report>;
-  whatIf(filter: AuditFilter, judge: Judge): Promise<WhatIf>;
+  report(filter: AuditFilter): Promise<AuditReport>;
+  whatIf(filter: AuditFilter, judge: RecordEvaluator): Promise<WhatIf>;
   /** The region matrix and the timeline. */
   activity(filter: AuditFilter, signal?: AbortSignal): Promise<Activity>;
   readonly evidence: Evidence;

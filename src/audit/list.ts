@@ -5,7 +5,7 @@ import { parseJson } from "../core/json.js";
 import type { Database } from "../store/database.js";
 import type { AuditFilter } from "./filter.js";
 import type { AuditRecord } from "./record.js";
-import { type Range, rangesOf, recordsOf } from "./scan.js";
+import { type ChainRange, rangesOf, recordsOf } from "./scan.js";
 
 const DEFAULT_LIMIT = 100;
 export const MAX_LIST_LIMIT = 10_000;
@@ -17,7 +17,7 @@ export interface Paging {
   readonly newestFirst?: boolean | undefined;
 }
 
-export interface Page {
+export interface RecordPage {
   readonly records: AuditRecord[];
   readonly next_cursor?: string;
 }
@@ -27,7 +27,7 @@ type Position = Map<string, number>;
 
 const positionSchema = z.array(z.tuple([z.string(), z.int()]));
 
-export async function listRecords(database: Database, filter: AuditFilter, paging: Paging): Promise<Page> {
+export async function listRecords(database: Database, filter: AuditFilter, paging: Paging): Promise<RecordPage> {
   const { cursor, limit = DEFAULT_LIMIT, newestFirst = false } = paging;
   const position = cursor === undefined ? new Map<string, number>() : parseCursor(cursor);
   const ranges = (await rangesOf(database, filter)).map((range) => beyond(position, range, newestFirst));
@@ -66,7 +66,7 @@ export async function* streamRecords(
   } while (follow?.aborted === false);
 }
 
-function beyond(position: Position, range: Range, newestFirst: boolean): Range {
+function beyond(position: Position, range: ChainRange, newestFirst: boolean): ChainRange {
   const seq = position.get(range.writer);
   if (seq === undefined) return range;
   return newestFirst
@@ -77,7 +77,7 @@ function beyond(position: Position, range: Range, newestFirst: boolean): Range {
 /** Interleaves the chains by time. */
 async function* merge(
   database: Database,
-  ranges: readonly Range[],
+  ranges: readonly ChainRange[],
   filter: AuditFilter,
   newestFirst: boolean,
 ): AsyncGenerator<AuditRecord> {

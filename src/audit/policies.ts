@@ -2,14 +2,19 @@ import { type Json, parseJson, stringifyJson } from "../core/json.js";
 import type { Database } from "../store/database.js";
 import { type AuditWriter, administrative } from "./record.js";
 
-export interface Policy {
+export interface RecordedPolicy {
   readonly digest: string;
   /** Entries, rules and grants. Never a secret. */
   readonly document: Json;
 }
 
 /** Keeps the policy under its digest and records the change, unless it is the one in force already. */
-export async function adoptPolicy(database: Database, log: AuditWriter, policy: Policy, client: string): Promise<void> {
+export async function adoptPolicy(
+  database: Database,
+  log: AuditWriter,
+  policy: RecordedPolicy,
+  client: string,
+): Promise<void> {
   const [current] = await database.query<{ digest: string; adopted_at: number }>(
     "SELECT digest, adopted_at FROM audit_policies ORDER BY adopted_at DESC LIMIT 1",
   );

@@ -102,12 +102,15 @@ export interface AuditWriter {
 }
 
 /** Who did an administrative act, and to what. */
-export interface Deed {
+export interface AdministrativeAct {
   readonly client: string;
   readonly name?: string;
   readonly detail?: JsonObject;
 }
 
-export function administrative(operation: AdministrativeOperation, { name = "", ...deed }: Deed): AdministrativeDraft {
+export function administrative(
+  operation: AdministrativeOperation,
+  { name = "", ...deed }: AdministrativeAct,
+): AdministrativeDraft {
   return { request_id: newId(), operation, outcome: "allowed", name, ...deed };
 }

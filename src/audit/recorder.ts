@@ -2,7 +2,7 @@ import { type KeywardError, asKeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
 import { increment } from "../store/counters.js";
 import type { Store } from "../store/index.js";
-import { Appender, type Head, unavailable } from "./appender.js";
+import { Appender, type ChainHead, unavailable } from "./appender.js";
 import { type Checkpoint, copyCheckpoint, saveCheckpoint, signCheckpoint } from "./checkpoint.js";
 import { type FailedAuthentication, FailedAuthentications } from "./failed-authentications.js";
 import { type AuditDraft, type AuditWriter, administrative } from "./record.js";
@@ -24,7 +24,7 @@ export class Recorder implements AuditWriter {
     this.append(draft).catch(() => undefined);
   });
   #outage: { readonly since: string; refused: number } | undefined;
-  #signed: Head | undefined;
+  #signed: ChainHead | undefined;
   #probe: Promise<void> | undefined;
   #chores: Promise<void> | undefined;
 

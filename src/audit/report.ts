@@ -2,9 +2,9 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Database } from "../store/database.js";
 import { type AuditFilter, compileFilter } from "./filter.js";
 import { hasOutcome, parseFinding } from "./finding.js";
-import { type Group, Groups, type Tally } from "./groups.js";
+import { type Group, Groups, type GroupCount } from "./groups.js";
 import { type AuditOutcome, type ReadRecord, isRead, isRelease } from "./record.js";
-import { IN_RANGE, type Range, allRecords, rangesOf } from "./scan.js";
+import { IN_RANGE, type ChainRange, allRecords, rangesOf } from "./scan.js";
 
 const FINDINGS_PER_QUERY = 20_000;
 
@@ -14,7 +14,7 @@ type Section = (typeof sectionOf)[keyof typeof sectionOf];
 const sectionOutcomes = Object.keys(sectionOf) as readonly (keyof typeof sectionOf)[];
 
 /** Reads that were refused by residency, refused by grant or destination, released in violation, and brokered. */
-export interface Report extends Readonly<Record<Section, Group[]>> {
+export interface AuditReport extends Readonly<Record<Section, Group[]>> {
   readonly filter: AuditFilter;
   readonly totals: Readonly<Record<Section, number>>;
   /** Records that `totals` counts and no group does, since a section holds only so many groups. */
@@ -22,16 +22,16 @@ export interface Report extends Readonly<Record<Section, Group[]>> {
 }
 
 /** The outcome that a recorded read would have under another policy. */
-export type Judge = (record: ReadRecord) => AuditOutcome;
+export type RecordEvaluator = (record: ReadRecord) => AuditOutcome;
 
-export interface WhatIf extends Report {
+export interface WhatIf extends AuditReport {
   /** How many releases were judged again. */
   readonly replayed: number;
   /** Releases that would end in an error, as when a new rule names another home than the entry does. */
   readonly failures: Group[];
 }
 
-export interface Part {
+export interface ReportSection {
   readonly outcome: AuditOutcome;
   readonly title: string;
   readonly total: number;
@@ -47,7 +47,7 @@ const TITLES: Record<Section, [recorded: string, proposed: string]> = {
 
 type Sections = Record<Section, Groups>;
 
-export async function report(database: Database, filter: AuditFilter): Promise<Report> {
+export async function report(database: Database, filter: AuditFilter): Promise<AuditReport> {
   const sections = newSections();
   const outcome = sectionOutcomes.filter((one) => filter.outcome?.includes(one) ?? true);
   if (filter.execution === undefined && filter.request === undefined) {
@@ -61,7 +61,7 @@ export async function report(database: Database, filter: AuditFilter): Promise<R
 }
 
 /** Reports the releases whose outcome would change, under the outcome that they would have. */
-export async function whatIf(database: Database, filter: AuditFilter, judge: Judge): Promise<WhatIf> {
+export async function whatIf(database: Database, filter: AuditFilter, judge: RecordEvaluator): Promise<WhatIf> {
   const sections = newSections();
   const failures = new Groups();
   let replayed = 0;
@@ -79,9 +79,9 @@ export async function whatIf(database: Database, filter: AuditFilter, judge: Jud
 }
 
 /** The groups of a report under their headings. */
-export function partsOf(result: Report | WhatIf): Part[] {
+export function partsOf(result: AuditReport | WhatIf): ReportSection[] {
   const isProposal = "replayed" in result;
-  const parts: Part[] = sectionOutcomes.map((outcome) => {
+  const parts: ReportSection[] = sectionOutcomes.map((outcome) => {
     const section = sectionOf[outcome];
     return {
       outcome,
@@ -105,7 +105,7 @@ async function tallyFindings(database: Database, filter: AuditFilter, sections: 
                FROM audit_records WHERE ${IN_RANGE} AND ${hasOutcome(filter.outcome ?? [])} GROUP BY finding`;
   for (const range of await rangesOf(database, filter)) {
     for await (const { writer, first, last } of piecesOfFindings(database, range)) {
-      for (const row of await database.query<Tally & { key: string }>(sql, [writer, first, last])) {
+      for (const row of await database.query<GroupCount & { key: string }>(sql, [writer, first, last])) {
         const finding = parseFinding(row.key);
         if (isRead(finding) && passes(finding)) groupsFor(sections, finding.outcome)?.add(row.key, row);
       }
@@ -114,7 +114,7 @@ async function tallyFindings(database: Database, filter: AuditFilter, sections: 
 }
 
 /** Cut by findings and not by records, a piece is long enough for its groups to recur, and still stalls no resolve. */
-async function* piecesOfFindings(database: Database, { writer, first, last }: Range): AsyncGenerator<Range> {
+async function* piecesOfFindings(database: Database, { writer, first, last }: ChainRange): AsyncGenerator<ChainRange> {
   const sql = `SELECT seq FROM audit_records WHERE ${IN_RANGE} AND finding IS NOT NULL
                ORDER BY seq LIMIT 1 OFFSET ${FINDINGS_PER_QUERY}`;
   for (let start = first; start <= last;) {
@@ -133,7 +133,7 @@ function groupsFor(sections: Sections, outcome: AuditOutcome): Groups | undefine
   return outcome === "allowed" || outcome === "failed" ? undefined : sections[sectionOf[outcome]];
 }
 
-function reportOf(filter: AuditFilter, sections: Sections): Report {
+function reportOf(filter: AuditFilter, sections: Sections): AuditReport {
   const { denials, forbidden, advisories, crossings } = sections;
   return {
     filter,

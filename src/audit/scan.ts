@@ -10,7 +10,7 @@ import type { AuditRecord } from "./record.js";
 const PAGE_SIZE = 500;
 
 /** A stretch of one chain, both ends included. It is empty when `last` is below `first`. */
-export interface Range {
+export interface ChainRange {
   readonly writer: string;
   readonly first: number;
   readonly last: number;
@@ -29,11 +29,11 @@ export async function writersOf(database: Database): Promise<string[]> {
   }
 }
 
-export async function rangesOf(database: Database, period: AuditFilter): Promise<Range[]> {
+export async function rangesOf(database: Database, period: AuditFilter): Promise<ChainRange[]> {
   return Promise.all((await writersOf(database)).map((writer) => rangeOf(database, writer, period)));
 }
 
-export async function rangeOf(database: Database, writer: string, { since, until }: AuditFilter): Promise<Range> {
+export async function rangeOf(database: Database, writer: string, { since, until }: AuditFilter): Promise<ChainRange> {
   const oldest = await nearest(database, writer, Number.MIN_SAFE_INTEGER, "ASC");
   const newest = await nearest(database, writer, Number.MAX_SAFE_INTEGER, "DESC");
   const whole = { writer, first: oldest?.seq ?? 1, last: newest?.seq ?? 0 };
@@ -58,10 +58,10 @@ export async function nearest(
 /** Cuts a range into pieces and lets the event loop turn between them, so that a long read stalls no resolve. */
 export async function* piecesOf(
   database: Database,
-  range: Range,
+  range: ChainRange,
   size: number,
   order: "ASC" | "DESC" = "ASC",
-): AsyncGenerator<Range> {
+): AsyncGenerator<ChainRange> {
   const { writer } = range;
   let { first, last } = range;
   while (first <= last) {
@@ -79,7 +79,7 @@ export async function* piecesOf(
 }
 
 /** Every row of a range, as it is stored. */
-export async function* rowsOf(database: Database, range: Range): AsyncGenerator<RecordRow[]> {
+export async function* rowsOf(database: Database, range: ChainRange): AsyncGenerator<RecordRow[]> {
   for await (const { writer, first, last } of piecesOf(database, range, PAGE_SIZE)) {
     yield await database.query<RecordRow>(`SELECT * FROM audit_records WHERE ${IN_RANGE} ORDER BY seq`, [
       writer,
@@ -92,7 +92,7 @@ export async function* rowsOf(database: Database, range: Range): AsyncGenerator<
 /** The records of a range that pass the filter, a page at a time. */
 export async function* recordsOf(
   database: Database,
-  range: Range,
+  range: ChainRange,
   filter: AuditFilter,
   order: "ASC" | "DESC" = "ASC",
 ): AsyncGenerator<AuditRecord[]> {
@@ -119,7 +119,7 @@ export async function* allRecords(database: Database, filter: AuditFilter): Asyn
 /** The earliest `clock` inside the period, among the records of a range. */
 export async function earliestClock(
   database: Database,
-  range: Range,
+  range: ChainRange,
   period: AuditFilter,
 ): Promise<string | undefined> {
   const sql = `SELECT hash, body FROM audit_records WHERE ${IN_RANGE} AND body LIKE '%Z","clock":"%'`;
@@ -151,7 +151,7 @@ function sieveFor(filter: AuditFilter): { conditions: string[]; params: string[]
 }
 
 /** The first `seq` whose time is `time` or later, by bisection. */
-async function firstFrom(database: Database, { writer, first, last }: Range, time: number): Promise<number> {
+async function firstFrom(database: Database, { writer, first, last }: ChainRange, time: number): Promise<number> {
   let [low, high] = [first, last + 1];
   while (low < high) {
     const middle = low + Math.floor((high - low) / 2);

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
+import type { Keyward } from "../app/keyward.js";
 import { asKeywardError } from "../core/errors.js";
 import { placeOf } from "../core/problems.js";
 import { ToolError } from "../engine/tools/errors.js";
 import { findInterpreter } from "../engine/tools/python/interpreter.js";
-import type { Keyward } from "../keyward.js";
 import { command, jsonOption } from "./command.js";
 import { exitStatus } from "./failure.js";
 import { withKeyward } from "./open.js";

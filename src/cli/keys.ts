@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { command, jsonOption } from "./command.js";
 import { exitStatus } from "./failure.js";
-import { withRecords } from "./open.js";
+import { withAuditStore } from "./open.js";
 import { printTable } from "./table.js";
 import { counted, print, printJson, warn } from "./terminal.js";
 
@@ -15,7 +15,7 @@ function rotateCommand(): Command {
   return command("rotate", "Move every stored secret under a new master key; safe while serving", "keyward keys rotate")
     .addOption(jsonOption())
     .action((options: { json?: boolean }, self: Command) =>
-      withRecords(self, async ({ store, audit }) => {
+      withAuditStore(self, async ({ store, audit }) => {
         const rotation = await store.rotate();
         const { version, fingerprint, remaining } = rotation;
         const rewrapped = Object.values(rotation.counts).reduce((sum, counts) => sum + counts.rewrapped, 0);
@@ -40,7 +40,7 @@ function statusCommand(): Command {
   return command("status", "Count the data keys under each version of the master key", "keyward keys status")
     .addOption(jsonOption())
     .action(async (options: { json?: boolean }, self: Command) => {
-      const keys = await withRecords(self, ({ store }) => store.keyStatus());
+      const keys = await withAuditStore(self, ({ store }) => store.keyStatus());
       if (options.json) return printJson(keys);
       const rows = keys.map(({ version, fingerprint, current, counts }) => {
         return [version, fingerprint, current ? "yes" : "no", counts.credential ?? 0, counts.execution ?? 0];

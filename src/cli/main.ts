@@ -13,7 +13,7 @@ import { initCommand } from "./init/index.js";
 import { keysCommand } from "./keys.js";
 import { resolveCommand } from "./resolve.js";
 import { resumeCommand, runCommand } from "./run/index.js";
-import { serveCommand } from "./serve/index.js";
+import { serveCommand } from "./serve.js";
 import { storeCommand } from "./store.js";
 import { validateCommand } from "./validate.js";
 import { workerCommand } from "./worker.js";

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
+import { type AuditStore, openAuditStore } from "../app/audit-store.js";
+import { type Keyward, createKeyward } from "../app/keyward.js";
 import { type Config, loadConfig } from "../config/index.js";
 import { type Log, silentLog } from "../core/log.js";
-import { type Keyward, createKeyward } from "../keyward.js";
-import { type Records, openRecords } from "../records.js";
 import { warn } from "./terminal.js";
 
 const terminalLog: Log = { ...silentLog, warn: (_, message) => warn(message), error: (_, message) => warn(message) };
@@ -18,7 +18,7 @@ export async function withKeyward<T>(command: Command, use: (keyward: Keyward) =
 }
 
 /** Opens only the store and the audit log. */
-export async function withRecords<T>(command: Command, use: (records: Records) => Promise<T>): Promise<T> {
-  const records = await openRecords(configOf(command), terminalLog);
+export async function withAuditStore<T>(command: Command, use: (records: AuditStore) => Promise<T>): Promise<T> {
+  const records = await openAuditStore(configOf(command), terminalLog);
   return use(records).finally(() => records.close());
 }

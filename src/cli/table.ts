@@ -1,9 +1,9 @@
 import { print, printable, styled } from "./terminal.js";
 
-export type Cell = string | number | null | undefined;
+export type TableCell = string | number | null | undefined;
 
 /** Prints aligned columns under their headings. An empty cell shows as a dash. */
-export async function printTable(headings: readonly string[], rows: readonly (readonly Cell[])[]): Promise<void> {
+export async function printTable(headings: readonly string[], rows: readonly (readonly TableCell[])[]): Promise<void> {
   const texts = rows.map((row) => row.map(cellText));
   const widths = headings.map((heading, column) =>
     texts.reduce((width, row) => Math.max(width, row[column]?.length ?? 0), heading.length),
@@ -17,6 +17,6 @@ export async function printTable(headings: readonly string[], rows: readonly (re
   for (const row of texts) await print(align(row));
 }
 
-function cellText(cell: Cell): string {
+function cellText(cell: TableCell): string {
   return printable(String(cell ?? "")).replaceAll("\n", "\\n") || "-";
 }

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
+import { toolboxFor } from "../app/toolbox.js";
 import type { Config } from "../config/index.js";
 import { asKeywardError } from "../core/errors.js";
 import { type Problem, isError } from "../core/problems.js";
 import { type PlaybookHost, readPlaybook } from "../engine/playbook/index.js";
 import { profileOf } from "../engine/settings.js";
-import { toolboxFor } from "../toolbox.js";
 import { command, jsonOption } from "./command.js";
 import { exitStatus, formatProblem } from "./failure.js";
 import { readText } from "./files.js";

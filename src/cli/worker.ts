@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { createKeyward } from "../keyward.js";
-import { startWorker } from "../service.js";
+import { createKeyward } from "../app/keyward.js";
+import { startWorker } from "../app/service.js";
 import { command } from "./command.js";
 import { jsonLog, reloadOnHangUp, untilAskedToStop } from "./daemon.js";
 import { configOf } from "./open.js";

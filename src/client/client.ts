@@ -19,7 +19,7 @@ export interface ClientOptions {
 }
 
 /** One entry to resolve. */
-export interface Wish {
+export interface EntryRequest {
   readonly name: string;
   readonly workload?: JsonObject;
   readonly executionId?: string;
@@ -56,7 +56,7 @@ export class KeywardClient {
 
   async resolve<Data = Json>(
     name: string,
-    { signal, ...rest }: Omit<Wish, "name"> & { readonly signal?: AbortSignal } = {},
+    { signal, ...rest }: Omit<EntryRequest, "name"> & { readonly signal?: AbortSignal } = {},
   ): Promise<Resolved<Data>> {
     const keys = this.#newKeys();
     const reply = await this.#post("/v1/resolve", bodyOf({ ...rest, name }, keys), signal);
@@ -64,7 +64,7 @@ export class KeywardClient {
   }
 
   /** One round trip. Each entry succeeds or fails by itself, and the results are in the order of the wishes. */
-  async resolveAll(wishes: readonly Wish[], signal?: AbortSignal): Promise<(Resolved | KeywardError)[]> {
+  async resolveAll(wishes: readonly EntryRequest[], signal?: AbortSignal): Promise<(Resolved | KeywardError)[]> {
     const keys = wishes.map(() => this.#newKeys());
     const requests = wishes.map((wish, index) => bodyOf(wish, keys[index]));
     const { results } = await this.#post("/v1/resolve/batch", { requests }, signal);
@@ -109,7 +109,7 @@ export class KeywardClient {
   }
 }
 
-function bodyOf({ name, workload, executionId }: Wish, keys: KeyPair | undefined): object {
+function bodyOf({ name, workload, executionId }: EntryRequest, keys: KeyPair | undefined): object {
   return { name, workload, execution_id: executionId, recipient: keys?.publicKey };
 }
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type ClientSettings, clientSettings } from "../api/clients/settings.js";
+import { type ClientSettings, clientSettings } from "../auth/clients/settings.js";
 import { type JsonObject, isObject } from "../core/json.js";
 import type { SettingsContext } from "../core/settings.js";
 

@@ -1,9 +1,9 @@
-import type { ClientSettings } from "../api/clients/settings.js";
 import { type ApiSettings, checkApiSettings } from "../api/settings.js";
+import type { ClientSettings } from "../auth/clients/settings.js";
 import { asKeywardError } from "../core/errors.js";
 import { splitReference } from "../core/glob.js";
 import type { Finding } from "../core/problems.js";
-import { checkEntries } from "../keychain/check-entries.js";
+import { checkEntries } from "../keychain/entries/check.js";
 import type { Backends } from "../providers/backend.js";
 import { createBackends } from "../providers/index.js";
 import { checkRules } from "../residency/check-rules.js";

@@ -3,7 +3,7 @@ import type { Json } from "../core/json.js";
 import type { Environment } from "../core/settings.js";
 
 /** A top-level setting that the configuration leaves out and a variable gives. */
-export interface Implied {
+export interface ImpliedSetting {
   readonly key: string;
   readonly variable: string;
   readonly value: Json;
@@ -36,8 +36,8 @@ const VARIABLES: readonly (readonly [variable: string, key: string, read: Readin
   ["NOETL_TLS_CLIENT_CA", "tls", noetlTls],
 ];
 
-export function impliedSettings(written: object, env: Environment, cwd: string): Implied[] {
-  const implied: Implied[] = [];
+export function impliedSettings(written: object, env: Environment, cwd: string): ImpliedSetting[] {
+  const implied: ImpliedSetting[] = [];
   for (const [variable, key, read] of VARIABLES) {
     const text = env[variable]?.trim();
     if (!text || Object.hasOwn(written, key) || implied.some((earlier) => earlier.key === key)) continue;

@@ -1,10 +1,10 @@
-export type Matcher = (text: string) => boolean;
+export type GlobMatcher = (text: string) => boolean;
 
 /**
  * `*` matches any characters but `/`, `**` any at all, and nothing else is special.
  * It follows every way to match at once, where a regular expression would backtrack.
  */
-export function compileGlob(glob: string): Matcher {
+export function compileGlob(glob: string): GlobMatcher {
   const [prefix = "", ...rest] = glob.split(/(\*+)/);
   if (rest.length === 0) return (text) => text === glob;
   const pairs = rest.flatMap((stars, index) =>

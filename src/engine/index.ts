@@ -18,7 +18,7 @@ import { TemporalDriver } from "./drivers/temporal/driver.js";
 import { type EngineSettings, profileOf } from "./settings.js";
 import { begin } from "./task/begin.js";
 import { createCallTool } from "./task/call/index.js";
-import type { Source } from "./task/definition.js";
+import type { PlaybookSource } from "./task/definition.js";
 import type { Runtime } from "./task/runtime.js";
 import { findInCatalog, sourceInCatalog, validPlaybook } from "./task/sources.js";
 import type { Toolbox } from "./tools/index.js";
@@ -128,7 +128,7 @@ async function start(runtime: Runtime, driver: Driver, request: StartRequest): P
   return execution.id;
 }
 
-async function sourceOf(runtime: Runtime, given: StartRequest["playbook"]): Promise<Source> {
+async function sourceOf(runtime: Runtime, given: StartRequest["playbook"]): Promise<PlaybookSource> {
   if (!("content" in given)) return sourceInCatalog(runtime, given);
   const { content, file } = given;
   return {

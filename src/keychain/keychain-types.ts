@@ -1,8 +1,8 @@
+import type { AuditOutcome } from "../audit/record.js";
 import type { Caller } from "../core/caller.js";
 import type { ErrorCode } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
 import type { Finding } from "../core/problems.js";
-import type { AuditOutcome } from "../audit/record.js";
 import type { Backends } from "../providers/backend.js";
 import type { BrokerHealth } from "../residency/broker-client.js";
 import type { BrokerReply, BrokerRequest } from "../residency/wire.js";
@@ -12,7 +12,7 @@ import type { KeychainSettings } from "./settings.js";
 export type CacheEvent = "hit" | "miss" | "merged" | "stale" | "remembered_failure" | "refreshed" | "refresh_failed";
 
 /** For metrics. Providers are configured names and regions are the operator's or valid names; nothing is secret. */
-export interface Observer {
+export interface ResolverObserver {
   resolved(event: {
     provider: string | undefined;
     region: string | undefined;
@@ -47,6 +47,6 @@ export interface Keychain extends Resolver {
   warnings(): Finding[];
   policy(): PolicyDocument;
   /** Adds an observer. */
-  observe(observer: Observer): void;
+  observe(observer: ResolverObserver): void;
   close(): Promise<void>;
 }

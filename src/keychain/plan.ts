@@ -1,57 +1,57 @@
 import { type KeywardError, asKeywardError } from "../core/errors.js";
 import { ifNamed } from "../providers/local.js";
-import { type Admitted, type Attempt, admit, outcomeOfError } from "./attempt.js";
-import type { Edition } from "./edition.js";
-import { fixtureFor, refuseUnderFixtures } from "./fixtures.js";
-import { type Means, noSuchEntry } from "./obtain.js";
-import { type Recipe, sourcesOf } from "./recipe.js";
-import { decidingPolicy } from "./records.js";
+import { type AuthorizedContext, type ResolveContext, authorize, outcomeOfError } from "./access/authorize.js";
+import { brokerDecision } from "./access/residency.js";
+import { type CompiledEntry, sourcesOf } from "./entries/compiled-entry.js";
+import { type Dependencies, noSuchEntry } from "./fetch/fetcher.js";
+import { fixtureFor, refuseUnderFixtures } from "./fetch/fixtures.js";
+import { decidingPolicy } from "./records/drafts.js";
 import type { Plan } from "./resolver-types.js";
-import { brokerRuling } from "./verdict.js";
+import type { ConfigSnapshot } from "./snapshot.js";
 
-export async function plan(attempt: Attempt, edition: Edition): Promise<Plan> {
+export async function plan(context: ResolveContext, snapshot: ConfigSnapshot): Promise<Plan> {
   try {
-    admit(attempt, edition.recipes, edition);
-    await foresee(attempt, attempt.recipe, edition.means);
-    return describe(attempt, edition, attempt.verdict.deciding.decision.outcome);
+    authorize(context, snapshot.entryCache, snapshot);
+    await foresee(context, context.compiled, snapshot.dependencies);
+    return describe(context, snapshot, context.decisions.deciding.decision.outcome);
   } catch (thrown) {
-    const error = await explainRefusal(attempt, asKeywardError(thrown), edition.means);
-    return { ...describe(attempt, edition, outcomeOfError(error.code)), error };
+    const error = await explainRefusal(context, asKeywardError(thrown), snapshot.dependencies);
+    return { ...describe(context, snapshot, outcomeOfError(error.code)), error };
   }
 }
 
 /** A name that is not granted, and that names nothing either, is reported as absent. */
 export async function explainRefusal(
-  { found, request }: Attempt,
+  { declared, request }: ResolveContext,
   error: KeywardError,
-  means: Means,
+  dependencies: Dependencies,
 ): Promise<KeywardError> {
-  if (error.code !== "forbidden" || found.origin !== "stored" || request.fixtures) return error;
-  const exists = await isStored(request.name, means).catch(() => true);
+  if (error.code !== "forbidden" || declared.origin !== "stored" || request.fixtures) return error;
+  const exists = await isStored(request.name, dependencies).catch(() => true);
   return exists ? error : noSuchEntry(request.name);
 }
 
 /** Throws the failures that show without reading a secret. */
-async function foresee(attempt: Admitted, recipe: Recipe, means: Means): Promise<void> {
-  const { request, verdict } = attempt;
-  if (fixtureFor(recipe, request) ?? brokerRuling(verdict, recipe)) return;
-  const { name } = recipe.entry;
-  if (recipe.form === "stored" && !(await isStored(name, means))) throw noSuchEntry(name);
-  if (recipe.reading && recipe.reading.backend.type !== "local") refuseUnderFixtures(request);
-  const fault = recipe.reading?.parts.find(({ location }) => location.fault)?.location.fault;
+async function foresee(context: AuthorizedContext, compiled: CompiledEntry, dependencies: Dependencies): Promise<void> {
+  const { request, decisions } = context;
+  if (fixtureFor(compiled, request) ?? brokerDecision(decisions, compiled)) return;
+  const { name } = compiled.entry;
+  if (compiled.form === "stored" && !(await isStored(name, dependencies))) throw noSuchEntry(name);
+  if (compiled.reading && compiled.reading.backend.type !== "local") refuseUnderFixtures(request);
+  const fault = compiled.reading?.parts.find(({ location }) => location.fault)?.location.fault;
   if (fault) throw fault.at(`Entry \`${name}\``);
-  for (const source of sourcesOf(recipe)) await foresee(attempt, source, means);
+  for (const source of sourcesOf(compiled)) await foresee(context, source, dependencies);
 }
 
-async function isStored(name: string, { credentials }: Means): Promise<boolean> {
+async function isStored(name: string, { credentials }: Dependencies): Promise<boolean> {
   return ifNamed(name, await credentials.describe(name)) !== undefined;
 }
 
-function describe(attempt: Attempt, { serverRegion }: Edition, outcome: Plan["outcome"]): Plan {
-  const summary = attempt.recipe?.summary;
-  const policy = decidingPolicy(attempt, serverRegion);
+function describe(context: ResolveContext, { serverRegion }: ConfigSnapshot, outcome: Plan["outcome"]): Plan {
+  const summary = context.compiled?.summary;
+  const policy = decidingPolicy(context, serverRegion);
   return {
-    name: attempt.request.name,
+    name: context.request.name,
     provider: summary?.provider,
     refs: summary?.refs ?? [],
     endpoint: summary?.endpoint,

@@ -1,13 +1,13 @@
 import type { ReadDraft } from "../audit/record.js";
 import type { Caller } from "../core/caller.js";
 import type { Credential } from "../core/credential.js";
-import type { Admitted } from "./attempt.js";
-import { type Held, credentialOf } from "./held.js";
-import type { Recipe } from "./recipe.js";
+import type { AuthorizedContext } from "./access/authorize.js";
+import type { CompiledEntry } from "./entries/compiled-entry.js";
+import { type ResolvedValue, credentialOf } from "./fetch/resolved-value.js";
 
 /** What one caller's cache hit came to. */
 export interface Precedent {
-  readonly held: Held;
+  readonly resolved: ResolvedValue;
   readonly credential: Credential;
   readonly draft: ReadDraft;
 }
@@ -18,29 +18,29 @@ export interface Precedent {
  */
 export class Precedents {
   // Held weakly, so that no value outstays the cache's own bounds for long.
-  readonly #known = new WeakMap<Recipe, WeakMap<Caller, WeakRef<Precedent>>>();
+  readonly #known = new WeakMap<CompiledEntry, WeakMap<Caller, WeakRef<Precedent>>>();
 
-  find(attempt: Admitted): Precedent | undefined {
-    if (!isSimple(attempt)) return undefined;
-    const precedent = this.#known.get(attempt.recipe)?.get(attempt.request.caller)?.deref();
-    return precedent?.held.isStillCached?.() ? precedent : undefined;
+  find(context: AuthorizedContext): Precedent | undefined {
+    if (!isSimple(context)) return undefined;
+    const precedent = this.#known.get(context.compiled)?.get(context.request.caller)?.deref();
+    return precedent?.resolved.isStillCached?.() ? precedent : undefined;
   }
 
-  keep(attempt: Admitted, draft: ReadDraft): void {
-    const { recipe, held, request } = attempt;
-    if (!held?.isStillCached || !isSimple(attempt)) return;
-    const precedent = new WeakRef({ held, credential: credentialOf(recipe, held), draft });
-    this.#known.set(recipe, (this.#known.get(recipe) ?? new WeakMap()).set(request.caller, precedent));
+  keep(context: AuthorizedContext, draft: ReadDraft): void {
+    const { compiled, resolved, request } = context;
+    if (!resolved?.isStillCached || !isSimple(context)) return;
+    const precedent = new WeakRef({ resolved, credential: credentialOf(compiled, resolved), draft });
+    this.#known.set(compiled, (this.#known.get(compiled) ?? new WeakMap()).set(request.caller, precedent));
   }
 }
 
-/** Nothing but the recipe and the caller bears on its value or its record. */
-function isSimple({ operation, recipe, verdict, request }: Admitted): boolean {
+/** Nothing but the compiled and the caller bears on its value or its record. */
+function isSimple({ operation, compiled, decisions, request }: AuthorizedContext): boolean {
   const { executionId, step, starter, fixtures, inProcess, asToken } = request;
   return (
     operation === "resolve" &&
-    recipe.form === "provider" &&
-    verdict.rulings.length === 1 &&
+    compiled.form === "provider" &&
+    decisions.all.length === 1 &&
     (executionId ?? step ?? starter ?? fixtures ?? inProcess ?? asToken) === undefined
   );
 }

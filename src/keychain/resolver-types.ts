@@ -3,7 +3,7 @@ import type { Credential } from "../core/credential.js";
 import type { KeywardError } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
 import type { Envelope } from "../core/sealed.js";
-import type { Entry } from "./entry.js";
+import type { Entry } from "./entries/schema.js";
 
 export interface ResolveRequest {
   readonly name: string;

@@ -3,39 +3,39 @@ import { KeywardError } from "../core/errors.js";
 import { newId } from "../core/ids.js";
 import { parseRecipient, seal } from "../core/sealed.js";
 import type { BrokerReply, BrokerRequest } from "../residency/wire.js";
-import type { Attempt } from "./attempt.js";
-import type { Edition } from "./edition.js";
-import type { Door } from "./door.js";
+import type { ResolveContext } from "./access/authorize.js";
 import type { SealedRelease } from "./resolver-types.js";
+import type { Door } from "./resolver.js";
+import type { ConfigSnapshot } from "./snapshot.js";
 
 /** The broker's side: a peer's entry goes through the same door as any other, under this server's rules and grants. */
 export async function serveBroker(
   body: BrokerRequest,
   peer: Caller,
   door: Door,
-  edition: Edition,
+  snapshot: ConfigSnapshot,
 ): Promise<BrokerReply> {
   if (body.probe) {
-    checkRequest(body, peer, edition);
+    checkRequest(body, peer, snapshot);
     return seal(Buffer.alloc(0), parseRecipient(body.worker_public_key_b64));
   }
-  const attempt = attemptFor(body, peer, edition);
-  const { sealed, expiresAt } = (await door.pass(attempt, edition, () =>
-    checkRequest(body, peer, edition),
+  const context = attemptFor(body, peer, snapshot);
+  const { sealed, expiresAt } = (await door.pass(context, snapshot, () =>
+    checkRequest(body, peer, snapshot),
   )) as SealedRelease;
   return { ...sealed, ...(expiresAt !== undefined && { expires_at: new Date(expiresAt).toISOString() }) };
 }
 
-function attemptFor(body: BrokerRequest, peer: Caller, { recipes }: Edition): Attempt {
+function attemptFor(body: BrokerRequest, peer: Caller, { entryCache }: ConfigSnapshot): ResolveContext {
   const { alias: name, entry } = body;
   // A peer speaks for another region, even when a tunnel makes it look local.
   const isPlaced = peer.regionSource === "configured" || peer.regionSource === "claim";
   return {
     operation: "broker_serve",
     requestId: body.request_id ?? newId(),
-    found: entry
+    declared: entry
       ? { origin: "peer", entry: { ...entry, name, region: body.expected_entry_region } }
-      : recipes.find(name, undefined),
+      : entryCache.find(name, undefined),
     request: {
       name,
       caller: isPlaced ? peer : { ...peer, region: undefined, regionSource: undefined },
@@ -54,19 +54,19 @@ function attemptFor(body: BrokerRequest, peer: Caller, { recipes }: Edition): At
   };
 }
 
-function checkRequest({ expected_entry_region: home }: BrokerRequest, peer: Caller, edition: Edition): void {
+function checkRequest({ expected_entry_region: home }: BrokerRequest, peer: Caller, snapshot: ConfigSnapshot): void {
   if (!hasRole(peer, "peer")) {
     throw new KeywardError("forbidden", `The client \`${peer.name}\` is not a peer.`, "Give it the role `peer`.");
   }
-  if (!edition.brokering) {
+  if (!snapshot.brokering) {
     throw new KeywardError(
       "residency_violation",
       "Brokering is off on this server.",
       "Use the secret in its own region.",
     );
   }
-  if (home !== edition.serverRegion) {
-    const message = `This broker is in '${edition.serverRegion ?? "no region"}', and was asked as the one for '${home}'.`;
+  if (home !== snapshot.serverRegion) {
+    const message = `This broker is in '${snapshot.serverRegion ?? "no region"}', and was asked as the one for '${home}'.`;
     throw new KeywardError("residency_violation", message, "Correct `brokers` on the asking server.");
   }
 }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Json } from "../core/json.js";
 import { type SecretSetting, type SettingsContext, duration } from "../core/settings.js";
 import { type ResidencySettings, allowFreeCode } from "../residency/settings.js";
-import { type Entry, type Form, checkForm, complain, entryShape, formOf, kinds } from "./entry.js";
+import { type Entry, type EntryForm, checkForm, complain, entryShape, formOf, kinds } from "./entries/schema.js";
 
 /** An entry of the configuration, which alone may reach keyward's variables, files and ambient login. */
 export interface ConfiguredEntry extends Omit<Entry, "kind"> {
@@ -13,7 +13,7 @@ export interface ConfiguredEntry extends Omit<Entry, "kind"> {
 }
 
 /** The keys that say where each form gets its value. */
-const SOURCE_KEYS: Readonly<Record<Form, readonly (keyof Entry)[]>> = {
+const SOURCE_KEYS: Readonly<Record<EntryForm, readonly (keyof Entry)[]>> = {
   provider: ["provider", "map", "ref", "auth"],
   credential: ["credential", "ref"],
   static: ["map"],
@@ -28,7 +28,7 @@ const cacheSchema = z.strictObject({
   ttl: duration.prefault("5m").describe("How long a value is served before it is read again."),
   stale: duration.prefault("10m").describe("How much longer it is served while its provider is unavailable."),
   failure_ttl: duration.prefault("2s").describe("How long a failed read is remembered."),
-  max_entries: z.int().min(1).default(10_000).describe("The most secrets held at once."),
+  max_entries: z.int().min(1).default(10_000).describe("The most secrets resolved at once."),
 });
 
 /** Durations are in milliseconds. */

@@ -3,7 +3,7 @@ import type { KeywardError } from "../core/errors.js";
 import type { Secret } from "../core/secret.js";
 
 /** Where a read should go. Regions are in lower case. */
-export interface Route {
+export interface RegionRoute {
   /** The region whose endpoint and settings are used. */
   readonly region: string | undefined;
   /** An entry or a rule named the region, which makes a Google name regional. */
@@ -67,7 +67,7 @@ export interface Backend {
   /** The regions that have settings of their own. */
   readonly regions: readonly string[];
   /** Throws `invalid_reference`, also when the reference names a region other than an explicit route's. */
-  locate(reference: string, route: Route): Location;
+  locate(reference: string, route: RegionRoute): Location;
   /** Tries the default settings, in the server's region, and each of `regions`. Reads no secret and never throws. */
   check(serverRegion?: string): Promise<Health[]>;
 }

@@ -13,12 +13,12 @@ const CODES = {
   broken: "provider_unavailable",
 } as const satisfies Record<string, ErrorCode>;
 
-export type FailureKind = keyof typeof CODES;
+export type ProviderFailureKind = keyof typeof CODES;
 
 /** What went wrong with a call. `reason` is a clause in our own words: a backend's text may quote a secret. */
-export class Failure extends Error {
+export class ProviderFailure extends Error {
   constructor(
-    readonly kind: FailureKind,
+    readonly kind: ProviderFailureKind,
     readonly reason: string,
     readonly advice: { readonly hint?: string; readonly retryAfterMs?: number } = {},
   ) {
@@ -31,38 +31,38 @@ export class Failure extends Error {
   }
 }
 
-export function garbled(): Failure {
+export function garbled(): ProviderFailure {
   const hint = "Check that the address is the provider's API, and not a proxy's or a login page.";
-  return new Failure("transient", "the reply is not what this provider sends", { hint });
+  return new ProviderFailure("transient", "the reply is not what this provider sends", { hint });
 }
 
-export function statusFailure(status: number, retryAfter?: string): Failure {
+export function statusFailure(status: number, retryAfter?: string): ProviderFailure {
   if (status < 300) return garbled();
   if (status < 400) {
     const hint = "Set the address that the redirect points to, if you trust it. keyward follows none.";
-    return new Failure("broken", `it answered with a redirect (${status})`, { hint });
+    return new ProviderFailure("broken", `it answered with a redirect (${status})`, { hint });
   }
-  if (status === 401) return new Failure("rejected", "the login was refused (401)");
-  if (status === 403) return new Failure("denied", "access was denied (403)");
-  if (status === 404) return new Failure("absent", "there is no such secret");
+  if (status === 401) return new ProviderFailure("rejected", "the login was refused (401)");
+  if (status === 403) return new ProviderFailure("denied", "access was denied (403)");
+  if (status === 404) return new ProviderFailure("absent", "there is no such secret");
   const retryAfterMs = (Number(retryAfter) || 0) * 1_000;
-  if (status === 429) return new Failure("transient", "it is throttling requests (429)", { retryAfterMs });
+  if (status === 429) return new ProviderFailure("transient", "it is throttling requests (429)", { retryAfterMs });
   const mayPass = status >= 500 || status === 408 || status === 412;
-  return new Failure(mayPass ? "transient" : "broken", `it answered with status ${status}`, { retryAfterMs });
+  return new ProviderFailure(mayPass ? "transient" : "broken", `it answered with status ${status}`, { retryAfterMs });
 }
 
 /** Of a foreign error only the system code is kept: SDKs put tokens and reply bodies in theirs. */
-export function asFailure(error: unknown): Failure | KeywardError {
-  if (error instanceof Failure || error instanceof KeywardError) return error;
+export function asFailure(error: unknown): ProviderFailure | KeywardError {
+  if (error instanceof ProviderFailure || error instanceof KeywardError) return error;
   const code = systemCode(error) ?? "";
   if (!/^(E[A-Z_]{3,40}|[A-Z_]*(UND_ERR|CERT|SSL|VERIFY)[A-Z_]*)$/.test(code)) return garbled();
-  if (!/CERT|SSL|VERIFY/.test(code)) return new Failure("transient", `the connection failed (${code})`);
+  if (!/CERT|SSL|VERIFY/.test(code)) return new ProviderFailure("transient", `the connection failed (${code})`);
   const hint = "Check the address, and set `ca` to the authority that signed the provider's certificate.";
-  return new Failure("broken", `no trusted TLS connection could be made (${code})`, { hint });
+  return new ProviderFailure("broken", `no trusted TLS connection could be made (${code})`, { hint });
 }
 
-export function isFailure(error: unknown, ...kinds: FailureKind[]): error is Failure {
-  return error instanceof Failure && kinds.includes(error.kind);
+export function isFailure(error: unknown, ...kinds: ProviderFailureKind[]): error is ProviderFailure {
+  return error instanceof ProviderFailure && kinds.includes(error.kind);
 }
 
 export function missingSetting(message: string, hint: string): KeywardError {

@@ -3,9 +3,9 @@ import { compileGlob } from "../core/glob.js";
 import { didYouMean } from "../core/suggest.js";
 import type { Backends } from "./backend.js";
 import { type CredentialSource, local } from "./local.js";
-import { DEFAULT_PATIENCE } from "./persist.js";
 import type { ProviderType } from "./provider.js";
-import { RoutedBackend } from "./routed-backend.js";
+import { DEFAULT_RETRY_POLICY } from "./runtime/retry.js";
+import { RoutedBackend } from "./runtime/routed-backend.js";
 import { type ProviderSettings, type ProvidersSettings, namesOf } from "./settings.js";
 
 export interface BackendsOptions {
@@ -40,7 +40,7 @@ export function createBackends({ settings, credentials }: BackendsOptions): Back
 }
 
 function localSettings(credentials: CredentialSource): ProviderSettings {
-  return { name: "local", type: local(credentials), configured: false, base: DEFAULT_PATIENCE, regions: new Map() };
+  return { name: "local", type: local(credentials), configured: false, base: DEFAULT_RETRY_POLICY, regions: new Map() };
 }
 
 function patternProblem(types: readonly ProviderType[], name: string, pattern: string): string | undefined {

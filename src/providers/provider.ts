@@ -1,11 +1,11 @@
 import type * as z from "zod";
 import type { SecretSetting, SettingsContext } from "../core/settings.js";
-import type { Fetched, Location, Route } from "./backend.js";
+import type { Fetched, Location, RegionRoute } from "./backend.js";
 import type { Field } from "./field.js";
-import type { Http } from "./http.js";
-import type { Login } from "./login.js";
-import type { Patience } from "./persist.js";
 import type { Reference } from "./reference.js";
+import type { Http } from "./runtime/http.js";
+import type { Login } from "./runtime/login.js";
+import type { RetryPolicy } from "./runtime/retry.js";
 
 /**
  * A kind of backend. It parses references and reads; keyward adds the `regions` overlay, deadlines,
@@ -30,7 +30,7 @@ export interface ProviderType<Settings extends object = object, Where extends Ta
 }
 
 /** What every provider can be told, beside its own settings. */
-export interface CommonSettings extends Patience {
+export interface CommonSettings extends RetryPolicy {
   readonly ca?: SecretSetting;
   readonly allow_http?: boolean;
 }
@@ -44,7 +44,7 @@ export interface Provider<Where extends Target = Target> {
   connect(target: Where, login: Login | undefined, signal: AbortSignal): Promise<Session<Where>>;
 }
 
-export interface Routing extends Route {
+export interface Routing extends RegionRoute {
   /** The settings in use are this region's own. */
   readonly dedicated: boolean;
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import * as z from "zod";
 import { systemCode } from "../core/errors.js";
-import { isLoopbackUrl } from "../core/network/loopback.js";
+import { isLoopbackUrl } from "../core/loopback.js";
 import { Secret } from "../core/secret.js";
 import { type Environment, type SecretSetting, type SettingsContext, duration } from "../core/settings.js";
 import { missingSetting } from "./failure.js";

@@ -3,8 +3,8 @@ import { isObject, mapValues, own } from "../core/json.js";
 import { type SettingsContext, regionName } from "../core/settings.js";
 import { didYouMean } from "../core/suggest.js";
 import { builtInTypes } from "./built-in.js";
-import { DEFAULT_PATIENCE } from "./persist.js";
 import type { CommonSettings, ProviderType } from "./provider.js";
+import { DEFAULT_RETRY_POLICY } from "./runtime/retry.js";
 import { deadline, pem } from "./setting-types.js";
 
 export interface ProviderSettings {
@@ -98,7 +98,7 @@ function settle(
 ): ProvidersSettings {
   const settleOne = (name: string, type: ProviderType, configured: Written | undefined): ProviderSettings => {
     const { type: _, regions = {}, ...layer } = configured ?? {};
-    const base = overlay(type, overlay(type, DEFAULT_PATIENCE, type.defaults?.(context) ?? {}), layer);
+    const base = overlay(type, overlay(type, DEFAULT_RETRY_POLICY, type.defaults?.(context) ?? {}), layer);
     const byRegion = Object.entries(mapValues(regions, (own) => overlay(type, base, own)));
     return { name, type, configured: configured !== undefined, base, regions: new Map(byRegion) };
   };

@@ -1,9 +1,9 @@
 import type { Agent } from "undici";
 import { type ErrorCode, KeywardError, asKeywardError, isErrorCode } from "../core/errors.js";
+import { exchange } from "../core/http-exchange.js";
 import { isObject, own, parseJson, stringifyJson } from "../core/json.js";
-import { exchange } from "../core/network/exchange.js";
 import { newKeyPair } from "../core/sealed.js";
-import { revealToken } from "../providers/login.js";
+import { revealToken } from "../providers/runtime/login.js";
 import type { Broker } from "./settings.js";
 import { BROKER_PATH, type BrokerReply, type BrokerRequest } from "./wire.js";
 

@@ -24,12 +24,12 @@ export interface Situation {
   readonly brokers: readonly string[];
 }
 
-export type Obstacle = "no_broker_fallback" | "brokering_off" | "not_sealed" | "client_abroad" | "no_broker";
+export type DenialReason = "no_broker_fallback" | "brokering_off" | "not_sealed" | "client_abroad" | "no_broker";
 
 export type Decision =
   | { readonly outcome: "allowed" | "advisory" }
   | { readonly outcome: "brokered"; readonly role: "serve" | "ask" }
-  | { readonly outcome: "denied"; readonly obstacle: Obstacle };
+  | { readonly outcome: "denied"; readonly obstacle: DenialReason };
 
 export function decide(policy: Policy, situation: Situation): Decision {
   if (policy.mode === "none") return { outcome: "allowed" };
@@ -46,7 +46,7 @@ export function decide(policy: Policy, situation: Situation): Decision {
   return { outcome: "brokered", role: serverInside ? "serve" : "ask" };
 }
 
-function denied(obstacle: Obstacle): Decision {
+function denied(obstacle: DenialReason): Decision {
   return { outcome: "denied", obstacle };
 }
 

@@ -1,20 +1,20 @@
 import { KeywardError } from "../core/errors.js";
-import { type Matcher, type Subject, compileGlob, compileSubjectGlob, splitReference } from "../core/glob.js";
+import { type GlobMatcher, type Subject, compileGlob, compileSubjectGlob, splitReference } from "../core/glob.js";
 import type { Policy } from "./decide.js";
 import { type Mode, type Rule, modes } from "./settings.js";
 
 /** What an entry or a rule says about residency. */
-export type Declared = Pick<Rule, "region" | "residency" | "allowed_regions" | "no_broker_fallback">;
+export type DeclaredPolicy = Pick<Rule, "region" | "residency" | "allowed_regions" | "no_broker_fallback">;
 
 /** A rule with one of its globs. */
-export interface Clause {
+export interface MatchedRule {
   readonly glob: string;
   readonly rule: Rule;
 }
 
 /** The operator's rules, ready to be matched. */
 export class RuleSet {
-  readonly #clauses: readonly (Clause & { matches: (subject: Subject) => boolean; matchesType: Matcher })[];
+  readonly #clauses: readonly (MatchedRule & { matches: (subject: Subject) => boolean; matchesType: GlobMatcher })[];
 
   constructor(rules: readonly Rule[]) {
     this.#clauses = rules.flatMap((rule) =>
@@ -27,7 +27,7 @@ export class RuleSet {
     );
   }
 
-  matching(provider: string, subjects: readonly Subject[]): Clause[] {
+  matching(provider: string, subjects: readonly Subject[]): MatchedRule[] {
     return this.#clauses.filter(({ rule, matches }) => covers(rule, provider) && subjects.some(matches));
   }
 
@@ -42,8 +42,8 @@ function covers(rule: Rule, provider: string): boolean {
 
 /** The home that the entry, its rules and its references name, if any does. */
 export function agreedHome(
-  entry: Declared,
-  clauses: readonly Clause[],
+  entry: DeclaredPolicy,
+  clauses: readonly MatchedRule[],
   inReferences: readonly (string | undefined)[],
 ): string | undefined {
   const [first, ...others] = [
@@ -64,8 +64,8 @@ export function agreedHome(
 
 /** The strictest of what the entry and its rules say, so an entry can tighten a rule and never loosen it. */
 export function combine(
-  entry: Declared,
-  clauses: readonly Clause[],
+  entry: DeclaredPolicy,
+  clauses: readonly MatchedRule[],
   namedHome: string | undefined,
   serverRegion: string | undefined,
 ): Policy {
@@ -83,7 +83,7 @@ export function combine(
   };
 }
 
-export function hasPolicy({ residency = "none", allowed_regions = [] }: Declared): boolean {
+export function hasPolicy({ residency = "none", allowed_regions = [] }: DeclaredPolicy): boolean {
   return residency !== "none" || allowed_regions.length > 0;
 }
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { destinationList } from "../core/destination.js";
 import { isObject, parseJson } from "../core/json.js";
-import { isExposed } from "../core/network/loopback.js";
+import { isExposed } from "../core/loopback.js";
 import { type SecretSetting, type SettingsContext, regionName } from "../core/settings.js";
 import { address, deadline, pem } from "../providers/setting-types.js";
 

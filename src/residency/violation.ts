@@ -1,7 +1,7 @@
 import { KeywardError } from "../core/errors.js";
-import type { Obstacle, Policy, Situation } from "./decide.js";
+import type { DenialReason, Policy, Situation } from "./decide.js";
 
-const REMEDIES: Readonly<Record<Obstacle, string>> = {
+const REMEDIES: Readonly<Record<DenialReason, string>> = {
   no_broker_fallback: "Use it from an allowed region: `no_broker_fallback` keeps it there.",
   brokering_off: "Use it from an allowed region: brokering is off on this server.",
   not_sealed: "Use it from an allowed region, or send a `recipient` key so that it can be brokered.",
@@ -9,7 +9,7 @@ const REMEDIES: Readonly<Record<Obstacle, string>> = {
   no_broker: "Use it from an allowed region, or have the operator allow this one or set up a broker.",
 };
 
-export function violation(name: string, policy: Policy, situation: Situation, obstacle: Obstacle): KeywardError {
+export function violation(name: string, policy: Policy, situation: Situation, obstacle: DenialReason): KeywardError {
   const { serverRegion, clientRegion } = situation;
   const caller = clientRegion === serverRegion ? "" : ` and the caller is in ${spell(clientRegion)}`;
   return new KeywardError(

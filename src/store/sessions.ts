@@ -9,7 +9,7 @@ const TICKET = /^(?<id>(?<expiry>\d{13})[0-9a-f]{32})\.(?<sealed>[\w-]+)$/;
  * Lets a browser hold a secret that it cannot read. The browser has the ciphertext, as a ticket, and the store has
  * that one ticket's key. So every process on the store can open it, and none can once it is ended.
  */
-export class Sessions {
+export class BrowserSessions {
   readonly #store: Pick<Store, "database" | "dataKeys">;
 
   constructor(store: Pick<Store, "database" | "dataKeys">) {

@@ -1,6 +1,6 @@
 import { own } from "../core/json.js";
 import type { Budget } from "./budget.js";
-import { Fault } from "./fault.js";
+import { TemplateFault } from "./fault.js";
 import { wholeNumberOf } from "./numbers.js";
 import { type MissingKeyHook, missingKey } from "./types.js";
 import { type Value, charactersOf, isAbsent, isMapping, isNumber, textOf, wrongKind } from "./values.js";
@@ -24,7 +24,7 @@ export function sliceOf(subject: Value, [start, stop, step]: readonly Value[], b
   if (typeof subject !== "string" && !Array.isArray(subject)) throw wrongKind("a list or text to slice", subject);
   const items = typeof subject === "string" ? charactersOf(subject, budget) : subject;
   const stride = wholeNumberOf(step ?? 1);
-  if (stride === 0) throw new Fault("The step of a slice cannot be zero.");
+  if (stride === 0) throw new TemplateFault("The step of a slice cannot be zero.");
   const [lowest, highest] = stride > 0 ? [0, items.length] : [-1, items.length - 1];
   const clamp = (bound: Value, omitted: number): number => {
     if (isAbsent(bound)) return omitted;

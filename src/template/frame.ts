@@ -1,9 +1,9 @@
 import type { Budget } from "./budget.js";
-import { Fault } from "./fault.js";
+import { TemplateFault } from "./fault.js";
 import { type Value, itemsOf } from "./values.js";
 
 /** A name, or several that unpack a list. */
-export type Target = string | readonly Target[];
+export type BindingTarget = string | readonly BindingTarget[];
 
 /** The names that a template or script itself has bound, in one block and those around it. */
 export class Frame {
@@ -16,13 +16,13 @@ export class Frame {
     return this.names.has(name) ? this : this.parent?.holding(name);
   }
 
-  bind(target: Target, value: Value, budget: Budget): this {
+  bind(target: BindingTarget, value: Value, budget: Budget): this {
     if (typeof target === "string") {
       this.names.set(target, value);
       return this;
     }
     const items = itemsOf(value, budget);
-    if (items.length !== target.length) throw new Fault(`Expected ${target.length} items to unpack.`);
+    if (items.length !== target.length) throw new TemplateFault(`Expected ${target.length} items to unpack.`);
     target.forEach((inner, index) => this.bind(inner, items[index], budget));
     return this;
   }

@@ -1,6 +1,6 @@
 import { exactInteger } from "../core/json.js";
 import type { Budget } from "./budget.js";
-import { Fault, tooLarge } from "./fault.js";
+import { TemplateFault, tooLarge } from "./fault.js";
 import { type Value, isNumber, wrongKind } from "./values.js";
 
 export type Numeric = number | bigint;
@@ -20,7 +20,8 @@ export function numberOf(value: Value): Numeric {
 
 export function wholeNumberOf(value: Value): number {
   const number = Number(numberOf(value));
-  if (!Number.isInteger(number)) throw new Fault("Expected a whole number, but found a fraction.", "Round it first.");
+  if (!Number.isInteger(number))
+    throw new TemplateFault("Expected a whole number, but found a fraction.", "Round it first.");
   return number;
 }
 
@@ -38,7 +39,7 @@ export function parseNumber(text: string): Numeric | undefined {
 /** Refuses what JSON cannot carry, and has one zero. */
 export function checked(number: Numeric): Numeric {
   if (typeof number === "number") {
-    if (!Number.isFinite(number)) throw new Fault("The result is not a finite number.", "Check the operands.");
+    if (!Number.isFinite(number)) throw new TemplateFault("The result is not a finite number.", "Check the operands.");
     return number + 0;
   }
   if (number >= LARGEST || number <= -LARGEST) throw tooManyDigits();
@@ -64,7 +65,7 @@ function exactly(small: (a: number, b: number) => number, big: (a: bigint, b: bi
 
 function dividing(divide: Arithmetic): Arithmetic {
   return (left, right, budget) => {
-    if (Number(right) === 0) throw new Fault("Division by zero.", "Check the divisor first.");
+    if (Number(right) === 0) throw new TemplateFault("Division by zero.", "Check the divisor first.");
     return divide(left, right, budget);
   };
 }
@@ -124,6 +125,6 @@ export const power: Arithmetic = (base, exponent, budget) => {
   return checked(BigInt(base) ** BigInt(exponent));
 };
 
-function tooManyDigits(): Fault {
+function tooManyDigits(): TemplateFault {
   return tooLarge(`A number would have more than ${MAX_DIGITS} digits.`);
 }

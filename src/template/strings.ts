@@ -1,8 +1,8 @@
 import type { Budget } from "./budget.js";
-import { Fault } from "./fault.js";
+import { TemplateFault } from "./fault.js";
 import { type Value, itemsOf, lengthOf, searchable, textOf } from "./values.js";
 
-export type Side = "start" | "end" | "both";
+export type TextEnd = "start" | "end" | "both";
 
 export function joinTexts(items: readonly Value[], separator: string, budget: Budget): string {
   const parts = items.map((item) => (typeof item === "string" ? item : textOf(item, budget)));
@@ -14,7 +14,7 @@ export function joinTexts(items: readonly Value[], separator: string, budget: Bu
 /** Cuts at most `limit` times; a negative limit is none. */
 export function splitText(text: string, separator: string, limit: number, budget: Budget): string[] {
   if (separator === "")
-    throw new Fault("The separator cannot be empty.", "To get the characters, make a list of the text.");
+    throw new TemplateFault("The separator cannot be empty.", "To get the characters, make a list of the text.");
   searchable(text, separator, budget);
   const parts: string[] = [];
   let from = 0;
@@ -50,7 +50,7 @@ export function replaceText(text: string, old: string, replacement: string, limi
 }
 
 /** Removes the given characters, or else whitespace. */
-export function strip(text: string, characters: string | undefined, side: Side, budget: Budget): string {
+export function strip(text: string, characters: string | undefined, side: TextEnd, budget: Budget): string {
   if (characters === undefined)
     return side === "both" ? text.trim() : side === "start" ? text.trimStart() : text.trimEnd();
   const unwanted = new Set(itemsOf(characters, budget));
@@ -63,8 +63,8 @@ export function strip(text: string, characters: string | undefined, side: Side, 
 }
 
 /** Fills the given side with one character, up to a width in characters. */
-export function pad(text: string, width: number, fill: string, side: Side, budget: Budget): string {
-  if (lengthOf(fill, budget) !== 1) throw new Fault("The fill must be one character.");
+export function pad(text: string, width: number, fill: string, side: TextEnd, budget: Budget): string {
+  if (lengthOf(fill, budget) !== 1) throw new TemplateFault("The fill must be one character.");
   const missing = Math.max(0, width - lengthOf(text, budget));
   budget.text(text.length + missing * fill.length);
   const before = side === "both" ? Math.floor(missing / 2) : side === "start" ? missing : 0;

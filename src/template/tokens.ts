@@ -1,5 +1,5 @@
 import { Budget, MAX_SOURCE_LENGTH } from "./budget.js";
-import { Fault, tooLarge } from "./fault.js";
+import { TemplateFault, tooLarge } from "./fault.js";
 import { type Numeric, checked, parseNumber } from "./numbers.js";
 
 export interface Token {
@@ -25,7 +25,7 @@ export const NUMBER = /0x[\da-f_]+|0o[0-7_]+|0b[01_]+|\d[\d_]*(?:\.\d[\d_]*)?(?:
 export function numberIn({ text, at }: Token): Numeric {
   const digits = text.replaceAll("_", "");
   const number = /^0[xob].{1,500}$/i.test(digits) ? checked(BigInt(digits)) : parseNumber(digits);
-  if (number === undefined) throw new Fault("This number is malformed or too large.").placed(at);
+  if (number === undefined) throw new TemplateFault("This number is malformed or too large.").placed(at);
   return number;
 }
 
@@ -35,7 +35,7 @@ export function closingQuote(source: string, start: number): number {
     if (source[offset] === source[start]) return offset;
     if (source[offset] === "\\") offset++;
   }
-  throw new Fault("This string is never closed.", "Add the closing quote.").placed(start);
+  throw new TemplateFault("This string is never closed.", "Add the closing quote.").placed(start);
 }
 
 const ESCAPES: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t", b: "\b", f: "\f", "0": "\0", "\n": "" };
@@ -51,7 +51,7 @@ export function unescape(text: string): string {
 }
 
 /** A parser's position in its tokens. */
-export class Cursor {
+export class TokenCursor {
   /** Bounds the depth of the parser's own recursion. */
   readonly budget = new Budget();
   readonly #tokens: readonly Token[];
@@ -106,10 +106,10 @@ export class Cursor {
     return items;
   }
 
-  unexpected(wanted: string): Fault {
+  unexpected(wanted: string): TemplateFault {
     const { kind, text, at } = this.peek();
     const descriptions = { name: `\`${text}\``, symbol: `\`${text}\``, number: "a number", string: "a string" };
     const found = kind === "end" ? "the end" : kind === "text" ? "text" : descriptions[kind];
-    return new Fault(`Expected ${wanted}, but found ${found}.`).placed(at);
+    return new TemplateFault(`Expected ${wanted}, but found ${found}.`).placed(at);
   }
 }

@@ -19,7 +19,7 @@ export type Scope = Readonly<Record<string, Json | undefined>>;
 export type Condition = boolean | string | { readonly rhai: string };
 
 /** Stands between a rendering and each of its expressions. */
-export interface Observer {
+export interface RenderObserver {
   /** The rendering adds what each `{{ }}` writes into a longer text. */
   readonly printed: string[];
   value(expression: object, evaluate: () => Value, budget: Budget): Value;
@@ -34,7 +34,7 @@ export interface RenderOptions {
   readonly keepText?: boolean;
   /** For renderings that share one bound on their work. By default each has its own. */
   readonly budget?: Budget;
-  readonly observer?: Observer | undefined;
+  readonly observer?: RenderObserver | undefined;
   /** Functions of the host, such as `now` and `token`. */
   readonly functions?: Readonly<Record<string, (...args: (Json | undefined)[]) => Json>>;
 }

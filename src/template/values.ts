@@ -1,6 +1,6 @@
 import { type Json, MAX_JSON_DEPTH, own, stringifyJson } from "../core/json.js";
 import { type Budget, checkTextLength } from "./budget.js";
-import { Fault, tooLarge } from "./fault.js";
+import { TemplateFault, tooLarge } from "./fault.js";
 
 /** JSON with holes: a list or mapping that a template builds may hold undefined. */
 export type Value = undefined | null | boolean | number | bigint | string | Value[] | Mapping;
@@ -30,8 +30,8 @@ export function kindOf(value: Value): string {
   return typeof value === "string" ? "text" : typeof value === "boolean" ? "a boolean" : "a number";
 }
 
-export function wrongKind(wanted: string, value: Value): Fault {
-  return new Fault(`Expected ${wanted}, but found ${kindOf(value)}.`, "Check the value, or convert it first.");
+export function wrongKind(wanted: string, value: Value): TemplateFault {
+  return new TemplateFault(`Expected ${wanted}, but found ${kindOf(value)}.`, "Check the value, or convert it first.");
 }
 
 /** Plain assignment would take the key `__proto__` as an order to change the prototype. */
@@ -165,7 +165,10 @@ export function compare(left: Value, right: Value, budget: Budget, depth: number
   if (isNumber(left) && isNumber(right)) return left < right ? -1 : Number(left > right);
   if (typeof left === "boolean" && typeof right === "boolean") return Number(left) - Number(right);
   if (!Array.isArray(left) || !Array.isArray(right)) {
-    throw new Fault(`Cannot compare ${kindOf(left)} with ${kindOf(right)}.`, "Convert one side first, as to a number.");
+    throw new TemplateFault(
+      `Cannot compare ${kindOf(left)} with ${kindOf(right)}.`,
+      "Convert one side first, as to a number.",
+    );
   }
   checkValueDepth(depth);
   for (let index = 0; index < Math.min(left.length, right.length); index++) {

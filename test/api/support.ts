@@ -5,10 +5,10 @@ import { startServer } from "../../src/api/index.js";
 import { openApiRoute } from "../../src/api/openapi.js";
 import { healthRoutes } from "../../src/api/routes/health.js";
 import { clientRoutes } from "../../src/api/routes/index.js";
+import { createKeyward } from "../../src/app/keyward.js";
 import { parseConfig } from "../../src/config/index.js";
 import { parseJson, stringifyJson } from "../../src/core/json.js";
 import { Secret } from "../../src/core/secret.js";
-import { createKeyward } from "../../src/keyward.js";
 import { startFakeVault } from "../support/fakes/vault.js";
 import { scratch } from "../support/scratch.js";
 

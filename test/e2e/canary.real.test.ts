@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { toolboxFor } from "../../src/app/toolbox.js";
 import { parseConfig } from "../../src/config/index.js";
 import { ENGINE_KINDS } from "../../src/engine/playbook/capabilities.js";
-import { toolboxFor } from "../../src/toolbox.js";
 import { DECOY, PASSWORD, PROVIDER_TOKEN, TOKEN, sightings } from "./canary/canaries.js";
 import { codeCases } from "./canary/code-cases.js";
 import { databaseCases } from "./canary/database-cases.js";

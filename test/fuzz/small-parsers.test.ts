@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import loadWabt from "wabt";
 import { parseTime } from "../../src/audit/times.js";
-import { allowsDestination, destinationList } from "../../src/core/destination.js";
+import { allowsDestination, destinationList } from "../../src/egress/destinations.js";
 import { limitMemory } from "../../src/engine/tools/wasm/limit-memory.js";
 import { ModuleFault } from "../../src/engine/tools/wasm/messages.js";
 import { cases, soupOf } from "./support.js";

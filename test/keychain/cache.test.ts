@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { newKeyPair } from "../../src/core/sealed.js";
 import { Secret } from "../../src/core/secret.js";
-import { MAX_CACHED_BYTES, MAX_READS_IN_FLIGHT } from "../../src/keychain/cache.js";
+import { MAX_CACHED_BYTES, MAX_READS_IN_FLIGHT } from "../../src/keychain/fetch/secret-cache.js";
 import { CENTRAL, EU, US, client, code, entries, failWith, testKeychain } from "./support.js";
 
 beforeEach(() => void vi.useFakeTimers());

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { checkShape } from "../../src/core/shape.js";
-import { checkEntries } from "../../src/keychain/check-entries.js";
-import { secretWorkloadPaths } from "../../src/keychain/entry-templates.js";
-import { entrySchema } from "../../src/keychain/entry.js";
+import { checkEntries } from "../../src/keychain/entries/check.js";
+import { entrySchema } from "../../src/keychain/entries/schema.js";
+import { secretWorkloadPaths } from "../../src/keychain/entries/templates.js";
 import { EU, entries, parseSettings } from "./support.js";
 
 const complaint = (entry: object) => {

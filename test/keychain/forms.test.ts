@@ -1,9 +1,9 @@
 import { decodeJwt } from "jose";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { createNetworkGuard } from "../../src/core/network/guard.js";
+import { createNetworkGuard } from "../../src/egress/guard.js";
+import { hurry } from "../support/deadlines.js";
 import { startFakeGoogle } from "../support/fakes/google.js";
 import { FAKE_TOKEN } from "../support/fakes/server.js";
-import { hurry } from "../support/deadlines.js";
 import { type Handler, startHttp } from "../support/http.js";
 import { CENTRAL, EU, US, client, code, entries, testKeychain } from "./support.js";
 

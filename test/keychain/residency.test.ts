@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { judgeUnder } from "../../src/keychain/what-if.js";
+import { judgeUnder } from "../../src/keychain/records/what-if.js";
 import { createBackends } from "../../src/providers/index.js";
 import { checkRules } from "../../src/residency/check-rules.js";
 import { CENTRAL, EU, US, client, code, entries, parseSettings, testKeychain } from "./support.js";

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { KeywardError } from "../../src/core/errors.js";
 import { Secret } from "../../src/core/secret.js";
-import { MAX_REFERENCES, MAX_SOURCES } from "../../src/keychain/compile.js";
+import { MAX_REFERENCES, MAX_SOURCES } from "../../src/keychain/entries/compile.js";
 import { testLog } from "../audit/support.js";
 import { credential, testStore } from "../store/support.js";
 import { EU, US, client, code, entries, testKeychain } from "./support.js";

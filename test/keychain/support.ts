@@ -9,7 +9,7 @@ import { parseJson, stringifyJson } from "../../src/core/json.js";
 import { Secret } from "../../src/core/secret.js";
 import { regionName } from "../../src/core/settings.js";
 import { parseShape } from "../../src/core/shape.js";
-import { entrySchema } from "../../src/keychain/entry.js";
+import { entrySchema } from "../../src/keychain/entries/schema.js";
 import { type KeychainOptions, createKeychain } from "../../src/keychain/index.js";
 import type { ResolveRequest } from "../../src/keychain/resolver-types.js";
 import { keychainShape } from "../../src/keychain/settings.js";

@@ -1,6 +1,6 @@
 import { status } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { MAX_REPLY_BYTES } from "../../src/providers/http.js";
+import { MAX_REPLY_BYTES } from "../../src/providers/runtime/http.js";
 import { startFakeAws } from "../support/fakes/aws.js";
 import { startFakeAzure } from "../support/fakes/azure.js";
 import { startFakeGoogle, startFakeGoogleGrpc } from "../support/fakes/google.js";

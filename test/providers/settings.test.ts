@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import * as z from "zod";
 import { settingsContext } from "../../src/config/context.js";
 import { Secret } from "../../src/core/secret.js";
-import { Failure } from "../../src/providers/failure.js";
+import { ProviderFailure } from "../../src/providers/failure.js";
 import type { ProviderType } from "../../src/providers/provider.js";
 import { providersSettings } from "../../src/providers/settings.js";
 import { startFakeVault } from "../support/fakes/vault.js";
@@ -119,7 +119,7 @@ test("its errors are not passed on, and its deadline holds though it ignores the
 });
 
 test("a rejection causes one new login, shared by all who met it, and one retry", async () => {
-  const reject = () => Promise.reject(new Failure("rejected", "the login was refused"));
+  const reject = () => Promise.reject(new ProviderFailure("rejected", "the login was refused"));
   const once = notebook((login) => (login === 1 ? reject() : login));
   const { value } = once.open();
   expect(await Promise.all([value("a"), value("b"), value("c")])).toEqual(["2", "2", "2"]);

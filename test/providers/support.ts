@@ -6,14 +6,14 @@ import { KeywardError } from "../../src/core/errors.js";
 import { mapValues } from "../../src/core/json.js";
 import { Secret } from "../../src/core/secret.js";
 import { parseShape } from "../../src/core/shape.js";
-import type { Route } from "../../src/providers/backend.js";
+import type { RegionRoute } from "../../src/providers/backend.js";
 import { createBackends } from "../../src/providers/index.js";
 import type { CredentialSource } from "../../src/providers/local.js";
 import type { ProviderType } from "../../src/providers/provider.js";
 import { providersSettings } from "../../src/providers/settings.js";
 
-export const anywhere: Route = { region: undefined, explicit: false, strict: false };
-export const home = (region: string, strict = false): Route => ({ region, explicit: true, strict });
+export const anywhere: RegionRoute = { region: undefined, explicit: false, strict: false };
+export const home = (region: string, strict = false): RegionRoute => ({ region, explicit: true, strict });
 
 interface Options {
   env?: Record<string, string>;

@@ -1,10 +1,10 @@
 import { type AuditFilter, filterSchema } from "../../audit/filter.js";
 import type { Linker } from "../../audit/html/parts.js";
 import { operations, outcomes, readOperations } from "../../audit/record.js";
-import type { Form } from "./form.js";
-import { type Query, hrefOf } from "./page.js";
+import type { FilterForm } from "./form.js";
+import { type PageQuery, hrefOf } from "./page.js";
 
-export function auditForm(path: string): Form<AuditFilter> {
+export function auditForm(path: string): FilterForm<AuditFilter> {
   return {
     action: hrefOf(path),
     schema: filterSchema,
@@ -27,7 +27,7 @@ export function auditForm(path: string): Form<AuditFilter> {
 }
 
 /** Links to the reads that a figure counts: those of the page's own filter, narrowed further. */
-export function linksWithin(query: Query, filter: AuditFilter): Linker {
+export function linksWithin(query: PageQuery, filter: AuditFilter): Linker {
   return ({ since, until, outcome, operation, ...globs }) =>
     hrefOf("/records", {
       ...query,

@@ -1,30 +1,33 @@
 import type * as z from "zod";
-import { type Content, type Markup, html } from "../../audit/html/markup.js";
+import { type HtmlContent, type Markup, html } from "../../audit/html/markup.js";
 import { checkShape } from "../../core/shape.js";
 import { problem } from "./frame.js";
-import type { Query } from "./page.js";
+import type { PageQuery } from "./page.js";
 
-export interface Field {
+export interface FormField {
   readonly name: string;
   readonly label: string;
   readonly example?: string;
   readonly choices?: readonly string[];
 }
 
-export interface Form<Value> {
+export interface FilterForm<Value> {
   readonly action: string;
   readonly schema: z.ZodType<Value>;
-  readonly fields: readonly Field[];
+  readonly fields: readonly FormField[];
   /** Folded away until one is in use. */
-  readonly further?: readonly Field[];
+  readonly further?: readonly FormField[];
 }
 
 /** The form as it was filled in, and its value unless the form shows what is wrong. */
-export function readForm<Value>(form: Form<Value>, query: Query): { markup: Markup; value: Value | undefined } {
+export function readForm<Value>(
+  form: FilterForm<Value>,
+  query: PageQuery,
+): { markup: Markup; value: Value | undefined } {
   const { action, schema, fields, further = [] } = form;
   const checked = checkShape(schema, query);
   const finding = checked.findings?.[0];
-  const draw = (field: Field): Markup => control(field, query[field.name] ?? "", finding?.path[0] === field.name);
+  const draw = (field: FormField): Markup => control(field, query[field.name] ?? "", finding?.path[0] === field.name);
   const isOpen = further.some(({ name }) => query[name] !== undefined);
   const markup = html`<form class="filters" action="${action}" role="search">
       <div>${fields.map(draw)}<button>Filter</button></div>
@@ -40,7 +43,7 @@ export function readForm<Value>(form: Form<Value>, query: Query): { markup: Mark
   return { markup, value: checked.findings ? undefined : checked.value };
 }
 
-function control({ name, label, example, choices }: Field, value: string, isWrong: boolean): Markup {
+function control({ name, label, example, choices }: FormField, value: string, isWrong: boolean): Markup {
   const state = isWrong && html`aria-invalid="true" aria-describedby="problem" autofocus`;
   const input = choices
     ? html`<select id="${name}" name="${name}" ${state}>
@@ -59,7 +62,7 @@ function control({ name, label, example, choices }: Field, value: string, isWron
 }
 
 /** A link may ask for several choices at once, which then stand as one more. */
-function options(choices: readonly string[], chosen: string): Content {
+function options(choices: readonly string[], chosen: string): HtmlContent {
   return [...new Set(["", ...choices, chosen])].map(
     (choice) => html`<option value="${choice}" ${choice === chosen && "selected"}>${choice || "any"}</option>`,
   );

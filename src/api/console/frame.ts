@@ -1,9 +1,9 @@
 import { layoutWith, wordmark } from "../../audit/html/document.js";
-import { type Content, type Markup, html } from "../../audit/html/markup.js";
+import { type HtmlContent, type Markup, html } from "../../audit/html/markup.js";
 import { code } from "../../audit/html/parts.js";
 import { STYLE } from "../../audit/html/style.js";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
-import { ROOT, type View, hrefOf } from "./page.js";
+import { ROOT, type PageView, hrefOf } from "./page.js";
 import { CONSOLE_STYLE } from "./style.js";
 
 const layout = layoutWith(STYLE + CONSOLE_STYLE);
@@ -29,7 +29,7 @@ export interface Viewer {
   readonly path: string;
 }
 
-export function framed({ title, lead, body }: View, { caller, hasSession, path }: Viewer): string {
+export function framed({ title, lead, body }: PageView, { caller, hasSession, path }: Viewer): string {
   const here = `/${path.split("/")[2] ?? ""}`.replace(/\/$/, "");
   const tabs = TABS.filter(({ role }) => caller && (!role || hasRole(caller, role))).map(
     (tab) =>
@@ -56,7 +56,7 @@ export function framed({ title, lead, body }: View, { caller, hasSession, path }
 }
 
 /** keyward's messages set names in backticks. */
-export function prose(text: string): Content {
+export function prose(text: string): HtmlContent {
   return text.split("`").map((part, index) => (index % 2 === 1 ? code(part) : part));
 }
 
@@ -93,7 +93,7 @@ export function signInPage(next: string, refusal?: { message: string; hint: stri
   );
 }
 
-export function pager(newest: string | undefined, older: string | undefined): Content {
+export function pager(newest: string | undefined, older: string | undefined): HtmlContent {
   if (!newest && !older) return false;
   return html`<nav class="pager" aria-label="More of the list">
     ${newest && html`<a href="${newest}">← Newest</a>`}${older && html`<a href="${older}" rel="next">Older →</a>`}

@@ -2,23 +2,31 @@ import { Hono } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
-import type { Gate } from "../gate.js";
-import { readBody } from "../http/body.js";
+import { readBody } from "../server/body.js";
+import type { RequestGuard } from "../server/request-guard.js";
 import { HEADERS, framed, problem, signInPage } from "./frame.js";
-import { type Environment, type Page, type Query, ROOT, type View, type Visit, hrefOf } from "./page.js";
+import {
+  type ConsoleEnv,
+  type PageHandler,
+  type PageQuery,
+  ROOT,
+  type PageView,
+  type ConsoleContext,
+  hrefOf,
+} from "./page.js";
 import { chainPage } from "./pages/chain.js";
 import { executionPage } from "./pages/execution.js";
 import { executionsPage } from "./pages/executions.js";
 import { overviewPage } from "./pages/overview.js";
 import { recordPage } from "./pages/record.js";
 import { recordsPage } from "./pages/records.js";
-import { Door, VIEWERS, refuseOtherOrigins } from "./session.js";
+import { ConsoleSessions, VIEWERS, refuseOtherOrigins } from "./session.js";
 
 const MAX_FORM_BYTES = 64 * 1024;
 const SEE_OTHER = 303;
 const AUDITORS: readonly Role[] = ["audit"];
 
-const PAGES: readonly (readonly [path: string, roles: readonly Role[], page: Page])[] = [
+const PAGES: readonly (readonly [path: string, roles: readonly Role[], page: PageHandler])[] = [
   ["/", VIEWERS, (request) => (hasRole(request.caller, "audit") ? overviewPage : executionsPage)(request)],
   ["/records", AUDITORS, recordsPage],
   ["/records/:writer/:seq{[0-9]{1,15}}", AUDITORS, recordPage],
@@ -31,23 +39,23 @@ const PAGES: readonly (readonly [path: string, roles: readonly Role[], page: Pag
 const TITLES: Readonly<Record<number, string>> = { 403: "Not permitted", 404: "Not found" };
 
 /** The read-only pages under /console. */
-export function createConsole(gate: Gate): Pick<Hono<Environment>, "fetch"> {
-  const door = new Door(gate);
-  const app = new Hono<Environment>({ strict: false }).basePath(ROOT);
+export function createConsole(gate: RequestGuard): Pick<Hono<ConsoleEnv>, "fetch"> {
+  const door = new ConsoleSessions(gate);
+  const app = new Hono<ConsoleEnv>({ strict: false }).basePath(ROOT);
 
-  function show(visit: Visit, view: View, caller?: Caller): Response {
+  function show(visit: ConsoleContext, view: PageView, caller?: Caller): Response {
     const viewer = { caller, hasSession: door.hasSession(visit), path: visit.req.path };
     return visit.html(framed(view, viewer), (view.status ?? 200) as ContentfulStatusCode);
   }
 
-  function showError(thrown: unknown, visit: Visit, caller?: Caller): Response {
+  function showError(thrown: unknown, visit: ConsoleContext, caller?: Caller): Response {
     const error = asKeywardError(thrown);
     const { code, status, message } = error;
     if (status === 500) gate.services.log.error({ code, path: visit.req.path }, message);
     return show(visit, { title: TITLES[status] ?? "This page cannot be shown", body: problem(error), status }, caller);
   }
 
-  async function serve(visit: Visit, roles: readonly Role[], page: Page): Promise<Response> {
+  async function serve(visit: ConsoleContext, roles: readonly Role[], page: PageHandler): Promise<Response> {
     const caller = await door.identify(visit, roles).catch(ignoreUnauthenticated);
     if (!caller) return sendToSignIn(visit);
     // PostgreSQL cannot hold a NUL, and would answer as if it were down.
@@ -64,7 +72,7 @@ export function createConsole(gate: Gate): Pick<Hono<Environment>, "fetch"> {
     }
   }
 
-  async function sendToSignIn(visit: Visit): Promise<Response> {
+  async function sendToSignIn(visit: ConsoleContext): Promise<Response> {
     const { pathname, search } = new URL(visit.req.url);
     const ended = door.hasSession(visit) ? "yes" : undefined;
     await door.signOut(visit);
@@ -106,7 +114,7 @@ export function createConsole(gate: Gate): Pick<Hono<Environment>, "fetch"> {
 }
 
 /** A field that is given twice shows in its form as a list, so that neither value is dropped unseen. */
-function queryOf({ req }: Visit): Query {
+function queryOf({ req }: ConsoleContext): PageQuery {
   const fields = Object.entries(req.queries()).map(([key, values]) => [key, values.join().trim()] as const);
   return Object.fromEntries(fields.filter(([, value]) => value !== ""));
 }

@@ -1,39 +1,39 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
-import type { Content } from "../../audit/html/markup.js";
+import type { HtmlContent } from "../../audit/html/markup.js";
 import type { AuditRecord } from "../../audit/record.js";
 import type { Caller } from "../../core/caller.js";
 import type { Services } from "../services.js";
 
 export const ROOT = "/console";
 
-export interface Environment {
+export interface ConsoleEnv {
   Bindings: HttpBindings;
 }
 
-export type Visit = Context<Environment>;
+export type ConsoleContext = Context<ConsoleEnv>;
 
 /** A query string as it was typed, less the fields that were left empty. */
-export type Query = Readonly<Record<string, string | undefined>>;
+export type PageQuery = Readonly<Record<string, string | undefined>>;
 
 export interface PageRequest {
   readonly caller: Caller;
-  readonly query: Query;
+  readonly query: PageQuery;
   readonly params: Readonly<Record<string, string | undefined>>;
   readonly services: Services;
 }
 
-export interface View {
+export interface PageView {
   readonly title: string;
   /** A line beside the title. */
-  readonly lead?: Content;
-  readonly body: Content;
+  readonly lead?: HtmlContent;
+  readonly body: HtmlContent;
   readonly status?: number;
 }
 
-export type Page = (request: PageRequest) => Promise<View>;
+export type PageHandler = (request: PageRequest) => Promise<PageView>;
 
-export function hrefOf(path: string, query: Query = {}): string {
+export function hrefOf(path: string, query: PageQuery = {}): string {
   const given = Object.entries(query).filter((field): field is [string, string] => field[1] !== undefined);
   return ROOT + path + (given.length > 0 ? `?${new URLSearchParams(given).toString()}` : "");
 }

@@ -2,12 +2,12 @@ import type { IncomingMessage } from "node:http";
 import type { TLSSocket } from "node:tls";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
+import { bearerToken } from "../../auth/authenticator.js";
 import type { Caller, Role } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
-import { Sessions } from "../../store/sessions.js";
-import { bearerToken } from "../access/authenticator.js";
-import type { Gate } from "../gate.js";
-import { ROOT, type Visit } from "./page.js";
+import { BrowserSessions } from "../../store/sessions.js";
+import type { RequestGuard } from "../server/request-guard.js";
+import { ROOT, type ConsoleContext } from "./page.js";
 
 const COOKIE = "keyward_session";
 const LIFETIME_MS = 8 * 3_600_000;
@@ -18,18 +18,18 @@ const MAX_PACKED_BYTES = 2_900;
 export const VIEWERS: readonly Role[] = ["audit", "execute"];
 
 /** A session holds the token itself, sealed. It meets the gate on every request, and so ends when the token does. */
-export class Door {
-  readonly #gate: Gate;
-  readonly #sessions: Sessions;
+export class ConsoleSessions {
+  readonly #gate: RequestGuard;
+  readonly #sessions: BrowserSessions;
 
-  constructor(gate: Gate) {
+  constructor(gate: RequestGuard) {
     this.#gate = gate;
-    this.#sessions = new Sessions(gate.services.store);
+    this.#sessions = new BrowserSessions(gate.services.store);
   }
 
-  async signIn(visit: Visit, token: string): Promise<void> {
+  async signIn(visit: ConsoleContext, token: string): Promise<void> {
     const { incoming } = visit.env;
-    await this.#gate.pass(incoming, token, VIEWERS);
+    await this.#gate.acceptRequest(incoming, token, VIEWERS);
     const packed = deflateRawSync(token);
     if (packed.length > MAX_PACKED_BYTES) {
       throw new KeywardError("too_large", "The token is too long for a cookie.", "Ask its issuer for fewer claims.");
@@ -39,24 +39,24 @@ export class Door {
     setCookie(visit, COOKIE, ticket, { path: ROOT, httpOnly: true, sameSite: "Strict", secure: isOverTls(incoming) });
   }
 
-  async signOut(visit: Visit): Promise<void> {
+  async signOut(visit: ConsoleContext): Promise<void> {
     const ticket = getCookie(visit, COOKIE);
     if (ticket === undefined) return;
     await this.#sessions.end(ticket);
     deleteCookie(visit, COOKIE, { path: ROOT });
   }
 
-  hasSession(visit: Visit): boolean {
+  hasSession(visit: ConsoleContext): boolean {
     return getCookie(visit, COOKIE) !== undefined;
   }
 
   /** Undefined for a visitor who offers no proof: that is no failed authentication, and leaves no record. */
-  async identify(visit: Visit, roles: readonly Role[]): Promise<Caller | undefined> {
+  async identify(visit: ConsoleContext, roles: readonly Role[]): Promise<Caller | undefined> {
     const { incoming } = visit.env;
     const packed = await this.#sessions.open(getCookie(visit, COOKIE) ?? "");
     const token = packed ? inflateRawSync(packed).toString() : bearerToken(incoming);
     if (token === undefined && !(incoming.socket as Partial<TLSSocket>).authorized) return undefined;
-    return this.#gate.pass(incoming, token, roles);
+    return this.#gate.acceptRequest(incoming, token, roles);
   }
 }
 

@@ -10,7 +10,7 @@ const CLOCK_SKEW_MS = 60_000;
 const TONES = { running: "brokered", success: "allowed", error: "denied", skipped: "idle" };
 
 /** The reads of one entry by one step that had one outcome. */
-export interface Use {
+export interface EntryUse {
   readonly first: ReadRecord;
   count: number;
 }
@@ -23,15 +23,15 @@ export interface StepView {
   readonly work: string;
   readonly loops: boolean;
   readonly next: readonly string[];
-  readonly uses: readonly Use[];
+  readonly uses: readonly EntryUse[];
 }
 
 /** From the audit log, so it is what was asked for and not what the playbook mentions. */
-export async function usesOf(audit: AuditLog, execution: ExecutionSummary): Promise<Use[]> {
+export async function usesOf(audit: AuditLog, execution: ExecutionSummary): Promise<EntryUse[]> {
   const { execution_id, started_at, completed_at } = execution;
   const since = isoTime(Date.parse(started_at) - CLOCK_SKEW_MS);
   const until = completed_at === null ? undefined : isoTime(Date.parse(completed_at) + CLOCK_SKEW_MS);
-  const uses = new Map<string, Use>();
+  const uses = new Map<string, EntryUse>();
   for await (const record of audit.records({ since, until, execution: execution_id })) {
     // Any client can put an execution's id in a resolve, and only the engine can name a step.
     if (!isRead(record) || record.step === undefined) continue;
@@ -46,7 +46,7 @@ export async function usesOf(audit: AuditLog, execution: ExecutionSummary): Prom
 export function stepView(
   { name, body, loop, arcs }: Step,
   result: StepResult | undefined,
-  uses: readonly Use[],
+  uses: readonly EntryUse[],
 ): StepView {
   const kinds = [...new Set(body.tasks.map(({ kind }) => kind))].join(", ");
   return {

@@ -2,8 +2,8 @@ import * as z from "zod";
 import { filterSchema } from "../../audit/filter.js";
 import { MAX_LIST_LIMIT } from "../../audit/list.js";
 import { operations, outcomes } from "../../audit/record.js";
-import { Reply } from "../http/reply.js";
 import { type Route, route } from "../route.js";
+import { Reply } from "../server/reply.js";
 import { count, time } from "./shapes.js";
 
 const record = z

@@ -6,8 +6,8 @@ import { stringifyJson } from "../../core/json.js";
 import { parseShape } from "../../core/shape.js";
 import type { Release, SealedRelease } from "../../keychain/resolver-types.js";
 import { BROKER_PATH, brokerRequestSchema } from "../../residency/wire.js";
-import { Reply } from "../http/reply.js";
 import { type Route, route } from "../route.js";
+import { Reply } from "../server/reply.js";
 import type { Services } from "../services.js";
 import { withinExecution } from "./execution-scope.js";
 import { entryName, envelope, errorReply, id, jsonObject, time } from "./shapes.js";
@@ -67,7 +67,7 @@ export const resolveRoutes: readonly Route[] = [
             ),
           );
         // The batch itself was admitted as its first request.
-        return (index === 0 ? work() : serving.admit(caller, work)).catch(asKeywardError);
+        return (index === 0 ? work() : serving.acquireSlot(caller, work)).catch(asKeywardError);
       });
       return { results: await Promise.all(results) };
     },

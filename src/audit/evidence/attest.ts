@@ -1,15 +1,15 @@
 import { KeywardError } from "../../core/errors.js";
-import { type Expected, type Holding, type Period, coverageGaps, widestPeriod, writersIn } from "./coverage.js";
+import { type ExpectedWriters, type Coverage, type Period, coverageGaps, widestPeriod, writersIn } from "./coverage.js";
 import type { OwnLog } from "./export.js";
-import { type Claim, Exposure, type ExposureSummary } from "./exposure.js";
-import { type ChainSummary, Faults } from "./faults.js";
+import { type AttestedClaim, Exposure, type ExposureSummary } from "./exposure.js";
+import { type ChainSummary, EvidenceFaults } from "./faults.js";
 import { readManifest } from "./manifest.js";
-import { Stitcher } from "./stitcher.js";
+import { ExportMerger } from "./merge-exports.js";
 import { verifyExport } from "./verify-export.js";
 import { walkStore } from "./walk.js";
 
 /** The roster also gives the only keys that may sign. */
-export type AttestRequest = Claim & Expected;
+export type AttestRequest = AttestedClaim & ExpectedWriters;
 
 export interface Attestation extends ExposureSummary {
   /** A release that breaks the claim settles it, whatever else is missing. */
@@ -23,7 +23,7 @@ export interface Attestation extends ExposureSummary {
 
 interface Findings {
   readonly exposure: Exposure;
-  readonly holdings: readonly Holding[];
+  readonly holdings: readonly Coverage[];
   readonly chains: readonly ChainSummary[];
   readonly faults: readonly string[];
 }
@@ -36,7 +36,7 @@ export async function attestExports(directories: readonly string[], request: Att
   const complete = exports.flatMap(({ manifest }) => (manifest?.complete ? manifest : []));
   const period = periodOf(request, complete);
   const exposure = new Exposure(request);
-  const stitcher = new Stitcher(complete);
+  const stitcher = new ExportMerger(complete);
   const trust = { publicKeys: roster?.map(({ public_key }) => public_key), checkpoints };
   const chains: ChainSummary[] = [];
   const faults: string[] = [];
@@ -60,7 +60,7 @@ export async function attestStore(log: OwnLog, request: AttestRequest): Promise<
   const { since, checkpoints = [] } = request;
   const now = new Date().toISOString();
   const exposure = new Exposure(request);
-  const faults = new Faults();
+  const faults = new EvidenceFaults();
   const witnesses = { ...log, outside: log.outside.concat(checkpoints) };
   // To the head, since a record dated after the period may have been written in it, by its `clock`.
   const chains = await walkStore(log.database, witnesses, { since }, faults, (rows) => {
@@ -77,7 +77,7 @@ export async function attestStore(log: OwnLog, request: AttestRequest): Promise<
   return conclude({ exposure, holdings: [holding], chains, faults: gaps }, periodOf(request, [holding]), request);
 }
 
-function periodOf({ since, until }: Claim, holdings: readonly Holding[]): Period {
+function periodOf({ since, until }: AttestedClaim, holdings: readonly Coverage[]): Period {
   const widest = widestPeriod(holdings);
   const period = { since: since ?? widest.since, until: until ?? widest.until };
   if (period.since === null || period.since < period.until) return period;
@@ -85,7 +85,11 @@ function periodOf({ since, until }: Claim, holdings: readonly Holding[]): Period
   throw new KeywardError("invalid_request", message, "Name a period that the evidence covers.");
 }
 
-function conclude({ exposure, holdings, chains, faults }: Findings, period: Period, expected: Expected): Attestation {
+function conclude(
+  { exposure, holdings, chains, faults }: Findings,
+  period: Period,
+  expected: ExpectedWriters,
+): Attestation {
   const summary = exposure.finish(period.since === null ? [] : [period.since]);
   const gaps = [...faults, ...coverageGaps(holdings, period, expected), ...summary.gaps];
   return {

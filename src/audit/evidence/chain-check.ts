@@ -1,7 +1,7 @@
 import { type Link, type SealedRecord, hashOf } from "../chain.js";
 import { type Checkpoint, isGenuine } from "../checkpoint.js";
 import type { AuditRecord } from "../record.js";
-import type { Faults } from "./faults.js";
+import type { EvidenceFaults } from "./faults.js";
 
 export interface Expectations {
   readonly writer: string;
@@ -16,7 +16,7 @@ export interface Expectations {
 export class ChainCheck {
   readonly writer: string;
   readonly #sparse: boolean;
-  readonly #faults: Faults;
+  readonly #faults: EvidenceFaults;
   /** Newest first, so that the next one due is at the end. */
   readonly #ahead: Checkpoint[];
   #last: Link | undefined;
@@ -24,7 +24,7 @@ export class ChainCheck {
   #trustedThrough: number;
   count = 0;
 
-  constructor({ writer, start, checkpoints, sparse = false }: Expectations, faults: Faults) {
+  constructor({ writer, start, checkpoints, sparse = false }: Expectations, faults: EvidenceFaults) {
     this.writer = writer;
     this.#sparse = sparse;
     this.#faults = faults;
@@ -113,7 +113,7 @@ export function newestSigned(
   checkpoints: readonly Checkpoint[],
   writer: string,
   publicKey: string,
-  faults: Faults,
+  faults: EvidenceFaults,
 ): number | null {
   let newest: Checkpoint | undefined;
   for (const checkpoint of checkpoints) {
@@ -129,12 +129,12 @@ export function newestSigned(
 }
 
 /** Records name a policy by its hash, so the chain protects it too. */
-export function checkPolicy(digest: string, text: string, faults: Faults): void {
+export function checkPolicy(digest: string, text: string, faults: EvidenceFaults): void {
   if (hashOf(text) !== digest) faults.add({ message: `The policy kept under the digest ${digest} was altered.` });
 }
 
 /** A marker says how long ago the pruned records end. A later date on one of them shows that it understates that. */
-export function checkPruning(marker: Checkpoint, checkpoints: readonly Checkpoint[], faults: Faults): void {
+export function checkPruning(marker: Checkpoint, checkpoints: readonly Checkpoint[], faults: EvidenceFaults): void {
   const { writer } = marker;
   const later = checkpoints.find((one) => one.writer === writer && one.seq <= marker.seq && one.time > marker.time);
   if (!later) return;

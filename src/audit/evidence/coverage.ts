@@ -11,13 +11,13 @@ export interface Period {
 }
 
 /** What one export, or the store itself, holds in full. */
-export type Holding = Pick<Manifest, "log" | "public_key" | "period" | "exported_at" | "chains">;
+export type Coverage = Pick<Manifest, "log" | "public_key" | "period" | "exported_at" | "chains">;
 
 /**
  * The period to attest when none is named: all that any export covers. Exports of a live log are
  * never taken at the same instant, so among those it ends with the first one taken.
  */
-export function widestPeriod(holdings: readonly Holding[]): Period {
+export function widestPeriod(holdings: readonly Coverage[]): Period {
   const newestOfEachLog = [...byLog(holdings).values()].flatMap((own) =>
     own.toSorted((a, b) => a.period.until.localeCompare(b.period.until)).slice(-1),
   );
@@ -36,13 +36,13 @@ interface Stretch extends Period {
 }
 
 /** Those who say, from outside the evidence, which writers there were. */
-export interface Expected {
+export interface ExpectedWriters {
   readonly roster?: readonly RosterEntry[] | undefined;
   readonly checkpoints?: readonly Checkpoint[] | undefined;
 }
 
 /** Says which writers, stretches of time and records the evidence leaves out. Each writer must be covered by itself. */
-export function coverageGaps(holdings: readonly Holding[], wanted: Period, expected: Expected): string[] {
+export function coverageGaps(holdings: readonly Coverage[], wanted: Period, expected: ExpectedWriters): string[] {
   const { roster = [], checkpoints = [] } = expected;
   const writers = writersIn(holdings);
   const absent = roster.filter((entry) => stretchesOf(holdings, entry.writer, [entry]).length === 0);
@@ -69,16 +69,16 @@ export function coverageGaps(holdings: readonly Holding[], wanted: Period, expec
   ];
 }
 
-export function writersIn(holdings: readonly Holding[]): string[] {
+export function writersIn(holdings: readonly Coverage[]): string[] {
   return [...new Set(holdings.flatMap(({ chains }) => chains.map(({ writer }) => writer)))];
 }
 
-function byLog(holdings: readonly Holding[]): Map<string, Holding[]> {
+function byLog(holdings: readonly Coverage[]): Map<string, Coverage[]> {
   return new Map(holdings.map(({ log }) => [log, holdings.filter((one) => one.log === log)]));
 }
 
 /** One region's key cannot speak for a writer that the roster gives another key. */
-function stretchesOf(holdings: readonly Holding[], writer: string, roster: readonly RosterEntry[]): Stretch[] {
+function stretchesOf(holdings: readonly Coverage[], writer: string, roster: readonly RosterEntry[]): Stretch[] {
   const keys = roster.filter((entry) => entry.writer === writer).map(({ public_key }) => public_key);
   return holdings.flatMap(({ public_key, period, chains }) => {
     const chain = chains.find((one) => one.writer === writer);

@@ -8,7 +8,7 @@ import { policyOf } from "../policies.js";
 import { type AuditWriter, administrative, isRead } from "../record.js";
 import { earliestClock } from "../scan.js";
 import { ExportFiles } from "./export-files.js";
-import { Faults } from "./faults.js";
+import { EvidenceFaults } from "./faults.js";
 import {
   CSV_COLUMNS,
   FORMAT,
@@ -19,7 +19,7 @@ import {
   RECORDS_CSV,
   signManifest,
 } from "./manifest.js";
-import { type Witnesses, walkStore } from "./walk.js";
+import { type TrustAnchors, walkStore } from "./walk.js";
 
 export interface ExportRequest {
   readonly directory: string;
@@ -29,7 +29,7 @@ export interface ExportRequest {
 }
 
 /** A log as those who export and prune it need it. */
-export interface OwnLog extends Witnesses {
+export interface OwnLog extends TrustAnchors {
   readonly database: Database;
   readonly identity: LogIdentity;
   readonly writer: AuditWriter;
@@ -42,7 +42,7 @@ export async function exportEvidence(log: OwnLog, { directory, filter, client }:
     await files.create([MANIFEST, RECORDS, RECORDS_CSV, POLICIES]);
     const now = new Date().toISOString();
     await log.writer.append(administrative("export", { client, detail: { filter: stringifyJson(filter) } }));
-    const faults = new Faults();
+    const faults = new EvidenceFaults();
     const chains = await writeRecords(log, filter, files, faults);
     const manifest: Manifest = {
       format: FORMAT,
@@ -88,7 +88,7 @@ async function writeRecords(
   log: OwnLog,
   filter: AuditFilter,
   files: ExportFiles,
-  faults: Faults,
+  faults: EvidenceFaults,
 ): Promise<Manifest["chains"]> {
   const csv = await csvPrinter(CSV_COLUMNS);
   const passes = compileFilter(filter);

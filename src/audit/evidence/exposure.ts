@@ -1,13 +1,13 @@
-import { type Matcher, compileGlob } from "../../core/glob.js";
-import { type Group, Groups } from "../groups.js";
+import { type GlobMatcher, compileGlob } from "../../core/glob.js";
 import { UNKNOWN_REGION, isWithin } from "../filter.js";
+import { type Group, Groups } from "../groups.js";
 import { type AuditRecord, type ReadRecord, isRead, isRelease } from "../record.js";
 
 /** The two ends of a crossing have their own clocks, so one may fall just outside the period. */
 const EDGE_MS = 60_000;
 
 /** The claim to test: no secret from these home regions was released in those places. Both are globs. */
-export interface Claim {
+export interface AttestedClaim {
   readonly home: readonly string[];
   readonly notIn: readonly string[];
   readonly since?: string | undefined;
@@ -41,9 +41,9 @@ interface Crossing {
 
 /** Sorts releases by where their value was in the clear, whatever the policy said of it. */
 export class Exposure {
-  readonly #claim: Claim;
-  readonly #isHome: Matcher;
-  readonly #isBarred: Matcher;
+  readonly #claim: AttestedClaim;
+  readonly #isHome: GlobMatcher;
+  readonly #isBarred: GlobMatcher;
   readonly #releases = { none: 0, advisory: 0, strict: 0 };
   readonly #places = new Map<string, number>();
   readonly #violations: Violation[] = [];
@@ -52,7 +52,7 @@ export class Exposure {
   readonly #halves = new Map<string, Crossing>();
   #paired = 0;
 
-  constructor(claim: Claim) {
+  constructor(claim: AttestedClaim) {
     this.#claim = claim;
     this.#isHome = anyOf(claim.home);
     this.#isBarred = anyOf(claim.notIn);
@@ -134,7 +134,7 @@ function violationOf(record: ReadRecord, region: string | null): Violation {
   return { time, request_id, name, client, outcome, residency, home_region, region, writer, seq };
 }
 
-function anyOf(globs: readonly string[]): Matcher {
+function anyOf(globs: readonly string[]): GlobMatcher {
   const matchers = globs.map((glob) => compileGlob(glob.toLowerCase()));
   return (region) => matchers.some((matches) => matches(region));
 }

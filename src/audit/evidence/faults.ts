@@ -3,7 +3,7 @@ import type { Checkpoint } from "../checkpoint.js";
 const MAX_FAULTS = 20;
 
 /** Something in the evidence that is not as it was written. */
-export interface Fault {
+export interface EvidenceFault {
   readonly writer?: string | undefined;
   /** The first record that is affected. */
   readonly seq?: number | undefined;
@@ -13,10 +13,10 @@ export interface Fault {
 }
 
 /** The first faults found. One edit can spoil millions of records, and the first is the one to look at. */
-export class Faults {
-  readonly list: Fault[] = [];
+export class EvidenceFaults {
+  readonly list: EvidenceFault[] = [];
 
-  add(fault: Fault): void {
+  add(fault: EvidenceFault): void {
     if (this.list.length < MAX_FAULTS) this.list.push(fault);
   }
 }
@@ -37,10 +37,14 @@ export interface Verification {
   readonly public_key: string | null;
   readonly count: number;
   readonly chains: readonly ChainSummary[];
-  readonly faults: readonly Fault[];
+  readonly faults: readonly EvidenceFault[];
 }
 
-export function verdict(publicKey: string | null, chains: readonly ChainSummary[], { list }: Faults): Verification {
+export function verdict(
+  publicKey: string | null,
+  chains: readonly ChainSummary[],
+  { list }: EvidenceFaults,
+): Verification {
   const count = chains.reduce((sum, chain) => sum + chain.count, 0);
   return { ok: list.length === 0, public_key: publicKey, count, chains, faults: list };
 }

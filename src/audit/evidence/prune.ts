@@ -1,10 +1,10 @@
 import { KeywardError } from "../../core/errors.js";
 import { type Checkpoint, saveCheckpoint, signCheckpoint } from "../checkpoint.js";
 import { administrative } from "../record.js";
-import { type Range, nearest, piecesOf } from "../scan.js";
+import { type ChainRange, nearest, piecesOf } from "../scan.js";
 import { isoTime } from "../times.js";
 import type { OwnLog } from "./export.js";
-import { Faults } from "./faults.js";
+import { EvidenceFaults } from "./faults.js";
 import { walkStore } from "./walk.js";
 
 const RECORDS_PER_COMMIT = 2_000;
@@ -26,7 +26,7 @@ export interface Pruning {
 
 /** Each chain keeps its newest record, so that its writer can go on from there. */
 export async function prune(log: OwnLog, { before, client, force, dryRun }: PruneRequest): Promise<Pruning> {
-  const faults = new Faults();
+  const faults = new EvidenceFaults();
   const ranges = (await walkStore(log.database, log, { until: before }, faults))
     .map(({ writer, first_seq, last_seq, head }) => ({
       writer,
@@ -51,7 +51,7 @@ export async function prune(log: OwnLog, { before, client, force, dryRun }: Prun
 }
 
 /** A marker is committed with each deletion, so the chain verifies wherever a crash stops this. */
-async function pruneChain({ database, identity }: OwnLog, range: Range): Promise<Checkpoint[]> {
+async function pruneChain({ database, identity }: OwnLog, range: ChainRange): Promise<Checkpoint[]> {
   let markers: Checkpoint[] = [];
   for await (const { writer, last } of piecesOf(database, range, RECORDS_PER_COMMIT)) {
     const row = await nearest(database, writer, last, "DESC");

@@ -9,7 +9,7 @@ import { readLines } from "../lines.js";
 import type { AuditRecord } from "../record.js";
 import { isoTime } from "../times.js";
 import { ChainCheck, checkPolicy, checkPruning, newestSigned } from "./chain-check.js";
-import { Faults, type Verification, verdict } from "./faults.js";
+import { EvidenceFaults, type Verification, verdict } from "./faults.js";
 import { CSV_COLUMNS, MANIFEST, type Manifest, POLICIES, RECORDS, RECORDS_CSV, readManifest } from "./manifest.js";
 
 /** A record is dated when its commit begins, so the last moments before an export may still have been in flight. */
@@ -33,7 +33,7 @@ export async function verifyExport(
   { publicKeys, checkpoints = [] }: Trust = {},
   visit?: (record: AuditRecord) => void,
 ): Promise<ExportVerification> {
-  const faults = new Faults();
+  const faults = new EvidenceFaults();
   const read = await readManifest(directory);
   if (!read) {
     faults.add({ message: `${MANIFEST} is damaged, or is not a manifest.` });
@@ -87,7 +87,7 @@ type LineChecker = (text: string, line: number) => AuditRecord | undefined;
 async function checkFiles(
   directory: string,
   { files }: Manifest,
-  faults: Faults,
+  faults: EvidenceFaults,
   checkLine: LineChecker,
 ): Promise<string[]> {
   const csv = await csvPrinter(CSV_COLUMNS);
@@ -112,7 +112,7 @@ async function checkFiles(
 
 function lineChecker(
   checks: ReadonlyMap<string, ChainCheck>,
-  faults: Faults,
+  faults: EvidenceFaults,
   visit: ((record: AuditRecord) => void) | undefined,
 ): LineChecker {
   return (text, line) => {
@@ -131,7 +131,7 @@ function lineChecker(
 
 type LinesReader = (lines: readonly { text: string; line: number }[]) => void;
 
-async function digestOf(file: string, faults: Faults, read?: LinesReader): Promise<string> {
+async function digestOf(file: string, faults: EvidenceFaults, read?: LinesReader): Promise<string> {
   const hash = createHash("sha256");
   let line = 0;
   try {
@@ -151,7 +151,7 @@ function checkEnd(
   check: ChainCheck | undefined,
   chain: Manifest["chains"][number],
   complete: boolean,
-  faults: Faults,
+  faults: EvidenceFaults,
 ): void {
   if (!check?.last) return;
   const { writer, count, first_seq, last_seq } = chain;
@@ -174,7 +174,7 @@ function checkPeriod(
   { period, exported_at, chains }: Manifest,
   checkpoints: readonly Checkpoint[],
   checks: ReadonlyMap<string, ChainCheck>,
-  faults: Faults,
+  faults: EvidenceFaults,
 ): void {
   const settled = isoTime(Date.parse(exported_at) - IN_FLIGHT_MS);
   const reported = new Set<string>();

@@ -8,10 +8,10 @@ import { storedPolicies } from "../policies.js";
 import type { AuditRecord } from "../record.js";
 import { nearest, rangeOf, rowsOf, writersOf } from "../scan.js";
 import { ChainCheck, checkPolicy, checkPruning, newestSigned } from "./chain-check.js";
-import { type ChainSummary, Faults, type Verification, verdict } from "./faults.js";
+import { type ChainSummary, EvidenceFaults, type Verification, verdict } from "./faults.js";
 
 /** What a store's records are checked against. */
-export interface Witnesses {
+export interface TrustAnchors {
   readonly publicKey: string;
   /** Checkpoints that were kept outside the store. */
   readonly outside: readonly Checkpoint[];
@@ -34,10 +34,10 @@ type Visit = (rows: readonly CheckedRow[]) => Promise<void> | void;
 
 export async function verifyStore(
   database: Database,
-  witnesses: Witnesses,
+  witnesses: TrustAnchors,
   period: AuditFilter = {},
 ): Promise<Verification> {
-  const faults = new Faults();
+  const faults = new EvidenceFaults();
   const chains = await walkStore(database, witnesses, period, faults);
   for (const { digest, policy } of await storedPolicies(database)) checkPolicy(digest, policy, faults);
   return verdict(witnesses.publicKey, chains, faults);
@@ -45,7 +45,7 @@ export async function verifyStore(
 
 /** Checks each chain's last `count` records and its newest checkpoint, so its cost does not grow with the log. */
 export async function verifyEnds(database: Database, publicKey: string, count: number): Promise<Verification> {
-  const faults = new Faults();
+  const faults = new EvidenceFaults();
   const chains: ChainSummary[] = [];
   for (const writer of await writersOf(database)) {
     const checkpoint = await lastCheckpoint(database, writer, "head");
@@ -65,9 +65,9 @@ export async function verifyEnds(database: Database, publicKey: string, count: n
 /** Checks every chain over a period, and hands that period's rows to `visit` as it goes. */
 export async function walkStore(
   database: Database,
-  { publicKey, outside }: Witnesses,
+  { publicKey, outside }: TrustAnchors,
   period: AuditFilter,
-  faults: Faults,
+  faults: EvidenceFaults,
   visit?: Visit,
 ): Promise<WalkedChain[]> {
   // Read before the records, so that none can be newer than the last record that is seen.
@@ -108,7 +108,7 @@ async function walkChain(
   database: Database,
   { writer, pruned, checkpoints }: ChainFacts,
   period: AuditFilter,
-  faults: Faults,
+  faults: EvidenceFaults,
   visit: Visit | undefined,
 ): Promise<Omit<WalkedChain, "vouched_seq">> {
   const origin: Link = pruned ?? { seq: 0, hash: GENESIS };

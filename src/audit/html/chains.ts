@@ -1,8 +1,8 @@
 import { counted } from "../../core/text.js";
 import type { Verification } from "../evidence/faults.js";
 import type { ChainState } from "../evidence/index.js";
-import { type Content, type Markup, html } from "./markup.js";
-import { type Column, code, facts, number, quiet, table, time } from "./parts.js";
+import { type HtmlContent, type Markup, html } from "./markup.js";
+import { type TableColumn, code, facts, number, quiet, table, time } from "./parts.js";
 
 /** `scope` says which records were checked, as in "the last 1,000 of each chain". */
 export function verdict({ ok, count, faults }: Verification, scope: string): Markup {
@@ -16,7 +16,7 @@ export function verdict({ ok, count, faults }: Verification, scope: string): Mar
 }
 
 /** Says how far a cut tail would show, after a verification that read the checkpoints outside the store. */
-export function outsideWitness({ chains }: Verification): Content {
+export function outsideWitness({ chains }: Verification): HtmlContent {
   const vouched = chains.flatMap(({ writer, vouched_seq: seq }) =>
     seq === null ? [] : [`${writer} up to record ${number(seq)}`],
   );
@@ -27,7 +27,7 @@ export function outsideWitness({ chains }: Verification): Content {
 }
 
 /** A verified period may still lack the records that were pruned on purpose. */
-export function prunedNotice(latest: string | undefined): Content {
+export function prunedNotice(latest: string | undefined): HtmlContent {
   return (
     latest &&
     html`<p class="notice advisory">
@@ -36,7 +36,7 @@ export function prunedNotice(latest: string | undefined): Content {
   );
 }
 
-const COLUMNS: readonly Column<ChainState>[] = [
+const COLUMNS: readonly TableColumn<ChainState>[] = [
   { heading: "Writer", cell: ({ writer }) => code(writer) },
   { heading: "Newest record", class: "number", cell: ({ head }) => (head ? number(head.seq) : quiet("none")) },
   { heading: "Written", cell: ({ head }) => head && time(head.time) },
@@ -49,6 +49,6 @@ const COLUMNS: readonly Column<ChainState>[] = [
   { heading: "Hash of the newest", class: "name", cell: ({ head }) => code(head?.hash) },
 ];
 
-export function chainTable(chains: readonly ChainState[]): Content {
+export function chainTable(chains: readonly ChainState[]): HtmlContent {
   return [table("Chains", COLUMNS, chains), facts([["Public key", code(chains[0]?.public_key)]])];
 }

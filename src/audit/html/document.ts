@@ -1,10 +1,10 @@
 import { hash } from "node:crypto";
-import { type Content, Markup, html } from "./markup.js";
+import { type HtmlContent, Markup, html } from "./markup.js";
 
 export interface Layout {
   /** Lets a page load and run nothing, and apply only its own style sheet. */
   readonly policy: string;
-  page(title: string, body: Content): string;
+  page(title: string, body: HtmlContent): string;
 }
 
 export function layoutWith(style: string): Layout {

@@ -1,11 +1,11 @@
 import { counted } from "../../core/text.js";
 import { UNKNOWN_REGION } from "../filter.js";
 import type { Group } from "../groups.js";
-import { type Part, type Report, partsOf } from "../report.js";
+import { type ReportSection, type AuditReport, partsOf } from "../report.js";
 import { isoTime } from "../times.js";
-import { type Content, type Markup, html } from "./markup.js";
+import { type HtmlContent, type Markup, html } from "./markup.js";
 import {
-  type Column,
+  type TableColumn,
   type Linker,
   badge,
   codes,
@@ -20,14 +20,14 @@ import {
 } from "./parts.js";
 
 /** Each section of a report as a table of its `limit` largest groups. */
-export function groupSections(report: Report, linkTo: Linker, limit = Infinity): Content {
+export function groupSections(report: AuditReport, linkTo: Linker, limit = Infinity): HtmlContent {
   const { outcome: wanted } = report.filter;
   // A what-if filters by the outcome on record, and its sections are of the outcome to come.
   const parts = partsOf(report).filter(({ outcome }) => "replayed" in report || (wanted?.includes(outcome) ?? true));
   return parts.map((part) => groupSection(part, linkTo, limit));
 }
 
-function groupSection({ outcome, title, total, groups }: Part, linkTo: Linker, limit: number): Markup {
+function groupSection({ outcome, title, total, groups }: ReportSection, linkTo: Linker, limit: number): Markup {
   const heading = badge(outcome, title);
   if (groups.length === 0) return section(heading, false, empty("None."));
   const shown = groups.slice(0, limit);
@@ -40,7 +40,7 @@ function groupSection({ outcome, title, total, groups }: Part, linkTo: Linker, l
   );
 }
 
-function columnsFor(linkTo: Linker): Column<Group>[] {
+function columnsFor(linkTo: Linker): TableColumn<Group>[] {
   const hrefOf = (group: Group): string | undefined =>
     linkTo({
       since: group.first_seen,
@@ -65,7 +65,7 @@ function columnsFor(linkTo: Linker): Column<Group>[] {
   ];
 }
 
-function groundOf({ outcome, code: error, rules }: Group): Content {
+function groundOf({ outcome, code: error, rules }: Group): HtmlContent {
   if (outcome === "forbidden")
     return quiet(error === "destination_forbidden" ? "its destinations" : "the client's grants");
   return rules.length > 0 ? codes(rules) : quiet("the entry's policy");

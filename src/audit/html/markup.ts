@@ -6,14 +6,14 @@ export class Markup {
 }
 
 /** `false`, null and undefined write nothing, so that `condition && html` can be used. */
-export type Content = Markup | string | number | false | null | undefined | readonly Content[];
+export type HtmlContent = Markup | string | number | false | null | undefined | readonly HtmlContent[];
 
 /** Escapes every value that is not itself markup. Attributes must be quoted. */
-export function html(parts: TemplateStringsArray, ...values: readonly Content[]): Markup {
+export function html(parts: TemplateStringsArray, ...values: readonly HtmlContent[]): Markup {
   return new Markup(parts.map((part, index) => part.replace(/\n\s+/g, "\n") + sourceOf(values[index])).join(""));
 }
 
-function sourceOf(content: Content): string {
+function sourceOf(content: HtmlContent): string {
   if (content instanceof Markup) return content.source;
   if (content === false || content === null || content === undefined) return "";
   if (Array.isArray(content)) return content.map(sourceOf).join("");

@@ -1,7 +1,7 @@
 import type { Activity } from "../activity.js";
 import { UNKNOWN_REGION } from "../filter.js";
 import type { AuditOutcome } from "../record.js";
-import { type Content, type Markup, html } from "./markup.js";
+import { type HtmlContent, type Markup, html } from "./markup.js";
 import { type Linker, badge, link, number, region, scrolling, section } from "./parts.js";
 import { sumOf } from "./totals.js";
 
@@ -53,7 +53,7 @@ function axisOf(pairs: readonly Pair[], side: "home_region" | "client_region"): 
   return regions.sort((a, b) => (a === null ? 1 : b === null ? -1 : a.localeCompare(b, "en")));
 }
 
-function cell(pair: Pair | undefined, linkTo: Linker): Content {
+function cell(pair: Pair | undefined, linkTo: Linker): HtmlContent {
   if (!pair) return html`<td class="none"><span class="unseen">none</span></td>`;
   const { home_region, client_region, counts } = pair;
   const present = [...GRAVEST_FIRST, "allowed" as const].filter((outcome) => counts[outcome] > 0);

@@ -1,20 +1,20 @@
 import { type AuditFilter, UNKNOWN_REGION } from "../filter.js";
-import { type Content, type Markup, html } from "./markup.js";
+import { type HtmlContent, type Markup, html } from "./markup.js";
 
 /** The address of the records that a figure counts. A report is a file, and has none. */
 export type Linker = (narrowing: AuditFilter) => string | undefined;
 
 export const noLinks: Linker = () => undefined;
 
-export interface Column<Row> {
+export interface TableColumn<Row> {
   readonly heading: string;
-  readonly cell: (row: Row) => Content;
+  readonly cell: (row: Row) => HtmlContent;
   readonly class?: "number" | "name";
 }
 
-export function table<Row>(label: string, columns: readonly Column<Row>[], rows: readonly Row[]): Markup {
+export function table<Row>(label: string, columns: readonly TableColumn<Row>[], rows: readonly Row[]): Markup {
   const headings = columns.map((column) => html`<th scope="col" class="${column.class}">${column.heading}</th>`);
-  const cellsOf = (row: Row): Content =>
+  const cellsOf = (row: Row): HtmlContent =>
     columns.map((column) => html`<td class="${column.class}">${column.cell(row)}</td>`);
   return scrolling(
     label,
@@ -37,11 +37,11 @@ export function table<Row>(label: string, columns: readonly Column<Row>[], rows:
 }
 
 /** What is wider than the screen scrolls by itself, by keyboard too. */
-export function scrolling(label: string, content: Content): Markup {
+export function scrolling(label: string, content: HtmlContent): Markup {
   return html`<div class="scrolling" role="group" aria-label="${label}" tabindex="0">${content}</div>`;
 }
 
-export function section(title: Content, note: Content, content: Content): Markup {
+export function section(title: HtmlContent, note: HtmlContent, content: HtmlContent): Markup {
   return html`<section>
     <header>
       <h2>${title}</h2>
@@ -52,7 +52,7 @@ export function section(title: Content, note: Content, content: Content): Markup
 }
 
 /** Names and values. A fact with no value is left out. */
-export function facts(pairs: readonly (readonly [name: string, value: Content])[]): Markup {
+export function facts(pairs: readonly (readonly [name: string, value: HtmlContent])[]): Markup {
   const known = pairs.filter(([, value]) => value === 0 || (Array.isArray(value) ? value.length > 0 : Boolean(value)));
   return html`<dl class="facts">
     ${known.map(
@@ -65,32 +65,32 @@ export function facts(pairs: readonly (readonly [name: string, value: Content])[
   </dl>`;
 }
 
-export function empty(text: Content): Markup {
+export function empty(text: HtmlContent): Markup {
   return html`<p class="empty">${text}</p>`;
 }
 
-export function link(href: string | undefined, content: Content): Content {
+export function link(href: string | undefined, content: HtmlContent): HtmlContent {
   return href === undefined ? content : html`<a href="${href}">${content}</a>`;
 }
 
 /** A word with a mark in its colour, so that colour is never the only sign. */
-export function badge(tone: string, text: Content = tone): Markup {
+export function badge(tone: string, text: HtmlContent = tone): Markup {
   return html`<span class="badge ${tone}">${text}</span>`;
 }
 
-export function code(text: string | null | undefined): Content {
+export function code(text: string | null | undefined): HtmlContent {
   return text && html`<code>${text}</code>`;
 }
 
-export function codes(texts: readonly string[]): Content[] {
+export function codes(texts: readonly string[]): HtmlContent[] {
   return texts.map((text, index) => html`${index > 0 && html`<br />`}${code(text)}`);
 }
 
-export function quiet(content: Content): Markup {
+export function quiet(content: HtmlContent): Markup {
   return html`<span class="quiet">${content}</span>`;
 }
 
-export function region(name: string | null): Content {
+export function region(name: string | null): HtmlContent {
   return name ?? html`<em>${UNKNOWN_REGION}</em>`;
 }
 

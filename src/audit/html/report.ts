@@ -2,20 +2,20 @@ import { counted } from "../../core/text.js";
 import { type Activity, ActivityTally } from "../activity.js";
 import type { AuditFilter } from "../filter.js";
 import type { AuditLog } from "../index.js";
-import type { Judge, Report, WhatIf } from "../report.js";
+import type { RecordEvaluator, AuditReport, WhatIf } from "../report.js";
 import { isoTime } from "../times.js";
 import { chainTable, outsideWitness, prunedNotice, verdict } from "./chains.js";
 import { layoutWith, wordmark } from "./document.js";
 import { activityFigures } from "./figures.js";
 import { groupSections } from "./groups.js";
-import { type Content, html } from "./markup.js";
+import { type HtmlContent, html } from "./markup.js";
 import { code, empty, facts, noLinks, period, section, time } from "./parts.js";
 import { STYLE } from "./style.js";
 
 /** A configuration to judge the recorded releases by. */
 export interface Proposal {
   readonly name: string;
-  readonly judge: Judge;
+  readonly judge: RecordEvaluator;
 }
 
 /** One file with no script and no outside asset. It verifies the records of its period, and says what it found. */
@@ -55,7 +55,7 @@ export async function htmlReport(audit: AuditLog, filter: AuditFilter, proposal?
 }
 
 interface Counted {
-  readonly report: Report | WhatIf;
+  readonly report: AuditReport | WhatIf;
   readonly activity: Activity;
 }
 
@@ -63,7 +63,7 @@ async function count(audit: AuditLog, filter: AuditFilter): Promise<Counted> {
   return { report: await audit.report(filter), activity: await audit.activity(filter) };
 }
 
-async function replay(audit: AuditLog, filter: AuditFilter, judge: Judge): Promise<Counted> {
+async function replay(audit: AuditLog, filter: AuditFilter, judge: RecordEvaluator): Promise<Counted> {
   const changes = new ActivityTally();
   const report = await audit.whatIf(filter, (record) => {
     const outcome = judge(record);
@@ -73,7 +73,7 @@ async function replay(audit: AuditLog, filter: AuditFilter, judge: Judge): Promi
   return { report, activity: changes.activity() };
 }
 
-function selectionOf({ since, until, ...selection }: AuditFilter): Content {
+function selectionOf({ since, until, ...selection }: AuditFilter): HtmlContent {
   const given = Object.entries<string | readonly string[] | undefined>(selection).filter(
     ([, value]) => value !== undefined,
   );

@@ -1,8 +1,8 @@
 import type { Activity } from "../activity.js";
 import { type AuditOutcome, outcomes } from "../record.js";
 import { isoTime } from "../times.js";
-import { type Content, type Markup, html } from "./markup.js";
-import { type Column, type Linker, link, number, section, table, time } from "./parts.js";
+import { type HtmlContent, type Markup, html } from "./markup.js";
+import { type TableColumn, type Linker, link, number, section, table, time } from "./parts.js";
 import { sumOf } from "./totals.js";
 
 const HOUR_MS = 3_600_000;
@@ -47,9 +47,9 @@ export function timeline({ timeline: steps, step_ms: stepMs }: Activity, linkTo:
     // The table below has the same links, which spares the keyboard a stop at every bar.
     return href === undefined ? area : html`<a href="${href}" tabindex="-1">${area}</a>`;
   });
-  const columns: Column<Step>[] = [
+  const columns: TableColumn<Step>[] = [
     { heading: "From", cell: (step) => link(hrefOf(step), time(step.start, precision)) },
-    ...outcomes.map((one): Column<Step> => ({
+    ...outcomes.map((one): TableColumn<Step> => ({
       heading: one,
       class: "number",
       cell: (step) => number(step.counts[one]),
@@ -103,7 +103,7 @@ function drawBand({ label, outcomes: stacked, top, height }: Band, steps: readon
     <line class="peak" x2="100%" y1="${top}" y2="${top}" />${bars}<line x2="100%" y1="${base}" y2="${base}" />`;
 }
 
-function ticks(steps: readonly Step[], stepMs: number, slot: number): Content {
+function ticks(steps: readonly Step[], stepMs: number, slot: number): HtmlContent {
   const every = Math.ceil(100 / slot / TICKS);
   return steps
     .filter((_, index) => index % every === 0 && index * slot < 88)

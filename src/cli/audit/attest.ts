@@ -3,7 +3,7 @@ import { type AttestRequest, type Attestation, attestExports } from "../../audit
 import { readRoster } from "../../audit/evidence/roster.js";
 import { command, jsonOption, listOption } from "../command.js";
 import { exitStatus } from "../failure.js";
-import { withRecords } from "../open.js";
+import { withAuditStore } from "../open.js";
 import { printTable } from "../table.js";
 import { counted, print, printJson, printable, styled, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
@@ -37,7 +37,7 @@ export function attestCommand(): Command {
       if (directories.length === 0) requireStore(self);
       const attestation = await (directories.length > 0
         ? attestExports(directories, request)
-        : withRecords(self, ({ audit }) => audit.evidence.attest(request)));
+        : withAuditStore(self, ({ audit }) => audit.evidence.attest(request)));
       await (options.json ? printJson(attestation) : printAttestation(attestation, request));
       if (!request.roster) {
         warn("No roster was given, so a missing region or a stranger's signature would not show.", "Pass --roster.");

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import { TIME_FORMS } from "../../audit/times.js";
 import { timeSchema } from "../../audit/filter.js";
+import { TIME_FORMS } from "../../audit/times.js";
 import { parseShape } from "../../core/shape.js";
 import { command, jsonOption } from "../command.js";
 import { exitStatus } from "../failure.js";
-import { withRecords } from "../open.js";
+import { withAuditStore } from "../open.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { attestCommand } from "./attest.js";
 import { listCommand } from "./list.js";
@@ -27,7 +27,7 @@ function exportCommand(): Command {
     .action(async ({ out, json }: { out: string; json?: boolean }, self: Command) => {
       const request = { directory: out, filter: filterOf(self), client: OPERATOR };
       requireStore(self);
-      const manifest = await withRecords(self, ({ audit }) => audit.evidence.export(request));
+      const manifest = await withAuditStore(self, ({ audit }) => audit.evidence.export(request));
       if (json) await printJson(manifest);
       else await print(`Wrote ${counted(manifest.count, "record")} to ${out}, signed by ${manifest.public_key}`);
       const { until } = manifest.period;
@@ -50,7 +50,7 @@ function keyCommand(): Command {
   )
     .addOption(jsonOption())
     .action((_: unknown, self: Command) =>
-      withRecords(self, async ({ audit, config }) => {
+      withAuditStore(self, async ({ audit, config }) => {
         for (const { writer, public_key } of await audit.evidence.chains()) {
           await print(JSON.stringify({ writer, public_key, region: config.region }));
         }
@@ -74,7 +74,7 @@ function pruneCommand(): Command {
     .action(async ({ json, ...options }: PruneOptions, self: Command) => {
       const before = parseShape(timeSchema("start"), options.before, "invalid_request", ["before"]);
       requireStore(self);
-      const pruning = await withRecords(self, ({ audit }) =>
+      const pruning = await withAuditStore(self, ({ audit }) =>
         audit.evidence.prune({ ...options, before, client: OPERATOR }),
       );
       if (json) await printJson(pruning);

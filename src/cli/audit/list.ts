@@ -2,9 +2,9 @@ import { type Command, Option } from "commander";
 import { type AuditRecord, isRead } from "../../audit/record.js";
 import { stringifyJson } from "../../core/json.js";
 import { command, jsonOption, positiveInteger } from "../command.js";
-import { withRecords } from "../open.js";
+import { withAuditStore } from "../open.js";
 import { onSignals } from "../signals.js";
-import { type Cell, printTable } from "../table.js";
+import { type TableCell, printTable } from "../table.js";
 import { print, remark, warn } from "../terminal.js";
 import { filterOf, hasStore, withFilterOptions } from "./options.js";
 
@@ -36,8 +36,8 @@ export function listCommand(): Command {
       }
       const stop = new AbortController();
       if (follow) onSignals(["SIGINT", "SIGTERM"], () => stop.abort());
-      await withRecords(self, async ({ audit }) => {
-        const rows: Cell[][] = [];
+      await withAuditStore(self, async ({ audit }) => {
+        const rows: TableCell[][] = [];
         let count = 0;
         for await (const record of audit.records(filter, follow ? stop.signal : undefined)) {
           if (json) await print(stringifyJson(record));
@@ -50,7 +50,7 @@ export function listCommand(): Command {
     });
 }
 
-function rowOf(record: AuditRecord): Cell[] {
+function rowOf(record: AuditRecord): TableCell[] {
   const regions = isRead(record) ? [record.home_region, record.client_region] : [null, null];
   return [record.time, record.outcome, record.operation, record.name, record.client, ...regions, record.code];
 }

@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import { csvPrinter } from "../../audit/csv.js";
-import { type Judge, type Report, type WhatIf, partsOf } from "../../audit/report.js";
+import { type RecordEvaluator, type AuditReport, type WhatIf, partsOf } from "../../audit/report.js";
 import { loadConfig } from "../../config/index.js";
-import { judgeUnder } from "../../keychain/what-if.js";
+import { judgeUnder } from "../../keychain/records/what-if.js";
 import { command, jsonOption } from "../command.js";
-import { withRecords } from "../open.js";
+import { withAuditStore } from "../open.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
 import { filterOf, requireStore, withFilterOptions } from "./options.js";
@@ -39,10 +39,10 @@ export function reportCommand(): Command {
       requireStore(self);
       if (format === "html") {
         const { htmlReport } = await import("../../audit/html/report.js");
-        await print(await withRecords(self, ({ audit }) => htmlReport(audit, filter, proposal)));
+        await print(await withAuditStore(self, ({ audit }) => htmlReport(audit, filter, proposal)));
         return;
       }
-      const [result, pruned] = await withRecords(self, ({ audit }) =>
+      const [result, pruned] = await withAuditStore(self, ({ audit }) =>
         Promise.all([
           proposal ? audit.whatIf(filter, proposal.judge) : audit.report(filter),
           audit.evidence.prunedUntil(filter),
@@ -57,7 +57,7 @@ export function reportCommand(): Command {
 }
 
 /** Grants are judged for the clients that the proposal names, unless claims fill them: records keep no claims. */
-function judgeOf(file: string): Judge {
+function judgeOf(file: string): RecordEvaluator {
   const config = loadConfig({ file });
   const grants = new Map<string, string[]>();
   for (const { name, allow } of config.api.clients) {
@@ -70,7 +70,7 @@ function judgeOf(file: string): Judge {
   });
 }
 
-async function printTables(report: Report | WhatIf): Promise<void> {
+async function printTables(report: AuditReport | WhatIf): Promise<void> {
   const subject = "replayed" in report ? `${counted(report.replayed, "release")} judged again` : "Reads";
   await print(`${subject}, ${describePeriod(report.filter)}`);
   for (const { title, total, groups } of partsOf(report)) {
@@ -79,7 +79,7 @@ async function printTables(report: Report | WhatIf): Promise<void> {
   }
 }
 
-async function printCsv(report: Report): Promise<void> {
+async function printCsv(report: AuditReport): Promise<void> {
   const csv = await csvPrinter(CSV_COLUMNS.split(" "));
   await print((csv.heading + csv.print(partsOf(report).flatMap(({ groups }) => groups))).slice(0, -1));
 }

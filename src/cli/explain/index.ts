@@ -1,4 +1,6 @@
 import { type Command, Option } from "commander";
+import type { AuditStore } from "../../app/audit-store.js";
+import { toolboxFor } from "../../app/toolbox.js";
 import { operatorIn } from "../../core/caller.js";
 import { ProblemsError } from "../../core/problems.js";
 import { regionName } from "../../core/settings.js";
@@ -8,12 +10,10 @@ import { type Explanation, explainPlaybook } from "../../engine/task/explain/ind
 import { createKeychain } from "../../keychain/index.js";
 import type { Keychain } from "../../keychain/keychain-types.js";
 import { createBackends } from "../../providers/index.js";
-import type { Records } from "../../records.js";
-import { toolboxFor } from "../../toolbox.js";
 import { command, jsonOption, setOption } from "../command.js";
 import { exitStatus, formatProblem, wasRefused } from "../failure.js";
 import { readText } from "../files.js";
-import { withRecords } from "../open.js";
+import { withAuditStore } from "../open.js";
 import { readFixtures } from "../run/fixtures.js";
 import { readPayload } from "../run/inputs.js";
 import { print, printJson, remark } from "../terminal.js";
@@ -51,7 +51,7 @@ export function explainCommand(): Command {
     .addOption(new Option("--format <format>", "how to print it").choices(Object.keys(PRINTERS)).default("table"))
     .addOption(jsonOption())
     .action(async (file: string, options: Options, self: Command) => {
-      const explanation = await withRecords(self, (records) => explain(file, options, records));
+      const explanation = await withAuditStore(self, (records) => explain(file, options, records));
       await PRINTERS[options.json ? "json" : options.format](explanation);
       const errors = explanation.steps.flatMap(({ entries }) => entries.flatMap(({ error }) => error ?? []));
       if (errors.some(({ code }) => wasRefused(code))) process.exitCode = exitStatus.refused;
@@ -59,7 +59,7 @@ export function explainCommand(): Command {
     });
 }
 
-async function explain(file: string, options: Options, { config, store, audit }: Records): Promise<Explanation> {
+async function explain(file: string, options: Options, { config, store, audit }: AuditStore): Promise<Explanation> {
   const { playbook, problems } = readPlaybook(await readText(file), file, playbookHostFor(config));
   if (!playbook) throw new ProblemsError("invalid_playbook", problems);
   for (const problem of problems) remark(formatProblem(problem));

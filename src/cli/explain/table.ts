@@ -1,13 +1,13 @@
 import type { ExplainedEntry, Explanation } from "../../engine/task/explain/index.js";
 import { formatError } from "../failure.js";
-import { type Cell, printTable } from "../table.js";
+import { type TableCell, printTable } from "../table.js";
 import { printable, remark, styled } from "../terminal.js";
 
 const HEADINGS = ["step", "entry", "references", "endpoint", "residency", "rule", "outcome", "destinations"];
 
 export async function printExplanation({ region, steps }: Explanation): Promise<void> {
   const onCluster = steps.some(({ runs_in }) => runs_in);
-  const placed = (row: Cell[], regions: readonly Cell[] = [region]): Cell[] =>
+  const placed = (row: TableCell[], regions: readonly TableCell[] = [region]): TableCell[] =>
     onCluster ? [...row, regions.join(" or ")] : row;
   const rows = steps.flatMap(({ step, entries }) =>
     entries.length === 0
@@ -26,7 +26,7 @@ export async function printExplanation({ region, steps }: Explanation): Promise<
   for (const line of new Set(remarks)) remark(line);
 }
 
-function rowOf(step: string, entry: ExplainedEntry): Cell[] {
+function rowOf(step: string, entry: ExplainedEntry): TableCell[] {
   const { name, refs = [], endpoint, residency, rules = [], outcome, destinations } = entry;
   const regions = [...new Set([entry.home_region ?? [], entry.allowed_regions ?? []].flat())].join(",");
   const hasPolicy = residency !== undefined && residency !== "none";

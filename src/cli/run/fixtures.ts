@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { JsonObject } from "../../core/json.js";
-import { isLoopback } from "../../core/network/loopback.js";
+import { isLoopback } from "../../core/loopback.js";
 import { ProblemsError } from "../../core/problems.js";
 import { checkShape } from "../../core/shape.js";
 import { parseYaml } from "../../core/yaml.js";

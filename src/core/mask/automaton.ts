@@ -1,4 +1,4 @@
-import type { Form } from "./encodings.js";
+import type { SecretForm } from "./encodings.js";
 
 export const ROOT = 0;
 
@@ -15,7 +15,7 @@ export class Automaton {
   readonly #matched: Int32Array;
   #size = 1;
 
-  constructor(patterns: readonly Form[]) {
+  constructor(patterns: readonly SecretForm[]) {
     const capacity = patterns.reduce((total, pattern) => total + pattern.length, 1);
     this.#byte = new Uint8Array(capacity);
     this.#firstChild = new Int32Array(capacity);
@@ -58,7 +58,7 @@ export class Automaton {
     return child;
   }
 
-  #insert(pattern: Form): void {
+  #insert(pattern: SecretForm): void {
     let state = ROOT;
     for (let index = 0; index < pattern.length; index++) {
       const byte = pattern.charCodeAt(index);

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 
 /** A form is a spelling of a secret, held as Latin-1 text with one character for each byte. */
-export type Form = string;
+export type SecretForm = string;
 
 /** What common encoders leave unescaped besides letters, digits and `-._`, and how they write a space. */
 const URL_DIALECTS: readonly (readonly [kept: string, space: string])[] = [
@@ -42,7 +42,7 @@ const QUOTINGS: readonly (readonly [special: RegExp, written: string])[] = [
 const WRAPPED_LINES = [/.{76}(?=.)/g, /.{64}(?=.)/g];
 
 /** The bytes as they are, and as they look inside a URL, a string literal, a page, a command or SQL. */
-export function escapedForms(bytes: Buffer): Form[] {
+export function escapedForms(bytes: Buffer): SecretForm[] {
   const raw = bytes.toString("latin1");
   if (!/[^\w.-]/.test(raw)) return [raw];
   const quoted = isUtf8(bytes) ? quotedForms(bytes.toString()) : [];
@@ -50,7 +50,7 @@ export function escapedForms(bytes: Buffer): Form[] {
   return [raw, ...urlForms(raw), ...pythonBytes, ...quoted.map((text) => Buffer.from(text).toString("latin1"))];
 }
 
-export function encodedForms(bytes: Buffer): Form[] {
+export function encodedForms(bytes: Buffer): SecretForm[] {
   const hex = bytes.toString("hex");
   const padded = bytes.toString("base64");
   const standard = [padded, padded.replace(/=+$/, ""), ...[0, 1, 2].map((shift) => base64Inside(bytes, shift))];
@@ -65,19 +65,19 @@ export function encodedForms(bytes: Buffer): Form[] {
 }
 
 /** JSON is often encoded whole, as in a JWT or a message's payload. */
-export function encodedJsonForms(text: string): Form[] {
+export function encodedJsonForms(text: string): SecretForm[] {
   const json = jsonEscaped(text);
   const escaped = new Set([json, asciiOnly(json)].filter((form) => form !== text));
   return [...escaped].flatMap((form) => encodedForms(Buffer.from(form)));
 }
 
 /** The base64 digits that depend on these bytes alone, when they start `shift` bytes into a group of three. */
-function base64Inside(bytes: Buffer, shift: number): Form {
+function base64Inside(bytes: Buffer, shift: number): SecretForm {
   const digits = Buffer.concat([Buffer.alloc(shift), bytes]).toString("base64");
   return digits.slice(Math.ceil((shift * 8) / 6), Math.floor(((shift + bytes.length) * 8) / 6));
 }
 
-function urlForms(raw: Form): Form[] {
+function urlForms(raw: SecretForm): SecretForm[] {
   return URL_DIALECTS.flatMap(([kept, space]) => {
     const lower = raw.replace(/[^\w.-]/g, (byte) => {
       if (byte === " ") return space;

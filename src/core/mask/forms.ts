@@ -1,7 +1,7 @@
 import { unescape } from "node:querystring";
 import { VerbatimNumber, type VerbatimJson, parseVerbatim } from "../json.js";
 import type { Secret } from "../secret.js";
-import { type Form, encodedForms, encodedJsonForms, escapedForms } from "./encodings.js";
+import { type SecretForm, encodedForms, encodedJsonForms, escapedForms } from "./encodings.js";
 import { SHORTEST_PATTERN } from "./matcher.js";
 
 /** A shorter line of a multi-line secret is more likely its syntax than its substance. */
@@ -18,7 +18,7 @@ const INNER_SECRETS = [
   /(?:^|[\s;?&])(?:password|pwd|token|secret|api_?key|accountkey|sig)=([^\s;&]+)/gi,
 ];
 
-const formsBySecret = new WeakMap<Secret, readonly Form[]>();
+const formsBySecret = new WeakMap<Secret, readonly SecretForm[]>();
 
 /** Whether a key names where or as whom to connect, which is shown, rather than the proof. */
 export function isConnectionFact(key: string): boolean {
@@ -31,7 +31,7 @@ export function isJsonConstant(secret: Secret): boolean {
 }
 
 /** Every spelling to mask. There is none for a value that is too short. */
-export function formsOf(secret: Secret): readonly Form[] {
+export function formsOf(secret: Secret): readonly SecretForm[] {
   let forms = formsBySecret.get(secret);
   if (!forms) {
     const all = isJsonConstant(secret)
@@ -45,11 +45,11 @@ export function formsOf(secret: Secret): readonly Form[] {
   return forms;
 }
 
-function formsOfBytes(bytes: Buffer): Form[] {
+function formsOfBytes(bytes: Buffer): SecretForm[] {
   return bytes.length < SHORTEST_PATTERN ? [] : [...escapedForms(bytes), ...encodedForms(bytes)];
 }
 
-function formsOfText(text: string): Form[] {
+function formsOfText(text: string): SecretForm[] {
   const trimmed = text.trim();
   if (Buffer.byteLength(trimmed) < SHORTEST_PATTERN) return [];
   // The whitespace around a value is no secret, so the line break after it stays in the output.

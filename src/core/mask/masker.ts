@@ -2,7 +2,7 @@ import type { Credential } from "../credential.js";
 import { type Json, isObject } from "../json.js";
 import { Secret } from "../secret.js";
 import { formsOf, isConnectionFact, isJsonConstant } from "./forms.js";
-import { Matcher, type Span } from "./matcher.js";
+import { PatternMatcher, type Span } from "./matcher.js";
 
 export const MASK = "[secret]";
 
@@ -45,7 +45,7 @@ function labelledSecrets({ name, value, publicKeys, ingredients = [] }: Values):
 /** Replaces secrets, in any of their common spellings, with `[secret]`. */
 export class Masker {
   readonly #secrets: Set<Secret>;
-  #matcher: Matcher | undefined;
+  #matcher: PatternMatcher | undefined;
 
   constructor(secrets: Iterable<Secret> = []) {
     this.#secrets = new Set(secrets);
@@ -102,8 +102,8 @@ export class Masker {
     return { write: (chunk) => release(chunk, false), end: () => release(NOTHING, true) };
   }
 
-  #currentMatcher(): Matcher {
-    return (this.#matcher ??= new Matcher([...this.#secrets].flatMap(formsOf)));
+  #currentMatcher(): PatternMatcher {
+    return (this.#matcher ??= new PatternMatcher([...this.#secrets].flatMap(formsOf)));
   }
 }
 

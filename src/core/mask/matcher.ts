@@ -1,5 +1,5 @@
 import { Automaton, ROOT } from "./automaton.js";
-import type { Form } from "./encodings.js";
+import type { SecretForm } from "./encodings.js";
 
 /** In bytes. It is also the width of the window that skims the input. */
 export const SHORTEST_PATTERN = 4;
@@ -21,15 +21,15 @@ export interface Scan {
  * Finds patterns in bytes. A small hash table of their first four bytes skims the input, and only
  * where it hits does the automaton run. Most output never needs the automaton to be built.
  */
-export class Matcher {
-  readonly #patterns: readonly Form[];
+export class PatternMatcher {
+  readonly #patterns: readonly SecretForm[];
   readonly #table: Uint8Array;
   readonly #shift: number;
   /** The first one, two and three bytes of each pattern. */
-  readonly #shortStarts = new Set<Form>();
+  readonly #shortStarts = new Set<SecretForm>();
   #automaton: Automaton | undefined;
 
-  constructor(patterns: readonly Form[]) {
+  constructor(patterns: readonly SecretForm[]) {
     const bits = Math.min(MAX_TABLE_BITS, Math.ceil(Math.log2((patterns.length + 1) * SLOTS_PER_PATTERN)));
     this.#patterns = patterns;
     this.#table = new Uint8Array(2 ** bits);

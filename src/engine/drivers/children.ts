@@ -1,6 +1,6 @@
 import { isConflict } from "../../store/statements.js";
 import type { Failure } from "../machine/outcome.js";
-import type { Child, End } from "../machine/protocol.js";
+import type { ChildRequest, End } from "../machine/protocol.js";
 import { beginChild, childTimedOut } from "../task/child.js";
 import { faultOf, throwIfInterrupted } from "../task/evaluator.js";
 import type { Execution } from "../task/execution.js";
@@ -12,7 +12,7 @@ import type { Driver } from "./driver.js";
 export async function startChild(
   driver: Driver,
   parent: Execution,
-  child: Child,
+  child: ChildRequest,
   signal?: AbortSignal,
 ): Promise<Failure | undefined> {
   try {
@@ -27,13 +27,17 @@ export async function startChild(
 }
 
 /** Cancels a child that is out of time, and gives the error. One that has ended meanwhile keeps its work. */
-export async function expireChild(driver: Driver, parent: Execution, child: Child): Promise<Failure | undefined> {
+export async function expireChild(
+  driver: Driver,
+  parent: Execution,
+  child: ChildRequest,
+): Promise<Failure | undefined> {
   if ((await parent.runtime.executions.find(child.executionId))?.status !== "RUNNING") return undefined;
   await driver.cancel(child.executionId, "It ran out of the time that its parent gave it.");
   return childTimedOut(child);
 }
 
-export function abandonChild(driver: Driver, { executionId }: Child): Promise<void> {
+export function abandonChild(driver: Driver, { executionId }: ChildRequest): Promise<void> {
   return driver.cancel(executionId, "Its parent stopped waiting for it.");
 }
 

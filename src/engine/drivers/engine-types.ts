@@ -2,7 +2,7 @@ import type { Identity } from "../../core/caller.js";
 import type { KeywardError } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
-import type { Entry } from "../../keychain/entry.js";
+import type { Entry } from "../../keychain/entries/schema.js";
 import type { Failure } from "../machine/outcome.js";
 import type { Playbook } from "../playbook/model.js";
 import type { Fixtures } from "../task/call-types.js";

@@ -1,13 +1,13 @@
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Log } from "../../core/log.js";
-import type { Notice, Ref, Refs } from "../machine/protocol.js";
+import type { Event, Ref, Refs } from "../machine/protocol.js";
 import type { Execution } from "../task/execution.js";
 import { isLarge, pointerTo } from "../task/result-refs.js";
 import type { EventSink, ExecutionEvent } from "./engine-types.js";
 
 /** A notice with the masked views of its values filled in. */
-export async function eventOf(execution: Execution, notice: Notice): Promise<ExecutionEvent> {
+export async function eventOf(execution: Execution, notice: Event): Promise<ExecutionEvent> {
   const { id, at, type, status, step, error, refs, values, note } = notice;
   const context: JsonObject = {
     ...notice.context,
@@ -59,7 +59,7 @@ export class Subscribers {
     return () => this.#sinks.delete(sink);
   }
 
-  async publish(execution: Execution, notices: readonly Notice[]): Promise<void> {
+  async publish(execution: Execution, notices: readonly Event[]): Promise<void> {
     if (this.isEmpty) return;
     for (const notice of notices) {
       const event = await eventOf(execution, notice);

@@ -6,7 +6,7 @@ import { readEvents } from "../../store/engine/events.js";
 import type { ExecutionRow } from "../../store/engine/executions.js";
 import { readSteps } from "../../store/engine/steps.js";
 import { WorkflowsTable } from "../../store/engine/workflows.js";
-import { type Notice, type Standing, WORKLOAD } from "../machine/protocol.js";
+import { type Event, type StepStatus, WORKLOAD } from "../machine/protocol.js";
 import type { Definition } from "../task/definition.js";
 import { endOf } from "../task/ending.js";
 import { Execution } from "../task/execution.js";
@@ -69,7 +69,7 @@ export function executionsIn(runtime: Runtime): Executions {
       const after = Math.min(Math.trunc(Number(sinceEventId)) || 0, Number.MAX_SAFE_INTEGER);
       const found = await readEvents(execution.rows, { after: Math.max(0, after), type: eventType, limit, offset });
       const events = [];
-      for (const notice of found.events as Notice[]) events.push(await eventOf(execution, notice));
+      for (const notice of found.events as Event[]) events.push(await eventOf(execution, notice));
       return { events, total: found.total };
     },
     async keychainContext(id) {
@@ -83,7 +83,7 @@ export function executionsIn(runtime: Runtime): Executions {
 async function stepsOf(execution: Execution, withData: boolean): Promise<Record<string, StepResult>> {
   const steps: [string, StepResult][] = [];
   for (const step of await readSteps(execution.rows)) {
-    const { status, result, error } = step as Standing;
+    const { status, result, error } = step as StepStatus;
     const data = withData && result !== undefined ? await shown(execution, result, true) : undefined;
     const hasData = data !== undefined && (data !== null || !error);
     const trouble = error && (status === "running" ? { waiting: error.message } : { error });

@@ -1,11 +1,11 @@
-import type { Command, MachineEvent, Reply, Report } from "./protocol.js";
+import type { Command, MachineEvent, CommandReply, TransitionReport } from "./protocol.js";
 import { deliver, handUp } from "./replies.js";
 import { begin, cancel, resume, schedule } from "./schedule.js";
-import type { State } from "./state.js";
+import type { MachineState } from "./state.js";
 import { type Turn, issue, nextId, take } from "./turn.js";
 
-export interface Transition extends Report {
-  readonly state: State;
+export interface Transition extends TransitionReport {
+  readonly state: MachineState;
   /** To be carried out, each answered by a `reply` event. */
   readonly commands: readonly Command[];
   /** Ids of earlier commands to stop. A reply to one is ignored. */
@@ -16,7 +16,7 @@ export interface Transition extends Report {
  * All the control flow of a playbook. It has no I/O, clock or randomness, so the same events always lead to the
  * same state. The state is changed in place: a copy for each event would cost as much as the playbook is long.
  */
-export function advance(state: State, event: MachineEvent): Transition {
+export function advance(state: MachineState, event: MachineEvent): Transition {
   const turn: Turn = { state, now: event.at, commands: [], aborted: [], notices: [], recipes: [], finished: [] };
   if (state.ended) return turn;
   switch (event.type) {
@@ -38,7 +38,7 @@ export function advance(state: State, event: MachineEvent): Transition {
   return turn;
 }
 
-function receive(state: State, id: string, reply: Reply): void {
+function receive(state: MachineState, id: string, reply: CommandReply): void {
   const pending = take(state.pending, id);
   if (!pending) return;
   state.names.secretsFound += reply.secretsFound ?? 0;

@@ -1,7 +1,17 @@
 import { own } from "../../core/json.js";
 import { failure } from "./outcome.js";
 import { type BodyOutline, type TaskOutline, at } from "./outline.js";
-import type { Child, Ending, Fault, Locals, Ref, Retry, Settled, TaskSite, Token } from "./protocol.js";
+import type {
+  ChildRequest,
+  Completion,
+  RunFault,
+  Locals,
+  Ref,
+  Retry,
+  Settled,
+  TaskSite,
+  StepToken,
+} from "./protocol.js";
 import type { BodyRun, Waiter } from "./state.js";
 import { type Turn, ask, compose, existing, faultAt, issue, limitReached, notify, startTimer, stepOf } from "./turn.js";
 
@@ -10,7 +20,7 @@ import { type Turn, ask, compose, existing, faultAt, issue, limitReached, notify
 /** Far beyond any wait that ends, and short of a time that JSON cannot hold. */
 const MOST_DOUBLINGS = 40;
 
-export function localsOf(token: Token): Locals {
+export function localsOf(token: StepToken): Locals {
   return { ...token, items: [], labels: {}, iter: {}, ctx: {} };
 }
 
@@ -39,13 +49,13 @@ export function runTask(turn: Turn, body: BodyRun): void {
   }
 }
 
-export function awaitChild(turn: Turn, body: BodyRun, child: Child): void {
+export function awaitChild(turn: Turn, body: BodyRun, child: ChildRequest): void {
   const until = turn.now + child.timeoutMs;
   issue(turn, waiter(body), { id: `${attemptId(body)}.child`, type: "child", child, until });
 }
 
 /** Has the rules judge a task that ran other tasks. */
-export function settleNested(turn: Turn, body: BodyRun, ending: Ending): void {
+export function settleNested(turn: Turn, body: BodyRun, ending: Completion): void {
   ask(turn, waiter(body), { ask: "settle", site: siteOf(turn, body), ending });
 }
 
@@ -71,7 +81,7 @@ export function taskSettled(turn: Turn, body: BodyRun, settled: Settled): void {
   }
 }
 
-export function endBody(turn: Turn, body: BodyRun, fault?: Fault): void {
+export function endBody(turn: Turn, body: BodyRun, fault?: RunFault): void {
   const placed =
     fault && outlineOf(turn, body).pipeline ? faultAt(`Task \`${taskOf(turn, body).label}\``, fault) : fault;
   turn.finished.push({ what: "body", id: body.id, ending: { result: resultOf(turn, body), fault: placed } });
@@ -117,7 +127,7 @@ function goTo(turn: Turn, body: BodyRun, task: number): void {
   }
 }
 
-function retry(turn: Turn, body: BodyRun, delayMs: number, fault: Fault | undefined): void {
+function retry(turn: Turn, body: BodyRun, delayMs: number, fault: RunFault | undefined): void {
   const context = { command_id: body.id, task: taskOf(turn, body).label, attempt: ++body.attempt, delay_ms: delayMs };
   const step = stepOf(turn, body.run).name;
   notify(turn, { type: "task.retry", status: "RETRYING", step, context, error: fault?.error });
@@ -139,7 +149,7 @@ function resultOf(turn: Turn, body: BodyRun): Ref | undefined {
   return compose(turn, `${body.id}.all`, { of: "pipeline", parts });
 }
 
-function ruleFault(code: string, cause: string): Fault {
+function ruleFault(code: string, cause: string): RunFault {
   const message = `The tool reported no error, but ${cause}.`;
   return { error: failure("unknown", code, message, "Compare its result with its rules."), hard: false };
 }

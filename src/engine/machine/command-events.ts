@@ -1,5 +1,5 @@
 import type { JsonObject } from "../../core/json.js";
-import type { Ending, Traces } from "./protocol.js";
+import type { Completion, CallTrace } from "./protocol.js";
 import { type Turn, notify } from "./turn.js";
 
 // NoETL's events speak of commands: one for each step run, loop item or claim.
@@ -11,14 +11,18 @@ export function notifyIssued(turn: Turn, step: string, id: string): void {
   notify(turn, { type: "command.started", status: "STARTED", step, context });
 }
 
-export interface Completion extends Ending {
+export interface CompletedCommand extends Completion {
   readonly id: string;
-  readonly entries: Traces["entries"];
+  readonly entries: CallTrace["entries"];
   /** How far the enclosing loop has got. */
   readonly progress?: JsonObject;
 }
 
-export function notifyCompleted(turn: Turn, step: string, { id, result, fault, entries, progress }: Completion): void {
+export function notifyCompleted(
+  turn: Turn,
+  step: string,
+  { id, result, fault, entries, progress }: CompletedCommand,
+): void {
   const error = fault?.error;
   const call = { command_id: id, entries: [...entries] };
   const command = { command_id: id, ...progress };

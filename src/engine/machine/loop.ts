@@ -1,8 +1,8 @@
 import { localsOf, startBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { at } from "./outline.js";
-import { type Ending, type Fault, type Items, type LoopPlan, type Recipe, itemRef } from "./protocol.js";
-import type { BodyRun, Cursor, Frame, LoopRun } from "./state.js";
+import { type Completion, type RunFault, type Items, type LoopPlan, type CompositeValue, itemRef } from "./protocol.js";
+import type { BodyRun, CursorState, LoopFrame, LoopRun } from "./state.js";
 import { type Turn, compose, existing, faultAt, issue, limitReached, stepOf } from "./turn.js";
 
 export function startLoop(
@@ -22,7 +22,7 @@ export function startLoop(
   pump(turn, loop);
 }
 
-export function itemEnded(turn: Turn, loop: LoopRun, { id, locals }: BodyRun, { result, fault }: Ending): void {
+export function itemEnded(turn: Turn, loop: LoopRun, { id, locals }: BodyRun, { result, fault }: Completion): void {
   const { items, index } = at(locals.items, locals.items.length - 1);
   for (const frame of loop.frames) if (frame.items.ref === items.ref) frame.running--;
   if (fault) loop.failed++;
@@ -32,7 +32,7 @@ export function itemEnded(turn: Turn, loop: LoopRun, { id, locals }: BodyRun, { 
 }
 
 /** `rows` is undefined when the claim failed. */
-export function claimEnded(turn: Turn, loop: LoopRun, rows: Items | undefined, fault: Fault | undefined): void {
+export function claimEnded(turn: Turn, loop: LoopRun, rows: Items | undefined, fault: RunFault | undefined): void {
   const { cursor } = loop;
   if (!cursor) return;
   cursor.claiming--;
@@ -59,7 +59,7 @@ export function pump(turn: Turn, loop: LoopRun): void {
   if (loop.frames.length === 0 && !loop.cursor?.claiming) endLoop(turn, loop);
 }
 
-function startItem(turn: Turn, loop: LoopRun, frame: Frame): void {
+function startItem(turn: Turn, loop: LoopRun, frame: LoopFrame): void {
   const { state } = turn;
   const parent = loop.parent === undefined ? undefined : existing(state.bodies, loop.parent);
   const outer = parent?.locals ?? localsOf(existing(state.steps, loop.run).token);
@@ -76,7 +76,7 @@ function startItem(turn: Turn, loop: LoopRun, frame: Frame): void {
   });
 }
 
-function claimMore(turn: Turn, loop: LoopRun, cursor: Cursor): void {
+function claimMore(turn: Turn, loop: LoopRun, cursor: CursorState): void {
   const { maxLoopItems } = turn.state.policy;
   if (loop.started > maxLoopItems) {
     const error = limitReached(`The cursor gave more than ${maxLoopItems} items.`, "max_loop_items");
@@ -94,20 +94,20 @@ function claimMore(turn: Turn, loop: LoopRun, cursor: Cursor): void {
 
 function endLoop(turn: Turn, loop: LoopRun): void {
   const stats = { total: loop.started, success: loop.success, failed: loop.failed };
-  const recipe: Recipe = loop.cursor
+  const recipe: CompositeValue = loop.cursor
     ? { of: "cursor", frames: loop.cursor.filled, stats }
     : { of: loop.parent === undefined ? "loop" : "iterator", loop: loop.id, stats };
   const ending = { result: compose(turn, `${loop.id}.loop`, recipe), fault: summarise(loop) };
   turn.finished.push({ what: "loop", id: loop.id, ending });
 }
 
-function summarise({ fault, failed, started }: LoopRun): Fault | undefined {
+function summarise({ fault, failed, started }: LoopRun): RunFault | undefined {
   if (!fault || fault.hard) return fault;
   const message = `${failed} of ${started} items failed. ${fault.error.message}`;
   return { error: { ...fault.error, message }, hard: false };
 }
 
-function noteFault(loop: LoopRun, fault: Fault | undefined): void {
+function noteFault(loop: LoopRun, fault: RunFault | undefined): void {
   if (fault && (!loop.fault || (fault.hard && !loop.fault.hard))) loop.fault = fault;
 }
 

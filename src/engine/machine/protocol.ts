@@ -8,20 +8,20 @@ import type { Failure } from "./outcome.js";
 export type Ref = string;
 export type Refs = Readonly<Record<string, Ref>>;
 
-export interface Fault {
+export interface RunFault {
   readonly error: Failure;
   readonly hard: boolean;
 }
 
 /** How a task, a pipeline, a loop or a step ended. */
-export interface Ending {
+export interface Completion {
   readonly result?: Ref;
-  readonly fault?: Fault;
+  readonly fault?: RunFault;
 }
 
 /** The names that a whole execution shares. */
 export interface Names {
-  readonly results: Record<string, Ending>;
+  readonly results: Record<string, Completion>;
   readonly variables: Record<string, Ref>;
   readonly vars: Record<string, Ref>;
   /** How many secrets results have held so far. A worker that knows fewer reads them again. */
@@ -42,7 +42,7 @@ export interface LoopItem {
 }
 
 /** What the arcs that led to a step run gave it. */
-export interface Token {
+export interface StepToken {
   readonly args: Refs;
   /** Of the step that the arc left. */
   readonly result?: Ref;
@@ -50,7 +50,7 @@ export interface Token {
 }
 
 /** The names that only one run of a body sees. */
-export interface Locals extends Token {
+export interface Locals extends StepToken {
   /** Outermost first. */
   readonly items: readonly LoopItem[];
   readonly labels: Refs;
@@ -68,25 +68,25 @@ export interface TaskSite {
   readonly locals: Locals;
 }
 
-export type Question =
+export type Evaluation =
   /** May the step run, and over which items? */
-  | { readonly ask: "open"; readonly step: number; readonly token: Token; readonly guarded: boolean }
+  | { readonly ask: "open"; readonly step: number; readonly token: StepToken; readonly guarded: boolean }
   /** What does the step write, and which of these arcs are taken? */
   | {
       readonly ask: "close";
       readonly step: number;
-      readonly token: Token;
+      readonly token: StepToken;
       readonly event: "call.done" | "call.error" | "loop.done";
-      readonly ending: Ending;
+      readonly ending: Completion;
       readonly arcs: readonly number[];
     }
   /** Which items does an `iterator` task run over? */
   | { readonly ask: "items"; readonly site: TaskSite }
   /** What follows from a task whose work the machine or another execution did? */
-  | { readonly ask: "settle"; readonly site: TaskSite; readonly ending: Ending }
-  | { readonly ask: "child"; readonly site: TaskSite; readonly child: Child; readonly error?: Failure };
+  | { readonly ask: "settle"; readonly site: TaskSite; readonly ending: Completion }
+  | { readonly ask: "child"; readonly site: TaskSite; readonly child: ChildRequest; readonly error?: Failure };
 
-export interface Child {
+export interface ChildRequest {
   readonly executionId: string;
   /** The task's rendered fields. */
   readonly request: Ref;
@@ -97,12 +97,12 @@ export interface Child {
 /** `id` is the same whenever the same work is issued again, and no other work has it. */
 export type Command = { readonly id: string } & (
   | { readonly type: "task"; readonly site: TaskSite }
-  | { readonly type: "claim"; readonly step: number; readonly token: Token; readonly maxRows: number }
+  | { readonly type: "claim"; readonly step: number; readonly token: StepToken; readonly maxRows: number }
   /** It has no effect but storing values, so it may run before the journal is durable. */
-  | { readonly type: "evaluate"; readonly question: Question }
+  | { readonly type: "evaluate"; readonly question: Evaluation }
   | { readonly type: "timer"; readonly until: number }
   /** Start the child unless it exists, wait for it, and cancel it at the time `until` or when aborted. */
-  | { readonly type: "child"; readonly child: Child; readonly until: number }
+  | { readonly type: "child"; readonly child: ChildRequest; readonly until: number }
 );
 
 export type Move =
@@ -116,14 +116,14 @@ export interface Retry {
 }
 
 /** What a tool call leaves for the record. */
-export interface Traces {
+export interface CallTrace {
   readonly entries: readonly { readonly name: string; readonly request_id: string; readonly outcome: string }[];
   /** Events that the tool emitted, each with its stored context. */
   readonly notes: readonly { readonly type: string; readonly context: Ref }[];
 }
 
 /** A task's attempt, with its `set` and rules applied. */
-export interface Settled extends Ending {
+export interface Settled extends Completion {
   readonly type: "settled";
   readonly ctx: Refs;
   readonly iter: Refs;
@@ -152,7 +152,7 @@ export type LoopPlan =
   | { readonly items: Items; readonly width: number }
   | { readonly frames: number; readonly maxRows: number; readonly width: number };
 
-export type Reply = { readonly traces?: Traces; readonly secretsFound?: number } & (
+export type CommandReply = { readonly traces?: CallTrace; readonly secretsFound?: number } & (
   | Settled
   | Waited
   /** To `open`, it means that the step's `when` was false. */
@@ -160,8 +160,8 @@ export type Reply = { readonly traces?: Traces; readonly secretsFound?: number }
   | { readonly type: "refused" }
   | { readonly type: "opened"; readonly loop?: LoopPlan }
   | { readonly type: "claimed"; readonly rows: Items }
-  | { readonly type: "child"; readonly child: Child }
-  | { readonly type: "failed"; readonly fault: Fault }
+  | { readonly type: "child"; readonly child: ChildRequest }
+  | { readonly type: "failed"; readonly fault: RunFault }
 );
 
 /** `at` is the time in milliseconds. */
@@ -169,7 +169,7 @@ export type MachineEvent = { readonly at: number } & (
   | { readonly type: "start" }
   /** The driver was interrupted, and has none of the commands that were under way. */
   | { readonly type: "resume" }
-  | { readonly type: "reply"; readonly id: string; readonly reply: Reply }
+  | { readonly type: "reply"; readonly id: string; readonly reply: CommandReply }
   | { readonly type: "cancel"; readonly reason: string }
 );
 
@@ -180,7 +180,7 @@ export interface LoopStats {
 }
 
 /** A value made of others. It is put together only when someone reads it. */
-export type Recipe =
+export type CompositeValue =
   | { readonly of: "same"; readonly ref: Ref }
   /** Labels with their latest results, in the order in which they last ran. */
   | { readonly of: "pipeline"; readonly parts: readonly (readonly [label: string, result: Ref])[] }
@@ -192,14 +192,14 @@ export function itemRef(loop: string, index: number): Ref {
   return `${loop}.${index}`;
 }
 
-export interface Standing {
+export interface StepStatus {
   readonly status: "running" | "success" | "error" | "skipped";
   readonly result?: Ref;
   readonly error?: Failure;
 }
 
 /** An event for people. The masked views of the values that it refers to are filled in when it is read. */
-export interface Notice {
+export interface Event {
   /** From 1, without gaps. */
   readonly id: number;
   readonly at: number;
@@ -215,7 +215,7 @@ export interface Notice {
   /** A value that is the whole context. */
   readonly note?: Ref;
   /** Where the step stands from now on. */
-  readonly standing?: Standing;
+  readonly standing?: StepStatus;
 }
 
 export interface End {
@@ -224,9 +224,9 @@ export interface End {
 }
 
 /** What must be stored after an event. */
-export interface Report {
-  readonly notices: Notice[];
-  readonly recipes: { readonly ref: Ref; readonly recipe: Recipe }[];
+export interface TransitionReport {
+  readonly notices: Event[];
+  readonly recipes: { readonly ref: Ref; readonly recipe: CompositeValue }[];
   end?: End;
 }
 

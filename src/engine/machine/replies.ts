@@ -1,13 +1,13 @@
 import { attemptId, awaitChild, endBody, runTask, settleNested, siteOf, taskOf, taskSettled, waiter } from "./body.js";
 import { notifyCompleted } from "./command-events.js";
 import { claimEnded, itemEnded, pump, startLoop } from "./loop.js";
-import type { Ending, Reply, Traces } from "./protocol.js";
+import type { Completion, CommandReply, CallTrace } from "./protocol.js";
 import type { BodyRun, LoopRun, Pending, StepRun } from "./state.js";
 import { closingFailed, endStep, stepClosed, stepOpened, stepSkipped, stepTimedOut, writeVariables } from "./step.js";
 import { type Finished, type Turn, ask, existing, notify, stepOf, take } from "./turn.js";
 
 /** Hands a reply to the step run, loop or body that is waiting for it. */
-export function deliver(turn: Turn, pending: Pending, reply: Reply): void {
+export function deliver(turn: Turn, pending: Pending, reply: CommandReply): void {
   const { steps, loops, bodies } = turn.state;
   // A timer may have fired while its step was being closed.
   if (!steps[pending.run]) return;
@@ -48,18 +48,18 @@ export function handUp(turn: Turn, { what, id, ending }: Finished): void {
   else settleNested(turn, existing(bodies, parent), ending);
 }
 
-function toOpeningStep(turn: Turn, run: StepRun, reply: Reply): void {
+function toOpeningStep(turn: Turn, run: StepRun, reply: CommandReply): void {
   if (reply.type === "opened") stepOpened(turn, run, reply.loop);
   else if (reply.type === "failed") endStep(turn, run, { fault: reply.fault });
   else stepSkipped(turn, run, reply.type === "routed" ? reply : undefined);
 }
 
-function toClosingStep(turn: Turn, run: StepRun, reply: Reply): void {
+function toClosingStep(turn: Turn, run: StepRun, reply: CommandReply): void {
   if (reply.type === "routed") stepClosed(turn, run, reply);
   else if (reply.type === "failed") closingFailed(turn, run, reply.fault);
 }
 
-function toCursor(turn: Turn, loop: LoopRun, id: string, reply: Reply): void {
+function toCursor(turn: Turn, loop: LoopRun, id: string, reply: CommandReply): void {
   const rows = reply.type === "claimed" ? reply.rows : undefined;
   const fault = reply.type === "failed" ? reply.fault : undefined;
   const entries = reply.traces?.entries ?? [];
@@ -68,7 +68,7 @@ function toCursor(turn: Turn, loop: LoopRun, id: string, reply: Reply): void {
   pump(turn, loop);
 }
 
-function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: Reply): void {
+function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: CommandReply): void {
   noteEntries(body, reply.traces?.entries ?? []);
   if (reply.type === "settled") {
     taskSettled(turn, body, reply);
@@ -84,7 +84,7 @@ function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: Reply): 
   }
 }
 
-function bodyEnded(turn: Turn, body: BodyRun, ending: Ending): void {
+function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
   const { steps, loops, bodies } = turn.state;
   const { id, owner, entries } = body;
   take(bodies, id);
@@ -108,7 +108,7 @@ function bodyEnded(turn: Turn, body: BodyRun, ending: Ending): void {
 }
 
 /** Keeps the latest use of each entry, so that a long pipeline does not grow the state. */
-function noteEntries(body: BodyRun, used: Traces["entries"]): void {
+function noteEntries(body: BodyRun, used: CallTrace["entries"]): void {
   body.entries = [...body.entries.filter((old) => !used.some(({ name }) => name === old.name)), ...used];
 }
 

@@ -2,7 +2,7 @@ import { graphOf } from "./graph.js";
 import { failure } from "./outcome.js";
 import { isEmpty } from "./outline.js";
 import { type End, WORKLOAD } from "./protocol.js";
-import type { State } from "./state.js";
+import type { MachineState } from "./state.js";
 import { abandonWork, exit, notifySkipped, startStep } from "./step.js";
 import { type Turn, issue, notify, take } from "./turn.js";
 
@@ -76,14 +76,14 @@ function skipUnreachable(turn: Turn): void {
   }
 }
 
-function grantFinalStep(state: State): void {
+function grantFinalStep(state: MachineState): void {
   const { final } = state.outline;
   if (final !== undefined && !state.visited[final] && activeSteps(state).length === 0) {
     state.tokens[final] = { args: {} };
   }
 }
 
-function activeSteps({ steps, tokens }: State): number[] {
+function activeSteps({ steps, tokens }: MachineState): number[] {
   return [...Object.values(steps).map((run) => run.step), ...Object.keys(tokens).map(Number)];
 }
 

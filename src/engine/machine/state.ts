@@ -1,8 +1,20 @@
 import type { JsonObject } from "../../core/json.js";
 import type { Outline } from "./outline.js";
-import type { Command, End, Ending, Fault, Items, Locals, Names, Question, Reply, Token, Traces } from "./protocol.js";
+import type {
+  Command,
+  End,
+  Completion,
+  RunFault,
+  Items,
+  Locals,
+  Names,
+  Evaluation,
+  CommandReply,
+  StepToken,
+  CallTrace,
+} from "./protocol.js";
 
-export interface Policy {
+export interface RunPolicy {
   /** Soft failures do not stop a branch or fail the execution. */
   readonly lenient: boolean;
   readonly maxStepRuns: number;
@@ -12,15 +24,15 @@ export interface Policy {
 }
 
 /** A run's position, as plain data. It grows with the playbook and the work in flight, and with nothing else. */
-export interface State {
+export interface MachineState {
   readonly outline: Outline;
-  readonly policy: Policy;
+  readonly policy: RunPolicy;
   /** The context of the first event. */
   readonly about: JsonObject;
   readonly names: Names;
   readonly counts: { stepRuns: number; commands: number; notices: number };
   /** Steps that may start once no other active step precedes them, by index. */
-  readonly tokens: Record<number, Token>;
+  readonly tokens: Record<number, StepToken>;
   /** Targets of arcs not taken, which count as skipped once no active step can reach them. */
   passedOver: number[];
   /** Steps that have run or been skipped, by index. */
@@ -32,8 +44,8 @@ export interface State {
   readonly pending: Record<string, Pending>;
   /** Evaluations go one at a time, and replies wait for them, so that no name changes while one is read. */
   evaluating?: string;
-  readonly questions: (Waiter & { readonly question: Question })[];
-  readonly inbox: { readonly pending: Pending; readonly reply: Reply }[];
+  readonly questions: (Waiter & { readonly question: Evaluation })[];
+  readonly inbox: { readonly pending: Pending; readonly reply: CommandReply }[];
   /** The first failure that nothing handled. */
   failure?: End["error"];
   lastEventAt: number;
@@ -56,14 +68,14 @@ export interface Pending extends Waiter {
 export interface StepRun {
   readonly id: string;
   readonly step: number;
-  readonly token: Token;
+  readonly token: StepToken;
   /** From 1. It rises under `on_error: retry`. */
   readonly attempt: number;
   readonly startedAt: number;
   entered: boolean;
   timer?: string;
   /** Set once the work is over and only the arcs remain. */
-  ending?: Ending;
+  ending?: Completion;
 }
 
 /** A step's loop, or an `iterator` task. Its items come in frames; a plain loop has a single one. */
@@ -75,22 +87,22 @@ export interface LoopRun {
   readonly iterator: string;
   /** Items of one frame that run at once. */
   readonly width: number;
-  readonly frames: Frame[];
-  readonly cursor?: Cursor;
+  readonly frames: LoopFrame[];
+  readonly cursor?: CursorState;
   started: number;
   success: number;
   failed: number;
   /** The first hard failure, else the first soft one. */
-  fault?: Fault;
+  fault?: RunFault;
 }
 
-export interface Frame {
+export interface LoopFrame {
   readonly items: Items;
   next: number;
   running: number;
 }
 
-export interface Cursor {
+export interface CursorState {
   readonly maxFrames: number;
   readonly maxRows: number;
   claims: number;
@@ -114,10 +126,10 @@ export interface BodyRun {
   taskRuns: number;
   /** The labels that have run, with the latest last. */
   order: string[];
-  entries: Traces["entries"];
+  entries: CallTrace["entries"];
 }
 
-export function initialState(outline: Outline, policy: Policy, about: JsonObject): State {
+export function initialState(outline: Outline, policy: RunPolicy, about: JsonObject): MachineState {
   return {
     outline,
     policy,

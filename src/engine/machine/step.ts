@@ -3,13 +3,13 @@ import { localsOf, startBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { startLoop } from "./loop.js";
 import { at, isEmpty } from "./outline.js";
-import type { Ending, Fault, LoopPlan, Refs, Routed, Token } from "./protocol.js";
+import type { Completion, RunFault, LoopPlan, Refs, Routed, StepToken } from "./protocol.js";
 import type { StepRun, Waiter } from "./state.js";
 import { type Turn, abort, ask, bind, hardFault, limitReached, notify, startTimer, stepOf, take } from "./turn.js";
 
 const STEP_ATTEMPTS = 3;
 
-export function startStep(turn: Turn, index: number, token: Token, attempt: number = 1): void {
+export function startStep(turn: Turn, index: number, token: StepToken, attempt: number = 1): void {
   const { state } = turn;
   const step = at(state.outline.steps, index);
   const { maxStepRuns } = state.policy;
@@ -60,7 +60,7 @@ export function stepTimedOut(turn: Turn, run: StepRun): void {
 }
 
 /** The step's work is over: run it again, or bind its result and find the arcs to take. */
-export function endStep(turn: Turn, run: StepRun, ending: Ending): void {
+export function endStep(turn: Turn, run: StepRun, ending: Completion): void {
   const step = stepOf(turn, run.id);
   // A step whose guard failed was never admitted, so it must not be run again as if it had been.
   const mayRetry = run.entered && step.onError === "retry" && run.attempt < STEP_ATTEMPTS && !turn.state.failure;
@@ -75,7 +75,7 @@ export function endStep(turn: Turn, run: StepRun, ending: Ending): void {
 }
 
 /** An error in the step's `set` or arcs is the step's own failure, which its arcs get one chance to handle. */
-export function closingFailed(turn: Turn, run: StepRun, fault: Fault): void {
+export function closingFailed(turn: Turn, run: StepRun, fault: RunFault): void {
   if (run.ending?.fault?.hard) {
     turn.state.failure ??= { ...fault.error, step: stepOf(turn, run.id).name };
     exit(turn, run, run.ending);
@@ -116,7 +116,7 @@ export function abandonWork(turn: Turn, run: string): void {
   inbox.splice(0, Infinity, ...inbox.filter((received) => received.pending.run !== run));
 }
 
-export function exit(turn: Turn, run: StepRun, { result, fault }: Ending): void {
+export function exit(turn: Turn, run: StepRun, { result, fault }: Completion): void {
   const error = fault?.error;
   notify(turn, {
     type: "step.exit",
@@ -139,7 +139,7 @@ function enter(turn: Turn, run: StepRun, plan: LoopPlan | undefined): void {
   notify(turn, { type: "step.enter", status: "ENTERED", step: name, context, standing: { status: "running" } });
 }
 
-function close(turn: Turn, run: StepRun, ending: Ending): void {
+function close(turn: Turn, run: StepRun, ending: Completion): void {
   const step = stepOf(turn, run.id);
   const { fault } = ending;
   run.ending = ending;
@@ -174,11 +174,11 @@ function follow(turn: Turn, run: StepRun, { variables, vars, taken }: Routed): v
   }
 }
 
-function isTolerated(turn: Turn, run: StepRun, fault: Fault): boolean {
+function isTolerated(turn: Turn, run: StepRun, fault: RunFault): boolean {
   return stepOf(turn, run.id).onError === "continue" || isForgiven(turn, fault);
 }
 
-function isForgiven({ state }: Turn, fault: Fault): boolean {
+function isForgiven({ state }: Turn, fault: RunFault): boolean {
   return state.policy.lenient && !fault.hard;
 }
 

@@ -1,18 +1,27 @@
-import { type StepOutline, at } from "./outline.js";
 import { type Failure, type FailureKind, failure } from "./outcome.js";
-import type { Command, Ending, Fault, Notice, Question, Recipe, Ref, Report } from "./protocol.js";
-import type { State, Waiter } from "./state.js";
+import { type StepOutline, at } from "./outline.js";
+import type {
+  Command,
+  Completion,
+  RunFault,
+  Event,
+  Evaluation,
+  CompositeValue,
+  Ref,
+  TransitionReport,
+} from "./protocol.js";
+import type { MachineState, Waiter } from "./state.js";
 
 /** Work that has ended, whose owner has yet to hear of it. */
 export interface Finished {
   readonly what: "body" | "loop";
   readonly id: string;
-  readonly ending: Ending;
+  readonly ending: Completion;
 }
 
 /** The handling of one event: the state, and what comes of it so far. */
-export interface Turn extends Report {
-  readonly state: State;
+export interface Turn extends TransitionReport {
+  readonly state: MachineState;
   readonly now: number;
   readonly commands: Command[];
   /** Ids of earlier commands whose replies are no longer wanted. */
@@ -25,7 +34,7 @@ export function issue(turn: Turn, waiter: Waiter, command: Command): void {
   turn.commands.push(command);
 }
 
-export function ask(turn: Turn, waiter: Waiter, question: Question): void {
+export function ask(turn: Turn, waiter: Waiter, question: Evaluation): void {
   turn.state.questions.push({ ...waiter, question });
 }
 
@@ -47,11 +56,11 @@ export function nextId(turn: Turn, prefix: string): string {
   return `${prefix}${++turn.state.counts.commands}`;
 }
 
-export function notify(turn: Turn, notice: Omit<Notice, "id" | "at">): void {
+export function notify(turn: Turn, notice: Omit<Event, "id" | "at">): void {
   turn.notices.push({ id: ++turn.state.counts.notices, at: turn.now, ...notice });
 }
 
-export function compose(turn: Turn, ref: Ref, recipe: Recipe): Ref {
+export function compose(turn: Turn, ref: Ref, recipe: CompositeValue): Ref {
   turn.recipes.push({ ref, recipe });
   return ref;
 }
@@ -78,11 +87,11 @@ export function bind<T>(record: Record<string, T>, name: string, value: T): void
   Object.defineProperty(record, name, { value, enumerable: true, writable: true, configurable: true });
 }
 
-export function hardFault(kind: FailureKind, code: string, message: string, hint: string): Fault {
+export function hardFault(kind: FailureKind, code: string, message: string, hint: string): RunFault {
   return { error: failure(kind, code, message, hint), hard: true };
 }
 
-export function faultAt(place: string, { error, hard }: Fault): Fault {
+export function faultAt(place: string, { error, hard }: RunFault): RunFault {
   return { error: { ...error, message: `${place}: ${error.message}` }, hard };
 }
 

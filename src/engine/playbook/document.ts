@@ -1,12 +1,12 @@
 import * as z from "zod";
 import { type Json, type JsonObject, isObject, mapValues } from "../../core/json.js";
-import { checkEntries } from "../../keychain/check-entries.js";
-import { type Entry, entrySchema } from "../../keychain/entry.js";
+import { checkEntries } from "../../keychain/entries/check.js";
+import { type Entry, entrySchema } from "../../keychain/entries/schema.js";
 import { MAX_NAME_LENGTH, isStorableName } from "../../store/names.js";
 import { checkCapabilities } from "./capabilities.js";
 import type { Playbook, Step } from "./model.js";
 import { handOnResults } from "./previous-result.js";
-import type { Placed, Reading } from "./reading.js";
+import type { Placed, ParseContext } from "./reading.js";
 import {
   executorSchema,
   executorSpecSchema,
@@ -28,7 +28,7 @@ const outerWorkbookSchema = workbookEntrySchema.extend({ tool: z.unknown().optio
 type Executor = z.infer<typeof executorSchema>;
 
 /** Reports every fault to `reading`. What it returns is whole only when none is an error. */
-export function readDocument(reading: Reading, document: Json | undefined): Playbook | undefined {
+export function readDocument(reading: ParseContext, document: Json | undefined): Playbook | undefined {
   const outer = reading.shape(outerSchema, document, []);
   if (!isObject(document)) return undefined;
   reading.spelling(playbookSchema, document, []);
@@ -70,7 +70,7 @@ function itemsOf(document: JsonObject, key: string): Placed<Json>[] {
   return Array.isArray(list) ? placeEach(list, [key]) : [];
 }
 
-function readKeychain(reading: Reading, written: readonly Placed<Json>[]): Entry[] {
+function readKeychain(reading: ParseContext, written: readonly Placed<Json>[]): Entry[] {
   const entries = written.flatMap(({ value, path }) => reading.shape(entrySchema, value, path) ?? []);
   // The findings count entries, so they can be placed only when none was left out.
   if (entries.length === written.length) {
@@ -81,7 +81,7 @@ function readKeychain(reading: Reading, written: readonly Placed<Json>[]): Entry
   return entries;
 }
 
-function readWorkbook(reading: Reading, written: readonly Placed<Json>[]): void {
+function readWorkbook(reading: ParseContext, written: readonly Placed<Json>[]): void {
   for (const { value, path } of written) {
     const entry = reading.shape(outerWorkbookSchema, value, path);
     if (!entry) continue;
@@ -94,7 +94,7 @@ function readWorkbook(reading: Reading, written: readonly Placed<Json>[]): void 
   }
 }
 
-function readStepNames(reading: Reading, workflow: readonly Placed<Json>[]): Set<string> {
+function readStepNames(reading: ParseContext, workflow: readonly Placed<Json>[]): Set<string> {
   const names = new Set<string>();
   for (const { value, path } of workflow) {
     const name = isObject(value) ? value.step : undefined;
@@ -108,14 +108,14 @@ function readStepNames(reading: Reading, workflow: readonly Placed<Json>[]): Set
 }
 
 /** A name that the store refuses would fail every commit of an execution, as an outage does. */
-function checkStorable(reading: Reading, { value, path }: Placed<string>): void {
+function checkStorable(reading: ParseContext, { value, path }: Placed<string>): void {
   if (value === "" || isStorableName(value)) return;
   const message = `The name has more than ${MAX_NAME_LENGTH} characters, or a control character.`;
   reading.error(path, message, "Choose another.");
 }
 
 function readExecutor(
-  reading: Reading,
+  reading: ParseContext,
   executor: Executor,
   stepNames: ReadonlySet<string>,
 ): Pick<Playbook, "entryStep" | "finalStep" | "noNextIsError"> {
@@ -138,7 +138,7 @@ function readExecutor(
   };
 }
 
-function warnOfUnreachedSteps(reading: Reading, { steps, entryStep, finalStep }: Playbook): void {
+function warnOfUnreachedSteps(reading: ParseContext, { steps, entryStep, finalStep }: Playbook): void {
   const byName = new Map<string | undefined, Step>(steps.map((step) => [step.name, step]));
   const reached = new Set([entryStep, finalStep]);
   for (const name of reached) {

@@ -2,12 +2,12 @@ import type * as z from "zod";
 import type { Json } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { CursorLoop, Loop } from "./model.js";
-import type { Reading } from "./reading.js";
+import type { ParseContext } from "./reading.js";
 import { cursorSchema, frameSchema, loopSchema, loopSpecSchema } from "./schema.js";
 
 type WrittenLoop = z.infer<typeof loopSchema>;
 
-export function readLoop(reading: Reading, loop: WrittenLoop, path: Path): Loop | undefined {
+export function readLoop(reading: ParseContext, loop: WrittenLoop, path: Path): Loop | undefined {
   reading.spelling(loopSchema, loop, path);
   reading.spelling(loopSpecSchema, loop.spec, [...path, "spec"]);
   for (const key of ["mode", "max_in_flight"]) {
@@ -34,7 +34,7 @@ export function readLoop(reading: Reading, loop: WrittenLoop, path: Path): Loop 
 }
 
 function readCursor(
-  reading: Reading,
+  reading: ParseContext,
   { cursor, spec }: WrittenLoop,
   path: Path,
 ): Omit<CursorLoop, "mode" | "iterator"> | undefined {

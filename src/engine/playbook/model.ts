@@ -1,5 +1,5 @@
 import type { Json, JsonObject } from "../../core/json.js";
-import type { Entry } from "../../keychain/entry.js";
+import type { Entry } from "../../keychain/entries/schema.js";
 import type { Condition } from "../../template/types.js";
 
 // A playbook with every alternative spelling settled. It is plain data, and its templates are unrendered.
@@ -86,12 +86,12 @@ export interface Task {
   readonly input: JsonObject | string;
   readonly set: JsonObject;
   /** `spec.policy.rules`, then `eval`. */
-  readonly rules: readonly Rule[];
+  readonly rules: readonly TaskRule[];
   /** What a `task_sequence` runs once, and an `iterator` for each item of `collection`. */
   readonly nested?: { readonly body: Body; readonly each?: { readonly collection: Json; readonly element: string } };
 }
 
-export interface Rule {
+export interface TaskRule {
   /** `true` for an `else`. */
   readonly when: Condition;
   readonly set: JsonObject;

@@ -20,7 +20,7 @@ export type TemplateSite =
 const MOST_SEARCHES = 200;
 
 /** What is gathered in one pass over a document, for the checks that need all of it. */
-export class Reading {
+export class ParseContext {
   readonly findings: Finding[] = [];
   readonly sites: TemplateSite[] = [];
   /** Every bare name that some part of the playbook binds. */

@@ -1,14 +1,14 @@
 import type * as z from "zod";
 import { listed } from "../../core/suggest.js";
-import type { Action, Rule } from "./model.js";
-import type { Placed, Reading } from "./reading.js";
+import type { Action, TaskRule } from "./model.js";
+import type { Placed, ParseContext } from "./reading.js";
 import { actionSchema, elseSchema, ruleSchema } from "./schema.js";
 
 type WrittenAction = z.infer<typeof actionSchema>;
 export type WrittenRule = z.infer<typeof ruleSchema>;
 
 /** Where a task stands in its pipeline. A workbook entry that is read on its own has no pipeline yet. */
-export type Position = { readonly labels: readonly string[]; readonly index: number } | undefined;
+export type PipelinePosition = { readonly labels: readonly string[]; readonly index: number } | undefined;
 
 const DEFAULT_ATTEMPTS = 3;
 const DEFAULT_DELAY_SECONDS = 1;
@@ -36,7 +36,7 @@ class ActionFields {
   }
 }
 
-export function readRule(reading: Reading, rule: Placed<WrittenRule>, position: Position): Rule {
+export function readRule(reading: ParseContext, rule: Placed<WrittenRule>, position: PipelinePosition): TaskRule {
   const { value, path } = rule;
   reading.spelling(ruleSchema, value, path);
   reading.spelling(actionSchema, value.then, [...path, "then"]);
@@ -53,7 +53,7 @@ export function readRule(reading: Reading, rule: Placed<WrittenRule>, position: 
   };
 }
 
-function readAction(reading: Reading, fields: ActionFields, position: Position): Action {
+function readAction(reading: ParseContext, fields: ActionFields, position: PipelinePosition): Action {
   const action = fields.get("do");
   if (!action) return { do: "continue" };
   if (action.value === "retry") return readRetry(reading, fields);
@@ -64,7 +64,7 @@ function readAction(reading: Reading, fields: ActionFields, position: Position):
   return { do: "jump", to: target ? jumpIndex(reading, target, position) : 0 };
 }
 
-function readRetry(reading: Reading, fields: ActionFields): Action {
+function readRetry(reading: ParseContext, fields: ActionFields): Action {
   const attempts = fields.get("attempts");
   const backoff = fields.get("backoff");
   const delay = fields.get("delay");
@@ -77,7 +77,7 @@ function readRetry(reading: Reading, fields: ActionFields): Action {
   };
 }
 
-function jumpIndex(reading: Reading, { value: label, path }: Placed<string>, position: Position): number {
+function jumpIndex(reading: ParseContext, { value: label, path }: Placed<string>, position: PipelinePosition): number {
   if (!position) return 0;
   const { labels, index } = position;
   if (labels.includes(label)) return labels.indexOf(label);

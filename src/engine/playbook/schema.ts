@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { JsonObject } from "../../core/json.js";
-import { entrySchema } from "../../keychain/entry.js";
+import { entrySchema } from "../../keychain/entries/schema.js";
 
 // Playbooks may hold keys that keyward does not know, so every object here is loose.
 

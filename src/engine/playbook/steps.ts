@@ -4,7 +4,7 @@ import { isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import { readLoop } from "./loops.js";
 import type { Arc, Step } from "./model.js";
-import type { Placed, Reading } from "./reading.js";
+import type { Placed, ParseContext } from "./reading.js";
 import { arcSchema, routerSchema, routerSpecSchema, stepSchema, stepSpecSchema, toolSchema } from "./schema.js";
 import { readBody } from "./tasks.js";
 import { placeEach } from "./written-tool.js";
@@ -21,7 +21,7 @@ const TOOL_KEYS = [...Object.keys(toolSchema.shape), "command"].filter(
 );
 
 export function readStep(
-  reading: Reading,
+  reading: ParseContext,
   { value, path }: Placed<unknown>,
   stepNames: ReadonlySet<string>,
 ): Step | undefined {
@@ -51,7 +51,7 @@ export function readStep(
 }
 
 export function checkStepName(
-  reading: Reading,
+  reading: ParseContext,
   { value: name, path }: Placed<string>,
   stepNames: ReadonlySet<string>,
 ): void {
@@ -63,7 +63,7 @@ export function checkStepName(
   );
 }
 
-function checkKeys(reading: Reading, step: object, path: Path): void {
+function checkKeys(reading: ParseContext, step: object, path: Path): void {
   reading.spelling(stepSchema, step, path);
   if ("case" in step) {
     const hint = "Route with `next.arcs` and `when`, and retry with `spec.policy.rules` on the tool.";
@@ -76,7 +76,7 @@ function checkKeys(reading: Reading, step: object, path: Path): void {
 }
 
 function readSpec(
-  reading: Reading,
+  reading: ParseContext,
   spec: WrittenStep["spec"],
   path: Path,
 ): Pick<Step, "admit" | "onError" | "timeoutMs"> {
@@ -101,7 +101,7 @@ function readSpec(
   };
 }
 
-function isInclusive(reading: Reading, { next, spec }: WrittenStep, path: Path): boolean {
+function isInclusive(reading: ParseContext, { next, spec }: WrittenStep, path: Path): boolean {
   const stepMode = reading.word(spec?.next_mode, MODES, [...path, "spec", "next_mode"]);
   if (!next || typeof next === "string") return false;
   if (Array.isArray(next)) return next.every((item) => typeof item === "string") || stepMode === "inclusive";
@@ -118,7 +118,11 @@ function writtenArcs(next: WrittenStep["next"], path: Path): Placed<WrittenArc |
   return Array.isArray(next) ? placeEach(next, path) : placeEach(next?.arcs ?? [], [...path, "arcs"]);
 }
 
-function readArc(reading: Reading, { value, path }: Placed<WrittenArc | string>, stepNames: ReadonlySet<string>): Arc {
+function readArc(
+  reading: ParseContext,
+  { value, path }: Placed<WrittenArc | string>,
+  stepNames: ReadonlySet<string>,
+): Arc {
   const arc: WrittenArc = typeof value === "string" ? { step: value } : value;
   reading.spelling(arcSchema, arc, path);
   for (const key of ["cond", "condition", "if"]) {

@@ -1,8 +1,8 @@
 import { type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { Body, Task } from "./model.js";
-import type { Placed, Reading } from "./reading.js";
-import { type Position, readRule } from "./rules.js";
+import type { Placed, ParseContext } from "./reading.js";
+import { type PipelinePosition, readRule } from "./rules.js";
 import { type WrittenTool, placeEach, readTool } from "./written-tool.js";
 
 /** Counted after workbook entries are substituted, since entries that call each other twice multiply. */
@@ -17,7 +17,7 @@ const REQUIRED_FIELDS: ReadonlyMap<string, readonly string[]> = new Map([
 type Labelled = Placed<unknown> & { readonly label: string };
 
 /** One tool, or a pipeline of them. Faulty tasks are reported and left out. */
-export function readBody(reading: Reading, written: Placed<unknown>, through: readonly string[] = []): Body {
+export function readBody(reading: ParseContext, written: Placed<unknown>, through: readonly string[] = []): Body {
   const { value, path } = written;
   const pipeline = Array.isArray(value);
   if (pipeline && value.length === 0)
@@ -31,7 +31,7 @@ export function readBody(reading: Reading, written: Placed<unknown>, through: re
 }
 
 /** A workbook entry that a step calls was checked there, along with the fields that its caller adds. */
-export function checkUncalledEntries(reading: Reading): void {
+export function checkUncalledEntries(reading: ParseContext): void {
   for (const [name, tool] of reading.workbook) {
     if (!reading.called.has(name)) readTask(reading, { ...tool, label: name }, undefined, [name]);
   }
@@ -43,7 +43,7 @@ function labelled(item: Placed<unknown>, index: number): Labelled {
 }
 
 /** `{get: {kind: http}}` is the task `get`. Anything else is read as a flat task. */
-function unnest(reading: Reading, item: Placed<unknown>, index: number): Labelled[] {
+function unnest(reading: ParseContext, item: Placed<unknown>, index: number): Labelled[] {
   const entries = isObject(item.value) && !("kind" in item.value) ? Object.entries(item.value) : [];
   const [nested] = entries;
   if (!nested || !isObject(nested[1])) return [labelled(item, index)];
@@ -55,7 +55,12 @@ function unnest(reading: Reading, item: Placed<unknown>, index: number): Labelle
   return [{ label: nested[0], value: nested[1], path: [...item.path, nested[0]] }];
 }
 
-function readTask(reading: Reading, item: Labelled, position: Position, through: readonly string[]): Task | undefined {
+function readTask(
+  reading: ParseContext,
+  item: Labelled,
+  position: PipelinePosition,
+  through: readonly string[],
+): Task | undefined {
   if (reading.kinds.length > MAX_TASKS) return undefined;
   const tool = readTool(reading, item, through);
   reading.kinds.push(tool?.kind ?? { value: "workbook", path: item.path });
@@ -81,7 +86,7 @@ function readTask(reading: Reading, item: Labelled, position: Position, through:
   };
 }
 
-function hasRequiredFields(reading: Reading, { kind, fields, path }: WrittenTool): boolean {
+function hasRequiredFields(reading: ParseContext, { kind, fields, path }: WrittenTool): boolean {
   if (kind.value === "playbook" && !fields.has("path") && !fields.has("catalog_id")) {
     // NoETL accepts such a playbook, and fails only when the step runs.
     reading.warn(path, "The `playbook` tool has no `path`, so this step would fail.", "Add `path` or `catalog_id`.");
@@ -91,7 +96,7 @@ function hasRequiredFields(reading: Reading, { kind, fields, path }: WrittenTool
   return missing.length === 0;
 }
 
-function readFields(reading: Reading, tool: WrittenTool): JsonObject {
+function readFields(reading: ParseContext, tool: WrittenTool): JsonObject {
   const fields = Object.fromEntries([...tool.fields].map(([key, { value }]) => [key, value]));
   for (const field of tool.fields.values()) reading.sites.push({ use: "tool", ...field });
   const kind = reading.host.kinds.get(tool.kind.value);
@@ -107,7 +112,7 @@ function whereWritten(tool: WrittenTool, path: Path): Path {
   return field ? [...field.path, ...path.slice(1)] : [...tool.path, ...path];
 }
 
-function readNested(reading: Reading, { kind, fields, through }: WrittenTool): Task["nested"] {
+function readNested(reading: ParseContext, { kind, fields, through }: WrittenTool): Task["nested"] {
   const tasks = fields.get("tasks");
   if (kind.value === "task_sequence" && tasks) return { body: readBody(reading, tasks, through) };
 

@@ -2,10 +2,10 @@ import { KeywardError } from "../../core/errors.js";
 import { type Json, type JsonObject, isObject, stringifyJson } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import { listed } from "../../core/suggest.js";
-import type { Entry } from "../../keychain/entry.js";
+import type { Entry } from "../../keychain/entries/schema.js";
 import { needsOf, needsOfCondition } from "../../template/index.js";
 import type { Needs } from "../../template/types.js";
-import type { Placed, Reading, TemplateSite } from "./reading.js";
+import type { Placed, ParseContext, TemplateSite } from "./reading.js";
 
 /** The names that the engine binds somewhere. */
 const ROOTS = new Set(
@@ -21,7 +21,7 @@ const SHORTEST_CHECKED_NAME = 4;
 type NamePath = Needs["paths"][number];
 
 /** Parses every template, and compares the names that it reads with those that the playbook binds. */
-export function checkTemplates(reading: Reading, entries: readonly Entry[], workload: JsonObject): void {
+export function checkTemplates(reading: ParseContext, entries: readonly Entry[], workload: JsonObject): void {
   const check = new NameCheck(reading, entries, workload);
   for (const site of reading.sites) {
     for (const { value: needs, path } of parseSite(reading, site)) {
@@ -31,7 +31,7 @@ export function checkTemplates(reading: Reading, entries: readonly Entry[], work
   }
 }
 
-function parseSite(reading: Reading, site: TemplateSite): Placed<Needs>[] {
+function parseSite(reading: ParseContext, site: TemplateSite): Placed<Needs>[] {
   if (site.use !== "condition") {
     // The step fails if it runs, but text such as a shell's `${#list}` may sit in a branch that never does.
     return [...stringsOf(site)].flatMap(({ value, path }) => parse(reading, () => needsOf(value), path, "warning"));
@@ -45,7 +45,7 @@ function parseSite(reading: Reading, site: TemplateSite): Placed<Needs>[] {
 }
 
 /** `{{ n }} > 3` is the text `1 > 3`, which is true. */
-function warnOfOperatorInText(reading: Reading, condition: string, path: Path): void {
+function warnOfOperatorInText(reading: ParseContext, condition: string, path: Path): void {
   if (!condition.includes("{{") || condition.includes("{%")) return;
   const outside = condition.split("{{").map((part, index) => (index === 0 ? part : part.split("}}").at(-1)));
   if (!/[<>]|[=!]=|\b(and|or|not)\b/.test(outside.join(" "))) return;
@@ -53,7 +53,12 @@ function warnOfOperatorInText(reading: Reading, condition: string, path: Path): 
   reading.warn(path, message, "Put the whole condition inside one `{{ }}`.");
 }
 
-function parse(reading: Reading, findNeeds: () => Needs, path: Path, severity: "error" | "warning"): Placed<Needs>[] {
+function parse(
+  reading: ParseContext,
+  findNeeds: () => Needs,
+  path: Path,
+  severity: "error" | "warning",
+): Placed<Needs>[] {
   try {
     return [{ value: findNeeds(), path }];
   } catch (error) {
@@ -81,7 +86,7 @@ export function readsKeychain({ paths, calls }: Needs): boolean {
 }
 
 /** Variables and guards are journalled and shown, so a secret may not enter them. */
-function refuseKeychain(reading: Reading, needs: Needs, path: Path): void {
+function refuseKeychain(reading: ParseContext, needs: Needs, path: Path): void {
   if (readsKeychain(needs)) {
     const message = "The keychain can be read only in a tool's fields and input, and in other entries.";
     reading.error(path, message, "Read the value in the tool that needs it.");
@@ -95,7 +100,7 @@ class NameCheck {
   readonly #bareNames: ReadonlySet<string>;
 
   constructor(
-    private readonly reading: Reading,
+    private readonly reading: ParseContext,
     entries: readonly Entry[],
     workload: JsonObject,
   ) {

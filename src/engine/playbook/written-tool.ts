@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
-import type { Placed, Reading } from "./reading.js";
+import type { Placed, ParseContext } from "./reading.js";
 import type { WrittenRule } from "./rules.js";
 import { taskPolicySchema, toolSchema } from "./schema.js";
 
@@ -36,7 +36,7 @@ const NOT_FIELDS = [
 
 /** Undefined when the tool is faulty. */
 export function readTool(
-  reading: Reading,
+  reading: ParseContext,
   written: Placed<unknown>,
   through: readonly string[],
 ): WrittenTool | undefined {
@@ -65,7 +65,7 @@ export function placeEach<T>(values: readonly T[], path: Path): Placed<T>[] {
   return values.map((value, index) => ({ value, path: [...path, index] }));
 }
 
-function warnOfIgnoredKeys(reading: Reading, tool: z.infer<typeof toolSchema>, path: Path): void {
+function warnOfIgnoredKeys(reading: ParseContext, tool: z.infer<typeof toolSchema>, path: Path): void {
   const { input, auth, spec } = toolSchema.shape;
   // The other keys are too short to tell a misspelling from a tool's own field.
   reading.spelling(toolSchema.pick({}).extend({ input, auth, spec }), tool, path);
@@ -88,7 +88,7 @@ function fieldsOf(object: object, path: Path): [string, Placed<Json>][] {
 }
 
 /** Takes `input` out of the fields, with `args` under it wherever that is not an argument list. */
-function takeInput(reading: Reading, fields: Map<string, Placed<Json>>, kind: string): JsonObject | string {
+function takeInput(reading: ParseContext, fields: Map<string, Placed<Json>>, kind: string): JsonObject | string {
   let input: JsonObject | string = {};
   for (const key of kind === "container" ? ["input"] : ["args", "input"]) {
     const { value, path } = fields.get(key) ?? { value: null, path: [] };
@@ -108,7 +108,7 @@ function layInput(under: JsonObject | string, over: JsonObject | string): JsonOb
   return Object.keys(over).length > 0 ? over : under;
 }
 
-function substitute(reading: Reading, caller: WrittenTool): WrittenTool | undefined {
+function substitute(reading: ParseContext, caller: WrittenTool): WrittenTool | undefined {
   const entry = calledEntry(reading, caller);
   if (!entry) return undefined;
   return {
@@ -120,7 +120,7 @@ function substitute(reading: Reading, caller: WrittenTool): WrittenTool | undefi
   };
 }
 
-function calledEntry(reading: Reading, { fields, path, through }: WrittenTool): WrittenTool | undefined {
+function calledEntry(reading: ParseContext, { fields, path, through }: WrittenTool): WrittenTool | undefined {
   const name = fields.get("name")?.value;
   const at = fields.get("name")?.path ?? path;
   if (typeof name !== "string") {

@@ -1,7 +1,7 @@
 import { KeywardError } from "../../core/errors.js";
 import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
-import { secretWorkloadPaths } from "../../keychain/entry-templates.js";
+import { secretWorkloadPaths } from "../../keychain/entries/templates.js";
 import { renderValue } from "../../template/index.js";
 import type { Scope } from "../../template/types.js";
 import { VARS, WORKLOAD } from "../machine/protocol.js";
@@ -10,14 +10,14 @@ import { type Definition, flowOptions } from "./definition.js";
 import { Execution } from "./execution.js";
 import type { Runtime } from "./runtime.js";
 
-export interface Beginning extends Omit<Definition, "policy" | "recordedAt"> {
+export interface StartInputs extends Omit<Definition, "policy" | "recordedAt"> {
   readonly payload: JsonObject;
   /** Secrets that the payload may hold. */
   readonly secrets: readonly KnownSecret[];
 }
 
 /** A new execution with its workload rendered, for a driver to commit and start. */
-export async function begin(runtime: Runtime, { payload, secrets, ...given }: Beginning): Promise<Execution> {
+export async function begin(runtime: Runtime, { payload, secrets, ...given }: StartInputs): Promise<Execution> {
   const { settings } = runtime;
   const { playbook, heritage } = given;
   const policy = {

@@ -2,7 +2,7 @@ import type { Caller } from "../../core/caller.js";
 import type { Credential } from "../../core/credential.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
-import type { Entry } from "../../keychain/entry.js";
+import type { Entry } from "../../keychain/entries/schema.js";
 import type { Needs, Scope } from "../../template/types.js";
 import type { Outcome } from "../machine/outcome.js";
 import type { Task } from "../playbook/model.js";

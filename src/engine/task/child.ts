@@ -6,20 +6,20 @@ import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import { readSteps } from "../../store/engine/steps.js";
 import { type Failure, failure } from "../machine/outcome.js";
 import { isEmpty } from "../machine/outline.js";
-import type { Child, Question, Ref } from "../machine/protocol.js";
+import type { ChildRequest, Evaluation, Ref } from "../machine/protocol.js";
 import { begin } from "./begin.js";
 import { endOf } from "./ending.js";
-import type { Evaluator } from "./evaluator.js";
+import type { FlowEvaluator } from "./evaluator.js";
 import { Execution } from "./execution.js";
-import { type Byproducts, keyOf } from "./run-tool.js";
-import type { Attempt } from "./settle.js";
+import { type SideEffects, keyOf } from "./run-tool.js";
+import type { TaskResult } from "./settle.js";
 import { type CatalogQuery, sourceOfChild } from "./sources.js";
-import type { Value } from "./values.js";
+import type { StoredValue } from "./values.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 300;
 
 /** `request` is the task's command id, so a task that runs again after a crash finds the same child. */
-export async function childOf(parent: Execution, request: Ref): Promise<Child> {
+export async function childOf(parent: Execution, request: Ref): Promise<ChildRequest> {
   const fields = await fieldsOf(parent, request);
   const timeoutMs = parseDuration(fields.timeout ?? DEFAULT_TIMEOUT_SECONDS);
   if (timeoutMs === undefined) {
@@ -29,7 +29,10 @@ export async function childOf(parent: Execution, request: Ref): Promise<Child> {
 }
 
 /** The child as a new execution, or undefined if an earlier attempt has started it. */
-export async function beginChild(parent: Execution, { executionId, request }: Child): Promise<Execution | undefined> {
+export async function beginChild(
+  parent: Execution,
+  { executionId, request }: ChildRequest,
+): Promise<Execution | undefined> {
   const { runtime, definition } = parent;
   if (await runtime.executions.find(executionId)) return undefined;
   const limit = runtime.settings.max_child_depth;
@@ -53,17 +56,17 @@ export async function beginChild(parent: Execution, { executionId, request }: Ch
   });
 }
 
-export function childTimedOut({ executionId, timeoutMs }: Child): Failure {
+export function childTimedOut({ executionId, timeoutMs }: ChildRequest): Failure {
   const message = `The child execution ${executionId} did not end within ${formatDuration(timeoutMs)}.`;
   return failure("timeout", "CHILD_TIMEOUT", message, "Raise the task's `timeout`, or set `async: true`.");
 }
 
 /** What a `playbook` task comes to, once its driver has stopped waiting. */
 export async function childOutcome(
-  evaluator: Evaluator,
-  { child, error }: Question & { ask: "child" },
-  byproducts: Byproducts,
-): Promise<Attempt> {
+  evaluator: FlowEvaluator,
+  { child, error }: Evaluation & { ask: "child" },
+  byproducts: SideEffects,
+): Promise<TaskResult> {
   const parent = evaluator.execution;
   if (error) return { result: evaluator.keep(null), fault: { error, hard: true } };
   const execution = await Execution.open(parent.runtime, child.executionId);
@@ -93,7 +96,7 @@ export async function childOutcome(
 }
 
 /** The data of the step named, else of the last step that returned any. */
-async function resultOf({ rows, values }: Execution, named: Json | undefined): Promise<Value> {
+async function resultOf({ rows, values }: Execution, named: Json | undefined): Promise<StoredValue> {
   const steps = (await readSteps(rows)).reverse();
   for (const step of [...steps.filter(({ name }) => name === named), ...steps]) {
     const value = await values.get(step.result);

@@ -2,14 +2,14 @@ import type { Identity } from "../../core/caller.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Environment } from "../../core/settings.js";
 import { outlineOf } from "../machine/outline.js";
-import { type Policy, type State, initialState } from "../machine/state.js";
+import { type RunPolicy, type MachineState, initialState } from "../machine/state.js";
 import type { Playbook } from "../playbook/model.js";
 import type { HostAccess } from "../tools/workspace.js";
 import type { Fixtures } from "./call-types.js";
 import type { Runtime } from "./runtime.js";
 
 /** What a child takes over from its parent. */
-export interface Heritage {
+export interface ParentContext {
   readonly starter: Identity;
   readonly lenient: boolean;
   readonly catalogDirectory?: string;
@@ -18,24 +18,24 @@ export interface Heritage {
 }
 
 /** A playbook, and where it came from. */
-export interface Source {
+export interface PlaybookSource {
   readonly playbook: Playbook;
   readonly file?: string;
   readonly catalogId?: string;
 }
 
 /** All that is fixed when an execution starts. A resume reads it, and never the file or the catalog. */
-export interface Definition extends Source {
+export interface Definition extends PlaybookSource {
   readonly id: string;
-  readonly heritage: Heritage;
-  readonly policy: Policy;
+  readonly heritage: ParentContext;
+  readonly policy: RunPolicy;
   readonly parentId?: string;
   /** Levels of parents that called it as a tool. */
   readonly depth: number;
   readonly recordedAt: string;
 }
 
-export function firstState({ id, playbook, catalogId, policy }: Definition): State {
+export function firstState({ id, playbook, catalogId, policy }: Definition): MachineState {
   const about = { execution_id: id, catalog_id: catalogId ?? null, path: playbook.path };
   return initialState(outlineOf(playbook), policy, about);
 }

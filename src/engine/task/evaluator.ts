@@ -4,17 +4,17 @@ import { evaluate, holds, needsOf, needsOfCondition, needsOfExpression, renderVa
 import type { Condition } from "../../template/types.js";
 import type { Failure } from "../machine/outcome.js";
 import { isEmpty } from "../machine/outline.js";
-import type { Fault, Ref, Refs } from "../machine/protocol.js";
+import type { RunFault, Ref, Refs } from "../machine/protocol.js";
 import type { Count } from "../playbook/model.js";
 import { failureOf } from "./call/failures.js";
 import { flowOptions } from "./definition.js";
 import type { Execution } from "./execution.js";
-import { type Viewpoint, loadScope } from "./scope.js";
+import { type ScopeContext, loadScope } from "./scope.js";
 
 const LONGEST_MESSAGE = 8_000;
 
 /** Evaluates the templates of one command that steer the flow, and stores the values that they make. */
-export class Evaluator {
+export class FlowEvaluator {
   #values = 0;
 
   constructor(
@@ -31,13 +31,13 @@ export class Evaluator {
     return this.execution.keep(this.newRef(), value);
   }
 
-  holds(condition: Condition, from: Viewpoint, place: string): Promise<boolean> {
+  holds(condition: Condition, from: ScopeContext, place: string): Promise<boolean> {
     if (typeof condition === "boolean") return Promise.resolve(condition);
     return within(place, async () => holds(condition, await loadScope(from, needsOfCondition(condition)), flowOptions));
   }
 
   /** Text is a template or a bare expression. In any other value, each string is a template. */
-  value(written: Json, from: Viewpoint, place: string): Promise<Json | undefined> {
+  value(written: Json, from: ScopeContext, place: string): Promise<Json | undefined> {
     return within(place, async () =>
       typeof written === "string"
         ? evaluate(written, await loadScope(from, needsOfExpression(written)), flowOptions)
@@ -46,12 +46,12 @@ export class Evaluator {
   }
 
   /** Renders a block such as `set` against one snapshot, and stores each of its values. */
-  async block(written: JsonObject, from: Viewpoint, place: string): Promise<Refs> {
+  async block(written: JsonObject, from: ScopeContext, place: string): Promise<Refs> {
     if (isEmpty(written)) return {};
     return mapValues((await this.value(written, from, place)) as JsonObject, (value) => this.keep(value));
   }
 
-  async number(written: Count, from: Viewpoint, place: string, least: number): Promise<number> {
+  async number(written: Count, from: ScopeContext, place: string, least: number): Promise<number> {
     const value = typeof written === "number" ? written : await this.value(written, from, place);
     const number = typeof value === "string" && value.trim() !== "" ? Number(value) : value;
     if (typeof number === "number" && Number.isFinite(number) && number >= least) return number;
@@ -66,7 +66,7 @@ export function throwIfInterrupted(error: unknown): void {
 }
 
 /** An error of keyward's own as a hard failure. Its message may quote data, so it is masked. */
-export function faultOf(execution: Execution, thrown: unknown): Fault {
+export function faultOf(execution: Execution, thrown: unknown): RunFault {
   const { message, hint = "", ...rest } = failureOf(thrown);
   return { error: abridged({ ...rest, ...execution.secrets.mask({ message, hint }) }), hard: true };
 }

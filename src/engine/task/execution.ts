@@ -6,30 +6,30 @@ import { saveEvents } from "../../store/engine/events.js";
 import { ExecutionRows } from "../../store/engine/rows.js";
 import { type StoredStep, saveStep } from "../../store/engine/steps.js";
 import { readValues, saveValue } from "../../store/engine/values.js";
-import type { Notice, Ref, Report } from "../machine/protocol.js";
+import type { Event, Ref, TransitionReport } from "../machine/protocol.js";
 import type { Workspace } from "../tools/workspace.js";
 import { type Definition, ambientNames } from "./definition.js";
 import { KnownSecrets } from "./known-secrets.js";
 import type { Runtime } from "./runtime.js";
-import { Values } from "./values.js";
+import { ValueStore } from "./values.js";
 
 const DEFINITION = "definition";
 
 /** What has yet to be stored. Call `saved` once the statements are committed. */
 export interface Writes {
   readonly statements: readonly Statement[];
-  readonly notices: readonly Notice[];
+  readonly notices: readonly Event[];
   saved(): void;
 }
 
 /** One execution's data, in this process. It writes nothing itself: its driver decides when to commit. */
 export class Execution {
   readonly id: string;
-  readonly values: Values;
+  readonly values: ValueStore;
   readonly secrets: KnownSecrets;
   readonly ambient: JsonObject;
   #statements: Statement[] = [];
-  #notices: Notice[] = [];
+  #notices: Event[] = [];
   #secretsFound = 0;
   #workspace: Workspace | undefined;
 
@@ -39,7 +39,7 @@ export class Execution {
     readonly definition: Definition,
   ) {
     this.id = definition.id;
-    this.values = new Values(rows, runtime.settings.max_result_bytes);
+    this.values = new ValueStore(rows, runtime.settings.max_result_bytes);
     this.secrets = new KnownSecrets(rows);
     this.ambient = ambientNames(definition, runtime);
   }
@@ -92,7 +92,7 @@ export class Execution {
     this.#secretsFound = secretsFound;
   }
 
-  record({ notices, recipes, end }: Report): void {
+  record({ notices, recipes, end }: TransitionReport): void {
     for (const { ref, recipe } of recipes) this.values.compose(ref, recipe);
     for (const notice of notices) this.#notices.push(notice);
     if (end) this.#statements.push(this.runtime.executions.finish(this.id, end.status));
@@ -125,7 +125,7 @@ export class Execution {
   }
 }
 
-function latestStandings(notices: readonly Notice[]): Iterable<StoredStep> {
+function latestStandings(notices: readonly Event[]): Iterable<StoredStep> {
   const steps = new Map<string, StoredStep>();
   for (const { id, step, standing } of notices) {
     if (standing && step !== undefined) steps.set(step, { name: step, eventId: id, ...standing });

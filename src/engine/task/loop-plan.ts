@@ -2,10 +2,10 @@ import { KeywardError } from "../../core/errors.js";
 import { type Json, isObject, parseJson } from "../../core/json.js";
 import type { Items, LoopPlan } from "../machine/protocol.js";
 import type { Count, Loop } from "../playbook/model.js";
-import type { Evaluator } from "./evaluator.js";
-import type { Viewpoint } from "./scope.js";
+import type { FlowEvaluator } from "./evaluator.js";
+import type { ScopeContext } from "./scope.js";
 
-export async function planLoop(evaluator: Evaluator, loop: Loop, from: Viewpoint): Promise<LoopPlan> {
+export async function planLoop(evaluator: FlowEvaluator, loop: Loop, from: ScopeContext): Promise<LoopPlan> {
   const most = evaluator.execution.runtime.settings.max_in_flight;
   const count = async (written: Count, field: string): Promise<number> =>
     Math.floor(await evaluator.number(written, from, `The loop's \`${field}\``, 1));
@@ -21,9 +21,9 @@ export async function planLoop(evaluator: Evaluator, loop: Loop, from: Viewpoint
 }
 
 export async function collectItems(
-  evaluator: Evaluator,
+  evaluator: FlowEvaluator,
   written: Json,
-  from: Viewpoint,
+  from: ScopeContext,
   place: string,
 ): Promise<Items> {
   const { maxLoopItems } = evaluator.execution.definition.policy;

@@ -2,31 +2,31 @@ import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, isObject } from "../../core/json.js";
 import { localsOf } from "../machine/body.js";
 import { at } from "../machine/outline.js";
-import type { Command, Names, Question, Reply, TaskSite } from "../machine/protocol.js";
+import type { Command, Names, Evaluation, CommandReply, TaskSite } from "../machine/protocol.js";
 import type { Step } from "../playbook/model.js";
 import { childOf, childOutcome } from "./child.js";
-import { Evaluator, abridged, faultOf, throwIfInterrupted } from "./evaluator.js";
+import { FlowEvaluator, abridged, faultOf, throwIfInterrupted } from "./evaluator.js";
 import type { Execution } from "./execution.js";
 import { collectItems } from "./loop-plan.js";
 import { closeStep, openStep } from "./route.js";
-import { type Byproducts, runTool } from "./run-tool.js";
-import type { Viewpoint } from "./scope.js";
-import { type Located, settle, taskRoots } from "./settle.js";
+import { type SideEffects, runTool } from "./run-tool.js";
+import type { ScopeContext } from "./scope.js";
+import { type TaskInContext, settle, taskRoots } from "./settle.js";
 
 /** The commands that need the store, a tool or a secret. Timers and children are the driver's. */
 export type Work = Extract<Command, { type: "task" | "claim" | "evaluate" }>;
 
 export interface Performed {
-  readonly reply: Reply;
+  readonly reply: CommandReply;
   /** To be run once the reply is durable. */
   readonly afterJournal: readonly (() => Promise<void>)[];
 }
 
 interface Context {
-  readonly evaluator: Evaluator;
+  readonly evaluator: FlowEvaluator;
   readonly names: Names;
   readonly signal: AbortSignal;
-  readonly byproducts: Byproducts;
+  readonly byproducts: SideEffects;
 }
 
 /**
@@ -39,11 +39,11 @@ export async function perform(
   names: Names,
   signal: AbortSignal,
 ): Promise<Performed> {
-  const byproducts: Byproducts = { entries: [], notes: [], afterJournal: [], secretsFound: 0 };
+  const byproducts: SideEffects = { entries: [], notes: [], afterJournal: [], secretsFound: 0 };
   await execution.catchUp(names.secretsFound);
-  let reply: Reply;
+  let reply: CommandReply;
   try {
-    reply = await replyTo(command, { evaluator: new Evaluator(execution, command.id), names, signal, byproducts });
+    reply = await replyTo(command, { evaluator: new FlowEvaluator(execution, command.id), names, signal, byproducts });
   } catch (error) {
     signal.throwIfAborted();
     throwIfInterrupted(error);
@@ -56,7 +56,7 @@ export async function perform(
   return { reply: { ...reply, traces, secretsFound: secretsFound || undefined }, afterJournal };
 }
 
-function replyTo(command: Work, context: Context): Promise<Reply> {
+function replyTo(command: Work, context: Context): Promise<CommandReply> {
   switch (command.type) {
     case "task":
       return runTask(command.id, command.site, context);
@@ -67,7 +67,7 @@ function replyTo(command: Work, context: Context): Promise<Reply> {
   }
 }
 
-async function runTask(id: string, site: TaskSite, context: Context): Promise<Reply> {
+async function runTask(id: string, site: TaskSite, context: Context): Promise<CommandReply> {
   const { evaluator, signal, byproducts } = context;
   const located = locate(site, context);
   const { step, task, stepInput, from } = located;
@@ -77,7 +77,7 @@ async function runTask(id: string, site: TaskSite, context: Context): Promise<Re
   return settle(evaluator, located, attempt);
 }
 
-async function claimRows({ id, maxRows, ...place }: Work & { type: "claim" }, context: Context): Promise<Reply> {
+async function claimRows({ id, maxRows, ...place }: Work & { type: "claim" }, context: Context): Promise<CommandReply> {
   const { evaluator, signal, byproducts } = context;
   const { step, from: outside } = locateStep(place, context);
   if (step.loop?.mode !== "cursor") throw new KeywardError("internal", "A step without a cursor was asked to claim.");
@@ -92,7 +92,7 @@ async function claimRows({ id, maxRows, ...place }: Work & { type: "claim" }, co
   throw new KeywardError("invalid_value", "The cursor's claim gave no `rows`.", hint);
 }
 
-async function answer(question: Question, context: Context): Promise<Reply> {
+async function answer(question: Evaluation, context: Context): Promise<CommandReply> {
   const { evaluator, byproducts } = context;
   if (question.ask === "open" || question.ask === "close") {
     const { step, from } = locateStep(question, context);
@@ -116,11 +116,11 @@ async function answer(question: Question, context: Context): Promise<Reply> {
 function locateStep(
   { step, token }: Pick<Work & { type: "claim" }, "step" | "token">,
   { evaluator: { execution }, names }: Context,
-): { step: Step; from: Viewpoint } {
+): { step: Step; from: ScopeContext } {
   return { step: at(execution.definition.playbook.steps, step), from: { execution, names, locals: localsOf(token) } };
 }
 
-function locate(site: TaskSite, { evaluator, names }: Context): Located & { stepInput: JsonObject } {
+function locate(site: TaskSite, { evaluator, names }: Context): TaskInContext & { stepInput: JsonObject } {
   const { execution } = evaluator;
   const step = at(execution.definition.playbook.steps, site.step);
   let task = at(step.body.tasks, site.path[0]);

@@ -7,7 +7,7 @@ import { type CallOptions, createCallTool } from "./call/index.js";
 const CLUSTER_STORE = ["a cluster"];
 
 /** What earlier workers found out about where a task may run. */
-export interface Placing {
+export interface PlacementHints {
   /** The regions that the strict entries met so far allow. */
   readonly within?: readonly string[];
   /** No worker came in time, so the resolver brokers or refuses here. */
@@ -17,7 +17,7 @@ export interface Placing {
 type Planned = Pick<Plan, "residency" | "allowedRegions" | "outcome">;
 
 /** Interrupts a task before its tool has run, so that it is performed again in one of `regions`. */
-export class Elsewhere extends KeywardError {
+export class WrongRegion extends KeywardError {
   constructor(readonly regions: readonly string[]) {
     super("overloaded", "The task belongs in another region.");
   }
@@ -39,7 +39,11 @@ export function regionsFor(
  * Calls a tool on a cluster, or throws `Elsewhere`. Each entry is planned when the task asks for it, so names
  * that are known only at run time count, and those in a branch that a template does not take do not.
  */
-export async function callInPlace(options: CallOptions, call: Call, { within, stay }: Placing): Promise<CallResult> {
+export async function callInPlace(
+  options: CallOptions,
+  call: Call,
+  { within, stay }: PlacementHints,
+): Promise<CallResult> {
   const callWith = (resolver: Resolver): Promise<CallResult> =>
     createCallTool({ ...options, resolver, storeRegions: CLUSTER_STORE })(call);
   const { resolver } = options;
@@ -50,7 +54,7 @@ export async function callInPlace(options: CallOptions, call: Call, { within, st
   async function resolveIfHere(request: ResolveRequest): Promise<unknown> {
     const plan = await resolver.plan(request);
     plans.push(plan);
-    if (isAbroad(plan, here)) throw new Elsewhere(plan.allowedRegions);
+    if (isAbroad(plan, here)) throw new WrongRegion(plan.allowedRegions);
     return resolver.resolve(request);
   }
   const result = await callWith({
@@ -60,7 +64,7 @@ export async function callInPlace(options: CallOptions, call: Call, { within, st
   const regions = regionsFor(plans, here, within);
   if (!regions) return result;
   if (regions.length === 0) return callWith(resolver);
-  throw new Elsewhere(regions);
+  throw new WrongRegion(regions);
 }
 
 /** A refusal by grant is the same everywhere, so only residency moves a task. */

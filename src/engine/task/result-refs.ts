@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Ref } from "../machine/protocol.js";
 import type { ToolCall } from "../tools/tool.js";
-import type { Value, Values } from "./values.js";
+import type { StoredValue, ValueStore } from "./values.js";
 
 /** Above this, a result has a `_ref`, and events show that in its place. */
 const LARGE_BYTES = 100 * 1024;
@@ -9,7 +9,7 @@ const LARGE_BYTES = 100 * 1024;
 /** The references that playbooks can hold. An execution's own records have others. */
 const RESULT_REF = /^[se]\d/;
 
-export function isLarge({ size }: Value): boolean {
+export function isLarge({ size }: StoredValue): boolean {
   return size > LARGE_BYTES;
 }
 
@@ -19,7 +19,7 @@ export function pointerTo(executionId: string, ref: Ref): { _ref: string; _store
 }
 
 /** The result store as a tool sees it. `newRef` gives the same references when a call is repeated. */
-export function resultsFor(executionId: string, values: Values, newRef: () => Ref): ToolCall["results"] {
+export function resultsFor(executionId: string, values: ValueStore, newRef: () => Ref): ToolCall["results"] {
   const prefix = prefixOf(executionId);
   return {
     async get(uri) {

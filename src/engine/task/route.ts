@@ -1,13 +1,18 @@
 import { type Json, isObject } from "../../core/json.js";
 import { at } from "../machine/outline.js";
-import type { Ending, Question, Refs, Reply, Routed, TakenArc } from "../machine/protocol.js";
+import type { Completion, Evaluation, Refs, CommandReply, Routed, TakenArc } from "../machine/protocol.js";
 import type { Step } from "../playbook/model.js";
-import { type Evaluator, byScope } from "./evaluator.js";
+import { type FlowEvaluator, byScope } from "./evaluator.js";
 import { planLoop } from "./loop-plan.js";
-import { type Root, type Viewpoint, viewOf, withFallbacks } from "./scope.js";
+import { type Root, type ScopeContext, viewOf, withFallbacks } from "./scope.js";
 
 /** Decides whether a step runs, and over what. */
-export async function openStep(evaluator: Evaluator, step: Step, guarded: boolean, from: Viewpoint): Promise<Reply> {
+export async function openStep(
+  evaluator: FlowEvaluator,
+  step: Step,
+  guarded: boolean,
+  from: ScopeContext,
+): Promise<CommandReply> {
   if (guarded && !(await isAdmitted(evaluator, step, from))) return { type: "refused" };
   if (guarded && !(await evaluator.holds(step.when, from, "`when`"))) {
     return takeArcs(evaluator, { ...step, inclusive: false }, [...step.arcs.keys()], from);
@@ -17,14 +22,14 @@ export async function openStep(evaluator: Evaluator, step: Step, guarded: boolea
 
 /** Applies a step's `vars` and `set`, and then finds the arcs to take. */
 export async function closeStep(
-  evaluator: Evaluator,
+  evaluator: FlowEvaluator,
   step: Step,
-  { ending, event, arcs }: Question & { ask: "close" },
-  outside: Viewpoint,
+  { ending, event, arcs }: Evaluation & { ask: "close" },
+  outside: ScopeContext,
 ): Promise<Routed> {
   const roots = outcomeRoots(outside, ending, { name: event, step: step.name });
   // From here on `error` is the step's own, and no longer that of the step that led to it.
-  let from: Viewpoint = { ...outside, roots, locals: { ...outside.locals, error: ending.fault?.error } };
+  let from: ScopeContext = { ...outside, roots, locals: { ...outside.locals, error: ending.fault?.error } };
   if (!ending.fault?.hard) {
     from = { ...from, vars: await evaluator.block(step.vars, from, "`vars`") };
     from = withVariables(from, await evaluator.block(step.set, from, "`set`"));
@@ -32,7 +37,7 @@ export async function closeStep(
   return takeArcs(evaluator, step, arcs, from);
 }
 
-async function isAdmitted(evaluator: Evaluator, { admit }: Step, from: Viewpoint): Promise<boolean> {
+async function isAdmitted(evaluator: FlowEvaluator, { admit }: Step, from: ScopeContext): Promise<boolean> {
   for (const [index, { when, allow }] of admit.entries()) {
     if (await evaluator.holds(when, from, `Admission rule ${index + 1}`)) return allow;
   }
@@ -40,10 +45,10 @@ async function isAdmitted(evaluator: Evaluator, { admit }: Step, from: Viewpoint
 }
 
 async function takeArcs(
-  evaluator: Evaluator,
+  evaluator: FlowEvaluator,
   step: Step,
   considered: readonly number[],
-  before: Viewpoint,
+  before: ScopeContext,
 ): Promise<Routed> {
   const taken: TakenArc[] = [];
   let after = before;
@@ -59,12 +64,12 @@ async function takeArcs(
 }
 
 /** On a step or an arc, every scope of `set` means the execution. */
-function withVariables(from: Viewpoint, written: Refs): Viewpoint {
+function withVariables(from: ScopeContext, written: Refs): ScopeContext {
   const { ctx, iter } = byScope(written);
   return { ...from, locals: { ...from.locals, ctx: { ...from.locals.ctx, ...iter, ...ctx } } };
 }
 
-function outcomeRoots({ execution }: Viewpoint, { result, fault }: Ending, event: Json): Record<string, Root> {
+function outcomeRoots({ execution }: ScopeContext, { result, fault }: Completion, event: Json): Record<string, Root> {
   const error = fault?.error as Json | undefined;
   const view: Root = (keys) => viewOf(execution, result, keys);
   const output: Root = async (keys) => {

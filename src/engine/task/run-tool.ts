@@ -1,10 +1,10 @@
 import type { JsonObject } from "../../core/json.js";
-import type { Ref, Traces } from "../machine/protocol.js";
+import type { Ref, CallTrace } from "../machine/protocol.js";
 import type { Task } from "../playbook/model.js";
-import type { Evaluator } from "./evaluator.js";
+import type { FlowEvaluator } from "./evaluator.js";
 import { resultsFor } from "./result-refs.js";
-import { type Viewpoint, loadAll, loadScope, loopNames, workloadOf } from "./scope.js";
-import type { Attempt } from "./settle.js";
+import { type ScopeContext, loadAll, loadScope, loopNames, workloadOf } from "./scope.js";
+import type { TaskResult } from "./settle.js";
 
 const MOST_NOTES = 1_000;
 
@@ -14,14 +14,14 @@ export interface ToolRun {
   readonly step: string;
   readonly task: Task;
   readonly stepInput: JsonObject;
-  readonly from: Viewpoint;
+  readonly from: ScopeContext;
   readonly signal: AbortSignal;
 }
 
 /** What a command leaves besides its reply. It fills up as the command runs, so a failure loses none of it. */
-export interface Byproducts {
-  readonly entries: Traces["entries"][number][];
-  readonly notes: Traces["notes"][number][];
+export interface SideEffects {
+  readonly entries: CallTrace["entries"][number][];
+  readonly notes: CallTrace["notes"][number][];
   readonly afterJournal: (() => Promise<void>)[];
   secretsFound: number;
 }
@@ -31,7 +31,7 @@ export function keyOf(executionId: string, commandId: string): string {
 }
 
 /** Calls a tool with the starter's current grants, and stores its result beside the masked view. */
-export async function runTool(evaluator: Evaluator, run: ToolRun, byproducts: Byproducts): Promise<Attempt> {
+export async function runTool(evaluator: FlowEvaluator, run: ToolRun, byproducts: SideEffects): Promise<TaskResult> {
   const { execution } = evaluator;
   const { runtime, definition, values, secrets } = execution;
   const { id, step, task, stepInput, from, signal } = run;

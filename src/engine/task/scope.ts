@@ -1,7 +1,7 @@
 import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import { type MissingKeyHook, type Needs, type Scope, missingKey } from "../../template/types.js";
 import {
-  type Ending,
+  type Completion,
   type Locals,
   type LoopItem,
   type Names,
@@ -14,11 +14,11 @@ import type { Execution } from "./execution.js";
 import { isLarge, pointerTo } from "./result-refs.js";
 
 /** The keys that templates read below a name. Undefined when they may read any. */
-export type Keys = readonly string[] | undefined;
-export type Root = (keys: Keys) => Json | undefined | Promise<Json | undefined>;
+export type ReadKeys = readonly string[] | undefined;
+export type Root = (keys: ReadKeys) => Json | undefined | Promise<Json | undefined>;
 
 /** The place in an execution from which templates look at its names. */
-export interface Viewpoint {
+export interface ScopeContext {
   readonly execution: Execution;
   readonly names: Names;
   readonly locals: Locals;
@@ -37,13 +37,13 @@ const FIXED_ROOTS = ["workload", "ctx", "steps", "iter", "error", "execution_id"
 const YIELDING_ROOTS = ["job", "vars", "env", "path", "result"];
 
 /** Loads only the values that the templates need, so a step costs the same however much came before it. */
-export async function loadScope(from: Viewpoint, needs: Needs | "all"): Promise<Scope> {
+export async function loadScope(from: ScopeContext, needs: Needs | "all"): Promise<Scope> {
   const wanted = needs === "all" ? await everyName(from) : keysByRoot(needs);
   return objectOf([...wanted.keys()], (name) => lookUp(from, name, wanted.get(name)));
 }
 
 /** A result as templates see it under a step's name or a task's label. */
-export async function viewOf({ id, values }: Execution, ref: Ref | undefined, keys: Keys): Promise<Json> {
+export async function viewOf({ id, values }: Execution, ref: Ref | undefined, keys: ReadKeys): Promise<Json> {
   const value = await (keys?.every((key) => SUMMARY_KEYS.includes(key)) ? values.summary(ref) : values.get(ref));
   const data = value.intact;
   if (!isObject(data) || ref === undefined) return data;
@@ -84,7 +84,7 @@ export async function workloadOf({ values }: Execution): Promise<JsonObject> {
   return (await values.get(WORKLOAD)).intact as JsonObject;
 }
 
-async function lookUp(from: Viewpoint, name: string, keys: Keys): Promise<Json | undefined> {
+async function lookUp(from: ScopeContext, name: string, keys: ReadKeys): Promise<Json | undefined> {
   const root = from.roots && own(from.roots, name);
   const local = await root?.(keys);
   if (local !== undefined) return local;
@@ -94,7 +94,7 @@ async function lookUp(from: Viewpoint, name: string, keys: Keys): Promise<Json |
   return bare === undefined && YIELDING_ROOTS.includes(name) ? engineRoot(from, name, keys) : bare;
 }
 
-async function engineRoot(from: Viewpoint, name: string, keys: Keys): Promise<Json | undefined> {
+async function engineRoot(from: ScopeContext, name: string, keys: ReadKeys): Promise<Json | undefined> {
   const { execution, names, locals } = from;
   switch (name) {
     case "workload":
@@ -121,11 +121,11 @@ async function engineRoot(from: Viewpoint, name: string, keys: Keys): Promise<Js
   }
 }
 
-function endingOf({ names, results = {} }: Viewpoint, step: string): Ending | undefined {
+function endingOf({ names, results = {} }: ScopeContext, step: string): Completion | undefined {
   return own(results, step) ?? own(names.results, step);
 }
 
-async function bareName(from: Viewpoint, name: string, keys: Keys): Promise<Json | undefined> {
+async function bareName(from: ScopeContext, name: string, keys: ReadKeys): Promise<Json | undefined> {
   const { execution, names, locals } = from;
   const load = async (ref: Ref): Promise<Json> => (await execution.values.get(ref)).intact;
   const ofPipeline = own(locals.iter, name);
@@ -161,7 +161,7 @@ export async function loopNames(
   };
 }
 
-async function callOf({ values }: Execution, ending: Ending | undefined): Promise<Json | undefined> {
+async function callOf({ values }: Execution, ending: Completion | undefined): Promise<Json | undefined> {
   if (!ending) return undefined;
   const { result, fault } = ending;
   const data = (await values.get(result)).intact;
@@ -169,20 +169,20 @@ async function callOf({ values }: Execution, ending: Ending | undefined): Promis
   return { status: fault?.hard ? "FAILED" : "COMPLETED", context };
 }
 
-async function bareNames({ execution, names, locals, results = {} }: Viewpoint): Promise<Set<string>> {
+async function bareNames({ execution, names, locals, results = {} }: ScopeContext): Promise<Set<string>> {
   const loop = await loopNames(execution, locals.items, "bare");
   const { args, ctx, labels, iter } = locals;
   const layers = [await workloadOf(execution), names.results, results, names.variables, ctx, args, loop, labels, iter];
   return new Set(layers.flatMap((layer) => Object.keys(layer)));
 }
 
-async function everyName(from: Viewpoint): Promise<Map<string, Keys>> {
+async function everyName(from: ScopeContext): Promise<Map<string, ReadKeys>> {
   const names = [...(await bareNames(from)), ...FIXED_ROOTS, ...YIELDING_ROOTS, ...Object.keys(from.roots ?? {})];
   return new Map(names.map((name) => [name, undefined]));
 }
 
-function keysByRoot({ paths }: Needs): Map<string, Keys> {
-  const wanted = new Map<string, Keys>();
+function keysByRoot({ paths }: Needs): Map<string, ReadKeys> {
+  const wanted = new Map<string, ReadKeys>();
   for (const [root, key] of paths) {
     const earlier = wanted.has(root) ? wanted.get(root) : [];
     wanted.set(root, key === undefined || !earlier ? undefined : [...earlier, key]);

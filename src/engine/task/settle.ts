@@ -1,25 +1,29 @@
 import { type Json, type JsonObject, isObject } from "../../core/json.js";
-import type { Fault, Move, Ref, Refs, Settled, TaskSite } from "../machine/protocol.js";
+import type { RunFault, Move, Ref, Refs, Settled, TaskSite } from "../machine/protocol.js";
 import type { Action, Step, Task } from "../playbook/model.js";
-import { type Evaluator, abridged, byScope, faultOf, throwIfInterrupted } from "./evaluator.js";
-import { type Root, type Viewpoint, withFallbacks } from "./scope.js";
+import { type FlowEvaluator, abridged, byScope, faultOf, throwIfInterrupted } from "./evaluator.js";
+import { type Root, type ScopeContext, withFallbacks } from "./scope.js";
 
 /** What a task's attempt came to, before its `set` and rules. */
-export interface Attempt {
+export interface TaskResult {
   readonly result?: Ref;
-  readonly fault?: Fault;
+  readonly fault?: RunFault;
   readonly facts?: JsonObject;
 }
 
 /** A task, with its step and the names that it sees. */
-export interface Located {
+export interface TaskInContext {
   readonly step: Step;
   readonly task: Task;
-  readonly from: Viewpoint;
+  readonly from: ScopeContext;
 }
 
 /** The names that a pipeline gives each of its tasks. */
-export function taskRoots({ execution }: Evaluator, task: Task, { attempt, locals }: TaskSite): Record<string, Root> {
+export function taskRoots(
+  { execution }: FlowEvaluator,
+  task: Task,
+  { attempt, locals }: TaskSite,
+): Record<string, Root> {
   return {
     _prev: async () =>
       locals.previous === undefined ? undefined : (await execution.values.get(locals.previous)).intact,
@@ -29,7 +33,7 @@ export function taskRoots({ execution }: Evaluator, task: Task, { attempt, local
 }
 
 /** Binds the task's label, applies its `set`, and finds what its first matching rule says to do. */
-export async function settle(evaluator: Evaluator, located: Located, attempt: Attempt): Promise<Settled> {
+export async function settle(evaluator: FlowEvaluator, located: TaskInContext, attempt: TaskResult): Promise<Settled> {
   const { result } = attempt;
   const outside = withOwnStep(located, attempt);
   const fault = attempt.fault && { ...attempt.fault, error: abridged(attempt.fault.error) };
@@ -49,21 +53,21 @@ export async function settle(evaluator: Evaluator, located: Located, attempt: At
 }
 
 /** A lone tool's result is its step's, so authors read it by the step's name in the tool's `set` and rules. */
-function withOwnStep({ step, task, from }: Located, { result, fault }: Attempt): Viewpoint {
+function withOwnStep({ step, task, from }: TaskInContext, { result, fault }: TaskResult): ScopeContext {
   if (step.loop || step.body.pipeline || step.body.tasks[0] !== task) return from;
   return { ...from, results: { [step.name]: { result, fault } } };
 }
 
 async function judge(
-  evaluator: Evaluator,
+  evaluator: FlowEvaluator,
   task: Task,
-  attempt: Attempt,
-  outside: Viewpoint,
+  attempt: TaskResult,
+  outside: ScopeContext,
 ): Promise<Pick<Settled, "ctx" | "iter" | "move">> {
   const { result, fault } = attempt;
   const data = async (): Promise<Json> => (await evaluator.execution.values.get(result)).intact;
   const labels = result === undefined ? outside.locals.labels : { ...outside.locals.labels, [task.label]: result };
-  const seeing = (output: Root, written: Refs): Viewpoint => {
+  const seeing = (output: Root, written: Refs): ScopeContext => {
     const { ctx, iter } = byScope(written);
     const { locals } = outside;
     return {
@@ -90,12 +94,12 @@ function rawOutput(data: Json): Json {
   return isObject(data) ? withFallbacks(data, { data, result: data, response: data }) : data;
 }
 
-function envelopeOf({ fault, facts }: Attempt, data: Json): Json {
+function envelopeOf({ fault, facts }: TaskResult, data: Json): Json {
   const error = fault && { error: fault.error as unknown as Json };
   return { ...facts, status: fault ? "error" : "success", data, result: data, response: data, ...error };
 }
 
-async function moveOf(evaluator: Evaluator, action: Action, from: Viewpoint, place: string): Promise<Move> {
+async function moveOf(evaluator: FlowEvaluator, action: Action, from: ScopeContext, place: string): Promise<Move> {
   if (action.do !== "retry") return action;
   const attempts = await evaluator.number(action.attempts, from, `${place}: \`attempts\``, 0);
   const delay = await evaluator.number(action.delay, from, `${place}: \`delay\``, 0);

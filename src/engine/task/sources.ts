@@ -7,14 +7,14 @@ import { parseYaml } from "../../core/yaml.js";
 import type { StoredPlaybook } from "../../store/engine/catalog.js";
 import { readPlaybook } from "../playbook/index.js";
 import type { Playbook } from "../playbook/model.js";
-import type { Definition, Source } from "./definition.js";
+import type { Definition, PlaybookSource } from "./definition.js";
 import type { Runtime } from "./runtime.js";
 
 export type CatalogQuery = { readonly path: string; readonly version?: number } | { readonly catalogId: string };
 
 const YAML_FILE = /\.ya?ml$/i;
 
-const childSources = new WeakMap<Definition, Map<string, Source>>();
+const childSources = new WeakMap<Definition, Map<string, PlaybookSource>>();
 
 export function validPlaybook(runtime: Runtime, content: string, name: string): Playbook {
   const { playbook, problems } = readPlaybook(content, name, runtime.playbookHost());
@@ -33,14 +33,18 @@ export async function findInCatalog({ catalog }: Runtime, query: CatalogQuery): 
   throw new KeywardError("not_found", `There is no playbook ${what}.`, hint);
 }
 
-export async function sourceInCatalog(runtime: Runtime, query: CatalogQuery): Promise<Source> {
+export async function sourceInCatalog(runtime: Runtime, query: CatalogQuery): Promise<PlaybookSource> {
   const { content, path, catalogId } = await findInCatalog(runtime, query);
   return { playbook: validPlaybook(runtime, content, path), catalogId };
 }
 
 /** Each child is found and read once for its parent, which may start it for every item of a loop. */
-export async function sourceOfChild(runtime: Runtime, parent: Definition, query: CatalogQuery): Promise<Source> {
-  const sources = childSources.get(parent) ?? new Map<string, Source>();
+export async function sourceOfChild(
+  runtime: Runtime,
+  parent: Definition,
+  query: CatalogQuery,
+): Promise<PlaybookSource> {
+  const sources = childSources.get(parent) ?? new Map<string, PlaybookSource>();
   childSources.set(parent, sources);
   const key = stringifyJson(query);
   const source = sources.get(key) ?? (await readChild(runtime, parent, query));
@@ -49,7 +53,7 @@ export async function sourceOfChild(runtime: Runtime, parent: Definition, query:
 }
 
 /** Looks beside the parent's file, then under the catalog directory, then in the store. */
-async function readChild(runtime: Runtime, parent: Definition, query: CatalogQuery): Promise<Source> {
+async function readChild(runtime: Runtime, parent: Definition, query: CatalogQuery): Promise<PlaybookSource> {
   const file = "path" in query && query.version === undefined ? await findFile(parent, query.path) : undefined;
   if (file === undefined) return sourceInCatalog(runtime, query);
   return { playbook: validPlaybook(runtime, await readFile(file, "utf8"), file), file };

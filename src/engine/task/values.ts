@@ -5,24 +5,24 @@ import { type Json, MAX_JSON_DEPTH, checkDepth, isObject, parseJson, stringifyJs
 import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
 import { readValues, saveValue } from "../../store/engine/values.js";
-import { type Recipe, type Ref, itemRef } from "../machine/protocol.js";
+import { type CompositeValue, type Ref, itemRef } from "../machine/protocol.js";
 
 /** A value as later steps get it, and as people may see it. */
-export interface Value {
+export interface StoredValue {
   readonly intact: Json;
   readonly shown: Json;
   /** About the length of its JSON. */
   readonly size: number;
 }
 
-type Stored = Value | { readonly recipe: Recipe };
+type Stored = StoredValue | { readonly recipe: CompositeValue };
 
 const MOST_CACHED = 4096;
 const ITEMS_PER_BATCH = 500;
-const NOTHING: Value = { intact: null, shown: null, size: 4 };
+const NOTHING: StoredValue = { intact: null, shown: null, size: 4 };
 
 /** An execution's results and variables. New ones can be read at once, and are stored by the next commit. */
-export class Values {
+export class ValueStore {
   readonly #cache: LRUCache<Ref, Stored>;
   readonly #unsaved = new Map<Ref, Stored>();
   #writes: { ref: Ref; statement: Statement }[] = [];
@@ -45,7 +45,7 @@ export class Values {
     return ref;
   }
 
-  compose(ref: Ref, recipe: Recipe): void {
+  compose(ref: Ref, recipe: CompositeValue): void {
     this.#add(ref, { recipe }, stringifyJson({ recipe }));
   }
 
@@ -64,11 +64,11 @@ export class Values {
     this.#cache.delete(ref);
   }
 
-  async get(ref: Ref | undefined): Promise<Value> {
+  async get(ref: Ref | undefined): Promise<StoredValue> {
     return (ref === undefined ? undefined : await this.find(ref)) ?? NOTHING;
   }
 
-  async find(ref: Ref): Promise<Value | undefined> {
+  async find(ref: Ref): Promise<StoredValue | undefined> {
     const stored = await this.#stored(ref);
     if (!stored || !("recipe" in stored)) return stored;
     const value = await this.#assemble(stored.recipe);
@@ -77,7 +77,7 @@ export class Values {
   }
 
   /** Like `get`, but of a loop it gives the `stats` alone, which cost nothing however many items it had. */
-  async summary(ref: Ref | undefined): Promise<Value> {
+  async summary(ref: Ref | undefined): Promise<StoredValue> {
     const stored = ref === undefined ? undefined : await this.#stored(ref);
     const recipe = stored && "recipe" in stored ? stored.recipe : undefined;
     return recipe?.of === "loop" ? combine([], () => ({ stats: { ...recipe.stats } })) : this.get(ref);
@@ -109,12 +109,12 @@ export class Values {
   }
 
   /** Many values in few queries, past the cache, which they would only empty. */
-  async #getAll(refs: readonly Ref[]): Promise<Value[]> {
+  async #getAll(refs: readonly Ref[]): Promise<StoredValue[]> {
     const read = await this.#read(refs);
     const recipes = read.flatMap((stored) => (stored && "recipe" in stored ? [stored.recipe] : []));
     const partRefs = recipes.map(partsOf);
     const parts = recipes.length > 0 ? await this.#getAll(partRefs.flat()) : [];
-    const values: Value[] = [];
+    const values: StoredValue[] = [];
     for (const stored of read) {
       if (!stored || !("recipe" in stored)) values.push(stored ?? NOTHING);
       else values.push(build(stored.recipe, parts.splice(0, partRefs.shift()?.length ?? 0)));
@@ -122,9 +122,9 @@ export class Values {
     return values;
   }
 
-  async #assemble(recipe: Recipe): Promise<Value> {
+  async #assemble(recipe: CompositeValue): Promise<StoredValue> {
     const refs = partsOf(recipe);
-    const parts: Value[] = [];
+    const parts: StoredValue[] = [];
     let size = 0;
     for (let start = 0; start < refs.length; start += ITEMS_PER_BATCH) {
       if (start > 0) await nextTurn();
@@ -144,11 +144,11 @@ export class Values {
 }
 
 function decode(text: string): Stored {
-  const stored = parseJson(text) as unknown as { intact: Json; shown?: Json } | { recipe: Recipe };
+  const stored = parseJson(text) as unknown as { intact: Json; shown?: Json } | { recipe: CompositeValue };
   return "recipe" in stored ? stored : { shown: stored.intact, ...stored, size: text.length - '{"intact":}'.length };
 }
 
-function partsOf(recipe: Recipe): Ref[] {
+function partsOf(recipe: CompositeValue): Ref[] {
   switch (recipe.of) {
     case "same":
       return [recipe.ref];
@@ -161,7 +161,7 @@ function partsOf(recipe: Recipe): Ref[] {
   }
 }
 
-function build(recipe: Recipe, parts: readonly Value[]): Value {
+function build(recipe: CompositeValue, parts: readonly StoredValue[]): StoredValue {
   switch (recipe.of) {
     case "same":
       return parts[0] ?? NOTHING;
@@ -179,12 +179,12 @@ function build(recipe: Recipe, parts: readonly Value[]): Value {
   }
 }
 
-function combine(parts: readonly Value[], join: (parts: Json[]) => Json): Value {
+function combine(parts: readonly StoredValue[], join: (parts: Json[]) => Json): StoredValue {
   const intact = join(parts.map((part) => part.intact));
   const masked = parts.some((part) => part.shown !== part.intact);
   return { intact, shown: masked ? join(parts.map((part) => part.shown)) : intact, size: sizeOf(parts) };
 }
 
-function sizeOf(parts: readonly Value[]): number {
+function sizeOf(parts: readonly StoredValue[]): number {
   return parts.reduce((sum, part) => sum + part.size, 0);
 }

@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
 import { KeywardError } from "../../core/errors.js";
-import { createNetworkGuard } from "../../core/network/guard.js";
 import type { Environment } from "../../core/settings.js";
+import { createNetworkGuard } from "../../egress/guard.js";
+import type { SandboxSupport } from "../sandbox/open.js";
+import type { HostAccess, SandboxStatus } from "../sandbox/types.js";
 import { builtInKinds } from "./kinds.js";
 import { openWorkspace } from "./open-workspace.js";
-import type { Machine } from "./sandbox/open.js";
-import type { HostAccess, SandboxStatus } from "./sandbox/types.js";
 import type { ToolSettings } from "./settings.js";
 import type { Tool } from "./tool.js";
 import type { Workspace } from "./workspace.js";
@@ -35,9 +35,9 @@ export interface Toolbox {
 export function createToolbox({ settings, env, hidden, workRoot, extraTools = [] }: ToolboxOptions): Toolbox {
   const network = createNetworkGuard(settings.network);
   const hiddenSince = new Set<string>();
-  let surveyed: Promise<Machine> | undefined;
-  const machine = (): Promise<Machine> =>
-    (surveyed ??= import("./sandbox/open.js").then(({ surveyMachine }) =>
+  let surveyed: Promise<SandboxSupport> | undefined;
+  const machine = (): Promise<SandboxSupport> =>
+    (surveyed ??= import("../sandbox/open.js").then(({ detectSandboxSupport: surveyMachine }) =>
       surveyMachine(settings.sandbox, env, [...hidden, resolve(workRoot)]),
     ));
 
@@ -53,7 +53,7 @@ export function createToolbox({ settings, env, hidden, workRoot, extraTools = []
         network,
         root,
         async openSandbox() {
-          const { openSandbox } = await import("./sandbox/open.js");
+          const { openSandbox } = await import("../sandbox/open.js");
           const known = await machine();
           const current = { ...known, hidden: [...known.hidden, ...hiddenSince] };
           return openSandbox({ settings, env, host, root, machine: current });

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import type { NetworkGuard } from "../../core/network/guard.js";
+import type { NetworkGuard } from "../../egress/guard.js";
+import type { Sandbox } from "../sandbox/types.js";
 import { toolError } from "./errors.js";
-import type { Sandbox } from "./sandbox/types.js";
 import type { ToolSettings } from "./settings.js";
 import type { Resource, Workspace } from "./workspace.js";
 

@@ -1,6 +1,7 @@
 import * as z from "zod";
-import { isAddressRange } from "../../core/network/addresses.js";
 import type { SettingsContext } from "../../core/settings.js";
+import { isAddressRange } from "../../egress/addresses.js";
+import { sandboxSettings } from "../sandbox/settings.js";
 
 const MIB = 2 ** 20;
 
@@ -26,18 +27,13 @@ const limits = z.strictObject({
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- the settings' type is inferred from it
 export function toolSettings({ path }: Pick<SettingsContext, "path">) {
   return {
-    sandbox: z
-      .enum(["auto", "required", "off"])
-      .default("auto")
-      .describe("Whether a playbook's code runs inside bubblewrap. `auto` uses it where it works."),
-    sandbox_paths: z.array(path).default([]).describe("Further paths that every sandbox may read."),
+    ...sandboxSettings({ path }),
     python: z
       .string()
       .min(1)
       .default("python3")
       .describe("The Python interpreter: a name on PATH or an absolute path."),
     duckdb_extensions: path.optional().describe("The only directory that DuckDB loads extensions from."),
-    env: z.array(z.string().min(1)).default([]).describe("Names of keyward's variables that child processes get too."),
     network: network.prefault({}).describe("Which addresses tools may dial."),
     tool_limits: limits.prefault({}).describe("Limits on one tool call."),
   };

@@ -1,8 +1,8 @@
-import type { NetworkGuard } from "../../core/network/guard.js";
-import type { Sandbox } from "./sandbox/types.js";
+import type { NetworkGuard } from "../../egress/guard.js";
+import type { Sandbox } from "../sandbox/types.js";
 import type { ToolSettings } from "./settings.js";
 
-export type { HostAccess } from "./sandbox/types.js";
+export type { HostAccess } from "../sandbox/types.js";
 
 /** Something that the calls of one execution share, such as a pool of connections. */
 export interface Resource {

@@ -1,7 +1,7 @@
 import type { SecretsManagerClientConfig } from "@aws-sdk/client-secrets-manager";
 import { KeywardError } from "../../core/errors.js";
-import { Failure, type FailureKind, asFailure, statusFailure } from "../failure.js";
-import type { Http } from "../http.js";
+import { ProviderFailure, type ProviderFailureKind, asFailure, statusFailure } from "../failure.js";
+import type { Http } from "../runtime/http.js";
 
 interface SignedRequest {
   readonly protocol: string;
@@ -19,7 +19,7 @@ export type ClientConfig = Pick<SecretsManagerClientConfig, "maxAttempts" | "def
   readonly requestHandler: Record<string, unknown>;
 };
 
-const FAILURES: readonly (readonly [name: RegExp, kind: FailureKind, reason: string])[] = [
+const FAILURES: readonly (readonly [name: RegExp, kind: ProviderFailureKind, reason: string])[] = [
   [/^ResourceNotFound/, "absent", "there is no such secret or version"],
   [/^InvalidRequestException$/, "absent", "the secret is marked for deletion, or is managed by another service"],
   [/^AccessDenied|^IDPRejectedClaim/, "denied", "access was denied"],
@@ -42,13 +42,13 @@ export function clientConfig(http: Http, region: string, endpoint: string, signa
   return { region, endpoint, maxAttempts: 1, defaultsMode: "legacy", requestHandler: { handle } };
 }
 
-function awsFailure(error: unknown): Failure | KeywardError {
-  if (error instanceof Failure || error instanceof KeywardError) return error;
+function awsFailure(error: unknown): ProviderFailure | KeywardError {
+  if (error instanceof ProviderFailure || error instanceof KeywardError) return error;
   const { name, $metadata } = error as { name?: string; $metadata?: { httpStatusCode?: number } };
   const known = FAILURES.find(([pattern]) => pattern.test(name ?? ""));
-  if (known) return new Failure(known[1], known[2]);
+  if (known) return new ProviderFailure(known[1], known[2]);
   // AWS names an absent secret. A bare 404 is a wrong address.
-  if ($metadata?.httpStatusCode === 404) return new Failure("broken", "it answered with status 404");
+  if ($metadata?.httpStatusCode === 404) return new ProviderFailure("broken", "it answered with status 404");
   return $metadata?.httpStatusCode ? statusFailure($metadata.httpStatusCode) : asFailure(error);
 }
 

@@ -1,6 +1,6 @@
 import { missingSetting } from "../failure.js";
-import { type Login, revealSetting, revealToken } from "../login.js";
-import { noAmbientLogin } from "../oauth.js";
+import { type Login, revealSetting, revealToken } from "../runtime/login.js";
+import { noAmbientLogin } from "../runtime/oauth.js";
 import { requireAmbient } from "../setting-types.js";
 import { type ClientConfig, rethrow } from "./client.js";
 import type { AwsSettings } from "./settings.js";
@@ -9,7 +9,7 @@ const LOGINS = "the provider's `credentials` or `profile`";
 
 export const DEFAULT_SESSION_NAME = "keyward";
 
-export interface Keys {
+export interface AwsKeys {
   readonly accessKeyId: string;
   readonly secretAccessKey: string;
   readonly sessionToken?: string;
@@ -17,9 +17,9 @@ export interface Keys {
 }
 
 /** Who keyward is before it assumes a role: it holds keys, or a token that a role trusts. */
-export type Identity = Keys | { readonly webToken: () => string };
+export type AwsIdentity = AwsKeys | { readonly webToken: () => string };
 
-export interface Role {
+export interface AwsRole {
   readonly arn: string;
   readonly sessionName: string;
   readonly seconds?: number;
@@ -30,7 +30,7 @@ export async function findIdentity(
   { credentials, profile, web_identity_token, ambient }: AwsSettings,
   login: Login | undefined,
   { endpoint, scope: region }: { endpoint: string; scope: string },
-): Promise<Identity> {
+): Promise<AwsIdentity> {
   if (login) return keysOf(login);
   if (web_identity_token) return { webToken: () => revealToken(web_identity_token) };
   if (credentials) {
@@ -52,7 +52,7 @@ export async function findIdentity(
   });
 }
 
-export async function assumeRole(identity: Identity, role: Role, clientConfig: ClientConfig): Promise<Keys> {
+export async function assumeRole(identity: AwsIdentity, role: AwsRole, clientConfig: ClientConfig): Promise<AwsKeys> {
   const { fromTemporaryCredentials, fromWebToken } = await import("@aws-sdk/credential-providers");
   const { arn, sessionName, seconds, externalId } = role;
   if ("webToken" in identity) {
@@ -63,7 +63,7 @@ export async function assumeRole(identity: Identity, role: Role, clientConfig: C
   return fromTemporaryCredentials({ params, masterCredentials: identity, clientConfig })().catch(rethrow);
 }
 
-function keysOf(login: Login): Keys {
+function keysOf(login: Login): AwsKeys {
   const accessKeyId = login.revealField("access_key_id", "aws_access_key_id");
   const secretAccessKey = login.revealField("secret_access_key", "aws_secret_access_key");
   if (!accessKeyId || !secretAccessKey) throw login.unusable("an `access_key_id` and a `secret_access_key`");

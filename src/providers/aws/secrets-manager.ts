@@ -1,15 +1,15 @@
 import type { GetSecretValueCommandOutput } from "@aws-sdk/client-secrets-manager";
 import { KeywardError } from "../../core/errors.js";
-import { isLoopbackUrl } from "../../core/network/loopback.js";
+import { isLoopbackUrl } from "../../core/loopback.js";
 import { Secret } from "../../core/secret.js";
 import { garbled, missingSetting } from "../failure.js";
-import type { Http } from "../http.js";
-import type { Login } from "../login.js";
 import type { ProviderType, Reading } from "../provider.js";
 import { badReference, checked } from "../reference.js";
+import type { Http } from "../runtime/http.js";
+import type { Login } from "../runtime/login.js";
 import { Variables, address } from "../setting-types.js";
 import { clientConfig, rethrow } from "./client.js";
-import { DEFAULT_SESSION_NAME, type Keys, assumeRole, findIdentity } from "./identity.js";
+import { DEFAULT_SESSION_NAME, type AwsKeys, assumeRole, findIdentity } from "./identity.js";
 import { type AwsTarget, routeAws, serviceUrl, splitRegion } from "./region.js";
 import { AWS_LOGINS, AWS_REGION, type AwsSettings, awsDefaults, awsSettings } from "./settings.js";
 
@@ -90,7 +90,7 @@ async function logIn(
   target: AwsTarget,
   login: Login | undefined,
   signal: AbortSignal,
-): Promise<Keys> {
+): Promise<AwsKeys> {
   const identity = await findIdentity(settings, login, target);
   // An entry's own login stands in for the provider's, role and all.
   if (settings.role_arn !== undefined && !login) {

@@ -6,7 +6,7 @@ import type { ProviderType } from "../provider.js";
 import { badReference, checked, refuseVersion, splitAt } from "../reference.js";
 import { Variables } from "../setting-types.js";
 import { clientConfig } from "./client.js";
-import { DEFAULT_SESSION_NAME, type Role, assumeRole, findIdentity } from "./identity.js";
+import { DEFAULT_SESSION_NAME, type AwsRole, assumeRole, findIdentity } from "./identity.js";
 import { type AwsTarget, routeAws, splitRegion } from "./region.js";
 import { AWS_LOGINS, type AwsSettings, ROLE_ARN, awsDefaults, awsSettings } from "./settings.js";
 
@@ -17,7 +17,7 @@ interface Settings extends AwsSettings {
 }
 
 interface RoleTarget extends AwsTarget {
-  readonly role: Role;
+  readonly role: AwsRole;
 }
 
 /** Temporary AWS keys: `[<region>:]<role ARN>[#<session name>][#<field>]`, with `default` for the configured role. */

@@ -1,9 +1,9 @@
 import type { PipelineRequest, PipelineResponse } from "@azure/core-rest-pipeline";
 import type { SecretClient, SecretClientOptions } from "@azure/keyvault-secrets";
 import { isObject } from "../../core/json.js";
-import { Failure } from "../failure.js";
-import { type Http, type HttpReply, errorObject, replyFailure, replyObject } from "../http.js";
-import { type Token, bearer } from "../oauth.js";
+import { ProviderFailure } from "../failure.js";
+import { type Http, type HttpReply, errorObject, replyFailure, replyObject } from "../runtime/http.js";
+import { type AccessToken, bearer } from "../runtime/oauth.js";
 
 /**
  * The token goes with the first request. Left to itself, the SDK spends a round trip on a challenge, lets the
@@ -12,7 +12,7 @@ import { type Token, bearer } from "../oauth.js";
 export async function openClient(
   http: Http,
   endpoint: string,
-  token: Token,
+  token: AccessToken,
   apiVersion?: string,
 ): Promise<SecretClient> {
   const { SecretClient } = await import("@azure/keyvault-secrets");
@@ -37,9 +37,11 @@ export async function openClient(
   );
 }
 
-function refusal(reply: HttpReply): Failure {
+function refusal(reply: HttpReply): ProviderFailure {
   const { error } = errorObject(reply);
   const isDisabled = isObject(error) && isObject(error.innererror) && error.innererror.code === "SecretDisabled";
   if (!isDisabled) return replyFailure(reply);
-  return new Failure("absent", "the version is disabled", { hint: "Enable it, or name another with `?version=`." });
+  return new ProviderFailure("absent", "the version is disabled", {
+    hint: "Enable it, or name another with `?version=`.",
+  });
 }

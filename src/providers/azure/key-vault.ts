@@ -1,23 +1,29 @@
 import type { KeyVaultSecret } from "@azure/keyvault-secrets";
 import { Secret } from "../../core/secret.js";
 import type { SecretSetting } from "../../core/settings.js";
-import { Failure, garbled } from "../failure.js";
-import { revealToken } from "../login.js";
-import type { Token } from "../oauth.js";
+import { ProviderFailure, garbled } from "../failure.js";
 import type { ProviderType, Reading } from "../provider.js";
+import { revealToken } from "../runtime/login.js";
+import type { AccessToken } from "../runtime/oauth.js";
 import { Variables, address, text } from "../setting-types.js";
 import { openClient } from "./client.js";
-import { type AzureLogin, type TokenRequest, azureLoginDefaults, azureLoginSettings, requestToken } from "./login.js";
-import { DEFAULT_DNS_SUFFIX, type NameSettings, type SecretTarget, VAULT_NAME, parseName } from "./names.js";
+import {
+  type AzureLogin,
+  type AzureTokenRequest,
+  azureLoginDefaults,
+  azureLoginSettings,
+  requestToken,
+} from "./login.js";
+import { DEFAULT_DNS_SUFFIX, type AzureNameSettings, type AzureTarget, VAULT_NAME, parseName } from "./names.js";
 
-interface Settings extends AzureLogin, NameSettings {
+interface Settings extends AzureLogin, AzureNameSettings {
   readonly access_token?: SecretSetting;
   readonly token?: SecretSetting;
   readonly api_version?: string;
 }
 
 /** Azure Key Vault. */
-export const keyVault: ProviderType<Settings, SecretTarget> = {
+export const keyVault: ProviderType<Settings, AzureTarget> = {
   type: "azure",
   aliases: ["azure_kv"],
   example: "db#password",
@@ -64,7 +70,7 @@ export const keyVault: ProviderType<Settings, SecretTarget> = {
   }),
 };
 
-async function logIn(settings: Settings, request: TokenRequest): Promise<Token> {
+async function logIn(settings: Settings, request: AzureTokenRequest): Promise<AccessToken> {
   const configured = settings.access_token ?? settings.token;
   const fixed = request.login ? request.login.revealToken() : configured && revealToken(configured);
   return fixed === undefined ? requestToken(settings, request) : { token: new Secret(fixed) };
@@ -75,10 +81,10 @@ function readingOf({ value, properties: { notBefore, expiresOn } }: KeyVaultSecr
   if (typeof value !== "string") throw garbled();
   const hint = "Store a new version, or change this one's dates.";
   if (notBefore && notBefore.getTime() > Date.now()) {
-    throw new Failure("absent", `the version is not valid before ${notBefore.toISOString()}`, { hint });
+    throw new ProviderFailure("absent", `the version is not valid before ${notBefore.toISOString()}`, { hint });
   }
   if (expiresOn && expiresOn.getTime() <= Date.now()) {
-    throw new Failure("absent", `the version expired at ${expiresOn.toISOString()}`, { hint });
+    throw new ProviderFailure("absent", `the version expired at ${expiresOn.toISOString()}`, { hint });
   }
   return { content: new Secret(value), expiresAt: expiresOn?.getTime() };
 }

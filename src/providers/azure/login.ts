@@ -1,10 +1,10 @@
 import * as z from "zod";
 import { Secret } from "../../core/secret.js";
 import type { SecretSetting, SettingsContext } from "../../core/settings.js";
-import type { Http } from "../http.js";
-import { type Login, revealSetting } from "../login.js";
-import { type Token, metadataToken, noAmbientLogin, requestGrant, tokenIn } from "../oauth.js";
 import type { SettingsShape } from "../provider.js";
+import type { Http } from "../runtime/http.js";
+import { type Login, revealSetting } from "../runtime/login.js";
+import { type AccessToken, metadataToken, noAmbientLogin, requestGrant, tokenIn } from "../runtime/oauth.js";
 import { Variables, address, ambient, requireAmbient, text } from "../setting-types.js";
 
 export const DEFAULT_AUTHORITY = "https://login.microsoftonline.com";
@@ -23,7 +23,7 @@ export interface AzureLogin {
   readonly ambient?: boolean;
 }
 
-export interface TokenRequest {
+export interface AzureTokenRequest {
   readonly http: Http;
   /** Where the token will be used. */
   readonly endpoint: string;
@@ -64,7 +64,7 @@ export function azureLoginDefaults(context: SettingsContext): AzureLogin {
   };
 }
 
-export async function requestToken(settings: AzureLogin, request: TokenRequest): Promise<Token> {
+export async function requestToken(settings: AzureLogin, request: AzureTokenRequest): Promise<AccessToken> {
   const { http, scope, signal } = request;
   const application = applicationOf(settings, request);
   if (application) {
@@ -83,7 +83,7 @@ export async function requestToken(settings: AzureLogin, request: TokenRequest):
   return ambientToken(settings, request);
 }
 
-function applicationOf({ credentials }: AzureLogin, { login, tenant }: TokenRequest): Application | undefined {
+function applicationOf({ credentials }: AzureLogin, { login, tenant }: AzureTokenRequest): Application | undefined {
   if (!login) {
     if (!credentials) return undefined;
     const { tenant_id, client_id, client_secret } = credentials;
@@ -97,7 +97,10 @@ function applicationOf({ credentials }: AzureLogin, { login, tenant }: TokenRequ
 }
 
 /** Workload identity, a managed identity or the `az` command's login. */
-async function ambientToken({ authority }: AzureLogin, { scope, tenant, signal }: TokenRequest): Promise<Token> {
+async function ambientToken(
+  { authority }: AzureLogin,
+  { scope, tenant, signal }: AzureTokenRequest,
+): Promise<AccessToken> {
   const { DefaultAzureCredential } = await import("@azure/identity");
   try {
     const credential = new DefaultAzureCredential({ authorityHost: authority, tenantId: tenant });

@@ -10,19 +10,19 @@ const SECRET_URL = /^https:\/\/([^./]+)\.([^/]+)\/secrets\/(.*)$/i;
 /** After `#`, hexadecimal digits are a version, as in NoETL. A word such as `face` is a field. */
 const VERSION = /^((?=[a-f]*\d)[0-9a-f]{4,}|[a-f]{32})$/i;
 
-export interface NameSettings {
+export interface AzureNameSettings {
   readonly vault?: string;
   readonly endpoint?: string;
   readonly dns_suffix?: string;
 }
 
-export interface SecretTarget extends Target {
+export interface AzureTarget extends Target {
   readonly name: string;
   readonly version: string | undefined;
 }
 
 /** `[<vault>/]<name>[#<version>]`, `<vault>/<name>/<version>` or the secret's URL. */
-export function parseName(reference: Reference, settings: NameSettings): SecretTarget {
+export function parseName(reference: Reference, settings: AzureNameSettings): AzureTarget {
   const suffix = settings.dns_suffix ?? DEFAULT_DNS_SUFFIX;
   const [first = "", second, versionInName, extra] = pathSegments(fromUrl(reference.name, suffix) ?? reference.name);
   if (extra !== undefined) throw badReference("has more than a vault, a name and a version");
@@ -53,7 +53,7 @@ function fromUrl(name: string, suffix: string): string | undefined {
 
 function placeOf(
   written: string | undefined,
-  { vault: configured, endpoint }: NameSettings,
+  { vault: configured, endpoint }: AzureNameSettings,
   suffix: string,
 ): { vault: string } & Pick<Target, "endpoint" | "ambiguity" | "fault"> {
   if (endpoint === undefined || endpoint.includes("{vault}")) {

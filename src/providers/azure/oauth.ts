@@ -1,6 +1,6 @@
-import { tokenReading } from "../oauth.js";
 import type { ProviderType, Target } from "../provider.js";
 import { badReference, checked, refuseVersion } from "../reference.js";
+import { tokenReading } from "../runtime/oauth.js";
 import { Variables, address, text } from "../setting-types.js";
 import { type AzureLogin, DEFAULT_AUTHORITY, azureLoginDefaults, azureLoginSettings, requestToken } from "./login.js";
 

@@ -1,19 +1,19 @@
 import type { SecretManagerServiceClient } from "@google-cloud/secret-manager";
 import { KeywardError } from "../../core/errors.js";
 import { isObject } from "../../core/json.js";
-import { Failure, type FailureKind, asFailure } from "../failure.js";
-import { type Http, type HttpReply, MAX_REPLY_BYTES, errorObject, replyFailure } from "../http.js";
+import { ProviderFailure, type ProviderFailureKind, asFailure } from "../failure.js";
+import { type Http, type HttpReply, MAX_REPLY_BYTES, errorObject, replyFailure } from "../runtime/http.js";
 import { silenceGoogle } from "./tokens.js";
 
 export type Transport = "grpc" | "rest";
 
 type ClientOptions = NonNullable<ConstructorParameters<typeof SecretManagerServiceClient>[0]>;
 
-const DISABLED = new Failure("absent", "the version is disabled or destroyed", {
+const DISABLED = new ProviderFailure("absent", "the version is disabled or destroyed", {
   hint: "Enable it, name another, or ask for `?version=latest-enabled` to step back.",
 });
 
-const GRPC_FAILURES: Readonly<Record<number, readonly [FailureKind, string]>> = {
+const GRPC_FAILURES: Readonly<Record<number, readonly [ProviderFailureKind, string]>> = {
   3: ["broken", "it refused the request as invalid"],
   4: ["transient", "it did not answer in time"],
   5: ["absent", "there is no such secret or version"],
@@ -77,15 +77,15 @@ function restOptions(http: Http, endpoint: string, timeout: number): ClientOptio
   return { fallback: true, auth: auth as unknown as ClientOptions["auth"] };
 }
 
-function restFailure(reply: HttpReply): Failure {
+function restFailure(reply: HttpReply): ProviderFailure {
   const { error } = errorObject(reply);
   return isObject(error) && error.status === "FAILED_PRECONDITION" ? DISABLED : replyFailure(reply);
 }
 
 export function rethrow(error: unknown): never {
-  if (error instanceof Failure || error instanceof KeywardError) throw error;
+  if (error instanceof ProviderFailure || error instanceof KeywardError) throw error;
   const { code } = error as { code?: unknown };
   if (typeof code !== "number") throw asFailure(error);
   if (code === FAILED_PRECONDITION) throw DISABLED;
-  throw new Failure(...(GRPC_FAILURES[code] ?? ["transient", `it answered with gRPC status ${code}`]));
+  throw new ProviderFailure(...(GRPC_FAILURES[code] ?? ["transient", `it answered with gRPC status ${code}`]));
 }

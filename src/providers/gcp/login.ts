@@ -1,13 +1,13 @@
 import { KeywardError } from "../../core/errors.js";
 import { isObject, parseJson } from "../../core/json.js";
-import { isLoopbackUrl } from "../../core/network/loopback.js";
+import { isLoopbackUrl } from "../../core/loopback.js";
 import { Secret } from "../../core/secret.js";
 import type { SecretSetting, SettingsContext } from "../../core/settings.js";
 import { missingSetting } from "../failure.js";
-import type { Http } from "../http.js";
-import { Login, revealSetting, revealToken } from "../login.js";
-import { type Token, metadataToken } from "../oauth.js";
 import type { SettingsShape } from "../provider.js";
+import type { Http } from "../runtime/http.js";
+import { Login, revealSetting, revealToken } from "../runtime/login.js";
+import { type AccessToken, metadataToken } from "../runtime/oauth.js";
 import { Variables, address, ambient, requireAmbient } from "../setting-types.js";
 import { CLOUD_PLATFORM, GOOGLE_LOGINS, accessToken, libraryToken, tokenEndpoint } from "./tokens.js";
 
@@ -44,7 +44,7 @@ export function googleLoginDefaults(context: SettingsContext): GoogleLogin {
 export async function logIn(
   settings: GoogleLogin,
   { http, endpoint, login, signal }: { http: Http; endpoint: string; login?: Login; signal: AbortSignal },
-): Promise<Token> {
+): Promise<AccessToken> {
   if (login) {
     checkTokenEndpoint(login, endpoint);
     return accessToken(http, login, [CLOUD_PLATFORM], signal);
@@ -66,7 +66,7 @@ function checkTokenEndpoint(login: Login, endpoint: string): void {
   throw new KeywardError("invalid_value", message, "Use the key as Google issued it.");
 }
 
-function keyFileToken(http: Http, text: string, signal: AbortSignal): Promise<Token> {
+function keyFileToken(http: Http, text: string, signal: AbortSignal): Promise<AccessToken> {
   const key = parseJson(text);
   if (!isObject(key)) {
     throw missingSetting(

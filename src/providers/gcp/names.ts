@@ -6,7 +6,7 @@ const RESOURCE_NAME = /^projects\/([^/]*)(?:\/locations\/([^/]*))?\/secrets\/([^
 export const PROJECT = /^([a-z0-9][a-z0-9.-]{0,252}:)?[a-z0-9][a-z0-9-]{0,62}$/i;
 const GOOGLE_LOCATION = /^([a-z]+-[a-z]+\d+|us|eu)$/;
 
-export interface NameSettings {
+export interface GoogleNameSettings {
   readonly project?: string;
   readonly project_numbers?: Readonly<Record<string, string>>;
   readonly regional?: boolean;
@@ -14,14 +14,14 @@ export interface NameSettings {
   readonly endpoint?: string;
 }
 
-export interface SecretTarget extends Target {
+export interface GoogleTarget extends Target {
   /** The resource name of the version. */
   readonly resource: string;
   readonly version: string;
 }
 
 /** `<secret>` or `projects/<project>[/locations/<location>]/secrets/<secret>[/versions/<version>]`. */
-export function parseName(reference: Reference, settings: NameSettings, routing: Routing): SecretTarget {
+export function parseName(reference: Reference, settings: GoogleNameSettings, routing: Routing): GoogleTarget {
   const written = partsOf(reference);
   const project = (written.project ?? settings.project)?.toLowerCase();
   const location = written.location ?? routedLocation(settings, routing);
@@ -51,7 +51,7 @@ export function parseName(reference: Reference, settings: NameSettings, routing:
   };
 }
 
-function routedLocation({ regional, location }: NameSettings, { region, explicit }: Routing): string | undefined {
+function routedLocation({ regional, location }: GoogleNameSettings, { region, explicit }: Routing): string | undefined {
   return explicit && regional !== false ? (location ?? region) : undefined;
 }
 

@@ -1,20 +1,20 @@
 import type { SecretManagerServiceClient } from "@google-cloud/secret-manager";
 import * as z from "zod";
-import { isLoopbackUrl } from "../../core/network/loopback.js";
+import { isLoopbackUrl } from "../../core/loopback.js";
 import { Secret } from "../../core/secret.js";
 import { regionName } from "../../core/settings.js";
-import { Failure, garbled } from "../failure.js";
-import { bearer } from "../oauth.js";
+import { ProviderFailure, garbled } from "../failure.js";
 import type { ProviderType, Reading } from "../provider.js";
+import { bearer } from "../runtime/oauth.js";
 import { Variables, isAddress, text } from "../setting-types.js";
 import { type Transport, openClient, rethrow } from "./client.js";
 import { crc32c } from "./crc32c.js";
 import { GOOGLE_LOGIN_KEYS, type GoogleLogin, googleLoginDefaults, googleLoginSettings, logIn } from "./login.js";
-import { type NameSettings, PROJECT, type SecretTarget, parseName } from "./names.js";
+import { type GoogleNameSettings, PROJECT, type GoogleTarget, parseName } from "./names.js";
 
 const LATEST_ENABLED = "/versions/latest-enabled";
 
-interface Settings extends GoogleLogin, NameSettings {
+interface Settings extends GoogleLogin, GoogleNameSettings {
   readonly transport?: Transport;
 }
 
@@ -24,7 +24,7 @@ const projectId = text.regex(PROJECT, "must be a project's id");
 const isHostAndPort = (value: string): boolean => /^[^/]+$/.test(value) && isAddress(`https://${value}`);
 
 /** Google Secret Manager. */
-export const secretManager: ProviderType<Settings, SecretTarget> = {
+export const secretManager: ProviderType<Settings, GoogleTarget> = {
   type: "gcp",
   example: "projects/acme/secrets/db#password",
   settings: (context) => ({
@@ -108,7 +108,7 @@ async function read(
   // The SDK does not check it. It is absent from a version that was stored without one.
   const checksum = Number(payload.dataCrc32c?.toString() ?? 0);
   if (checksum !== 0 && checksum !== crc32c(bytes))
-    throw new Failure("transient", "the value does not match its checksum");
+    throw new ProviderFailure("transient", "the value does not match its checksum");
   return { content: new Secret(bytes) };
 }
 
@@ -121,6 +121,6 @@ async function latestEnabled(
   // Versions are listed newest first.
   const [[newest]] = await client.listSecretVersions({ parent, filter: "state:ENABLED" }, options).catch(rethrow);
   const number = /\/versions\/(\d+)$/.exec(newest?.name ?? "")?.[1];
-  if (number === undefined) throw new Failure("absent", "no version is enabled");
+  if (number === undefined) throw new ProviderFailure("absent", "no version is enabled");
   return `${parent}/versions/${number}`;
 }

@@ -1,9 +1,9 @@
 import { type KeyObject, createPrivateKey } from "node:crypto";
 import { Secret } from "../../core/secret.js";
 import { garbled } from "../failure.js";
-import type { Sender } from "../http.js";
-import type { Login } from "../login.js";
-import { type Token, noAmbientLogin, requestGrant, tokenIn } from "../oauth.js";
+import type { Sender } from "../runtime/http.js";
+import type { Login } from "../runtime/login.js";
+import { type AccessToken, noAmbientLogin, requestGrant, tokenIn } from "../runtime/oauth.js";
 
 export const CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform";
 export const GOOGLE_LOGINS = "the provider's `credentials` or `access_token`";
@@ -29,7 +29,7 @@ export async function accessToken(
   login: Login,
   scopes: readonly string[],
   signal: AbortSignal,
-): Promise<Token> {
+): Promise<AccessToken> {
   const form = await grantFor(login, { scope: scopes.join(" ") });
   if (form) return tokenIn(await requestGrant(http, tokenEndpoint(login), form, signal));
   const token = login.revealToken();
@@ -37,7 +37,7 @@ export async function accessToken(
   return { token: new Secret(token) };
 }
 
-export async function idToken(http: Sender, login: Login, audience: string, signal: AbortSignal): Promise<Token> {
+export async function idToken(http: Sender, login: Login, audience: string, signal: AbortSignal): Promise<AccessToken> {
   const form = await grantFor(login, { target_audience: audience });
   if (!form) throw login.unusable(KEY_FORMS);
   const { id_token } = await requestGrant(http, tokenEndpoint(login), form, signal);
@@ -49,7 +49,7 @@ export async function idToken(http: Sender, login: Login, audience: string, sign
 }
 
 /** Application Default Credentials, or the operator's own file of a kind that only Google's library reads. */
-export async function libraryToken(scopes: readonly string[], credentials?: object): Promise<Token> {
+export async function libraryToken(scopes: readonly string[], credentials?: object): Promise<AccessToken> {
   await silenceGoogle();
   const { GoogleAuth } = await import("google-auth-library");
   try {

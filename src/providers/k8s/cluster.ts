@@ -6,10 +6,10 @@ import type { SecretSetting } from "../../core/settings.js";
 import { parseYaml } from "../../core/yaml.js";
 import { missingSetting } from "../failure.js";
 import { certificateFile } from "../setting-types.js";
-import { type KubernetesSettings, POD_ACCOUNT, type Surroundings } from "./settings.js";
+import { type KubernetesSettings, POD_ACCOUNT, type AmbientClusters } from "./settings.js";
 
 /** Where reads go. It is worked out without the SDK, which a reference must be routed without. */
-export interface Cluster {
+export interface KubernetesCluster {
   readonly server: string;
   readonly namespace?: string;
   readonly token?: SecretSetting;
@@ -28,7 +28,7 @@ const kubeconfigSchema = z.object({
 });
 
 /** The cluster, or the reason why the settings lead to none. */
-export function findCluster(settings: KubernetesSettings & Surroundings): Cluster | KeywardError {
+export function findCluster(settings: KubernetesSettings & AmbientClusters): KubernetesCluster | KeywardError {
   const { kubeconfig, kubeconfigs, homeKubeconfig, context, pod } = settings;
   const server = settings.server ?? settings.endpoint;
   const chosenFiles = kubeconfig === undefined ? kubeconfigs : [kubeconfig];
@@ -48,7 +48,7 @@ export function findCluster(settings: KubernetesSettings & Surroundings): Cluste
   }
 }
 
-function podCluster(pod: Cluster): Cluster {
+function podCluster(pod: KubernetesCluster): KubernetesCluster {
   const namespaceFile = join(POD_ACCOUNT, "namespace");
   const namespace = existsSync(namespaceFile) ? readFileSync(namespaceFile, "utf8").trim() : undefined;
   const caFile = join(POD_ACCOUNT, "ca.crt");
@@ -56,7 +56,7 @@ function podCluster(pod: Cluster): Cluster {
 }
 
 /** As for kubectl, the first file that defines a name wins. */
-function kubeconfigCluster(files: readonly string[], wanted: string | undefined): Cluster {
+function kubeconfigCluster(files: readonly string[], wanted: string | undefined): KubernetesCluster {
   const configs = files.map(readKubeconfig);
   const name = wanted ?? configs.map((config) => config["current-context"]).find(Boolean) ?? "";
   const contexts = configs.flatMap((config) => config.contexts ?? []);

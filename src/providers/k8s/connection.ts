@@ -1,16 +1,16 @@
 import type { RequestOptions } from "node:https";
 import type * as Kubernetes from "@kubernetes/client-node";
 import type { SecretSetting } from "../../core/settings.js";
-import { Failure, missingSetting } from "../failure.js";
-import { type Connection, Http, type HttpReply } from "../http.js";
-import { type Login, revealToken } from "../login.js";
-import type { Cluster } from "./cluster.js";
+import { ProviderFailure, missingSetting } from "../failure.js";
+import { type ConnectionOptions, Http, type HttpReply } from "../runtime/http.js";
+import { type Login, revealToken } from "../runtime/login.js";
+import type { KubernetesCluster } from "./cluster.js";
 
 type Sdk = typeof Kubernetes;
 
 export interface ClusterLogin {
   readonly token?: SecretSetting;
-  readonly ca: Connection["ca"];
+  readonly ca: ConnectionOptions["ca"];
   readonly login?: Login;
 }
 
@@ -22,12 +22,12 @@ export interface ClusterConnection {
 }
 
 interface Access {
-  readonly connection: Connection;
+  readonly connection: ConnectionOptions;
   readonly headers: Readonly<Record<string, string>>;
 }
 
 export async function connect(
-  cluster: Cluster,
+  cluster: KubernetesCluster,
   { token = cluster.token, ca, login }: ClusterLogin,
 ): Promise<ClusterConnection> {
   const given = login?.revealToken();
@@ -71,7 +71,7 @@ export async function connect(
 }
 
 /** The SDK knows the kubeconfig's logins: certificates, tokens, exec plug-ins and OIDC. */
-async function kubeconfigAccess(sdk: Sdk, { kubeconfig }: Cluster, asItsUser: boolean): Promise<Access> {
+async function kubeconfigAccess(sdk: Sdk, { kubeconfig }: KubernetesCluster, asItsUser: boolean): Promise<Access> {
   if (!kubeconfig) return { connection: {}, headers: {} };
   const options: RequestOptions = {};
   const config = new sdk.KubeConfig();
@@ -90,9 +90,9 @@ async function kubeconfigAccess(sdk: Sdk, { kubeconfig }: Cluster, asItsUser: bo
     await config.applyToHTTPSOptions(options);
   } catch {
     const hint = `Check that \`kubectl --context ${kubeconfig.context} get secrets\` works for keyward's user.`;
-    throw new Failure("broken", "the kubeconfig's login could not be had", { hint });
+    throw new ProviderFailure("broken", "the kubeconfig's login could not be had", { hint });
   }
-  const { ca, cert, key, servername, rejectUnauthorized } = options as Connection;
+  const { ca, cert, key, servername, rejectUnauthorized } = options as ConnectionOptions;
   const connection = { ca, cert, key, servername, proxy: config.getCurrentCluster()?.proxyUrl };
   const headers = (options.headers ?? {}) as Access["headers"];
   return { connection: { ...connection, rejectUnauthorized: rejectUnauthorized ?? true }, headers };

@@ -1,9 +1,9 @@
 import { isObject, mapValues } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
-import { Failure, garbled } from "../failure.js";
-import { replyFailure } from "../http.js";
+import { ProviderFailure, garbled } from "../failure.js";
 import type { Session, Target } from "../provider.js";
-import type { Cluster } from "./cluster.js";
+import { replyFailure } from "../runtime/http.js";
+import type { KubernetesCluster } from "./cluster.js";
 import { type ClusterLogin, connect } from "./connection.js";
 
 export interface KubernetesTarget extends Target {
@@ -12,7 +12,7 @@ export interface KubernetesTarget extends Target {
   readonly version: string | undefined;
 }
 
-export async function openSession(cluster: Cluster, login: ClusterLogin): Promise<Session<KubernetesTarget>> {
+export async function openSession(cluster: KubernetesCluster, login: ClusterLogin): Promise<Session<KubernetesTarget>> {
   const connection = await connect(cluster, login);
   const { CoreV1Api } = connection.sdk;
   const api = (signal: AbortSignal): InstanceType<typeof CoreV1Api> =>
@@ -24,7 +24,7 @@ export async function openSession(cluster: Cluster, login: ClusterLogin): Promis
       if (!metadata && Object.keys(data).length === 0) throw garbled();
       if (version !== undefined && version !== metadata?.resourceVersion) {
         const hint = "Kubernetes keeps no earlier versions. Name the current `resourceVersion`, or none.";
-        throw new Failure("absent", `the secret is no longer at version ${version}`, { hint });
+        throw new ProviderFailure("absent", `the secret is no longer at version ${version}`, { hint });
       }
       if (!isObject(data)) throw garbled();
       return { content: mapValues(data, decode) };

@@ -17,7 +17,7 @@ export interface KubernetesSettings {
 }
 
 /** What the environment offers, for when the settings name no cluster. */
-export interface Surroundings {
+export interface AmbientClusters {
   readonly kubeconfigs?: readonly string[];
   readonly homeKubeconfig?: string;
   readonly pod?: { readonly server: string; readonly token: SecretSetting };
@@ -36,7 +36,7 @@ export function kubernetesSettings(context: SettingsContext): SettingsShape<Kube
 
 export function kubernetesDefaults(
   context: SettingsContext,
-): KubernetesSettings & Surroundings & Pick<CommonSettings, "ca"> {
+): KubernetesSettings & AmbientClusters & Pick<CommonSettings, "ca"> {
   const variables = new Variables(context);
   const home = variables.text("HOME", "USERPROFILE");
   const named = variables.address("NOETL_K8S_API_URL");

@@ -1,7 +1,7 @@
 import { type JsonObject, isObject, parseVerbatim, stringifyJson } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
 import { garbled, statusFailure } from "../failure.js";
-import type { Http } from "../http.js";
+import type { Http } from "../runtime/http.js";
 
 export interface VaultCall {
   readonly path: string;

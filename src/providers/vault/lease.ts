@@ -4,7 +4,7 @@ import type { Reading } from "../provider.js";
 import { type VaultApi, bodyOf, endOf, isRefusal } from "./api.js";
 import { renewToken } from "./token.js";
 
-export interface Lease {
+export interface VaultLease {
   readonly id: string;
   readonly renewable: boolean;
   readonly content: SecretMap;
@@ -14,13 +14,13 @@ export interface Lease {
   readonly tokenEndsAt: number;
 }
 
-export function leaseReading(api: VaultApi, lease: Lease): Reading {
+export function leaseReading(api: VaultApi, lease: VaultLease): Reading {
   const expiresAt = expiryOf(lease);
   if (expiresAt === Infinity) return { content: lease.content };
   return { content: lease.content, expiresAt, renew: (signal) => renew(api, lease, signal) };
 }
 
-async function renew(api: VaultApi, lease: Lease, signal: AbortSignal): Promise<Reading | undefined> {
+async function renew(api: VaultApi, lease: VaultLease, signal: AbortSignal): Promise<Reading | undefined> {
   const { id, token } = lease;
   const renewed = { ...lease };
   if (lease.renewable) {
@@ -37,6 +37,6 @@ async function renew(api: VaultApi, lease: Lease, signal: AbortSignal): Promise<
   return expiryOf(renewed) > expiryOf(lease) ? leaseReading(api, renewed) : undefined;
 }
 
-function expiryOf({ endsAt, tokenEndsAt }: Lease): number {
+function expiryOf({ endsAt, tokenEndsAt }: VaultLease): number {
   return Math.min(endsAt, tokenEndsAt);
 }

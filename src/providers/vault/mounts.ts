@@ -1,9 +1,9 @@
 import { LRUCache } from "lru-cache";
 import { isObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
-import { Failure, missingSetting } from "../failure.js";
+import { ProviderFailure, missingSetting } from "../failure.js";
 import { type VaultApi, isRefusal, partOf } from "./api.js";
-import type { Engine, VaultSettings } from "./settings.js";
+import type { SecretsEngine, VaultSettings } from "./settings.js";
 
 export const DEFAULT_MOUNT = "secret";
 
@@ -16,14 +16,14 @@ const REMEMBERED_MS = 60_000;
 
 export interface Mount {
   readonly path: string;
-  readonly engine: Engine;
+  readonly engine: SecretsEngine;
 }
 
 /** Finds where a path's mount ends and what engine it has. Neither can be told from the path or the secret. */
 export class Mounts {
-  readonly #declared: ReadonlyMap<string, Engine>;
+  readonly #declared: ReadonlyMap<string, SecretsEngine>;
   readonly #defaultMount: string;
-  readonly #learnt = new LRUCache<string, Engine>({ max: 1_000, ttl: REMEMBERED_MS });
+  readonly #learnt = new LRUCache<string, SecretsEngine>({ max: 1_000, ttl: REMEMBERED_MS });
 
   constructor(
     private readonly api: VaultApi,
@@ -70,10 +70,12 @@ export class Mounts {
     const { path: mount, type, options } = partOf(reply, "data");
     if (typeof mount !== "string" || typeof type !== "string") return undefined;
     if (INTERNAL_ENGINE.test(type) || mount.split("/").includes("auth")) {
-      throw new Failure("denied", "the path is one of Vault's own", { hint: "Name a path in a secrets engine." });
+      throw new ProviderFailure("denied", "the path is one of Vault's own", {
+        hint: "Name a path in a secrets engine.",
+      });
     }
     if (!mount.endsWith("/") || !path.startsWith(mount)) {
-      throw new Failure("absent", "the path is a mount, not a secret in one");
+      throw new ProviderFailure("absent", "the path is a mount, not a secret in one");
     }
     const isKv = type === "kv" || type === "generic";
     const version = isObject(options) && options.version === "2" ? 2 : 1;
@@ -81,7 +83,7 @@ export class Mounts {
   }
 }
 
-function mountOf(path: string, mounts: { get(path: string): Engine | undefined }): Mount | undefined {
+function mountOf(path: string, mounts: { get(path: string): SecretsEngine | undefined }): Mount | undefined {
   for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) {
     const engine = mounts.get(path.slice(0, end));
     if (engine) return { path: path.slice(0, end), engine };
@@ -89,6 +91,6 @@ function mountOf(path: string, mounts: { get(path: string): Engine | undefined }
   return undefined;
 }
 
-export function describe(engine: Engine): string {
+export function describe(engine: SecretsEngine): string {
   return engine === "dynamic" ? "not a KV engine" : `KV v${engine}`;
 }

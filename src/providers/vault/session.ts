@@ -1,6 +1,6 @@
 import { type JsonObject, isObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
-import { Failure, garbled, isFailure } from "../failure.js";
+import { ProviderFailure, garbled, isFailure } from "../failure.js";
 import { secretMapOf } from "../field.js";
 import type { Reading, Session, Target } from "../provider.js";
 import { badReference } from "../reference.js";
@@ -36,7 +36,7 @@ export class VaultSession implements Session<VaultTarget> {
 
   async check(signal: AbortSignal): Promise<void> {
     const reply = await this.api({ path: "auth/token/lookup-self", token: this.token.current(), signal });
-    if (isRefusal(reply)) throw new Failure("rejected", `the token was refused (${reply.status})`);
+    if (isRefusal(reply)) throw new ProviderFailure("rejected", `the token was refused (${reply.status})`);
     partOf(reply, "data");
   }
 
@@ -65,7 +65,8 @@ export class VaultSession implements Session<VaultTarget> {
     const tokenEndsAt = this.token.expiresAt ?? (await lookUpExpiry(this.api, token, signal));
     const start = Date.now();
     const reply = await this.api({ path, token, signal });
-    if (reply.status === 400) throw new Failure("absent", "the engine has no such role, or cannot use it (400)");
+    if (reply.status === 400)
+      throw new ProviderFailure("absent", "the engine has no such role, or cannot use it (400)");
     const data = partOf(reply, "data");
     const { lease_id: id, lease_duration, renewable } = bodyOf(reply);
     const content = secretMapOf(data);
@@ -88,17 +89,19 @@ function versionedReading(reply: VaultReply, path: string): Reading {
   const { data, metadata } = partOf(reply, "data");
   if (reply.body?.lease_duration) {
     const hint = "If the mount is KV v1, say so under the provider's `mounts`.";
-    throw new Failure("broken", "the reply is not that of KV v2", { hint });
+    throw new ProviderFailure("broken", "the reply is not that of KV v2", { hint });
   }
   if (!isObject(data)) throw garbled();
   const deletionTime = isObject(metadata) && typeof metadata.deletion_time === "string" ? metadata.deletion_time : "";
   return { content: secretMapOf(data), expiresAt: Date.parse(deletionTime) || undefined };
 }
 
-function absence({ body }: VaultReply, path: string): Failure {
+function absence({ body }: VaultReply, path: string): ProviderFailure {
   if (isObject(body?.data)) {
-    return new Failure("absent", "the version is deleted or destroyed", { hint: "Name another with `?version=`." });
+    return new ProviderFailure("absent", "the version is deleted or destroyed", {
+      hint: "Name another with `?version=`.",
+    });
   }
   const hint = path.includes("/data/") ? "Write the path as for `vault kv get`, without the API's `data/`." : undefined;
-  return new Failure("absent", "there is no such secret", { hint });
+  return new ProviderFailure("absent", "there is no such secret", { hint });
 }

@@ -4,7 +4,7 @@ import type { CommonSettings, SettingsShape } from "../provider.js";
 import { Variables, address, text } from "../setting-types.js";
 
 /** A version of the KV engine, or any engine that makes a secret on each read. */
-export type Engine = 1 | 2 | "dynamic";
+export type SecretsEngine = 1 | 2 | "dynamic";
 
 export interface VaultSettings {
   readonly address?: string;
@@ -12,7 +12,7 @@ export interface VaultSettings {
   readonly namespace?: string;
   readonly mount?: string;
   readonly kv_version?: 1 | 2;
-  readonly mounts?: Readonly<Record<string, Engine>>;
+  readonly mounts?: Readonly<Record<string, SecretsEngine>>;
   readonly token?: SecretSetting;
   readonly approle?: { readonly role_id: SecretSetting; readonly secret_id?: SecretSetting; readonly mount?: string };
   readonly kubernetes?: { readonly role: string; readonly jwt: SecretSetting; readonly mount?: string };

@@ -1,8 +1,8 @@
 import type { JsonObject } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { garbled, missingSetting } from "../failure.js";
-import { type Login, revealSetting, revealToken } from "../login.js";
-import { loginRefused } from "../oauth.js";
+import { type Login, revealSetting, revealToken } from "../runtime/login.js";
+import { loginRefused } from "../runtime/oauth.js";
 import { type VaultApi, endOf, isRefusal, partOf } from "./api.js";
 import type { VaultSettings } from "./settings.js";
 

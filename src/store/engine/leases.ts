@@ -1,7 +1,7 @@
 import type { Database, Statement } from "../database.js";
 
 /** An engine in some process. */
-export interface Holder {
+export interface LeaseHolder {
   readonly holder: string;
   /** Equal for processes that can see one another's ids. */
   readonly host: string;
@@ -9,7 +9,7 @@ export interface Holder {
 }
 
 /** The right to drive one execution. Each change of hands raises the epoch. */
-export interface Lease extends Holder {
+export interface ExecutionLease extends LeaseHolder {
   readonly execution_id: string;
   readonly epoch: number;
   /** In milliseconds. 0 when it was given up. */
@@ -20,7 +20,7 @@ export interface Lease extends Holder {
 export class LeasesTable {
   constructor(
     private readonly database: Database,
-    private readonly self: Holder,
+    private readonly self: LeaseHolder,
   ) {}
 
   /** The first lease, of epoch 0, for the commit that creates the execution. */
@@ -32,20 +32,22 @@ export class LeasesTable {
     };
   }
 
-  all(): Promise<Lease[]> {
+  all(): Promise<ExecutionLease[]> {
     return this.database.query("SELECT * FROM execution_leases");
   }
 
-  held(): Promise<Lease[]> {
+  held(): Promise<ExecutionLease[]> {
     return this.database.query("SELECT * FROM execution_leases WHERE holder = ?", [this.self.holder]);
   }
 
-  async find(id: string): Promise<Lease | undefined> {
-    return (await this.database.query<Lease>("SELECT * FROM execution_leases WHERE execution_id = ?", [id]))[0];
+  async find(id: string): Promise<ExecutionLease | undefined> {
+    return (
+      await this.database.query<ExecutionLease>("SELECT * FROM execution_leases WHERE execution_id = ?", [id])
+    )[0];
   }
 
   /** False if the lease has changed hands or been renewed since it was read. */
-  async takeOver(seen: Lease, expiresAt: number): Promise<boolean> {
+  async takeOver(seen: ExecutionLease, expiresAt: number): Promise<boolean> {
     const { holder, host, pid } = this.self;
     const [changed] = await this.database.commit([
       {

@@ -4,8 +4,8 @@ import { derivedId } from "../../core/ids.js";
 import type { Secret } from "../../core/secret.js";
 import type { Database, SqlValue, Statement } from "../database.js";
 import { retryConflicts, storeClosed } from "../statements.js";
+import { CREATE_MARKS, CommitQueue, MARKS_TABLE, asConflict } from "./commit-queue.js";
 import { createPool, isTransient, toQuery, unavailable } from "./connections.js";
-import { CREATE_MARKS, Lane, MARKS_TABLE, asConflict } from "./lane.js";
 
 const LONGEST_PAUSE_MS = 100;
 
@@ -26,7 +26,7 @@ class PostgresDatabase implements Database {
   readonly dialect = "postgres";
   readonly #pool: pg.Pool;
   readonly #timeout: number;
-  readonly #idleLanes: Lane[] = [];
+  readonly #idleLanes: CommitQueue[] = [];
   readonly #inFlight = new Set<Promise<unknown>>();
   /** The connection whose session holds this process's reservations. */
   #reserver: pg.PoolClient | undefined;
@@ -43,12 +43,12 @@ class PostgresDatabase implements Database {
 
   async commit(statements: readonly Statement[]): Promise<number[]> {
     // Taken once there is a connection, so that a burst of commits does not leave a row for each.
-    let lane: Lane | undefined;
-    let transaction: ReturnType<Lane["transaction"]> | undefined;
+    let lane: CommitQueue | undefined;
+    let transaction: ReturnType<CommitQueue["transaction"]> | undefined;
     try {
       return await this.#persist(async () => {
         const client = await this.#pool.connect();
-        lane ??= this.#idleLanes.pop() ?? new Lane();
+        lane ??= this.#idleLanes.pop() ?? new CommitQueue();
         transaction ??= lane.transaction(statements);
         try {
           const changes = await transaction(client);

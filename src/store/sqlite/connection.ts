@@ -13,7 +13,7 @@ const PAGE_CACHE = 2 * 2 ** 20;
 const LOG_SIZE_KEPT = 64 * 2 ** 20;
 
 /** One open SQLite file, which can tell whether its path still leads to it. */
-export class Connection {
+export class SqliteConnection {
   readonly #file: string;
   readonly #handle: BetterSqlite.Database;
   readonly #identity: string;

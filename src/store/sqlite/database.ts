@@ -5,7 +5,7 @@ import { KeywardError, systemCode } from "../../core/errors.js";
 import type { Database, SqlValue, Statement } from "../database.js";
 import { createPrivateFile } from "../files.js";
 import { rowConflict, storeClosed } from "../statements.js";
-import { Connection, fileGone } from "./connection.js";
+import { SqliteConnection, fileGone } from "./connection.js";
 
 const LONGEST_PAUSE_MS = 8;
 
@@ -26,7 +26,7 @@ class SqliteDatabase implements Database {
   readonly dialect = "sqlite";
   readonly #file: string;
   readonly #timeout: number;
-  #connection: Connection | undefined;
+  #connection: SqliteConnection | undefined;
   #waiting: Commit[] = [];
   #writing: Promise<void> | undefined;
   #closed = false;
@@ -73,11 +73,11 @@ class SqliteDatabase implements Database {
   }
 
   /** A missing file is not made anew: an empty store would hide the loss of the evidence. */
-  #connect(): Connection {
+  #connect(): SqliteConnection {
     if (this.#closed) throw storeClosed();
     if (this.#connection?.isInPlace) return this.#connection;
     this.#disconnect();
-    return (this.#connection = new Connection(this.#file));
+    return (this.#connection = new SqliteConnection(this.#file));
   }
 
   #disconnect(): void {
@@ -125,7 +125,7 @@ class SqliteDatabase implements Database {
   }
 
   /** A commit that fails by its own fault is undone alone, and the rest of its group goes on. */
-  #applyApart(connection: Connection, statements: readonly Statement[]): number[] | KeywardError {
+  #applyApart(connection: SqliteConnection, statements: readonly Statement[]): number[] | KeywardError {
     let result: number[] | KeywardError;
     connection.prepare("SAVEPOINT one").run();
     try {
@@ -152,7 +152,7 @@ class SqliteDatabase implements Database {
   }
 }
 
-function apply(connection: Connection, statements: readonly Statement[]): number[] {
+function apply(connection: SqliteConnection, statements: readonly Statement[]): number[] {
   return statements.map(({ sql, params = [], mustChange }) => {
     // Arguments are bound much faster than the items of an array.
     const { changes } = connection.prepare(sql).run(...params);

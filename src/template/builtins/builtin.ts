@@ -1,5 +1,5 @@
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import type { Value } from "../values.js";
 
 export type Keywords = readonly (readonly [string, Value])[];
@@ -22,7 +22,7 @@ export function builtin<Subject = Value>(
   return { parameters, apply };
 }
 
-export interface Call {
+export interface BuiltinCall {
   readonly name: string;
   readonly positional: readonly Value[];
   readonly keywords: Keywords;
@@ -31,7 +31,7 @@ export interface Call {
 export function invoke<Subject>(
   { parameters, apply }: Builtin<Subject>,
   subject: Subject,
-  call: Call,
+  call: BuiltinCall,
   budget: Budget,
 ): Value {
   budget.spend(1 + call.positional.length + call.keywords.length);
@@ -39,16 +39,16 @@ export function invoke<Subject>(
 }
 
 /** The arguments in the order of the parameters. */
-export function arrange(parameters: readonly string[], { name, positional, keywords }: Call): readonly Value[] {
+export function arrange(parameters: readonly string[], { name, positional, keywords }: BuiltinCall): readonly Value[] {
   const usage = (): string => `Write \`${name}(${parameters.join(", ")})\`.`;
   if (positional.length > parameters.length && !parameters.includes("*")) {
-    throw new Fault(`\`${name}\` was given too many arguments.`, usage());
+    throw new TemplateFault(`\`${name}\` was given too many arguments.`, usage());
   }
   if (keywords.length === 0 || parameters.includes("**")) return positional;
   const args = [...positional];
   for (const [keyword, value] of keywords) {
     const index = parameters.indexOf(keyword);
-    if (index < positional.length) throw new Fault(`\`${name}\` does not take \`${keyword}\` here.`, usage());
+    if (index < positional.length) throw new TemplateFault(`\`${name}\` does not take \`${keyword}\` here.`, usage());
     args[index] = value;
   }
   return args;

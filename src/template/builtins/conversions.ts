@@ -1,6 +1,6 @@
 import { parseJson } from "../../core/json.js";
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { MAX_DIGITS, type Numeric, checked, numberOf, parseNumber, truncate, wholeNumberOf } from "../numbers.js";
 import {
   type Value,
@@ -48,7 +48,8 @@ const fromJsonText = builtin([], (value, budget) => {
   if (typeof value !== "string") return value;
   budget.spend(value.length / 4);
   const parsed = parseJson(value);
-  if (parsed === undefined) throw new Fault("The text given to `fromjson` is not JSON.", "Check what produced it.");
+  if (parsed === undefined)
+    throw new TemplateFault("The text given to `fromjson` is not JSON.", "Check what produced it.");
   return parsed;
 });
 
@@ -101,7 +102,7 @@ function numberFrom(value: Value, budget: Budget): Numeric | undefined {
 
 function parseInBase(text: string, base: number): Numeric | undefined {
   const prefix = BASE_PREFIXES[base];
-  if (prefix === undefined) throw new Fault("The base of `int` must be 2, 8, 10 or 16.");
+  if (prefix === undefined) throw new TemplateFault("The base of `int` must be 2, 8, 10 or 16.");
   const digits = text.toLowerCase().replace(/^[+-]/, "").replace(prefix, "");
   if (digits.length > MAX_DIGITS || Number.isNaN(Number(prefix + digits))) return undefined;
   return checked(BigInt(prefix + digits) * (text.startsWith("-") ? -1n : 1n));

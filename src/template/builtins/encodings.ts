@@ -1,5 +1,5 @@
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 
 const LONE_SURROGATE = /\p{Surrogate}/gu;
 
@@ -21,11 +21,11 @@ export function encodeBase64(text: string, budget: Budget): string {
 export function decodeBase64(text: string, budget: Budget): string {
   budget.text(text.length);
   const digits = text.replace(/\s+/g, "").replace(/==?$/, "");
-  if (/[^\w+/-]/.test(digits) || digits.length % 4 === 1) throw new Fault("The text is not base64.");
+  if (/[^\w+/-]/.test(digits) || digits.length % 4 === 1) throw new TemplateFault("The text is not base64.");
   try {
     return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(Buffer.from(digits, "base64"));
   } catch {
-    throw new Fault(
+    throw new TemplateFault(
       "The base64 holds bytes that are not UTF-8 text.",
       "Pass it on encoded, and decode it in the tool.",
     );

@@ -1,6 +1,6 @@
 import { own } from "../../core/json.js";
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { type Numeric, numberOf, truncate } from "../numbers.js";
 import { pad } from "../strings.js";
 import { type Mapping, type Value, charactersOf, isMapping, isNumber, jsonTextOf, textOf } from "../values.js";
@@ -39,7 +39,8 @@ export function formatPercent(format: string, values: Value, budget: Budget): st
     ];
     return formatValue(value, { type, align, sign, zeros, width, precision }, budget);
   });
-  if (used < positional.length && !isMapping(values)) throw new Fault("The format has fewer fields than values.");
+  if (used < positional.length && !isMapping(values))
+    throw new TemplateFault("The format has fewer fields than values.");
   return text;
 }
 
@@ -70,12 +71,13 @@ function substitute(format: string, field: RegExp, budget: Budget, fill: (match:
 }
 
 function argumentAt(values: readonly Value[], index: number): Value {
-  if (index >= values.length) throw new Fault("The format has more fields than values.");
+  if (index >= values.length) throw new TemplateFault("The format has more fields than values.");
   return values[index];
 }
 
 function argumentNamed(values: Value, key: string): Value {
-  if (!isMapping(values) || !Object.hasOwn(values, key)) throw new Fault("A named field of the format has no value.");
+  if (!isMapping(values) || !Object.hasOwn(values, key))
+    throw new TemplateFault("A named field of the format has no value.");
   return values[key];
 }
 
@@ -124,6 +126,9 @@ function groupDigits(digits: string, separator: string): string {
   return digits.slice(0, head) + digits.slice(head).replace(/\d{3}/g, `${separator}$&`);
 }
 
-function badFormat(): Fault {
-  return new Fault("The format has a malformed field.", "Write fields as in Python, such as `%5.2f` or `{:>8}`.");
+function badFormat(): TemplateFault {
+  return new TemplateFault(
+    "The format has a malformed field.",
+    "Write fields as in Python, such as `%5.2f` or `{:>8}`.",
+  );
 }

@@ -1,5 +1,5 @@
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { wholeNumberOf } from "../numbers.js";
 import { type Mapping, type Value, entriesOf, itemsOf, setKey, textOf } from "../values.js";
 import { type Builtins, type Keywords, builtin } from "./builtin.js";
@@ -18,7 +18,7 @@ export const functions: Builtins<undefined> = {
 };
 
 export function range(start: number, stop: number, step: number, budget: Budget): number[] {
-  if (step === 0) throw new Fault("The step of a range cannot be zero.");
+  if (step === 0) throw new TemplateFault("The step of a range cannot be zero.");
   const length = Math.max(0, Math.ceil((stop - start) / step));
   budget.list(length);
   const numbers = new Array<number>(length);

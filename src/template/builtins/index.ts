@@ -1,6 +1,6 @@
 import { own } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import type { Builtin, Builtins } from "./builtin.js";
 import { conversionFilters } from "./conversions.js";
 import { listFilters } from "./lists.js";
@@ -28,6 +28,6 @@ export function testNamed(name: string, at?: number): Builtin {
 
 function unknown(what: string, name: string, known: Builtins, at: number | undefined): never {
   const hint = didYouMean(name, Object.keys(known)) ?? `docs/templates.md lists every ${what}.`;
-  if (at === undefined) throw new Fault(`The ${what} to apply to each item is unknown.`, hint);
-  throw new Fault(`Unknown ${what} \`${name}\`.`, hint).placed(at);
+  if (at === undefined) throw new TemplateFault(`The ${what} to apply to each item is unknown.`, hint);
+  throw new TemplateFault(`Unknown ${what} \`${name}\`.`, hint).placed(at);
 }

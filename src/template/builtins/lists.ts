@@ -1,6 +1,6 @@
 import { memberOf } from "../access.js";
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { plus } from "../jinja/operators.js";
 import { wholeNumberOf } from "../numbers.js";
 import { joinTexts, splitText } from "../strings.js";
@@ -111,7 +111,7 @@ export const listMethods: Builtins = {
   count: onItems(["item"], (items, budget, [wanted]) => items.filter((item) => equals(item, wanted, budget)).length),
   index: onItems(["item"], (items, budget, [wanted]) => {
     const index = items.findIndex((item) => equals(item, wanted, budget));
-    if (index < 0) throw new Fault("The item is not in the list.", "Check with `in` first.");
+    if (index < 0) throw new TemplateFault("The item is not in the list.", "Check with `in` first.");
     return index;
   }),
 };
@@ -145,7 +145,7 @@ function groupBy(
 
 function positive(value: Value): number {
   const count = wholeNumberOf(value);
-  if (count < 1) throw new Fault("The count must be at least 1.");
+  if (count < 1) throw new TemplateFault("The count must be at least 1.");
   return count;
 }
 

@@ -1,7 +1,7 @@
 import { own } from "../../core/json.js";
 import { memberOf } from "../access.js";
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { type Value, entriesOf, isAbsent, isMapping, isTruthy, textOf, wrongKind } from "../values.js";
 import { type Builtins, builtin } from "./builtin.js";
 import { sortBy, sortKey } from "./lists.js";
@@ -20,7 +20,7 @@ export const mappingFilters: Builtins = {
   ...mappingMethods,
   attr: builtin(["name"], (value, budget, [name]) => memberOf(value, name, budget)),
   dictsort: builtin(["case_sensitive", "by", "reverse"], (value, budget, [caseSensitive, by = "key", reverse]) => {
-    if (by !== "key" && by !== "value") throw new Fault("`dictsort` sorts by `key` or by `value`.");
+    if (by !== "key" && by !== "value") throw new TemplateFault("`dictsort` sorts by `key` or by `value`.");
     const key = sortKey(by === "key" ? 0 : 1, caseSensitive, budget);
     return sortBy(entriesOf(value, budget), key, isTruthy(reverse, budget), budget);
   }),

@@ -1,10 +1,10 @@
 import { own } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { wholeNumberOf } from "../numbers.js";
 import { type Mapping, type Value, isMapping, itemsOf, kindOf } from "../values.js";
-import { type Builtins, type Call, builtin, invoke } from "./builtin.js";
+import { type Builtins, type BuiltinCall, builtin, invoke } from "./builtin.js";
 import { update } from "./functions.js";
 import { listMethods } from "./lists.js";
 import { mappingMethods } from "./mappings.js";
@@ -34,7 +34,7 @@ export function changesSubject(method: string): boolean {
 const methodsOfLists: Builtins<Value[]> = { ...listMethods, ...listChanges };
 const methodsOfMappings: Builtins<Mapping> = { ...mappingMethods, ...mappingChanges };
 
-export function callMethod(subject: Value, call: Call, budget: Budget): Value {
+export function callMethod(subject: Value, call: BuiltinCall, budget: Budget): Value {
   if (typeof subject === "string") return callOneOf(textMethods, subject, call, budget);
   if (Array.isArray(subject)) return callOneOf(methodsOfLists, subject, call, budget);
   if (isMapping(subject)) return callOneOf(methodsOfMappings, subject, call, budget);
@@ -48,12 +48,12 @@ export function callMethod(subject: Value, call: Call, budget: Budget): Value {
 function callOneOf<Subject extends Value>(
   methods: Builtins<Subject>,
   subject: Subject,
-  call: Call,
+  call: BuiltinCall,
   budget: Budget,
 ): Value {
   const method = own(methods, call.name);
   if (method) return invoke(method, subject, call, budget);
-  throw new Fault(
+  throw new TemplateFault(
     `There is no method \`${call.name}\` on ${kindOf(subject)}.`,
     didYouMean(call.name, Object.keys(methods)),
   );

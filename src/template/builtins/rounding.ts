@@ -1,5 +1,5 @@
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { type Numeric, checked, isInteger } from "../numbers.js";
 
 const MAX_PRECISION = 100;
@@ -20,7 +20,7 @@ export function fixed(number: Numeric, precision: number, budget: Budget): strin
 
 export function roundDecimal(number: Numeric, precision: number, method: string, budget: Budget): Numeric {
   if (method !== "common" && method !== "ceil" && method !== "floor") {
-    throw new Fault("The method of `round` must be `common`, `ceil` or `floor`.");
+    throw new TemplateFault("The method of `round` must be `common`, `ceil` or `floor`.");
   }
   checkPrecision(precision);
   if (precision >= 0 && isInteger(number)) return number;
@@ -32,5 +32,5 @@ export function roundDecimal(number: Numeric, precision: number, method: string,
 }
 
 export function checkPrecision(precision: number): void {
-  if (Math.abs(precision) > MAX_PRECISION) throw new Fault(`A precision must be at most ${MAX_PRECISION}.`);
+  if (Math.abs(precision) > MAX_PRECISION) throw new TemplateFault(`A precision must be at most ${MAX_PRECISION}.`);
 }

@@ -1,10 +1,10 @@
+import { type JinjaOperator, comparisons } from "../jinja/operators.js";
 import { isInteger, modulo, numberOf } from "../numbers.js";
-import { type Operator, comparisons } from "../jinja/operators.js";
 import { type Value, isMapping, isNumber, textOf } from "../values.js";
 import { type Builtin, type Builtins, builtin } from "./builtin.js";
 
 const is = (holds: (value: Value) => boolean): Builtin => builtin([], (value) => holds(value));
-const comparing = (operator: Operator): Builtin =>
+const comparing = (operator: JinjaOperator): Builtin =>
   builtin(["other"], (value, budget, [other]) => operator(value, other, budget));
 const isSequence = (value: Value): boolean => Array.isArray(value);
 const isNone = is((value) => value === null);

@@ -1,6 +1,6 @@
 import type { Budget } from "../budget.js";
 import { wholeNumberOf } from "../numbers.js";
-import { type Side, joinTexts, pad, replaceText, splitLines, splitText, splitWords, strip } from "../strings.js";
+import { type TextEnd, joinTexts, pad, replaceText, splitLines, splitText, splitWords, strip } from "../strings.js";
 import { type Value, charactersOf, isAbsent, isTruthy, itemsOf, lengthOf, searchable, textOf } from "../values.js";
 import { type Builtin, type Builtins, builtin } from "./builtin.js";
 import { formatBraces, formatPercent } from "./format.js";
@@ -18,12 +18,12 @@ function onText(parameters: readonly string[], apply: Builtin<string>["apply"]):
   return builtin(parameters, (value, budget, args, keywords) => apply(textOf(value, budget), budget, args, keywords));
 }
 
-const stripping = (side: Side): Builtin =>
+const stripping = (side: TextEnd): Builtin =>
   onText(["chars"], (text, budget, [chars]) =>
     strip(text, isAbsent(chars) ? undefined : textOf(chars, budget), side, budget),
   );
 
-const padding = (side: Side): Builtin =>
+const padding = (side: TextEnd): Builtin =>
   onText(["width", "fillchar"], (text, budget, [width, fill]) =>
     pad(text, wholeNumberOf(width ?? 80), textOf(fill ?? " ", budget), side, budget),
   );

@@ -2,11 +2,11 @@ import { type Json, own } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
 import { memberOf, sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
-import { type Call, invoke } from "../builtins/builtin.js";
+import { type BuiltinCall, invoke } from "../builtins/builtin.js";
 import { functions } from "../builtins/functions.js";
 import { groupMember } from "../builtins/lists.js";
 import { callMethod, changesSubject } from "../builtins/methods.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
 import type { RenderOptions, Scope } from "../types.js";
 import { type Mapping, type Value, isMapping, isTruthy, setKey, textOf, toJson } from "../values.js";
@@ -15,8 +15,8 @@ import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
 const STEPS_PER_CONTAINER = 8;
 
 /** Gives expressions their values. What needs statements is left to `Renderer`. */
-export abstract class Evaluator {
-  protected readonly macros = new Map<string, (call: Call) => string>();
+export abstract class JinjaEvaluator {
+  protected readonly macros = new Map<string, (call: BuiltinCall) => string>();
   /** The lists and mappings that the template wrote itself, and so may change. */
   readonly #changeable = new WeakSet<object>();
   /** The lists and mappings that it has read from the scope, which are JSON already. */
@@ -44,7 +44,7 @@ export abstract class Evaluator {
   protected value(expression: Expression, frame: Frame): Value {
     const value = this.#lookUp(expression, frame);
     if (value === undefined && this.options.strict && expression.kind !== "choice") {
-      throw new Fault(`${describe(expression)} is undefined.`, "Supply it, or give it a `default`.").placed(
+      throw new TemplateFault(`${describe(expression)} is undefined.`, "Supply it, or give it a `default`.").placed(
         expression.at,
       );
     }
@@ -63,7 +63,7 @@ export abstract class Evaluator {
 
   protected checkChangeable(value: Value): void {
     if (typeof value === "object" && value !== null && this.#changeable.has(value)) return;
-    throw new Fault(
+    throw new TemplateFault(
       "Only a list or mapping that the template made can be changed.",
       "Start from `[]`, `{}` or `namespace()`.",
     );
@@ -80,7 +80,7 @@ export abstract class Evaluator {
       this.budget.leave();
       return value;
     } catch (error) {
-      throw error instanceof Fault ? error.placed(expression.at) : error;
+      throw error instanceof TemplateFault ? error.placed(expression.at) : error;
     }
   }
 
@@ -140,7 +140,7 @@ export abstract class Evaluator {
     const root = rootOf(expression);
     if (root.kind === "name" && this.options.strictRoots?.includes(root.name) && !frame.holding(root.name)) {
       const hint = "Name a key that exists. For one that may be absent, write `.get('key', fallback)`.";
-      throw new Fault(`${describe(expression)} does not exist.`, hint, "field_not_found");
+      throw new TemplateFault(`${describe(expression)} does not exist.`, hint, "field_not_found");
     }
     return groupMember(subject, key);
   }
@@ -186,7 +186,7 @@ export abstract class Evaluator {
     return true;
   }
 
-  #call({ name, args }: { name: string; args: Arguments }, frame: Frame): Call {
+  #call({ name, args }: { name: string; args: Arguments }, frame: Frame): BuiltinCall {
     const positional = this.#values(args.positional, frame);
     return { name, positional, keywords: args.keywords.map(([key, value]) => [key, this.value(value, frame)]) };
   }
@@ -214,7 +214,7 @@ export abstract class Evaluator {
     return callMethod(subject, call, this.budget);
   }
 
-  #function(call: Call): Value {
+  #function(call: BuiltinCall): Value {
     const macro = this.macros.get(call.name);
     if (macro) return macro(call);
     const builtin = own(functions, call.name);
@@ -223,12 +223,12 @@ export abstract class Evaluator {
     const hostFunction = own(host, call.name);
     if (!hostFunction) {
       const known = [...Object.keys(functions), ...Object.keys(host), ...this.macros.keys()];
-      throw new Fault(
+      throw new TemplateFault(
         `Unknown function \`${call.name}\`.`,
         didYouMean(call.name, known) ?? `The functions here are: ${known.join(", ")}.`,
       );
     }
-    if (call.keywords.length > 0) throw new Fault(`\`${call.name}\` takes no named arguments.`);
+    if (call.keywords.length > 0) throw new TemplateFault(`\`${call.name}\` takes no named arguments.`);
     return hostFunction(...call.positional.map((value) => (value === undefined ? value : toJson(value, this.budget))));
   }
 }

@@ -1,5 +1,5 @@
-import { Fault } from "../fault.js";
-import { Cursor, NUMBER, type Token, checkSourceLength, closingQuote, matchAt, unescape } from "../tokens.js";
+import { TemplateFault } from "../fault.js";
+import { TokenCursor, NUMBER, type Token, checkSourceLength, closingQuote, matchAt, unescape } from "../tokens.js";
 
 const OPENING = /\{[{%#][-+]?/g;
 const RAW = /\s*raw\s*[-+]?%\}/y;
@@ -13,16 +13,16 @@ const DIGITS = /\d+/y;
 const SYMBOL = /\*\*|\/\/|[=!<>]=|[-+*/%~<>=|.,:()[\]{}]/y;
 const LITERAL_HINT = "To keep such text as it is, put it between `{% raw %}` and `{% endraw %}`.";
 
-export function tokenizeTemplate(source: string): Cursor {
+export function tokenizeTemplate(source: string): TokenCursor {
   const lexer = new Lexer(source);
   lexer.template();
-  return new Cursor(lexer.tokens, source.length);
+  return new TokenCursor(lexer.tokens, source.length);
 }
 
-export function tokenizeExpression(source: string): Cursor {
+export function tokenizeExpression(source: string): TokenCursor {
   const lexer = new Lexer(source);
   while (lexer.skipSpace()) lexer.token();
-  return new Cursor(lexer.tokens, source.length);
+  return new TokenCursor(lexer.tokens, source.length);
 }
 
 class Lexer {
@@ -78,7 +78,7 @@ class Lexer {
     const character = this.#source.charAt(at);
     if (character !== '"' && character !== "'") {
       const hint = "&!".includes(character) ? "Write `and`, `or` and `not` as words." : LITERAL_HINT;
-      throw new Fault(`Unexpected character \`${character}\`.`, hint).placed(at);
+      throw new TemplateFault(`Unexpected character \`${character}\`.`, hint).placed(at);
     }
     this.#offset = closingQuote(this.#source, at) + 1;
     return { kind: "string", text: unescape(this.#source.slice(at + 1, this.#offset - 1)), at };
@@ -114,7 +114,7 @@ class Lexer {
 
   #raw(at: number): void {
     if (this.#textUntil(END_RAW) === undefined) {
-      throw new Fault("This `raw` is never closed.", "Add `{% endraw %}`.").placed(at);
+      throw new TemplateFault("This `raw` is never closed.", "Add `{% endraw %}`.").placed(at);
     }
     this.#closeAt(this.#offset);
   }
@@ -135,6 +135,6 @@ class Lexer {
   }
 }
 
-function neverClosed(opening: string, at: number): Fault {
-  return new Fault(`This \`${opening}\` is never closed.`, `Close it. ${LITERAL_HINT}`).placed(at);
+function neverClosed(opening: string, at: number): TemplateFault {
+  return new TemplateFault(`This \`${opening}\` is never closed.`, `Close it. ${LITERAL_HINT}`).placed(at);
 }

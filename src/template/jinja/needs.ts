@@ -1,10 +1,10 @@
 import type { Json } from "../../core/json.js";
 import { Budget } from "../budget.js";
 import { functions } from "../builtins/functions.js";
-import { Frame, type Target } from "../frame.js";
+import { Frame, type BindingTarget } from "../frame.js";
 import type { Needs } from "../types.js";
 import { isNumber } from "../values.js";
-import type { Arguments, Block, Expression, Statement, Template } from "./syntax.js";
+import type { Arguments, Block, Expression, JinjaStatement, Template } from "./syntax.js";
 
 export function needsOfTemplate({ body }: Template): Needs {
   const finder = new NeedFinder();
@@ -24,7 +24,7 @@ class NeedFinder {
     return frame;
   }
 
-  #statement(statement: Statement, frame: Frame): void {
+  #statement(statement: JinjaStatement, frame: Frame): void {
     switch (statement.kind) {
       case "print":
       case "do":
@@ -123,7 +123,7 @@ class NeedFinder {
   }
 }
 
-function declare(frame: Frame, target: Target): Frame {
+function declare(frame: Frame, target: BindingTarget): Frame {
   if (typeof target === "string") frame.names.set(target, undefined);
   else for (const inner of target) declare(frame, inner);
   return frame;

@@ -1,6 +1,6 @@
 import type { Budget } from "../budget.js";
 import { formatPercent } from "../builtins/format.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import {
   type Arithmetic,
   add,
@@ -15,7 +15,7 @@ import {
 } from "../numbers.js";
 import { type Value, compare, concatenate, contains, equals, isNumber, kindOf, textOf } from "../values.js";
 
-export type Operator = (left: Value, right: Value, budget: Budget) => Value;
+export type JinjaOperator = (left: Value, right: Value, budget: Budget) => Value;
 
 export const comparisons = {
   "==": (left, right, budget) => equals(left, right, budget),
@@ -26,21 +26,21 @@ export const comparisons = {
   ">=": (left, right, budget) => compare(left, right, budget) >= 0,
   in: (left, right, budget) => contains(right, left, budget),
   "not in": (left, right, budget) => !contains(right, left, budget),
-} satisfies Record<string, Operator>;
+} satisfies Record<string, JinjaOperator>;
 
 export const minus = numeric("-", subtract);
 const sum = numeric("+", add);
 const product = numeric("*", multiply);
 const rest = numeric("%", modulo);
 
-export const plus: Operator = (left, right, budget) => {
+export const plus: JinjaOperator = (left, right, budget) => {
   if (typeof left === "string" && typeof right === "string") return concatenate(left, right, budget);
   if (!Array.isArray(left) || !Array.isArray(right)) return sum(left, right, budget);
   budget.list(left.length + right.length);
   return left.concat(right);
 };
 
-const times: Operator = (left, right, budget) => {
+const times: JinjaOperator = (left, right, budget) => {
   const [sequence, count] = isNumber(left) ? [right, left] : [left, right];
   if (!isNumber(count) || (typeof sequence !== "string" && !Array.isArray(sequence)))
     return product(left, right, budget);
@@ -55,16 +55,16 @@ const times: Operator = (left, right, budget) => {
   return Array.from({ length }, (_, index) => sequence[index % sequence.length]);
 };
 
-const formatOrRest: Operator = (left, right, budget) =>
+const formatOrRest: JinjaOperator = (left, right, budget) =>
   typeof left === "string" ? formatPercent(left, right, budget) : rest(left, right, budget);
 
-const join: Operator = (left, right, budget) => {
+const join: JinjaOperator = (left, right, budget) => {
   const lazyTextOf = (value: Value): string => (typeof value === "string" ? value : textOf(value, budget));
   return concatenate(lazyTextOf(left), lazyTextOf(right), budget);
 };
 
 /** Each with its precedence: the higher binds tighter. */
-export const operators: Readonly<Record<string, readonly [number, Operator]>> = {
+export const operators: Readonly<Record<string, readonly [number, JinjaOperator]>> = {
   "+": [1, plus],
   "-": [1, minus],
   "~": [2, join],
@@ -75,11 +75,11 @@ export const operators: Readonly<Record<string, readonly [number, Operator]>> = 
   "**": [4, numeric("**", power)],
 };
 
-function numeric(symbol: string, calculate: Arithmetic): Operator {
+function numeric(symbol: string, calculate: Arithmetic): JinjaOperator {
   const counts = (value: Value): boolean => isNumber(value) || typeof value === "boolean";
   return (left, right, budget) => {
     if (counts(left) && counts(right)) return calculate(numberOf(left), numberOf(right), budget);
-    throw new Fault(
+    throw new TemplateFault(
       `Cannot apply \`${symbol}\` to ${kindOf(left)} and ${kindOf(right)}.`,
       "Convert with `int` or `float`, give a `default`, or join text with `~`.",
     );

@@ -1,9 +1,9 @@
 import { own } from "../../core/json.js";
 import { filterNamed, testNamed } from "../builtins/index.js";
-import { Fault } from "../fault.js";
-import { type Cursor, numberIn } from "../tokens.js";
+import { TemplateFault } from "../fault.js";
+import { type TokenCursor, numberIn } from "../tokens.js";
 import type { Value } from "../values.js";
-import { type Operator, comparisons, minus, operators, plus } from "./operators.js";
+import { type JinjaOperator, comparisons, minus, operators, plus } from "./operators.js";
 import type { Arguments, Expression } from "./syntax.js";
 
 const CONSTANTS: Readonly<Record<string, Value>> = {
@@ -19,7 +19,10 @@ const KEYWORDS = new Set(["and", "or", "not", "if", "else", "in", "is"]);
 const NO_ARGUMENTS: Arguments = { positional: [], keywords: [] };
 
 /** Expressions with commas between them are a list. */
-export function parseTuple(cursor: Cursor, item: (cursor: Cursor) => Expression = parseExpression): Expression {
+export function parseTuple(
+  cursor: TokenCursor,
+  item: (cursor: TokenCursor) => Expression = parseExpression,
+): Expression {
   const first = item(cursor);
   if (!cursor.sees(",")) return first;
   const items = [first];
@@ -27,7 +30,7 @@ export function parseTuple(cursor: Cursor, item: (cursor: Cursor) => Expression 
   return { kind: "list", items, at: first.at };
 }
 
-export function parseExpression(cursor: Cursor): Expression {
+export function parseExpression(cursor: TokenCursor): Expression {
   cursor.budget.enter();
   let expression = parseOr(cursor);
   while (cursor.accept("if")) {
@@ -40,40 +43,40 @@ export function parseExpression(cursor: Cursor): Expression {
 }
 
 /** An expression that leaves a following `if` alone. */
-export function parseOr(cursor: Cursor): Expression {
+export function parseOr(cursor: TokenCursor): Expression {
   let left = parseAnd(cursor);
   while (cursor.accept("or")) left = { kind: "or", left, right: parseAnd(cursor), at: left.at };
   return left;
 }
 
-function parseAnd(cursor: Cursor): Expression {
+function parseAnd(cursor: TokenCursor): Expression {
   let left = parseNot(cursor);
   while (cursor.accept("and")) left = { kind: "and", left, right: parseNot(cursor), at: left.at };
   return left;
 }
 
-function parseNot(cursor: Cursor): Expression {
+function parseNot(cursor: TokenCursor): Expression {
   const { at } = cursor.peek();
   if (cursor.accept("not")) return { kind: "not", subject: cursor.budget.nested(() => parseNot(cursor)), at };
   const first = parseBinary(cursor, 0);
-  const rest: [Operator, Expression][] = [];
+  const rest: [JinjaOperator, Expression][] = [];
   for (let operator = acceptComparison(cursor); operator; operator = acceptComparison(cursor)) {
     rest.push([operator, parseBinary(cursor, 0)]);
   }
   return rest.length === 0 ? first : { kind: "comparison", first, rest, at };
 }
 
-function acceptComparison(cursor: Cursor): Operator | undefined {
+function acceptComparison(cursor: TokenCursor): JinjaOperator | undefined {
   if (cursor.sees("in", 1) && cursor.accept("not")) {
     cursor.next();
     return comparisons["not in"];
   }
   const { text } = cursor.peek();
-  const operator = own<Operator>(comparisons, text);
+  const operator = own<JinjaOperator>(comparisons, text);
   return operator && cursor.accept(text) ? operator : undefined;
 }
 
-function parseBinary(cursor: Cursor, floor: number): Expression {
+function parseBinary(cursor: TokenCursor, floor: number): Expression {
   let left = parseFilters(cursor, parseSigned(cursor));
   for (;;) {
     const { text, at } = cursor.peek();
@@ -83,7 +86,7 @@ function parseBinary(cursor: Cursor, floor: number): Expression {
   }
 }
 
-function parseSigned(cursor: Cursor): Expression {
+function parseSigned(cursor: TokenCursor): Expression {
   const { at } = cursor.peek();
   const operator = cursor.accept("-") ? minus : cursor.accept("+") ? plus : undefined;
   if (!operator) return parsePostfix(cursor, parsePrimary(cursor));
@@ -91,7 +94,7 @@ function parseSigned(cursor: Cursor): Expression {
   return { kind: "binary", operator, left: { kind: "literal", value: 0, at }, right, at };
 }
 
-export function parseFilters(cursor: Cursor, subject: Expression): Expression {
+export function parseFilters(cursor: TokenCursor, subject: Expression): Expression {
   for (let expression = subject; ;) {
     if (cursor.accept("|")) expression = parsePostfix(cursor, parseFilter(cursor)(expression));
     else if (cursor.accept("is")) expression = parseTest(cursor, expression);
@@ -100,7 +103,7 @@ export function parseFilters(cursor: Cursor, subject: Expression): Expression {
 }
 
 /** The subject is given later, since a `filter` block has it after the filter. */
-export function parseFilter(cursor: Cursor): (subject: Expression) => Expression {
+export function parseFilter(cursor: TokenCursor): (subject: Expression) => Expression {
   const { at } = cursor.peek();
   const name = cursor.name();
   const builtin = filterNamed(name, at);
@@ -108,7 +111,7 @@ export function parseFilter(cursor: Cursor): (subject: Expression) => Expression
   return (subject) => ({ kind: "filter", name, builtin, subject, args, at });
 }
 
-function parseTest(cursor: Cursor, subject: Expression): Expression {
+function parseTest(cursor: TokenCursor, subject: Expression): Expression {
   const negated = cursor.accept("not");
   const { at } = cursor.peek();
   const name = cursor.name();
@@ -118,7 +121,7 @@ function parseTest(cursor: Cursor, subject: Expression): Expression {
 }
 
 /** One argument may go without brackets, as in `n is divisibleby 3`. */
-function parseTestArguments(cursor: Cursor): Arguments {
+function parseTestArguments(cursor: TokenCursor): Arguments {
   if (cursor.accept("(")) return parseArguments(cursor);
   const { kind, text } = cursor.peek();
   const startsValue =
@@ -126,7 +129,7 @@ function parseTestArguments(cursor: Cursor): Arguments {
   return startsValue ? { positional: [parsePostfix(cursor, parsePrimary(cursor))], keywords: [] } : NO_ARGUMENTS;
 }
 
-function parseArguments(cursor: Cursor): Arguments {
+function parseArguments(cursor: TokenCursor): Arguments {
   const positional: Expression[] = [];
   const keywords: [string, Expression][] = [];
   cursor.listUntil(")", () => {
@@ -137,13 +140,13 @@ function parseArguments(cursor: Cursor): Arguments {
   return { positional, keywords };
 }
 
-export function parseBinding(cursor: Cursor): [string, Expression] {
+export function parseBinding(cursor: TokenCursor): [string, Expression] {
   const name = cursor.name();
   cursor.expect("=");
   return [name, parseExpression(cursor)];
 }
 
-function parsePostfix(cursor: Cursor, subject: Expression): Expression {
+function parsePostfix(cursor: TokenCursor, subject: Expression): Expression {
   for (let expression = subject; ;) {
     if (cursor.accept(".")) expression = parseAttribute(cursor, expression);
     else if (cursor.accept("[")) expression = parseSubscript(cursor, expression);
@@ -151,7 +154,7 @@ function parsePostfix(cursor: Cursor, subject: Expression): Expression {
   }
 }
 
-function parseAttribute(cursor: Cursor, subject: Expression): Expression {
+function parseAttribute(cursor: TokenCursor, subject: Expression): Expression {
   const { kind, at } = cursor.peek();
   if (kind === "number") return { kind: "member", subject, key: parsePrimary(cursor), at: subject.at };
   const name = cursor.name();
@@ -159,7 +162,7 @@ function parseAttribute(cursor: Cursor, subject: Expression): Expression {
   return { kind: "member", subject, key: { kind: "literal", value: name, at }, at: subject.at };
 }
 
-function parseSubscript(cursor: Cursor, subject: Expression): Expression {
+function parseSubscript(cursor: TokenCursor, subject: Expression): Expression {
   const { at } = subject;
   const omitted: Expression = { kind: "literal", value: null, at };
   const key = cursor.sees(":") ? omitted : parseExpression(cursor);
@@ -171,7 +174,7 @@ function parseSubscript(cursor: Cursor, subject: Expression): Expression {
   return bounds.length === 1 ? { kind: "member", subject, key, at } : { kind: "slice", subject, bounds, at };
 }
 
-function parsePrimary(cursor: Cursor): Expression {
+function parsePrimary(cursor: TokenCursor): Expression {
   const { kind, text, at } = cursor.peek();
   if (kind === "number") return { kind: "literal", value: numberIn(cursor.next()), at };
   if (kind === "string") return { kind: "literal", value: parseStrings(cursor), at };
@@ -184,21 +187,23 @@ function parsePrimary(cursor: Cursor): Expression {
   return inner;
 }
 
-function parseStrings(cursor: Cursor): string {
+function parseStrings(cursor: TokenCursor): string {
   let text = "";
   while (cursor.peek().kind === "string") text += cursor.next().text;
   return text;
 }
 
-function parseName(cursor: Cursor): Expression {
+function parseName(cursor: TokenCursor): Expression {
   const { text: name, at } = cursor.next();
   if (Object.hasOwn(CONSTANTS, name)) return { kind: "literal", value: CONSTANTS[name], at };
   return cursor.accept("(") ? { kind: "call", name, args: parseArguments(cursor), at } : { kind: "name", name, at };
 }
 
-function parseEntry(cursor: Cursor): [Expression, Expression] {
+function parseEntry(cursor: TokenCursor): [Expression, Expression] {
   if (cursor.sees("{")) {
-    throw new Fault("Tags cannot be nested.", "Inside a tag, write the name without braces.").placed(cursor.peek().at);
+    throw new TemplateFault("Tags cannot be nested.", "Inside a tag, write the name without braces.").placed(
+      cursor.peek().at,
+    );
   }
   const key = parseExpression(cursor);
   cursor.expect(":");

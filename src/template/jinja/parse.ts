@@ -1,20 +1,20 @@
 import { own } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
-import { Fault } from "../fault.js";
-import type { Target } from "../frame.js";
-import type { Cursor } from "../tokens.js";
+import { TemplateFault } from "../fault.js";
+import type { BindingTarget } from "../frame.js";
+import type { TokenCursor } from "../tokens.js";
 import { tokenizeExpression, tokenizeTemplate } from "./lexer.js";
 import { parseBinding, parseExpression, parseFilter, parseFilters, parseOr, parseTuple } from "./parse-expression.js";
-import type { Block, Expression, Statement, Template } from "./syntax.js";
+import type { Block, Expression, JinjaStatement, Template } from "./syntax.js";
 
 interface Tag {
-  readonly cursor: Cursor;
+  readonly cursor: TokenCursor;
   readonly name: string;
   readonly at: number;
   readonly inLoop: boolean;
 }
 
-const tags: Readonly<Record<string, (tag: Tag) => Statement>> = {
+const tags: Readonly<Record<string, (tag: Tag) => JinjaStatement>> = {
   if: parseIf,
   for: parseFor,
   set: parseSet,
@@ -40,8 +40,8 @@ export function parseBareExpression(source: string): Template {
 }
 
 /** Stops at the end of the source, or just before the name of one of the closing tags. */
-function parseBlock(cursor: Cursor, closers: readonly string[], inLoop: boolean): Block {
-  const block: Statement[] = [];
+function parseBlock(cursor: TokenCursor, closers: readonly string[], inLoop: boolean): Block {
+  const block: JinjaStatement[] = [];
   while (cursor.peek().kind !== "end") {
     const { kind, text, at } = cursor.next();
     if (kind === "text") {
@@ -58,12 +58,12 @@ function parseBlock(cursor: Cursor, closers: readonly string[], inLoop: boolean)
   return block;
 }
 
-function parseTag(tag: Tag, closers: readonly string[]): Statement {
+function parseTag(tag: Tag, closers: readonly string[]): JinjaStatement {
   const parse = own(tags, tag.name);
   if (!parse) {
     const known = [...closers, ...Object.keys(tags), "raw"];
     const hint = didYouMean(tag.name, known) ?? `The tags that may stand here are: ${known.join(", ")}.`;
-    throw new Fault(`Unexpected tag \`${tag.name}\`.`, hint).placed(tag.at);
+    throw new TemplateFault(`Unexpected tag \`${tag.name}\`.`, hint).placed(tag.at);
   }
   const statement = tag.cursor.budget.nested(() => parse(tag));
   tag.cursor.expect("%}");
@@ -76,12 +76,12 @@ function parseBody(tag: Tag, dividers: readonly string[] = [], inLoop: boolean =
   cursor.expect("%}");
   const body = parseBlock(cursor, [...dividers, `end${name}`], inLoop);
   if (cursor.peek().kind === "end") {
-    throw new Fault(`This \`${name}\` is never closed.`, `Add \`{% end${name} %}\`.`).placed(at);
+    throw new TemplateFault(`This \`${name}\` is never closed.`, `Add \`{% end${name} %}\`.`).placed(at);
   }
   return [body, cursor.name()];
 }
 
-function parseIf(tag: Tag): Statement {
+function parseIf(tag: Tag): JinjaStatement {
   const branches: [Expression, Block][] = [];
   for (;;) {
     const test = parseTuple(tag.cursor);
@@ -92,7 +92,7 @@ function parseIf(tag: Tag): Statement {
   }
 }
 
-function parseFor(tag: Tag): Statement {
+function parseFor(tag: Tag): JinjaStatement {
   const { cursor, at } = tag;
   const target = parseTarget(cursor);
   cursor.expect("in");
@@ -102,8 +102,8 @@ function parseFor(tag: Tag): Statement {
   return { kind: "for", target, items, filter, body, otherwise: closer === "else" ? parseBody(tag)[0] : [], at };
 }
 
-function parseTarget(cursor: Cursor): Target {
-  const parseOne = (): Target => {
+function parseTarget(cursor: TokenCursor): BindingTarget {
+  const parseOne = (): BindingTarget => {
     if (!cursor.accept("(")) return cursor.name();
     const inner = cursor.budget.nested(() => parseTarget(cursor));
     cursor.expect(")");
@@ -115,7 +115,7 @@ function parseTarget(cursor: Cursor): Target {
   return targets.length === 1 ? first : targets;
 }
 
-function parseSet(tag: Tag): Statement {
+function parseSet(tag: Tag): JinjaStatement {
   const { cursor, at } = tag;
   const target = parseTarget(cursor);
   const parseValue = (): Expression => (cursor.accept("=") ? parseTuple(cursor) : parseCapture(tag));
@@ -131,18 +131,18 @@ function parseCapture(tag: Tag, first: (subject: Expression) => Expression = (su
   return filtered;
 }
 
-function parseFilterBlock(tag: Tag): Statement {
+function parseFilterBlock(tag: Tag): JinjaStatement {
   return { kind: "print", value: parseCapture(tag, parseFilter(tag.cursor)), at: tag.at };
 }
 
-function parseWith(tag: Tag): Statement {
+function parseWith(tag: Tag): JinjaStatement {
   const { cursor, at } = tag;
   const bindings = cursor.sees("%}") ? [] : [parseBinding(cursor)];
   while (cursor.accept(",")) bindings.push(parseBinding(cursor));
   return { kind: "with", bindings, body: parseBody(tag)[0], at };
 }
 
-function parseMacro(tag: Tag): Statement {
+function parseMacro(tag: Tag): JinjaStatement {
   const { cursor, at } = tag;
   const name = cursor.name();
   cursor.expect("(");
@@ -152,7 +152,7 @@ function parseMacro(tag: Tag): Statement {
   return { kind: "macro", name, parameters, body: parseBody(tag, [], false)[0], at };
 }
 
-function parseJump({ at, inLoop }: Tag, kind: "break" | "continue"): Statement {
-  if (!inLoop) throw new Fault(`\`${kind}\` must be inside a \`for\`.`).placed(at);
+function parseJump({ at, inLoop }: Tag, kind: "break" | "continue"): JinjaStatement {
+  if (!inLoop) throw new TemplateFault(`\`${kind}\` must be inside a \`for\`.`).placed(at);
   return { kind, at };
 }

@@ -1,6 +1,6 @@
 import type { Json } from "../../core/json.js";
 import { Budget } from "../budget.js";
-import type { Observer } from "../types.js";
+import type { RenderObserver } from "../types.js";
 import { type Value, kindOf, toJson } from "../values.js";
 
 /** What of a value can steer a template: its kind, whether it is true, or how many items it has. */
@@ -13,7 +13,7 @@ interface History {
 }
 
 /** Notes the value of every expression in a rendering, so that another can take the same way with other values. */
-export class Recording implements Observer {
+export class Recording implements RenderObserver {
   readonly printed: string[] = [];
   readonly #histories = new Map<object, History>();
 
@@ -27,7 +27,7 @@ export class Recording implements Observer {
   }
 
   /** Where an expression fails or has another shape, the second rendering gets `disguise` of the recorded value. */
-  replay(disguise: (value: Json) => Json): Observer {
+  replay(disguise: (value: Json) => Json): RenderObserver {
     const visits = new Map<object, number>();
     return {
       printed: [],

@@ -1,17 +1,17 @@
-import { type Call, arrange } from "../builtins/builtin.js";
 import { checkTextLength } from "../budget.js";
-import { Fault } from "../fault.js";
+import { type BuiltinCall, arrange } from "../builtins/builtin.js";
+import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
 import { type Mapping, type Value, isMapping, itemsOf, setKey, textOf, wrongKind } from "../values.js";
-import { Evaluator } from "./evaluator.js";
-import type { Block, Statement, StatementOf } from "./syntax.js";
+import { JinjaEvaluator } from "./evaluator.js";
+import type { Block, JinjaStatement, StatementOf } from "./syntax.js";
 
 type Jump = "break" | "continue" | undefined;
 
 const STEPS_PER_FRAME = 4;
 
 /** Runs the statements of one template, once. */
-export class Renderer extends Evaluator {
+export class Renderer extends JinjaEvaluator {
   #output = "";
 
   override print(block: Block, frame: Frame = new Frame()): string {
@@ -31,13 +31,13 @@ export class Renderer extends Evaluator {
         this.budget.leave();
         if (jump) return jump;
       } catch (error) {
-        throw error instanceof Fault ? error.placed(statement.at) : error;
+        throw error instanceof TemplateFault ? error.placed(statement.at) : error;
       }
     }
     return undefined;
   }
 
-  #execute(statement: Statement, frame: Frame): Jump {
+  #execute(statement: JinjaStatement, frame: Frame): Jump {
     switch (statement.kind) {
       case "text":
         this.#write(statement.text);
@@ -109,7 +109,7 @@ export class Renderer extends Evaluator {
     return visited.length === 0 ? this.#run(otherwise, this.#inside(frame)) : undefined;
   }
 
-  #expand({ parameters, body }: StatementOf<"macro">, call: Call, home: Frame): string {
+  #expand({ parameters, body }: StatementOf<"macro">, call: BuiltinCall, home: Frame): string {
     const frame = this.#inside(home);
     this.budget.spend(parameters.length * (1 + call.keywords.length));
     const args = arrange(

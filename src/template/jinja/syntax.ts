@@ -1,7 +1,7 @@
 import type { Builtin } from "../builtins/builtin.js";
-import type { Target } from "../frame.js";
+import type { BindingTarget } from "../frame.js";
 import type { Value } from "../values.js";
-import type { Operator } from "./operators.js";
+import type { JinjaOperator } from "./operators.js";
 
 export interface Arguments {
   readonly positional: readonly Expression[];
@@ -17,11 +17,11 @@ export type Expression = { readonly at: number } & (
   | { readonly kind: "slice"; readonly subject: Expression; readonly bounds: readonly Expression[] }
   | { readonly kind: "not"; readonly subject: Expression }
   | { readonly kind: "and" | "or"; readonly left: Expression; readonly right: Expression }
-  | { readonly kind: "binary"; readonly operator: Operator; readonly left: Expression; readonly right: Expression }
+  | { readonly kind: "binary"; readonly operator: JinjaOperator; readonly left: Expression; readonly right: Expression }
   | {
       readonly kind: "comparison";
       readonly first: Expression;
-      readonly rest: readonly (readonly [Operator, Expression])[];
+      readonly rest: readonly (readonly [JinjaOperator, Expression])[];
     }
   | { readonly kind: "choice"; readonly test: Expression; readonly then: Expression; readonly otherwise?: Expression }
   /** A filter or a test. */
@@ -40,19 +40,19 @@ export type Expression = { readonly at: number } & (
 
 export type ExpressionOf<Kind extends Expression["kind"]> = Extract<Expression, { kind: Kind }>;
 
-export type Statement = { readonly at: number } & (
+export type JinjaStatement = { readonly at: number } & (
   | { readonly kind: "text"; readonly text: string }
   | { readonly kind: "print" | "do"; readonly value: Expression }
   | { readonly kind: "if"; readonly branches: readonly (readonly [Expression, Block])[]; readonly otherwise: Block }
   | {
       readonly kind: "for";
-      readonly target: Target;
+      readonly target: BindingTarget;
       readonly items: Expression;
       readonly filter?: Expression;
       readonly body: Block;
       readonly otherwise: Block;
     }
-  | { readonly kind: "set"; readonly target: Target; readonly value: Expression }
+  | { readonly kind: "set"; readonly target: BindingTarget; readonly value: Expression }
   | { readonly kind: "setKey"; readonly subject: Expression; readonly key: string; readonly value: Expression }
   | { readonly kind: "with"; readonly bindings: readonly (readonly [string, Expression])[]; readonly body: Block }
   | {
@@ -64,9 +64,9 @@ export type Statement = { readonly at: number } & (
   | { readonly kind: "break" | "continue" }
 );
 
-export type StatementOf<Kind extends Statement["kind"]> = Extract<Statement, { kind: Kind }>;
+export type StatementOf<Kind extends JinjaStatement["kind"]> = Extract<JinjaStatement, { kind: Kind }>;
 
-export type Block = readonly Statement[];
+export type Block = readonly JinjaStatement[];
 
 export interface Template {
   readonly body: Block;

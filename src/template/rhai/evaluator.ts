@@ -2,7 +2,7 @@ import { KeywardError } from "../../core/errors.js";
 import { type Json, own } from "../../core/json.js";
 import { sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
 import { joinTexts } from "../strings.js";
 import type { Scope } from "../types.js";
@@ -28,7 +28,7 @@ interface Place {
 }
 
 /** Evaluates what has no control flow of its own. The rest is left to `Interpreter`. */
-export abstract class Evaluator {
+export abstract class RhaiEvaluator {
   /** The host's variables, copied in on first use, so that a script may change them and the host never sees it. */
   protected readonly globals = new Frame();
   readonly #scope: Scope;
@@ -56,7 +56,8 @@ export abstract class Evaluator {
     const holder = frame.holding(name);
     if (holder) return holder;
     const value = own(this.#scope, name);
-    if (value === undefined) throw new Fault(`The variable \`${name}\` is not defined.`, "Declare it with `let`.");
+    if (value === undefined)
+      throw new TemplateFault(`The variable \`${name}\` is not defined.`, "Declare it with `let`.");
     this.globals.names.set(name, fromJson(value, this.budget));
     return this.globals;
   }

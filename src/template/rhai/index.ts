@@ -2,7 +2,7 @@ import { type Json, own } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
 import { Budget } from "../budget.js";
 import { cached } from "../cache.js";
-import { Fault, placeIn, withPlace } from "../fault.js";
+import { TemplateFault, placeIn, withPlace } from "../fault.js";
 import type { Scope } from "../types.js";
 import type { Running } from "./evaluator.js";
 import { Interpreter, Thrown } from "./interpreter.js";
@@ -59,7 +59,7 @@ function checkedScript(source: string, host: HostArities): Script {
       if (arities.includes(args.length)) continue;
       if (arities.length > 0) throw outsideSubset(`\`${name}\` with this number of arguments (${args.length})`, at);
       const hint = didYouMean(name, [...Object.keys(library), ...Object.keys(host)]) ?? SUBSET_HINT;
-      throw new Fault(`There is no function \`${name}\` that takes these arguments here.`, hint).placed(at);
+      throw new TemplateFault(`There is no function \`${name}\` that takes these arguments here.`, hint).placed(at);
     }
     return script;
   });

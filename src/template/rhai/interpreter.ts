@@ -1,10 +1,10 @@
 import type { Json } from "../../core/json.js";
 import { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
 import type { Scope } from "../types.js";
 import { type Value, itemsOf } from "../values.js";
-import { Evaluator, type Running } from "./evaluator.js";
+import { RhaiEvaluator, type Running } from "./evaluator.js";
 import { type Node, type NodeOf, type Routine, type Script, signature } from "./syntax.js";
 import { arrayOf, asJson, booleanOf, copyOf } from "./values.js";
 
@@ -15,7 +15,7 @@ const STEPS_PER_JUMP = 100;
 const NODES_BETWEEN_PAUSES = 20_000;
 
 /** What `throw` threw. The message leaves the value out, as every fault's does. */
-export class Thrown extends Fault {
+export class Thrown extends TemplateFault {
   constructor(readonly value: Value) {
     super("The script threw an exception.", "Catch it with `try`, or correct its cause.");
   }
@@ -28,7 +28,7 @@ class Jump extends Error {
 }
 
 /** Runs one script, once. */
-export class Interpreter extends Evaluator {
+export class Interpreter extends RhaiEvaluator {
   readonly #script: Script;
   #jump: Jump | undefined;
   #nodes = 0;
@@ -51,7 +51,7 @@ export class Interpreter extends Evaluator {
       if (node.kind === "variable") return this.holderOf(node.name, frame).names.get(node.name);
       return yield* this.#start(node, frame);
     } catch (error) {
-      throw error instanceof Fault ? error.placed(node.at) : error;
+      throw error instanceof TemplateFault ? error.placed(node.at) : error;
     } finally {
       this.budget.leave();
     }
@@ -140,7 +140,7 @@ export class Interpreter extends Evaluator {
     try {
       return yield* this.value(body, frame);
     } catch (error) {
-      if (!(error instanceof Fault) || error.code === "too_large") throw error;
+      if (!(error instanceof TemplateFault) || error.code === "too_large") throw error;
       this.budget.spend(STEPS_PER_JUMP);
       const caught = error instanceof Thrown ? error.value : { message: error.message };
       return yield* this.value(handler, this.#bind(names, [caught], frame));

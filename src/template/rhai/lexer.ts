@@ -1,6 +1,6 @@
 import { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
-import { Cursor, NUMBER, type Token, checkSourceLength, closingQuote, matchAt, unescape } from "../tokens.js";
+import { TemplateFault } from "../fault.js";
+import { TokenCursor, NUMBER, type Token, checkSourceLength, closingQuote, matchAt, unescape } from "../tokens.js";
 
 const SPACE_OR_LINE_COMMENT = /\s+|\/\/[^\n]*/y;
 const PATTERNS = [
@@ -9,11 +9,11 @@ const PATTERNS = [
   ["symbol", /#\{|\.\.=?|\?[.?[]|=>|::|!in\b|&&|\|\||(?:\*\*|<<|>>|[-+*/%=!<>&|^])=?|[.,:;()[\]{}]/y],
 ] as const;
 
-export function tokenize(source: string): Cursor {
+export function tokenize(source: string): TokenCursor {
   checkSourceLength(source);
   const lexer = new Lexer(source);
   lexer.code();
-  return new Cursor(lexer.tokens, source.length);
+  return new TokenCursor(lexer.tokens, source.length);
 }
 
 class Lexer {
@@ -56,7 +56,8 @@ class Lexer {
     let depth = 0;
     do {
       const mark = marks.exec(this.#source)?.[0];
-      if (mark === undefined) throw new Fault("This comment is never closed.", "Add `*/`.").placed(this.#offset);
+      if (mark === undefined)
+        throw new TemplateFault("This comment is never closed.", "Add `*/`.").placed(this.#offset);
       depth += mark === "/*" ? 1 : -1;
     } while (depth > 0);
     this.#offset = marks.lastIndex;
@@ -69,7 +70,8 @@ class Lexer {
       if (text !== undefined) return this.#push(kind, text, at + text.length);
     }
     const character = this.#source.charAt(at);
-    if (character !== '"' && character !== "'") throw new Fault(`Unexpected character \`${character}\`.`).placed(at);
+    if (character !== '"' && character !== "'")
+      throw new TemplateFault(`Unexpected character \`${character}\`.`).placed(at);
     const end = closingQuote(this.#source, at);
     return this.#push("string", unescape(this.#source.slice(at + 1, end)), end + 1);
   }
@@ -81,7 +83,7 @@ class Lexer {
     for (const marks = /``|`|\$\{/g; ;) {
       marks.lastIndex = this.#offset;
       const mark = marks.exec(this.#source);
-      if (!mark) throw new Fault("This string is never closed.", "Add the closing backtick.").placed(at);
+      if (!mark) throw new TemplateFault("This string is never closed.", "Add the closing backtick.").placed(at);
       this.#push("string", this.#source.slice(this.#offset, mark.index), mark.index);
       this.#push(mark[0] === "``" ? "string" : "symbol", mark[0].slice(-1), marks.lastIndex);
       if (mark[0] === "`") return;

@@ -2,7 +2,7 @@ import { parseJson } from "../../core/json.js";
 import { sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
 import { range } from "../builtins/functions.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { type Numeric, checked, parseNumber } from "../numbers.js";
 import { replaceText, splitText, splitWords } from "../strings.js";
 import {
@@ -165,7 +165,7 @@ function collection(value: Value): Value {
 
 function parsed(text: string): Numeric {
   const number = parseNumber(text.trim());
-  if (number === undefined) throw new Fault("The text is not a number of that kind.");
+  if (number === undefined) throw new TemplateFault("The text is not a number of that kind.");
   return number;
 }
 

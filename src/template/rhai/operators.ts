@@ -1,6 +1,6 @@
 import { own } from "../../core/json.js";
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { checked } from "../numbers.js";
 import {
   type Value,
@@ -16,7 +16,7 @@ import {
 } from "../values.js";
 import { arrayOf, checkedInteger, display, integerOf, stringOf, typeOf } from "./values.js";
 
-export type Operator = (left: Value, right: Value, budget: Budget) => Value;
+export type RhaiOperator = (left: Value, right: Value, budget: Budget) => Value;
 
 const sum = arithmetic(
   (a, b) => a + b,
@@ -28,7 +28,7 @@ export const subtract = arithmetic(
   (a, b) => a - b,
 );
 
-export const add: Operator = (left, right, budget) => {
+export const add: RhaiOperator = (left, right, budget) => {
   if (typeof left === "string" || typeof right === "string") {
     const lazyDisplay = (value: Value): string => (typeof value === "string" ? value : display(value, budget));
     return concatenate(lazyDisplay(left), lazyDisplay(right), budget);
@@ -44,12 +44,12 @@ export const add: Operator = (left, right, budget) => {
 
 /** Values of different types are neither less nor greater. */
 const ordering =
-  (holds: (order: number) => boolean): Operator =>
+  (holds: (order: number) => boolean): RhaiOperator =>
   (left, right, budget) =>
     ((isNumber(left) && isNumber(right)) || typeOf(left) === typeOf(right)) && holds(compare(left, right, budget));
 
 /** Each with its precedence: the higher binds tighter. The lazy operators and ranges have no function here. */
-export const operators: Readonly<Record<string, readonly [number, Operator?]>> = {
+export const operators: Readonly<Record<string, readonly [number, RhaiOperator?]>> = {
   "||": [1],
   "&&": [2],
   "==": [3, (left, right, budget) => equals(left, right, budget)],
@@ -93,7 +93,7 @@ export const operators: Readonly<Record<string, readonly [number, Operator?]>> =
 export function readMember(subject: Value, key: Value, budget: Budget): Value {
   if (isMapping(subject)) return own(subject, stringOf(key, budget)) ?? null;
   if (typeof subject !== "string" && !Array.isArray(subject)) {
-    throw new Fault(`A value of type ${typeOf(subject)} has no members.`, "Check it first, or write `?.`.");
+    throw new TemplateFault(`A value of type ${typeOf(subject)} has no members.`, "Check it first, or write `?.`.");
   }
   const items = typeof subject === "string" ? charactersOf(subject, budget) : subject;
   if (key === "len") return BigInt(items.length);
@@ -107,15 +107,19 @@ export function writeMember(subject: Value, key: Value, value: Value, budget: Bu
 
 function indexIn({ length }: { length: number }, key: Value): number {
   const index = integerOf(key);
-  if (index >= length || index < -length) throw new Fault("The index is out of bounds.", "Check `len()` first.");
+  if (index >= length || index < -length)
+    throw new TemplateFault("The index is out of bounds.", "Check `len()` first.");
   return index < 0 ? index + length : index;
 }
 
-function arithmetic(integers: (a: bigint, b: bigint) => bigint, floats: (a: number, b: number) => number): Operator {
+function arithmetic(
+  integers: (a: bigint, b: bigint) => bigint,
+  floats: (a: number, b: number) => number,
+): RhaiOperator {
   return (left, right) => {
     if (typeof left === "bigint" && typeof right === "bigint") return checkedInteger(integers(left, right));
     if (isNumber(left) && isNumber(right)) return checked(floats(Number(left), Number(right)));
-    throw new Fault(
+    throw new TemplateFault(
       `Cannot calculate with ${typeOf(left)} and ${typeOf(right)}.`,
       "Convert with `parse_int` or `parse_float`.",
     );
@@ -123,12 +127,13 @@ function arithmetic(integers: (a: bigint, b: bigint) => bigint, floats: (a: numb
 }
 
 function divisor(value: bigint): bigint {
-  if (value === 0n) throw new Fault("Division by zero.", "Check the divisor first.");
+  if (value === 0n) throw new TemplateFault("Division by zero.", "Check the divisor first.");
   return value;
 }
 
 function integerPower(base: bigint, exponent: bigint): bigint {
-  if (exponent < 0n) throw new Fault("An integer cannot be raised to a negative power.", "Use a float as the base.");
+  if (exponent < 0n)
+    throw new TemplateFault("An integer cannot be raised to a negative power.", "Use a float as the base.");
   // Past 64 the result overflows, unless the base is 0, 1 or -1, for which only the parity matters.
   return base ** (exponent > 64n ? 64n + (exponent % 2n) : exponent);
 }

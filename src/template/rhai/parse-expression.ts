@@ -1,6 +1,6 @@
 import { own } from "../../core/json.js";
-import { Fault } from "../fault.js";
-import { type Cursor, numberIn } from "../tokens.js";
+import { TemplateFault } from "../fault.js";
+import { type TokenCursor, numberIn } from "../tokens.js";
 import { changingFunctions, rewritingFunctions } from "./library.js";
 import { add, operators, subtract } from "./operators.js";
 import { checkInSubset, outsideSubset } from "./subset.js";
@@ -26,7 +26,7 @@ export abstract class ExpressionParser {
   protected isInFunction = false;
   protected isInLoop = false;
 
-  constructor(protected readonly cursor: Cursor) {}
+  constructor(protected readonly cursor: TokenCursor) {}
 
   /** A block, `if`, `switch` or loop, if one comes next. */
   protected abstract compound(): Node | undefined;
@@ -79,7 +79,7 @@ export abstract class ExpressionParser {
     let root = target;
     while (root.kind === "member") root = root.subject;
     if (root.kind === "variable" && this.#declaration(root.name)) {
-      throw new Fault(`\`${root.name}\` is a constant.`, "Declare it with `let`.").placed(root.at);
+      throw new TemplateFault(`\`${root.name}\` is a constant.`, "Declare it with `let`.").placed(root.at);
     }
   }
 
@@ -168,7 +168,10 @@ export abstract class ExpressionParser {
     if (this.cursor.accept("(")) return this.#call(name, [], false, at);
     if (this.#declaration(name) !== undefined) return { kind: "variable", name, at };
     if (this.isInFunction) {
-      throw new Fault(`A function cannot see \`${name}\`, which is not its own.`, "Pass it as an argument.").placed(at);
+      throw new TemplateFault(
+        `A function cannot see \`${name}\`, which is not its own.`,
+        "Pass it as an argument.",
+      ).placed(at);
     }
     this.reads.add(name);
     return { kind: "variable", name, at };

@@ -1,4 +1,4 @@
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { tokenize } from "./lexer.js";
 import { operators, subtract } from "./operators.js";
 import { ExpressionParser, binary } from "./parse-expression.js";
@@ -73,7 +73,7 @@ class Parser extends ExpressionParser {
     const jump = (["return", "throw", "break", "continue"] as const).find((word) => cursor.accept(word));
     if (jump === undefined) return this.#assignment(this.expression());
     if ((jump === "break" || jump === "continue") && !this.isInLoop) {
-      throw new Fault(`\`${jump}\` must be inside a loop.`).placed(at);
+      throw new TemplateFault(`\`${jump}\` must be inside a loop.`).placed(at);
     }
     const isBare = cursor.peek().kind === "end" || [";", "}", ","].some((symbol) => cursor.sees(symbol));
     return { kind: jump, value: isBare ? literal(null, at) : this.expression(), at };
@@ -84,7 +84,7 @@ class Parser extends ExpressionParser {
     const symbol = ASSIGNMENTS.find((candidate) => this.cursor.accept(candidate));
     if (symbol === undefined) return target;
     if (target.kind !== "variable" && target.kind !== "member") {
-      throw new Fault("Only a variable, or a part of one, can be assigned to.").placed(at);
+      throw new TemplateFault("Only a variable, or a part of one, can be assigned to.").placed(at);
     }
     this.checkChangeable(target);
     return { kind: "assign", target, operator: operators[symbol.slice(0, -1)]?.[1], value: this.expression(), at };
@@ -94,7 +94,7 @@ class Parser extends ExpressionParser {
     const { at } = this.cursor.peek();
     if (!this.cursor.accept("fn")) return false;
     const outer = this.blocks;
-    if (outer.length > 1) throw new Fault("A function must be defined at the top level.").placed(at);
+    if (outer.length > 1) throw new TemplateFault("A function must be defined at the top level.").placed(at);
     const name = this.newName();
     this.cursor.expect("(");
     const parameters = this.cursor.listUntil(")", () => this.newName());

@@ -1,4 +1,4 @@
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 
 export const SUBSET_HINT = "docs/tools/rhai.md describes the subset of Rhai that keyward runs.";
 
@@ -12,6 +12,6 @@ export function checkInSubset({ kind, text, at }: { kind: string; text: string; 
   if (kind !== "string" && OUTSIDE.has(text)) throw outsideSubset(`\`${text}\``, at);
 }
 
-export function outsideSubset(what: string, at: number): Fault {
-  return new Fault(`${what} is outside the subset of Rhai.`, SUBSET_HINT).placed(at);
+export function outsideSubset(what: string, at: number): TemplateFault {
+  return new TemplateFault(`${what} is outside the subset of Rhai.`, SUBSET_HINT).placed(at);
 }

@@ -1,5 +1,5 @@
 import type { Value } from "../values.js";
-import type { Operator } from "./operators.js";
+import type { RhaiOperator } from "./operators.js";
 
 /** In Rhai every statement has a value, so one type serves for statements and expressions. */
 export type Node = { readonly at: number } & (
@@ -9,7 +9,7 @@ export type Node = { readonly at: number } & (
   | { readonly kind: "map"; readonly entries: readonly (readonly [string, Node])[] }
   | { readonly kind: "member"; readonly subject: Node; readonly key: Node; readonly optional: boolean }
   | { readonly kind: "not" | "return" | "throw" | "break" | "continue"; readonly value: Node }
-  | { readonly kind: "binary"; readonly operator: Operator; readonly left: Node; readonly right: Node }
+  | { readonly kind: "binary"; readonly operator: RhaiOperator; readonly left: Node; readonly right: Node }
   | { readonly kind: "lazy"; readonly symbol: string; readonly left: Node; readonly right: Node }
   | Range
   | { readonly kind: "within"; readonly value: Node; readonly range: Range }
@@ -23,7 +23,12 @@ export type Node = { readonly at: number } & (
       readonly args: readonly Node[];
     }
   | { readonly kind: "let"; readonly name: string; readonly value: Node }
-  | { readonly kind: "assign"; readonly target: Node; readonly operator: Operator | undefined; readonly value: Node }
+  | {
+      readonly kind: "assign";
+      readonly target: Node;
+      readonly operator: RhaiOperator | undefined;
+      readonly value: Node;
+    }
   | { readonly kind: "if"; readonly branches: readonly (readonly [test: Node, body: Node])[]; readonly otherwise: Node }
   | { readonly kind: "loop"; readonly before: Node; readonly body: Node; readonly after: Node }
   | { readonly kind: "for"; readonly names: readonly string[]; readonly items: Node; readonly body: Node }

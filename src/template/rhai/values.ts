@@ -1,6 +1,6 @@
 import { type Json, exactInteger } from "../../core/json.js";
 import type { Budget } from "../budget.js";
-import { Fault } from "../fault.js";
+import { TemplateFault } from "../fault.js";
 import { joinTexts } from "../strings.js";
 import {
   type Mapping,
@@ -88,7 +88,7 @@ export function typeOf(value: Value): string {
 }
 
 export function checkedInteger(value: bigint): bigint {
-  if (BigInt.asIntN(64, value) !== value) throw new Fault("The result does not fit a 64-bit integer.");
+  if (BigInt.asIntN(64, value) !== value) throw new TemplateFault("The result does not fit a 64-bit integer.");
   return value;
 }
 

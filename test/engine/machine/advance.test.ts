@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { advance } from "../../../src/engine/machine/advance.js";
 import type { Outline } from "../../../src/engine/machine/outline.js";
-import type { Command, MachineEvent, Notice, Reply } from "../../../src/engine/machine/protocol.js";
+import type { Command, MachineEvent, Event, CommandReply } from "../../../src/engine/machine/protocol.js";
 import { initialState } from "../../../src/engine/machine/state.js";
 
 const seeded = { seed: 7, numRuns: 200 };
@@ -22,7 +22,7 @@ function outlineOf(arcs: number[][]): Outline {
   return { steps, entry: 0, noNextIsError: false };
 }
 
-function replyTo(command: Command, total: number): Reply {
+function replyTo(command: Command, total: number): CommandReply {
   if (command.type !== "evaluate")
     return { type: "settled", result: command.id, ctx: {}, iter: {}, move: { do: "continue" } };
   const { question } = command;
@@ -34,7 +34,7 @@ function replyTo(command: Command, total: number): Reply {
 /** Answers commands in the order that `picks` gives. `store` passes the state through JSON before each event. */
 function drive(outline: Outline, picks: number[], { store = false, items = 3 } = {}) {
   let state = initialState(outline, policy, {});
-  const notices: Notice[] = [];
+  const notices: Event[] = [];
   const waiting: Command[] = [];
   let largestState = 0;
   for (let event: MachineEvent = { type: "start", at: 0 }, turn = 0; ; turn++) {

@@ -1,7 +1,7 @@
-import { type Content, type Markup, html } from "../../../audit/html/markup.js";
+import { type HtmlContent, type Markup, html } from "../../../audit/html/markup.js";
 import { scrolling } from "../../../audit/html/parts.js";
 import type { StepView } from "../steps.js";
-import { type Route, type Slot, layer } from "./layers.js";
+import { type EdgeRoute, type LayerSlot, layer } from "./layers.js";
 
 const STEP_WIDTH = 196;
 const STEP_HEIGHT = 50;
@@ -28,10 +28,10 @@ const NOWHERE: Box = { x: 0, top: 0, bottom: 0, floor: 0 };
 export function drawGraph(steps: readonly StepView[], entry: string): Markup {
   const byName = new Map<string | undefined, StepView>(steps.map((step) => [step.name, step]));
   const { layers, routes } = layer(steps, entry);
-  const spanOf = (slots: readonly Slot[]): number =>
+  const spanOf = (slots: readonly LayerSlot[]): number =>
     slots.reduce((sum, slot) => sum + widthOf(slot) + GAP.across, -GAP.across);
   const width = Math.max(...layers.map(spanOf)) + 2 * MARGIN.across;
-  const boxes = new Map<Slot, Box>();
+  const boxes = new Map<LayerSlot, Box>();
   let top = MARGIN.down;
   for (const slots of layers) {
     const floor = top + Math.max(...slots.map(({ name }) => heightOf(byName.get(name))));
@@ -65,7 +65,7 @@ export function drawGraph(steps: readonly StepView[], entry: string): Markup {
   );
 }
 
-function widthOf({ name }: Slot): number {
+function widthOf({ name }: LayerSlot): number {
   return name === undefined ? 0 : STEP_WIDTH;
 }
 
@@ -74,7 +74,7 @@ function heightOf(step: StepView | undefined): number {
   return step ? STEP_HEIGHT + (lines > 0 ? lines * LINE_HEIGHT + 12 : 0) : 0;
 }
 
-function pathOf({ slots, back }: Route, boxes: ReadonlyMap<Slot, Box>): string {
+function pathOf({ slots, back }: EdgeRoute, boxes: ReadonlyMap<LayerSlot, Box>): string {
   const [first = NOWHERE, ...rest] = slots.map((slot) => boxes.get(slot) ?? NOWHERE);
   if (rest.length === 0) return `M${first.x + STEP_WIDTH / 2} ${first.top + 14}c26 -8 26 30 0 22`;
   // On the side that the arc leans to, where it need not cross those that lead on.
@@ -90,7 +90,7 @@ function pathOf({ slots, back }: Route, boxes: ReadonlyMap<Slot, Box>): string {
   return `M${portOf(first)} ${first.bottom}${bends.join("")}`;
 }
 
-function drawStep(step: StepView | undefined, { x, top, bottom }: Box): Content {
+function drawStep(step: StepView | undefined, { x, top, bottom }: Box): HtmlContent {
   if (!step) return false;
   const { name, status, tone, work, loops, uses } = step;
   const size = html`width="${STEP_WIDTH}" height="${bottom - top}" rx="5"`;

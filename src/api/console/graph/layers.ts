@@ -6,24 +6,24 @@ export interface Vertex {
 }
 
 /** A step, or a lane that lets an arc pass through a layer beside the steps. */
-export interface Slot {
+export interface LayerSlot {
   readonly name?: string;
-  readonly above: Slot[];
-  readonly below: Slot[];
+  readonly above: LayerSlot[];
+  readonly below: LayerSlot[];
 }
 
-export interface Route {
+export interface EdgeRoute {
   readonly from: string;
   readonly to: string;
   /** It closes a cycle, and so runs up the page. */
   readonly back: boolean;
   /** A slot in each layer, from the upper end down. An arc from a step to itself has one. */
-  readonly slots: readonly Slot[];
+  readonly slots: readonly LayerSlot[];
 }
 
 export interface Layering {
-  readonly layers: Slot[][];
-  readonly routes: Route[];
+  readonly layers: LayerSlot[][];
+  readonly routes: EdgeRoute[];
 }
 
 /** Sugiyama's method: turn the arcs that close cycles, rank by longest path, and sort each layer to spare crossings. */
@@ -39,13 +39,13 @@ export function layer(vertices: readonly Vertex[], entry: string): Layering {
   const rankOf = (name: string): number => ranks.get(name) ?? 0;
   for (const { from, to } of arcs.filter(({ back }) => !back)) ranks.set(to, Math.max(rankOf(to), rankOf(from) + 1));
 
-  const layers: Slot[][] = [];
-  const slots = new Map<string, Slot>();
-  function slotAt(rank: number, owner: string, lane?: "down" | "up"): Slot {
+  const layers: LayerSlot[][] = [];
+  const slots = new Map<string, LayerSlot>();
+  function slotAt(rank: number, owner: string, lane?: "down" | "up"): LayerSlot {
     const key = JSON.stringify([rank, owner, lane]);
     const known = slots.get(key);
     if (known) return known;
-    const slot: Slot = { name: lane ? undefined : owner, above: [], below: [] };
+    const slot: LayerSlot = { name: lane ? undefined : owner, above: [], below: [] };
     slots.set(key, slot);
     (layers[rank] ??= []).push(slot);
     return slot;
@@ -83,18 +83,18 @@ function topologicalOrder(arcsOf: ReadonlyMap<string, readonly string[]>, entry:
 }
 
 /** Moves each slot towards the mean place of its neighbours, sweeping down and up in turn. */
-function untangle(layers: readonly Slot[][]): void {
-  const places = new Map<Slot, number>();
-  const note = (slots: readonly Slot[]): void =>
+function untangle(layers: readonly LayerSlot[][]): void {
+  const places = new Map<LayerSlot, number>();
+  const note = (slots: readonly LayerSlot[]): void =>
     slots.forEach((slot, index) => places.set(slot, index - slots.length / 2));
   layers.forEach(note);
   for (let sweep = 0; sweep <= SWEEPS; sweep++) {
     const side = sweep % 2 === 0 ? "above" : "below";
-    const pull = (slot: Slot): number => meanOf(slot[side].length > 0 ? slot[side] : [slot], places);
+    const pull = (slot: LayerSlot): number => meanOf(slot[side].length > 0 ? slot[side] : [slot], places);
     for (const slots of side === "above" ? layers : layers.toReversed()) note(slots.sort((a, b) => pull(a) - pull(b)));
   }
 }
 
-function meanOf(slots: readonly Slot[], places: ReadonlyMap<Slot, number>): number {
+function meanOf(slots: readonly LayerSlot[], places: ReadonlyMap<LayerSlot, number>): number {
   return slots.reduce((sum, slot) => sum + (places.get(slot) ?? 0), 0) / slots.length;
 }

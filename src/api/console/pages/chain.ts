@@ -1,11 +1,11 @@
 import { chainTable, outsideWitness, verdict } from "../../../audit/html/chains.js";
 import { html } from "../../../audit/html/markup.js";
 import { code, link, section } from "../../../audit/html/parts.js";
-import { type Page, hrefOf } from "../page.js";
+import { type PageHandler, hrefOf } from "../page.js";
 
 export const GLANCE = { count: 1_000, scope: "the newest of each chain, and the signature of its last checkpoint" };
 
-export const chainPage: Page = async ({ query, services: { audit } }) => {
+export const chainPage: PageHandler = async ({ query, services: { audit } }) => {
   const isThorough = query.verify === "all";
   const verification = await (isThorough ? audit.evidence.verify() : audit.evidence.verifyEnds(GLANCE.count));
   const offer = html`${link(hrefOf("/chain", { verify: "all" }), "Verify every record")}, also against the checkpoints

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { type Content, type Markup, html } from "../../../audit/html/markup.js";
+import { type HtmlContent, type Markup, html } from "../../../audit/html/markup.js";
 import { code, empty, facts, region, section } from "../../../audit/html/parts.js";
 import type { ReadRecord } from "../../../audit/record.js";
 import { type Json, type JsonObject, isObject } from "../../../core/json.js";
@@ -32,7 +32,7 @@ function reasonFor(record: ReadRecord): string {
   return `${bound}, but ${abroad.join(" and ")}.${outcome === "brokered" ? " Its home sealed it to the client." : ""}`;
 }
 
-function quotations({ name, client, rules: globs, outcome, detail }: ReadRecord, policy: JsonObject): Content {
+function quotations({ name, client, rules: globs, outcome, detail }: ReadRecord, policy: JsonObject): HtmlContent {
   const rules = objectsIn(policy.rules).filter(({ match }) => globs.some((glob) => [match].flat().includes(glob)));
   const entries = objectsIn(policy.keychain).filter((entry) => entry.name === name);
   const [grantee = ""] = (typeof detail?.starter === "string" ? detail.starter : client).split("/");

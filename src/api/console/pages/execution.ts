@@ -1,7 +1,7 @@
 import { prunedNotice } from "../../../audit/html/chains.js";
-import { type Content, html } from "../../../audit/html/markup.js";
+import { type HtmlContent, html } from "../../../audit/html/markup.js";
 import {
-  type Column,
+  type TableColumn,
   badge,
   code,
   empty,
@@ -19,13 +19,13 @@ import { own } from "../../../core/json.js";
 import { findExecution } from "../../routes/execution-scope.js";
 import { prose } from "../frame.js";
 import { drawGraph } from "../graph/draw.js";
-import { type Page, executionHref, hrefOf, recordHref } from "../page.js";
-import { type StepView, type Use, stepView, usesOf } from "../steps.js";
+import { type PageHandler, executionHref, hrefOf, recordHref } from "../page.js";
+import { type StepView, type EntryUse, stepView, usesOf } from "../steps.js";
 import { durationOf, nameOf, statusBadge } from "./executions.js";
 
 const MAX_DRAWN_STEPS = 200;
 
-export const executionPage: Page = async ({ caller, params: { id = "" }, services: { engine, audit } }) => {
+export const executionPage: PageHandler = async ({ caller, params: { id = "" }, services: { engine, audit } }) => {
   const execution = await findExecution(engine, caller, id, "audit");
   const { playbook, parent_execution_id: parent } = execution;
   const { steps: results, error } = await engine.executions.progress(id, { data: false });
@@ -67,15 +67,15 @@ export const executionPage: Page = async ({ caller, params: { id = "" }, service
   };
 };
 
-const STEP_COLUMNS: readonly Column<StepView>[] = [
+const STEP_COLUMNS: readonly TableColumn<StepView>[] = [
   { heading: "Step", class: "name", cell: ({ name }) => name },
   { heading: "Status", cell: ({ tone, status }) => badge(tone, status) },
   { heading: "Runs", class: "name", cell: ({ work }) => quiet(work) },
   { heading: "Leads to", class: "name", cell: ({ next }) => next.join(", ") },
 ];
 
-function useColumns(isAuditor: boolean): Column<Use>[] {
-  const entry = ({ first }: Use): Content => link(isAuditor ? recordHref(first) : undefined, first.name);
+function useColumns(isAuditor: boolean): TableColumn<EntryUse>[] {
+  const entry = ({ first }: EntryUse): HtmlContent => link(isAuditor ? recordHref(first) : undefined, first.name);
   return [
     { heading: "Step", class: "name", cell: ({ first }) => first.step },
     { heading: "Entry", class: "name", cell: entry },

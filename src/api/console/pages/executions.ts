@@ -1,12 +1,12 @@
 import * as z from "zod";
-import { type Content, html } from "../../../audit/html/markup.js";
-import { type Column, badge, code, empty, link, number, table, time } from "../../../audit/html/parts.js";
+import { type HtmlContent, html } from "../../../audit/html/markup.js";
+import { type TableColumn, badge, code, empty, link, number, table, time } from "../../../audit/html/parts.js";
 import { type Identity, hasRole } from "../../../core/caller.js";
 import type { ExecutionStatus, ExecutionSummary } from "../../../engine/drivers/engine-types.js";
 import { count } from "../../routes/shapes.js";
 import { readForm } from "../form.js";
 import { pager } from "../frame.js";
-import { type Page, executionHref, hrefOf } from "../page.js";
+import { type PageHandler, executionHref, hrefOf } from "../page.js";
 
 const TITLE = "Executions";
 const PAGE_SIZE = 50;
@@ -27,7 +27,7 @@ const FORM = {
   ],
 };
 
-const COLUMNS: readonly Column<ExecutionSummary>[] = [
+const COLUMNS: readonly TableColumn<ExecutionSummary>[] = [
   { heading: "Started", cell: (execution) => link(executionHref(execution.execution_id), time(execution.started_at)) },
   { heading: "Status", cell: ({ status }) => statusBadge(status) },
   { heading: "Playbook", class: "name", cell: ({ path }) => path },
@@ -37,7 +37,7 @@ const COLUMNS: readonly Column<ExecutionSummary>[] = [
   { heading: "Id", class: "number", cell: ({ execution_id }) => code(execution_id) },
 ];
 
-export const executionsPage: Page = async ({ caller, query, services: { engine } }) => {
+export const executionsPage: PageHandler = async ({ caller, query, services: { engine } }) => {
   const { markup: form, value: filter } = readForm(FORM, query);
   if (!filter) return { title: TITLE, body: form, status: 400 };
   const starter = hasRole(caller, "audit") ? undefined : caller.identity;
@@ -59,7 +59,7 @@ export const executionsPage: Page = async ({ caller, query, services: { engine }
   };
 };
 
-export function statusBadge(status: ExecutionStatus): Content {
+export function statusBadge(status: ExecutionStatus): HtmlContent {
   return badge(TONES[status], status.toLowerCase());
 }
 
@@ -67,7 +67,7 @@ export function nameOf(starter: Identity): string {
   return starter.kind === "client" ? starter.client : starter.kind;
 }
 
-export function durationOf({ started_at, completed_at }: ExecutionSummary): Content {
+export function durationOf({ started_at, completed_at }: ExecutionSummary): HtmlContent {
   if (completed_at === null) return false;
   const seconds = (Date.parse(completed_at) - Date.parse(started_at)) / 1000;
   return seconds < 120 ? `${seconds.toFixed(2)} s` : `${number(Math.round(seconds / 60))} min`;

@@ -5,7 +5,7 @@ import { html } from "../../../audit/html/markup.js";
 import { badge, empty, link, period } from "../../../audit/html/parts.js";
 import { auditForm, linksWithin } from "../filters.js";
 import { readForm } from "../form.js";
-import { type Page, hrefOf } from "../page.js";
+import { type PageHandler, hrefOf } from "../page.js";
 import { GLANCE } from "./chain.js";
 
 const TITLE = "Overview";
@@ -13,7 +13,7 @@ const GROUPS_SHOWN = 25;
 /** Counting allowed reads means reading them all, once. The groups come from an index, and need not wait for it. */
 const PATIENCE_MS = 2_000;
 
-export const overviewPage: Page = async ({ query: { wait, ...typed }, services: { audit } }) => {
+export const overviewPage: PageHandler = async ({ query: { wait, ...typed }, services: { audit } }) => {
   const query = typed.since === undefined && typed.until === undefined ? { ...typed, since: "30d" } : typed;
   const { markup: form, value: filter } = readForm(auditForm(""), query);
   if (!filter) return { title: TITLE, body: form, status: 400 };

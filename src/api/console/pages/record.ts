@@ -1,4 +1,4 @@
-import { type Content, html } from "../../../audit/html/markup.js";
+import { type HtmlContent, html } from "../../../audit/html/markup.js";
 import {
   badge,
   code,
@@ -18,7 +18,7 @@ import { isoTime } from "../../../audit/times.js";
 import type { RegionSource } from "../../../core/caller.js";
 import { KeywardError } from "../../../core/errors.js";
 import { stringifyJson } from "../../../core/json.js";
-import { type Page, executionHref, recordHref } from "../page.js";
+import { type PageHandler, executionHref, recordHref } from "../page.js";
 import { decision } from "./decision.js";
 import { recordTable } from "./records.js";
 
@@ -32,7 +32,7 @@ const SOURCES: Readonly<Record<RegionSource, string>> = {
   assumed: "assumed, not proved",
 };
 
-export const recordPage: Page = async ({ params: { writer = "", seq }, services: { audit } }) => {
+export const recordPage: PageHandler = async ({ params: { writer = "", seq }, services: { audit } }) => {
   const record = await audit.record(writer, Number(seq));
   if (!record) throw new KeywardError("not_found", "There is no such record.", "It may have been pruned.");
   const at = Date.parse(record.time);
@@ -65,7 +65,7 @@ export const recordPage: Page = async ({ params: { writer = "", seq }, services:
   };
 };
 
-function whatHappened(record: AuditRecord): Content {
+function whatHappened(record: AuditRecord): HtmlContent {
   const { execution_id: execution, detail = {} } = record;
   // The basis is what `--what-if` replays. It is in the JSON below.
   const details = Object.entries(detail).filter(([key]) => key !== "basis");
@@ -83,7 +83,7 @@ function whatHappened(record: AuditRecord): Content {
   ]);
 }
 
-function readFacts(record: ReadRecord): [string, Content][] {
+function readFacts(record: ReadRecord): [string, HtmlContent][] {
   const source = record.region_source;
   return [
     ["Client region", html`${region(record.client_region)} ${source && quiet(SOURCES[source])}`],
@@ -97,7 +97,7 @@ function readFacts(record: ReadRecord): [string, Content][] {
   ];
 }
 
-function placeInChain({ writer, seq, hash, previous }: AuditRecord): Content {
+function placeInChain({ writer, seq, hash, previous }: AuditRecord): HtmlContent {
   return facts([
     ["Record", html`${number(seq)} of ${code(writer)}`],
     ["Hash", code(hash)],

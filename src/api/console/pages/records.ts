@@ -1,16 +1,16 @@
 import { prunedNotice } from "../../../audit/html/chains.js";
 import { type Markup, html } from "../../../audit/html/markup.js";
-import { type Column, badge, code, empty, link, period, region, table, time } from "../../../audit/html/parts.js";
+import { type TableColumn, badge, code, empty, link, period, region, table, time } from "../../../audit/html/parts.js";
 import { type AuditRecord, isRead } from "../../../audit/record.js";
 import { auditForm } from "../filters.js";
 import { readForm } from "../form.js";
 import { pager } from "../frame.js";
-import { type Page, hrefOf, recordHref } from "../page.js";
+import { type PageHandler, hrefOf, recordHref } from "../page.js";
 
 const TITLE = "Records";
 const PAGE_SIZE = 50;
 
-const COLUMNS: readonly Column<AuditRecord>[] = [
+const COLUMNS: readonly TableColumn<AuditRecord>[] = [
   { heading: "Time", cell: (record) => link(recordHref(record), time(record.time)) },
   { heading: "Outcome", cell: ({ outcome }) => badge(outcome) },
   { heading: "Operation", cell: ({ operation }) => operation },
@@ -25,7 +25,7 @@ export function recordTable(label: string, records: readonly AuditRecord[]): Mar
   return table(label, COLUMNS, records);
 }
 
-export const recordsPage: Page = async ({ query: { cursor, ...query }, services: { audit } }) => {
+export const recordsPage: PageHandler = async ({ query: { cursor, ...query }, services: { audit } }) => {
   const { markup: form, value: filter } = readForm(auditForm("/records"), query);
   if (!filter) return { title: TITLE, body: form, status: 400 };
   const { records, next_cursor: next } = await audit.list(filter, { cursor, limit: PAGE_SIZE, newestFirst: true });

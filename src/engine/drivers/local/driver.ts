@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { KeywardError, asKeywardError } from "../../../core/errors.js";
-import { type Lease, LeasesTable } from "../../../store/engine/leases.js";
+import { type ExecutionLease, LeasesTable } from "../../../store/engine/leases.js";
 import { isConflict } from "../../../store/statements.js";
 import { Execution } from "../../task/execution.js";
 import type { Runtime } from "../../task/runtime.js";
@@ -8,7 +8,7 @@ import type { Driver } from "../driver.js";
 import type { Subscribers } from "../events.js";
 import { isAbandoned, newHolder } from "./holder.js";
 import { Journal } from "./journal.js";
-import { Run } from "./run.js";
+import { LocalRun } from "./run.js";
 
 /** How soon a process hears of another's request to cancel, or of the end of another's execution. */
 const POLL_MS = 200;
@@ -25,7 +25,7 @@ export interface LocalSettings {
 export class LocalDriver implements Driver {
   readonly #self = newHolder();
   readonly #leases: LeasesTable;
-  readonly #runs = new Map<string, Run>();
+  readonly #runs = new Map<string, LocalRun>();
   /** Executions whose run is being set up, each with whether that worked. */
   readonly #claims = new Map<string, Promise<boolean>>();
   #watching = false;
@@ -95,12 +95,12 @@ export class LocalDriver implements Driver {
     await Promise.all(suspendAll());
   }
 
-  async #suspend(run: Run): Promise<void> {
+  async #suspend(run: LocalRun): Promise<void> {
     await run.suspend(this.settings.shutdown_grace);
     await Promise.allSettled([run.stopped]);
   }
 
-  async #takeUp(lease: Lease): Promise<boolean> {
+  async #takeUp(lease: ExecutionLease): Promise<boolean> {
     const id = lease.execution_id;
     const isFree = lease.holder === this.#self.holder || isAbandoned(lease, this.#self);
     if (!isFree || this.#runs.has(id) || this.#claims.has(id)) return false;
@@ -122,7 +122,7 @@ export class LocalDriver implements Driver {
 
   #drive(execution: Execution, journal: Journal, epoch: number, cancelReason: string | null): void {
     const { id } = execution;
-    const run = new Run(
+    const run = new LocalRun(
       { driver: this, leases: this.#leases, subscribers: this.subscribers },
       execution,
       journal,

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Command, Names, Reply } from "../../machine/protocol.js";
+import type { Command, Names, CommandReply } from "../../machine/protocol.js";
 import type { Execution } from "../../task/execution.js";
 import { type Performed, perform } from "../../task/perform.js";
 import { UNWANTED } from "../../tools/deadline.js";
@@ -9,14 +9,14 @@ import type { Driver } from "../driver.js";
 /** A longer delay overflows Node's timers, which then fire at once. */
 const LONGEST_SLEEP_MS = 2 ** 31 - 1;
 
-export interface Surroundings {
+export interface EffectContext {
   readonly driver: Driver;
   readonly execution: Execution;
   readonly names: Names;
   readonly signal: AbortSignal;
 }
 
-export async function carryOut(command: Command, around: Surroundings): Promise<Performed> {
+export async function runEffect(command: Command, around: EffectContext): Promise<Performed> {
   const { execution, names, signal } = around;
   switch (command.type) {
     case "timer":
@@ -29,7 +29,7 @@ export async function carryOut(command: Command, around: Surroundings): Promise<
   }
 }
 
-async function runChild({ child, until }: Command & { type: "child" }, around: Surroundings): Promise<Reply> {
+async function runChild({ child, until }: Command & { type: "child" }, around: EffectContext): Promise<CommandReply> {
   const { driver, execution, signal } = around;
   try {
     const error = await startChild(driver, execution, child, signal);
@@ -41,7 +41,7 @@ async function runChild({ child, until }: Command & { type: "child" }, around: S
   }
 }
 
-async function awaitEnd(id: string, deadline: number, { driver, signal }: Surroundings): Promise<void> {
+async function awaitEnd(id: string, deadline: number, { driver, signal }: EffectContext): Promise<void> {
   const waiting = new AbortController();
   const stop = (): void => waiting.abort();
   signal.throwIfAborted();

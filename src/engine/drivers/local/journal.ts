@@ -2,11 +2,11 @@ import type { Statement } from "../../../store/database.js";
 import { appendEntry, clearJournal, readJournal } from "../../../store/engine/journal.js";
 import { advance } from "../../machine/advance.js";
 import type { MachineEvent } from "../../machine/protocol.js";
-import type { State } from "../../machine/state.js";
+import type { MachineState } from "../../machine/state.js";
 import { firstState } from "../../task/definition.js";
 import type { Execution } from "../../task/execution.js";
 
-type Entry = { readonly events: readonly MachineEvent[] } | { readonly state: State };
+type Entry = { readonly events: readonly MachineEvent[] } | { readonly state: MachineState };
 
 /** A whole state costs as much as the playbook is long, so it replaces the entries only this often. */
 const ENTRIES_PER_CHECKPOINT = 2_000;
@@ -18,7 +18,7 @@ export class Journal {
 
   constructor(
     private readonly execution: Execution,
-    readonly state: State = firstState(execution.definition),
+    readonly state: MachineState = firstState(execution.definition),
     private seq: number = 0,
   ) {}
 

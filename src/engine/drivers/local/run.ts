@@ -10,7 +10,7 @@ import { ABORT_GRACE_MS, UNWANTED } from "../../tools/deadline.js";
 import { passOnCancel } from "../children.js";
 import type { Driver } from "../driver.js";
 import type { Subscribers } from "../events.js";
-import { carryOut } from "./effects.js";
+import { runEffect } from "./effects.js";
 import type { Journal } from "./journal.js";
 
 /** A commit is also a turn of the event loop, so a cycle of skipped steps cannot hold the process. */
@@ -34,7 +34,7 @@ interface Flight {
  * Drives one execution under a lease. A command with effects starts only once the journal holds all that led to
  * it, so after a crash no finished call is repeated, and one that was under way gets the same key again.
  */
-export class Run {
+export class LocalRun {
   /** Resolves when this process stops driving. Rejects if the cause was a failure of the store or a lost lease. */
   readonly stopped: Promise<void>;
   readonly #flights = new Map<string, Flight>();
@@ -115,7 +115,7 @@ export class Run {
     if (this.#phase !== "driving" || !state.pending[command.id]) return;
     const controller = new AbortController();
     const { signal } = controller;
-    const landed = carryOut(command, {
+    const landed = runEffect(command, {
       driver: this.host.driver,
       execution: this.execution,
       names: state.names,

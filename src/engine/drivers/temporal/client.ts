@@ -2,7 +2,7 @@ import { Client, Connection, WorkflowExecutionAlreadyStartedError, WorkflowNotFo
 import type { Store } from "../../../store/index.js";
 import { StoreCodec } from "./codec.js";
 import { tlsOf, unavailable } from "./connection.js";
-import { CANCEL, type Position, WORKFLOW, pack, queueOf, workflowIdOf } from "./protocol.js";
+import { CANCEL, type WorkflowInput, WORKFLOW, pack, queueOf, workflowIdOf } from "./protocol.js";
 import type { TemporalSettings } from "./settings.js";
 
 const DEADLINE_MS = 5_000;
@@ -29,7 +29,7 @@ export class TemporalClient {
   }
 
   /** Does nothing if the execution has been started before, even if it has ended since. */
-  start(position: Position): Promise<void> {
+  start(position: WorkflowInput): Promise<void> {
     const { executionId, queuePrefix, home } = position.terms;
     return this.#ask(async ({ workflow }) => {
       try {

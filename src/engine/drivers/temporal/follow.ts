@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { asKeywardError } from "../../../core/errors.js";
 import { readEvents } from "../../../store/engine/events.js";
-import type { Notice } from "../../machine/protocol.js";
+import type { Event } from "../../machine/protocol.js";
 import { Execution } from "../../task/execution.js";
 import type { Runtime } from "../../task/runtime.js";
 import type { Subscribers } from "../events.js";
@@ -31,7 +31,7 @@ export async function follow(
     if (count > published && !subscribers.isEmpty) {
       execution ??= await Execution.open(runtime, id);
       const { events } = await readEvents(execution.rows, { after: published, limit: Infinity, offset: 0 });
-      await subscribers.publish(execution, events.reverse() as Notice[]);
+      await subscribers.publish(execution, events.reverse() as Event[]);
       published += events.length;
     }
     return status !== "RUNNING";

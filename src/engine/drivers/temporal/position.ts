@@ -1,6 +1,6 @@
 import type { Body, Task } from "../../playbook/model.js";
 import { type Definition, firstState } from "../../task/definition.js";
-import { type Position, siteKey } from "./protocol.js";
+import { type WorkflowInput, siteKey } from "./protocol.js";
 import type { TemporalSettings } from "./settings.js";
 
 /** Any other kind, a library user's included, may use the work directory. */
@@ -12,7 +12,7 @@ export function firstPosition(
   definition: Definition,
   home: string,
   settings: TemporalSettings & { readonly lease: number },
-): Position {
+): WorkflowInput {
   const { id, parentId, depth, playbook } = definition;
   const sitesWithFiles = playbook.steps.flatMap(({ loop, body }, step) => {
     const claims = loop?.mode === "cursor" && usesFiles(loop.claim) ? [[]] : [];

@@ -1,9 +1,9 @@
 import { parseJson, stringifyJson } from "../../../core/json.js";
 import type { Failure } from "../../machine/outcome.js";
-import type { Child, End, Names, Reply, Report } from "../../machine/protocol.js";
-import type { State } from "../../machine/state.js";
+import type { ChildRequest, End, Names, CommandReply, TransitionReport } from "../../machine/protocol.js";
+import type { MachineState } from "../../machine/state.js";
 import type { Work } from "../../task/perform.js";
-import type { Placing } from "../../task/placement.js";
+import type { PlacementHints } from "../../task/placement.js";
 
 // What passes through Temporal. Like the machine's own protocol, it holds references and never a playbook's data.
 
@@ -36,7 +36,7 @@ export function siteKey(step: number, path: readonly number[]): string {
 }
 
 /** What is fixed when an execution starts, since a replay must not depend on a worker's settings. */
-export interface Terms {
+export interface WorkflowSettings {
   readonly executionId: string;
   /** The execution that called it as a tool. */
   readonly parentId?: string;
@@ -52,29 +52,29 @@ export interface Terms {
 }
 
 /** What an execution has learnt about where its tasks run. */
-export interface Routes {
+export interface TaskRoutes {
   /** By region, the own queue of the worker that has the work directory. */
   readonly pins: Record<string, string>;
   /** By step run and `siteKey`, where the task last went, so that the items of a loop go straight there. */
-  readonly places: Record<string, Record<string, Place>>;
+  readonly places: Record<string, Record<string, TaskPlacement>>;
 }
 
-export interface Place {
+export interface TaskPlacement {
   readonly region: string;
   readonly stay?: boolean;
 }
 
 /** The workflow's argument, at the start and in each fresh history. */
-export interface Position {
-  readonly terms: Terms;
-  readonly state: State;
-  readonly routes: Routes;
+export interface WorkflowInput {
+  readonly terms: WorkflowSettings;
+  readonly state: MachineState;
+  readonly routes: TaskRoutes;
 }
 
 /** Reports that are stored together. Storing a batch again changes nothing. */
-export type Batch = Omit<Report, "end">;
+export type Batch = Omit<TransitionReport, "end">;
 
-export interface Job extends Placing {
+export interface TaskJob extends PlacementHints {
   readonly command: Work;
   readonly names: Names;
   /** To be stored, whatever becomes of the command. */
@@ -83,28 +83,28 @@ export interface Job extends Placing {
   readonly repeated?: boolean;
 }
 
-export type JobResult =
+export type TaskJobResult =
   /** `followUpAt` is the own queue of a worker that has more to do once the reply is part of the execution. */
-  | { readonly type: "done"; readonly reply: Reply; readonly followUpAt?: string; readonly leaving?: boolean }
+  | { readonly type: "done"; readonly reply: CommandReply; readonly followUpAt?: string; readonly leaving?: boolean }
   | { readonly type: "elsewhere"; readonly regions: readonly string[] }
   /** The worker is shutting down, or has closed the execution. */
   | { readonly type: "left" };
 
 /** Each activity is given one payload, with the execution's id and its argument. */
 export interface Activities {
-  perform(job: Job): Promise<JobResult>;
+  perform(job: TaskJob): Promise<TaskJobResult>;
   /** A local activity. It stores no events, as a workflow task that fails may decide otherwise the next time. */
-  evaluate(job: Job): Promise<Reply>;
+  evaluate(job: TaskJob): Promise<CommandReply>;
   record(batches: readonly Batch[]): Promise<null>;
   followUp(commandId: string): Promise<null>;
   finish(last: { readonly batches: readonly Batch[]; readonly end: End }): Promise<null>;
   /** Gives the own queue of whichever worker takes it. */
   findWorker(none: null): Promise<string>;
   /** Gives the reason why it cannot start. */
-  startChild(request: { readonly child: Child; readonly secretsFound: number }): Promise<Failure | null>;
+  startChild(request: { readonly child: ChildRequest; readonly secretsFound: number }): Promise<Failure | null>;
   /** Cancels a child that is out of time, and gives the error, unless it has ended. */
-  expireChild(child: Child): Promise<Failure | null>;
-  cancelChild(child: Child): Promise<null>;
+  expireChild(child: ChildRequest): Promise<Failure | null>;
+  cancelChild(child: ChildRequest): Promise<null>;
 }
 
 export type ArgumentOf<Name extends keyof Activities> = Parameters<Activities[Name]>[0];

@@ -6,7 +6,7 @@ import { configError } from "../../tools/errors.js";
 const AMBIENT_GOOGLE_ENTRY = "gcp_adc";
 
 /** Where a credential comes from. */
-export type Source =
+export type CredentialOrigin =
   | { readonly from: "entry"; readonly name: string }
   /** What stands for an ambient login or a variable. A playbook's own entry of that name does not count. */
   | { readonly from: "operator"; readonly name: string }
@@ -17,7 +17,7 @@ export type Source =
 export interface Auth {
   readonly localName: string;
   /** Absent when `fields` are the whole credential. */
-  readonly source?: Source;
+  readonly source?: CredentialOrigin;
   readonly type?: string;
   /** Values that the playbook gives itself. */
   readonly fields: JsonObject;
@@ -49,7 +49,7 @@ function readItem(item: Json, localName: string, place: string): Auth[] {
   if (writtenType === "none") return [];
 
   const ambient = writtenType === "gcp_adc" || item.source === "adc";
-  const source: Source | undefined = ambient
+  const source: CredentialOrigin | undefined = ambient
     ? { from: "operator", name: AMBIENT_GOOGLE_ENTRY }
     : sourceOf(item, localName, place);
   const fields = { ...pick(item, INLINE_KEYS), ...(isObject(item.fields) && item.fields) };
@@ -58,7 +58,7 @@ function readItem(item: Json, localName: string, place: string): Auth[] {
   return [{ localName, fields, ...(source && { source }), ...(type !== undefined && { type }) }];
 }
 
-function sourceOf(item: JsonObject, localName: string, place: string): Source | undefined {
+function sourceOf(item: JsonObject, localName: string, place: string): CredentialOrigin | undefined {
   const source = item.source ?? "credential";
   if (typeof source !== "string" || !SOURCES.includes(source)) {
     const suggestion = typeof source === "string" ? didYouMean(source, SOURCES) : undefined;

@@ -1,17 +1,13 @@
 import { type Json, isObject } from "../../../core/json.js";
 import { MASK } from "../../../core/mask/masker.js";
 import type { Release } from "../../../keychain/resolver-types.js";
-import type { Concealment } from "./concealment.js";
+import type { Redactor } from "./redactor.js";
 import { type Renderings, STAND_IN } from "./stand-in.js";
 
 type Mismatch = [text: string, standIn: string];
 
 /** What a filter made of a secret, such as its upper case, is a secret too. It is where the two renderings differ. */
-export function concealDerived(
-  { real, harmless }: Renderings,
-  concealment: Concealment,
-  from: readonly Release[],
-): void {
+export function redactDerived({ real, harmless }: Renderings, concealment: Redactor, from: readonly Release[]): void {
   const conceal = (found: readonly Mismatch[]): void => {
     const pieces = found.flatMap(([text, standIn]) =>
       unexplained(concealment.mask(text), concealment.mask(standIn).replaceAll(STAND_IN, MASK)),

@@ -6,14 +6,14 @@ import { SCRIPT_CREDENTIAL } from "../../tools/scripts/source.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Call, KnownSecret } from "../call-types.js";
 import { type Auth, readAuth } from "./auth.js";
-import type { Concealment } from "./concealment.js";
-import { resolveAuth } from "./credentials.js";
-import { concealDerived } from "./derived.js";
+import { type CallCredentials, withCredentials } from "./call-credentials.js";
+import { redactDerived } from "./derived.js";
 import { guardPrograms, guardPublished, hasGuardedField } from "./field-guards.js";
-import { type Keyring, withCredentials } from "./keyring.js";
-import { type Rendered, Renderer, type Values } from "./render.js";
+import type { Redactor } from "./redactor.js";
+import { type Rendered, TaskRenderer, type RenderInputs } from "./render.js";
+import { resolveAuth } from "./resolve-auth.js";
 import { renderBothWays } from "./stand-in.js";
-import { type Part, joinNeeds, literalsIn, stepInputOf, templatesOf } from "./task-templates.js";
+import { type TaskPart, joinNeeds, literalsIn, stepInputOf, templatesOf } from "./task-templates.js";
 
 /** A task with its templates rendered and its credentials resolved. */
 export interface Prepared {
@@ -24,17 +24,22 @@ export interface Prepared {
   readonly fromData: readonly KnownSecret[];
 }
 
-export async function prepare(call: Call, tool: Tool, keyring: Keyring, concealment: Concealment): Promise<Prepared> {
+export async function prepare(
+  call: Call,
+  tool: Tool,
+  keyring: CallCredentials,
+  concealment: Redactor,
+): Promise<Prepared> {
   const templates = templatesOf(call.task, tool);
   const parts = [stepInputOf(call.stepInput), templates.input, templates.fields, templates.auth];
   const needs = joinNeeds(parts);
   const scope = await call.scope(needs);
   const { inputValues } = call;
-  const values: Values = { scope, inputValues, keyring, now: new Date(), reveal: revealForTemplate };
-  const renderTask = (from: Values): Rendered => new Renderer(from).task(call.stepInput, templates, tool);
+  const values: RenderInputs = { scope, inputValues, keyring, now: new Date(), reveal: revealForTemplate };
+  const renderTask = (from: RenderInputs): Rendered => new TaskRenderer(from).task(call.stepInput, templates, tool);
 
   if (parts.some(({ secretStrings }) => secretStrings.length > 0)) {
-    await resolveTogether(call, tool, parts, templates.auth.value, new Renderer(values), keyring);
+    await resolveTogether(call, tool, parts, templates.auth.value, new TaskRenderer(values), keyring);
   }
   const rendered = await withCredentials(() => renderTask(values));
   const credentials = await resolveAuth(authsOf(rendered, tool), keyring, concealment);
@@ -46,7 +51,7 @@ export async function prepare(call: Call, tool: Tool, keyring: Keyring, concealm
     const renderings = renderBothWays({ values, keyring, plain, render: renderTask }, concealment);
     guardPrograms(tool, rendered.fields, renderings.harmless.fields);
     guardPublished(tool, rendered.fields, renderings.harmless.fields);
-    concealDerived(renderings, concealment, [...keyring.templated]);
+    redactDerived(renderings, concealment, [...keyring.templated]);
   }
   if (tool.freeCode) concealment.shareWithOtherCode();
   return { input: rendered.input, fields: rendered.fields, credentials, fromData };
@@ -79,10 +84,10 @@ function authsAt(place: string, value: Json, { takesTokens = false }: Pick<Tool,
 async function resolveTogether(
   { task, stepInput }: Call,
   tool: Tool,
-  parts: readonly Part[],
+  parts: readonly TaskPart[],
   auth: JsonObject,
-  renderer: Renderer,
-  keyring: Keyring,
+  renderer: TaskRenderer,
+  keyring: CallCredentials,
 ): Promise<void> {
   const isInputName = (name: string): boolean =>
     name === "input" || Object.hasOwn(stepInput, name) || !isObject(task.input) || Object.hasOwn(task.input, name);

@@ -4,7 +4,7 @@ import { type Json, type JsonObject, isObject, mapValues } from "../../../core/j
 import { renderValue } from "../../../template/index.js";
 import {
   type MissingKeyHook,
-  type Observer,
+  type RenderObserver,
   type RenderOptions,
   type Scope,
   missingKey,
@@ -12,7 +12,7 @@ import {
 import { credentialText, keysOf, singleText } from "../../tools/credentials.js";
 import { configError } from "../../tools/errors.js";
 import type { Tool } from "../../tools/tool.js";
-import type { Keyring } from "./keyring.js";
+import type { CallCredentials } from "./call-credentials.js";
 import type { TaskTemplates } from "./task-templates.js";
 
 /** These stay text for every kind, even when they spell JSON. */
@@ -22,13 +22,13 @@ const TEXT_FIELDS = ["code", "command", "query"];
 const RESERVED_NAMES = ["workload", "ctx", "steps", "iter", "execution_id", "catalog_id"];
 
 /** What a task's templates can read. */
-export interface Values {
+export interface RenderInputs {
   readonly scope: Scope;
   readonly inputValues: JsonObject;
-  readonly keyring: Pick<Keyring, "read">;
+  readonly keyring: Pick<CallCredentials, "read">;
   /** Read once, so that two renderings differ only by their secrets. */
   readonly now: Date;
-  readonly observer?: Observer;
+  readonly observer?: RenderObserver;
   reveal(credential: Credential): Json;
 }
 
@@ -39,11 +39,11 @@ export interface Rendered {
 }
 
 /** Renders what the playbook wrote. Values, whether from data or from the keychain, are never rendered. */
-export class Renderer {
+export class TaskRenderer {
   readonly #keychain: JsonObject & MissingKeyHook;
   readonly #options: RenderOptions;
 
-  constructor(private readonly values: Values) {
+  constructor(private readonly values: RenderInputs) {
     this.#keychain = { [missingKey]: (name) => values.reveal(values.keyring.read({ from: "entry", name }).credential) };
     const functions = {
       now: (): Json => values.now.toISOString(),

@@ -1,10 +1,10 @@
 import type { ResolveRequest } from "../../../keychain/resolver-types.js";
 import type { Fixtures } from "../call-types.js";
-import type { Source } from "./auth.js";
+import type { CredentialOrigin } from "./auth.js";
 
 /** The request for a source, the same for a call and for its explanation. */
 export function requestFor(
-  source: Source,
+  source: CredentialOrigin,
   base: Omit<ResolveRequest, "name">,
   fixtures: Fixtures | undefined,
 ): ResolveRequest {

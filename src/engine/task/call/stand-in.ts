@@ -5,10 +5,10 @@ import { SHORTEST_PATTERN } from "../../../core/mask/matcher.js";
 import { Secret } from "../../../core/secret.js";
 import { Recording } from "../../../template/index.js";
 import { type MissingKeyHook, missingKey } from "../../../template/types.js";
-import type { Concealment } from "./concealment.js";
+import type { CallCredentials } from "./call-credentials.js";
 import { withoutSpecialCharacters } from "./field-guards.js";
-import type { Keyring } from "./keyring.js";
-import type { Rendered, Values } from "./render.js";
+import type { Redactor } from "./redactor.js";
+import type { Rendered, RenderInputs } from "./render.js";
 import { leavesOf } from "./task-templates.js";
 
 type Leaf = string | number | bigint;
@@ -31,18 +31,18 @@ export interface Renderings {
 }
 
 interface Source {
-  readonly values: Values;
-  readonly keyring: Pick<Keyring, "readAgain">;
+  readonly values: RenderInputs;
+  readonly keyring: Pick<CallCredentials, "readAgain">;
   /** What the templates spell out, and what they read besides the keychain. */
   readonly plain: () => Json;
-  readonly render: (values: Values) => Rendered;
+  readonly render: (values: RenderInputs) => Rendered;
 }
 
 /**
  * Renders a task as it is, and again with plain letters for every secret, in the keychain and in data.
  * The second takes the branches of the first. Where letters will not do, as for `fromjson`, it gets the real value, blanked.
  */
-export function renderBothWays({ values, keyring, plain, render }: Source, concealment: Concealment): Renderings {
+export function renderBothWays({ values, keyring, plain, render }: Source, concealment: Redactor): Renderings {
   const recording = new Recording();
   const real = { ...render({ ...values, observer: recording }), printed: recording.printed };
 
@@ -71,7 +71,7 @@ export function renderBothWays({ values, keyring, plain, render }: Source, conce
 }
 
 /** A number that only has a secret's digits among its own is no secret. */
-function replaceSecrets(leaf: Leaf, concealment: Concealment): Leaf {
+function replaceSecrets(leaf: Leaf, concealment: Redactor): Leaf {
   const replaced = concealment.replaceIn(String(leaf), STAND_IN);
   if (typeof leaf === "string") return replaced;
   return replaced === STAND_IN ? STAND_IN_NUMBER : leaf;

@@ -7,7 +7,7 @@ import { readsKeychain } from "../../playbook/templates.js";
 import type { Tool } from "../../tools/tool.js";
 
 /** A part of a task that is rendered as one. */
-export interface Part<T extends Json = Json> {
+export interface TaskPart<T extends Json = Json> {
   readonly value: T;
   readonly needs: Needs;
   /** Its strings that read the keychain. */
@@ -16,13 +16,13 @@ export interface Part<T extends Json = Json> {
 
 /** A task's templates, sorted by when and how they are rendered. */
 export interface TaskTemplates {
-  readonly input: Part;
-  readonly fields: Part<JsonObject>;
+  readonly input: TaskPart;
+  readonly fields: TaskPart<JsonObject>;
   /** Each place that names credentials, by its dotted path. */
-  readonly auth: Part<JsonObject>;
+  readonly auth: TaskPart<JsonObject>;
 }
 
-const parts = new WeakMap<JsonObject, Part<JsonObject>>();
+const parts = new WeakMap<JsonObject, TaskPart<JsonObject>>();
 const tasks = new WeakMap<Task, TaskTemplates>();
 
 export function templatesOf(task: Task, tool: Pick<Tool, "authPaths"> | undefined): TaskTemplates {
@@ -35,17 +35,17 @@ export function templatesOf(task: Task, tool: Pick<Tool, "authPaths"> | undefine
   return templates;
 }
 
-export function stepInputOf(input: JsonObject): Part<JsonObject> {
+export function stepInputOf(input: JsonObject): TaskPart<JsonObject> {
   const part = parts.get(input) ?? partOf(input);
   parts.set(input, part);
   return part;
 }
 
-export function joinNeeds(all: readonly Part[]): Needs {
+export function joinNeeds(all: readonly TaskPart[]): Needs {
   return { paths: all.flatMap(({ needs }) => needs.paths), calls: all.flatMap(({ needs }) => needs.calls) };
 }
 
-function partOf<T extends Json>(value: T): Part<T> {
+function partOf<T extends Json>(value: T): TaskPart<T> {
   const needs = needsOf(value);
   const secretStrings = readsKeychain(needs) ? stringsIn(value).filter((text) => readsKeychain(needsOf(text))) : [];
   return { value, needs, secretStrings };

@@ -1,19 +1,19 @@
 import type { Caller } from "../../../core/caller.js";
-import { allowsDestination } from "../../../core/destination.js";
 import type { KeywardError } from "../../../core/errors.js";
 import type { JsonObject } from "../../../core/json.js";
+import { allowsDestination } from "../../../egress/destinations.js";
 import type { Plan, Resolver } from "../../../keychain/resolver-types.js";
 import type { Playbook, Step, Task } from "../../playbook/model.js";
 import type { Tool } from "../../tools/tool.js";
 import { renderWorkload } from "../begin.js";
 import type { Fixtures } from "../call-types.js";
-import { destinationForbidden } from "../call/admit.js";
+import { destinationForbidden } from "../call/check-destination.js";
 import { failureOf } from "../call/failures.js";
 import { withOwnKinds } from "../call/index.js";
 import { requestFor } from "../call/requests.js";
 import { regionsFor } from "../placement.js";
-import { Foresight, tasksOf } from "./foresight.js";
 import { type Mention, mentionsOf } from "./mentions.js";
+import { StaticScope, tasksOf } from "./static-scope.js";
 
 /** Shows in a reference where a run would have its id. */
 const EXECUTION_ID = "EXECUTION_ID";
@@ -73,7 +73,7 @@ export async function explainPlaybook(options: ExplainOptions): Promise<Explanat
   const workload = renderWorkload(playbook.workload, payload, { execution_id: EXECUTION_ID, job, env });
   const explainer = new Explainer(
     { ...options, workload, kinds: withOwnKinds(kinds) },
-    Foresight.of(playbook, workload),
+    StaticScope.of(playbook, workload),
   );
   const steps = await Promise.all(playbook.steps.map((step) => explainer.step(step)));
   return { playbook: playbook.path, region: caller.region ?? null, steps };
@@ -82,7 +82,7 @@ export async function explainPlaybook(options: ExplainOptions): Promise<Explanat
 class Explainer {
   constructor(
     private readonly options: ExplainOptions & { readonly workload: JsonObject },
-    private readonly foresight: Foresight,
+    private readonly foresight: StaticScope,
   ) {}
 
   async step(step: Step): Promise<ExplainedStep> {

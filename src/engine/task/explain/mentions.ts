@@ -4,25 +4,30 @@ import { needsOf, renderText } from "../../../template/index.js";
 import { type MissingKeyHook, missingKey } from "../../../template/types.js";
 import type { Task } from "../../playbook/model.js";
 import type { Tool } from "../../tools/tool.js";
-import type { Source } from "../call/auth.js";
+import type { CredentialOrigin } from "../call/auth.js";
 import { authsOf } from "../call/prepare.js";
-import { type Part, stepInputOf, templatesOf } from "../call/task-templates.js";
-import type { Foresight } from "./foresight.js";
+import { type TaskPart, stepInputOf, templatesOf } from "../call/task-templates.js";
+import type { StaticScope } from "./static-scope.js";
 
 /** A credential that a task names. With no `source`, its name is known only at run time, from the template `written`. */
 export type Mention = { readonly via: "auth" | "template" } & (
-  { readonly source: Source } | { readonly source?: never; readonly written: string }
+  { readonly source: CredentialOrigin } | { readonly source?: never; readonly written: string }
 );
 
 /** Stands for any credential: it has every key. */
 const ANY_VALUE: JsonObject & MissingKeyHook = { [missingKey]: () => ANY_VALUE };
 
 /** Every credential that the task may ask for, whichever branch of a template it takes. */
-export function mentionsOf(task: Task, stepInput: JsonObject, tool: Tool | undefined, foresight: Foresight): Mention[] {
+export function mentionsOf(
+  task: Task,
+  stepInput: JsonObject,
+  tool: Tool | undefined,
+  foresight: StaticScope,
+): Mention[] {
   const { input, fields, auth } = templatesOf(task, tool);
   const forInput = foresight.under(stepInput);
   const forFields = forInput.under(task.input);
-  const inTemplates = ({ secretStrings }: Part, known: Foresight): Mention[] =>
+  const inTemplates = ({ secretStrings }: TaskPart, known: StaticScope): Mention[] =>
     secretStrings.flatMap((text) => mentionsInTemplate(text, known));
   const all = [
     ...mentionsInAuth(auth.value, fields.value, tool ?? {}, forFields),
@@ -38,7 +43,7 @@ function mentionsInAuth(
   auth: JsonObject,
   fields: JsonObject,
   tool: Pick<Tool, "impliedAuth">,
-  foresight: Foresight,
+  foresight: StaticScope,
 ): Mention[] {
   const unknown = new Set<string>();
   const renderKnown = (value: Json): Json => {
@@ -55,7 +60,7 @@ function mentionsInAuth(
   });
 }
 
-function mentionsInTemplate(text: string, foresight: Foresight): Mention[] {
+function mentionsInTemplate(text: string, foresight: StaticScope): Mention[] {
   const needs = needsOf(text);
   const entries = needs.paths.filter(([root]) => root === "keychain").map(([, name]) => name);
   const tokens = needs.calls.filter(({ name }) => name === "token").map(({ args }) => args[0]);
@@ -66,13 +71,13 @@ function mentionsInTemplate(text: string, foresight: Foresight): Mention[] {
   return computed ? mentions : [...mentions, { via: "template", written: text }];
 }
 
-function sourcesNamed(from: "entry" | "token", names: readonly (Json | undefined)[]): Source[] {
+function sourcesNamed(from: "entry" | "token", names: readonly (Json | undefined)[]): CredentialOrigin[] {
   return names.filter((name) => typeof name === "string").map((name) => ({ from, name }));
 }
 
 /** Renders the template against a keychain that only takes notes. Undefined if it needs a real value to go on. */
-function computedSources(text: string, { scope }: Foresight): Source[] | undefined {
-  const sources: Source[] = [];
+function computedSources(text: string, { scope }: StaticScope): CredentialOrigin[] | undefined {
+  const sources: CredentialOrigin[] = [];
   const noting =
     (from: "entry" | "token") =>
     (name: Json | undefined): Json => {

@@ -1,11 +1,11 @@
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+import { untilAborted } from "../../../core/http-exchange.js";
 import { parseJson, stringifyJson } from "../../../core/json.js";
-import { untilAborted } from "../../../core/network/exchange.js";
 import { programPath } from "../../../core/programs.js";
+import type { SandboxProcess, Sandbox } from "../../sandbox/types.js";
 import { untilSettled } from "../deadline.js";
 import { tooLarge, toolError } from "../errors.js";
-import type { Child, Sandbox } from "../sandbox/types.js";
 import { DUCKDB_PACKAGE } from "./extensions.js";
 import { type DuckdbReply, type DuckdbRequest, REPLY_MARK } from "./messages.js";
 
@@ -16,7 +16,7 @@ const REPLY_OVERHEAD = 2 ** 20;
 
 /** One execution's DuckDB. Calls take turns, since a database file has one writer and its secrets are shared. */
 export class DuckdbProcess {
-  #child: Child | undefined;
+  #child: SandboxProcess | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #idle: NodeJS.Timeout | undefined;
 
@@ -56,7 +56,7 @@ export class DuckdbProcess {
     }
   }
 
-  #start(): Child {
+  #start(): SandboxProcess {
     const program = programPath("duckdb.js");
     const entry = createRequire(import.meta.url).resolve(DUCKDB_PACKAGE);
     const packages = /^.*?\/node_modules(?=\/)/.exec(entry)?.[0] ?? dirname(entry);
@@ -71,7 +71,7 @@ export class DuckdbProcess {
   }
 }
 
-function nextReply({ stdout }: Child, limit: number): Promise<string> {
+function nextReply({ stdout }: SandboxProcess, limit: number): Promise<string> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;

@@ -3,7 +3,7 @@ import { isObject, parseJson } from "../../../core/json.js";
 import type { Failure } from "../../machine/outcome.js";
 import { accessToken, credentialText } from "../credentials.js";
 import { configError } from "../errors.js";
-import { type HttpResponse, parseHttpUrl } from "../http/request.js";
+import { type ToolHttpResponse, parseHttpUrl } from "../http/request.js";
 import { statusFailure } from "../http/response.js";
 import { addressOf } from "../own-address.js";
 
@@ -40,7 +40,7 @@ export function googleApi(
 }
 
 /** Undefined for a 2xx status. It adds Google's reason, which names the missing permission or resource. */
-export function googleFailure(response: HttpResponse): Failure | undefined {
+export function googleFailure(response: ToolHttpResponse): Failure | undefined {
   const failed = statusFailure(response);
   if (!failed) return undefined;
   const body = parseJson(response.body.toString());

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { type Json, parseJson, stringifyJson } from "../../../core/json.js";
 import { ToolError } from "../errors.js";
 import { authHeaders } from "../http/auth.js";
-import { type HttpResponse, sendRequest } from "../http/request.js";
+import { type ToolHttpResponse, sendRequest } from "../http/request.js";
 import { badReply, decodeBody, factsOf, statusFailure } from "../http/response.js";
 import type { GenerationAnswer, GenerationRequest } from "./adapter.js";
 
@@ -48,7 +48,7 @@ export async function askChatApi(request: GenerationRequest): Promise<Generation
   return answerIn(body, response);
 }
 
-function answerIn(body: Json, response: HttpResponse): GenerationAnswer {
+function answerIn(body: Json, response: ToolHttpResponse): GenerationAnswer {
   const choice = completion.safeParse(body).data?.choices[0];
   if (!choice) throw badReply(response, "a chat completion", "Check the model's `base_url` under `generation.models`.");
   const { content, refusal } = choice.message;

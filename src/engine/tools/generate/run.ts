@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Credential } from "../../../core/credential.js";
+import { untilAborted } from "../../../core/http-exchange.js";
 import { type JsonObject, stringifyJson } from "../../../core/json.js";
-import { untilAborted } from "../../../core/network/exchange.js";
 import { type Outcome, failure } from "../../machine/outcome.js";
 import { withDeadline } from "../deadline.js";
 import { parseFields, positiveInteger, text, timeoutFields, timeoutOf } from "../fields.js";

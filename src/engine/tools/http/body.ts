@@ -3,7 +3,7 @@ import { type Json, type JsonObject, isObject, stringifyJson } from "../../../co
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";
 
-export interface Content {
+export interface RequestContent {
   readonly query: JsonObject;
   readonly body?: string;
   readonly contentType?: string;
@@ -12,7 +12,11 @@ export interface Content {
 const FORM = "application/x-www-form-urlencoded";
 
 /** What the fields `json`, `form`, `data`, `payload` and `body` send. The first that is present gives the body. */
-export function contentOf(fields: Partial<JsonObject>, method: string, contentType: string | undefined): Content {
+export function contentOf(
+  fields: Partial<JsonObject>,
+  method: string,
+  contentType: string | undefined,
+): RequestContent {
   const { query, body: data } = splitData(fields.data, method);
   if (fields.json !== undefined) {
     return { query, body: stringifyJson(fields.json), contentType: contentType ?? "application/json" };
@@ -40,7 +44,7 @@ function splitData(data: Json | undefined, method: string): { query: JsonObject;
   return ["GET", "HEAD", "DELETE"].includes(method) ? { query: data } : { query: {}, body: data };
 }
 
-function encode(value: Json, contentType: string | undefined): Omit<Content, "query"> {
+function encode(value: Json, contentType: string | undefined): Omit<RequestContent, "query"> {
   if (typeof value === "string") return { body: value, contentType };
   const type = contentType?.toLowerCase() ?? "";
   if (!type.startsWith(FORM) && !type.startsWith("multipart/form-data")) {
@@ -52,7 +56,7 @@ function encode(value: Json, contentType: string | undefined): Omit<Content, "qu
     : multipart(value);
 }
 
-function multipart(values: JsonObject): Omit<Content, "query"> {
+function multipart(values: JsonObject): Omit<RequestContent, "query"> {
   const boundary = randomUUID();
   const parts = pairsOf(values).map(([name, value]) => {
     const quoted = name.replace(/["\r\n]/g, encodeURIComponent);

@@ -2,7 +2,7 @@ import { unescape } from "node:querystring";
 import type { Readable } from "node:stream";
 import type { Dispatcher } from "undici";
 import { KeywardError, systemCode } from "../../../core/errors.js";
-import { untilAborted } from "../../../core/network/exchange.js";
+import { untilAborted } from "../../../core/http-exchange.js";
 import { withDeadline } from "../deadline.js";
 import { configError, connectionError, toolError } from "../errors.js";
 import { byteBudget } from "../payload.js";
@@ -12,7 +12,7 @@ import { chunksOf } from "./chunks.js";
 export const DEFAULT_TIMEOUT_MS = 60_000;
 const MAX_REDIRECTS = 10;
 
-export interface HttpRequest {
+export interface ToolHttpRequest {
   readonly url: string | URL;
   readonly method?: string;
   readonly headers?: Readonly<Record<string, string>>;
@@ -25,7 +25,7 @@ export interface HttpRequest {
   readonly only?: readonly string[];
 }
 
-export interface HttpResponse<Body = Buffer> {
+export interface ToolHttpResponse<Body = Buffer> {
   readonly status: number;
   /** Names are in lower case. */
   readonly headers: Readonly<Record<string, string>>;
@@ -40,7 +40,7 @@ interface Hop {
   readonly url: URL;
   readonly method: string;
   readonly headers: Readonly<Record<string, string>>;
-  readonly body: HttpRequest["body"];
+  readonly body: ToolHttpRequest["body"];
 }
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
@@ -49,7 +49,7 @@ const HARMLESS_HEADERS = new Set(["accept", "accept-encoding", "accept-language"
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** One guarded exchange, read whole up to the size limit. Any status is a response; only transport failures throw. */
-export function sendRequest(call: Requester, request: HttpRequest): Promise<HttpResponse> {
+export function sendRequest(call: Requester, request: ToolHttpRequest): Promise<ToolHttpResponse> {
   return streamRequest(call, request, async (response) => {
     const [spendSent, spendInflated] = [byteBudget(call, "The response"), byteBudget(call, "The response")];
     const chunks: Buffer[] = [];
@@ -64,8 +64,8 @@ export function sendRequest(call: Requester, request: HttpRequest): Promise<Http
 /** Like `sendRequest`, for a body of any size. The deadline covers `consume`. */
 export function streamRequest<T>(
   call: Requester,
-  request: HttpRequest,
-  consume: (response: HttpResponse<Readable>) => Promise<T>,
+  request: ToolHttpRequest,
+  consume: (response: ToolHttpResponse<Readable>) => Promise<T>,
 ): Promise<T> {
   const ms = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   return withDeadline({ signal: call.signal, ms, what: "The request", code: "CONN_TIMEOUT" }, async (signal) => {
@@ -99,7 +99,7 @@ export function basicAuthorization(user: string, password: string): string {
   return `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
 }
 
-function firstHop({ url: given, method = "GET", headers = {}, body }: HttpRequest): Hop {
+function firstHop({ url: given, method = "GET", headers = {}, body }: ToolHttpRequest): Hop {
   if (!TOKEN.test(method)) throw configError("`method` is not an HTTP method.", "Use GET, POST or the like.");
   const url = parseHttpUrl(given);
   const login = url.username && basicAuthorization(unescape(url.username), unescape(url.password));
@@ -133,10 +133,10 @@ function nextHop(hop: Hop, status: number, location: string): Hop {
 
 async function send(
   call: Requester,
-  request: HttpRequest,
+  request: ToolHttpRequest,
   hop: Hop,
   signal: AbortSignal,
-): Promise<HttpResponse<Readable>> {
+): Promise<ToolHttpResponse<Readable>> {
   const { origin, pathname, search } = await call.admit(hop.url, request.only);
   const rejectUnauthorized = request.verifyTls ?? true;
   const pool = await call.workspace.shared(`http:${String(rejectUnauthorized)}`, async () => {

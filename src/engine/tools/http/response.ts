@@ -2,7 +2,7 @@ import { type Json, type JsonObject, parseJson } from "../../../core/json.js";
 import { type Failure, type FailureKind, failure } from "../../machine/outcome.js";
 import { type ToolError, toolError } from "../errors.js";
 import { bytesAsJson } from "../payload.js";
-import type { HttpResponse } from "./request.js";
+import type { ToolHttpResponse } from "./request.js";
 
 const HINTS: Partial<Record<FailureKind, string>> = {
   auth: "Check the credential, and what it may do there.",
@@ -12,7 +12,7 @@ const HINTS: Partial<Record<FailureKind, string>> = {
 };
 
 /** Undefined for a 2xx status. */
-export function statusFailure({ status, headers, url }: Omit<HttpResponse, "body">): Failure | undefined {
+export function statusFailure({ status, headers, url }: Omit<ToolHttpResponse, "body">): Failure | undefined {
   if (status >= 200 && status < 300) return undefined;
   const kind = kindOf(status);
   const hint = HINTS[kind] ?? "The response's body may say what is wrong with the request.";
@@ -25,17 +25,17 @@ export function statusFailure({ status, headers, url }: Omit<HttpResponse, "body
 }
 
 /** What rules read as `output.http`. */
-export function factsOf({ status, headers }: Omit<HttpResponse, "body">): JsonObject {
+export function factsOf({ status, headers }: Omit<ToolHttpResponse, "body">): JsonObject {
   return { http: { status, headers } };
 }
 
 /** A 2xx response that the service which should be at that address would not give. */
-export function badReply({ url }: HttpResponse, expected: string, hint: string): ToolError {
+export function badReply({ url }: ToolHttpResponse, expected: string, hint: string): ToolError {
   return toolError("parse", "BAD_REPLY", `The reply of ${url.origin} is not ${expected}.`, hint);
 }
 
 /** Without a type: JSON if it is valid JSON, else text if it is valid text, else `{base64, size}`. */
-export function decodeBody(response: HttpResponse, type?: "json" | "text" | "binary"): Json {
+export function decodeBody(response: ToolHttpResponse, type?: "json" | "text" | "binary"): Json {
   const text = type === "binary" ? undefined : textOf(response);
   if (type === "text") return text ?? response.body.toString();
   const parsed = text === undefined ? undefined : parseJson(text);
@@ -47,7 +47,7 @@ export function decodeBody(response: HttpResponse, type?: "json" | "text" | "bin
 }
 
 /** The charset that a response declares if it is known, and otherwise UTF-8. */
-export function charsetOf({ headers }: Pick<HttpResponse, "headers">): string {
+export function charsetOf({ headers }: Pick<ToolHttpResponse, "headers">): string {
   try {
     return new TextDecoder(/charset="?([\w-]+)/i.exec(headers["content-type"] ?? "")?.[1]).encoding;
   } catch {
@@ -55,7 +55,7 @@ export function charsetOf({ headers }: Pick<HttpResponse, "headers">): string {
   }
 }
 
-function textOf(response: HttpResponse): string | undefined {
+function textOf(response: ToolHttpResponse): string | undefined {
   for (const charset of new Set([charsetOf(response), "utf-8"])) {
     try {
       return new TextDecoder(charset, { fatal: true }).decode(response.body);

@@ -6,7 +6,7 @@ import { anyJson, asText, flag, jsonObject, parseFields, timeoutFields, timeoutO
 import type { ToolCall } from "../tool.js";
 import { authHeaders } from "./auth.js";
 import { contentOf, pairsOf } from "./body.js";
-import { DEFAULT_TIMEOUT_MS, type HttpRequest, parseHttpUrl, sendRequest } from "./request.js";
+import { DEFAULT_TIMEOUT_MS, type ToolHttpRequest, parseHttpUrl, sendRequest } from "./request.js";
 import { decodeBody, factsOf, statusFailure } from "./response.js";
 
 const schema = z.object({
@@ -49,7 +49,7 @@ export async function runHttp(call: ToolCall): Promise<Outcome> {
 }
 
 /** The request that a call's fields and credentials describe. */
-export function requestOf(call: ToolCall, defaultTimeoutMs: number): HttpRequest {
+export function requestOf(call: ToolCall, defaultTimeoutMs: number): ToolHttpRequest {
   const fields = parseFields(schema, { ...call.fields, url: call.fields.url ?? call.fields.endpoint ?? null });
   const headers = headersFrom(fields.headers);
   const { query, body, contentType } = contentOf(fields, fields.method, headers["content-type"]);

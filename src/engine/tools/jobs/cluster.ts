@@ -1,9 +1,9 @@
 import type { AuthenticationV1Api, BatchV1Api, CoreV1Api } from "@kubernetes/client-node";
 import { KeywardError } from "../../../core/errors.js";
-import { Failure } from "../../../providers/failure.js";
-import { type HttpReply, errorObject } from "../../../providers/http.js";
+import { ProviderFailure } from "../../../providers/failure.js";
 import { findCluster } from "../../../providers/k8s/cluster.js";
 import { type ClusterConnection, connect } from "../../../providers/k8s/connection.js";
+import { type HttpReply, errorObject } from "../../../providers/runtime/http.js";
 import { type FailureKind, failure } from "../../machine/outcome.js";
 import { withDeadline } from "../deadline.js";
 import { ToolError, configError, connectionError } from "../errors.js";
@@ -20,7 +20,7 @@ interface Apis {
 }
 
 /** The API server's answer to a request that it did not carry out. */
-export class Refusal extends ToolError {
+export class ApiRefusal extends ToolError {
   constructor(
     readonly status: number,
     action: string,
@@ -34,7 +34,7 @@ export class Refusal extends ToolError {
 /** For `catch`: this refusal is an answer too. */
 export function unless(status: number): (error: unknown) => undefined {
   return (error) => {
-    if (error instanceof Refusal && error.status === status) return undefined;
+    if (error instanceof ApiRefusal && error.status === status) return undefined;
     throw error;
   };
 }
@@ -52,10 +52,10 @@ export class JobCluster {
     work: (apis: Apis) => Promise<T>,
     { signal = NEVER, confidential = false }: { signal?: AbortSignal; confidential?: boolean } = {},
   ): Promise<T> {
-    const refusal = (reply: HttpReply): Refusal => {
+    const refusal = (reply: HttpReply): ApiRefusal => {
       const { message } = errorObject(reply);
       const reason = typeof message === "string" && !confidential ? `: ${message.replace(/\.$/, "")}` : "";
-      return new Refusal(reply.status, action, reason);
+      return new ApiRefusal(reply.status, action, reason);
     };
     const send = async (bounded: AbortSignal): Promise<T> => {
       const connection = await this.#connect();
@@ -91,7 +91,7 @@ export class JobCluster {
   #connect(): Promise<ClusterConnection> {
     return (this.#connection ??= this.#open().catch((error: unknown) => {
       this.#connection = undefined;
-      if (!(error instanceof KeywardError || error instanceof Failure)) throw error;
+      if (!(error instanceof KeywardError || error instanceof ProviderFailure)) throw error;
       throw configError(`The cluster for Jobs cannot be used: ${error.message}`, SETTINGS_HINT);
     }));
   }

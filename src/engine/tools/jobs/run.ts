@@ -10,14 +10,14 @@ import { Job } from "./job.js";
 import { type Contents, VARIABLE, contentsOf, jobManifest, jobNameOf } from "./manifests.js";
 import { outcomeOf } from "./outcome.js";
 import type { JobPlan } from "./plan.js";
-import { Watch, jobDeleted } from "./watch.js";
+import { JobWatch, jobDeleted } from "./watch.js";
 
 /** Starts the call's Job, or finds the one that it started before an interruption, and waits for its end. */
 export async function runJob(call: ToolCall, cluster: JobCluster, plan: JobPlan): Promise<Outcome> {
   const contents = contentsOf(call, plan);
   const namespace = namespaceOf(plan.pod.namespace, cluster.settings);
   const job = new Job(cluster, namespace, jobNameOf(call));
-  const watch = new Watch(call, job, cluster.settings.start_timeout);
+  const watch = new JobWatch(call, job, cluster.settings.start_timeout);
   try {
     await refuseOwnAccount(call, cluster, namespace, plan.pod.service_account ?? "default");
     const deadline = { signal: call.signal, ms: plan.timeoutMs, what: "The Job" };

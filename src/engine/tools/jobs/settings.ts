@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { isExposed } from "../../../core/network/loopback.js";
+import { isExposed } from "../../../core/loopback.js";
 import { type SettingsContext, duration } from "../../../core/settings.js";
 import { NAMESPACE, kubernetesDefaults, kubernetesSettings } from "../../../providers/k8s/settings.js";
 import { address, pem } from "../../../providers/setting-types.js";

@@ -3,7 +3,7 @@ import type { V1Job, V1JobCondition, V1Pod } from "@kubernetes/client-node";
 import { ToolError, toolError } from "../errors.js";
 import type { ToolCall } from "../tool.js";
 import type { Job } from "./job.js";
-import { type Obstacle, obstacleIn, reportsOf } from "./obstacles.js";
+import { type PendingReason, obstacleIn, reportsOf } from "./pending-reasons.js";
 
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2_000;
@@ -15,8 +15,8 @@ export interface Ended {
 }
 
 /** Polls a Job. While the API server is away the Job goes on, and so does the wait for it. */
-export class Watch {
-  #blocked: { readonly obstacle: Obstacle; readonly since: number } | undefined;
+export class JobWatch {
+  #blocked: { readonly obstacle: PendingReason; readonly since: number } | undefined;
   #outage: ToolError | undefined;
 
   constructor(
@@ -58,14 +58,14 @@ export class Watch {
   }
 
   /** That a pod could not be made, or a volume mounted, is told only in events. */
-  async #obstacle(state: V1Job, pod: V1Pod | undefined, signal: AbortSignal): Promise<Obstacle | undefined> {
+  async #obstacle(state: V1Job, pod: V1Pod | undefined, signal: AbortSignal): Promise<PendingReason | undefined> {
     if (pod && pod.status?.phase !== "Pending") return undefined;
     return (
       (pod && obstacleIn(reportsOf(pod))) ?? obstacleIn([(await this.job.latestEvent(pod ?? state, signal)) ?? {}])
     );
   }
 
-  #note(obstacle: Obstacle | undefined): void {
+  #note(obstacle: PendingReason | undefined): void {
     const before = this.#blocked;
     this.#blocked = obstacle && { obstacle, since: before?.since ?? performance.now() };
     if (!this.#blocked) return;

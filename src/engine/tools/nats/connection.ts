@@ -1,11 +1,11 @@
 import type { NatsConnection } from "@nats-io/transport-node";
-import { untilAborted } from "../../../core/network/exchange.js";
+import { untilAborted } from "../../../core/http-exchange.js";
 import { ToolError } from "../errors.js";
 import { Sockets } from "../sockets.js";
 import type { ToolCall } from "../tool.js";
 import { natsError } from "./errors.js";
 import type { NatsLogin } from "./login.js";
-import { type Route, connectBy } from "./transport.js";
+import { type NatsTransport, connectBy } from "./transport.js";
 
 const GREETING_TIMEOUT_MS = 10_000;
 
@@ -50,7 +50,7 @@ async function connectToAny(sockets: Sockets, login: NatsLogin): Promise<NatsCon
 
 function connectTo(server: URL, sockets: Sockets, login: NatsLogin): Promise<NatsConnection> {
   let dialled = server;
-  const route: Route = {
+  const route: NatsTransport = {
     async dial() {
       const { socket, reached } = await sockets.dial(server);
       dialled = reached;

@@ -5,7 +5,7 @@ import type { JsonObject } from "../../../core/json.js";
 import { anyJson, asText, text } from "../fields.js";
 import { byteBudget, decodePayload } from "../payload.js";
 import { bucketName, keyName } from "./fields.js";
-import { type Session, operation } from "./operation.js";
+import { type NatsSession, operation } from "./operation.js";
 
 const entry = z.object({ bucket: bucketName, key: keyName });
 
@@ -46,7 +46,7 @@ export const kvOperations = {
   }),
 };
 
-async function open({ jetstream }: Session, bucket: string): Promise<KV> {
+async function open({ jetstream }: NatsSession, bucket: string): Promise<KV> {
   const store = await new Kvm(jetstream).open(bucket);
   // Opening asks the server nothing, and a write to a missing bucket would only go unanswered.
   await store.status();

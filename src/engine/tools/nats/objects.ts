@@ -7,7 +7,7 @@ import { configError, toolError } from "../errors.js";
 import { anyJson, asText, text } from "../fields.js";
 import { byteBudget } from "../payload.js";
 import { bucketName } from "./fields.js";
-import { type Session, operation } from "./operation.js";
+import { type NatsSession, operation } from "./operation.js";
 
 const named = z.object({ bucket: bucketName, name: text.pipe(z.string().min(1).max(1_000)) });
 const encoded = named.extend({ encoding: z.enum(["utf-8", "base64"]).default("utf-8") });
@@ -53,7 +53,7 @@ export const objectOperations = {
   }),
 };
 
-async function open({ jetstream }: Session, bucket: string): Promise<ObjectStore> {
+async function open({ jetstream }: NatsSession, bucket: string): Promise<ObjectStore> {
   // The library's own test for a missing bucket throws an error with no code.
   await jetstream.streams.get(`OBJ_${bucket}`);
   return new Objm(jetstream).open(bucket, false);

@@ -5,18 +5,18 @@ import type { JsonObject } from "../../../core/json.js";
 import { parseFields } from "../fields.js";
 import type { ToolCall } from "../tool.js";
 
-export interface Session {
+export interface NatsSession {
   readonly call: ToolCall;
   readonly connection: NatsConnection;
   readonly jetstream: JetStreamClient;
 }
 
 /** Checks its fields before anything is dialled, and gives the work. The result's `status` is `success` unless given. */
-export type Operation = (fields: JsonObject) => (session: Session) => Promise<JsonObject>;
+export type Operation = (fields: JsonObject) => (session: NatsSession) => Promise<JsonObject>;
 
 export function operation<T>(
   schema: z.ZodType<T>,
-  run: (fields: T, session: Session) => Promise<JsonObject>,
+  run: (fields: T, session: NatsSession) => Promise<JsonObject>,
 ): Operation {
   return (fields) => {
     const parsed = parseFields(schema, fields);

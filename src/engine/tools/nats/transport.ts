@@ -6,15 +6,15 @@ import { configError } from "../errors.js";
 import type { NatsLogin } from "./login.js";
 
 /** How one connection gets its socket. */
-export interface Route {
+export interface NatsTransport {
   dial(): Promise<Socket>;
   secure(socket: Socket): Promise<TLSSocket>;
 }
 
 /** The library takes no socket or `lookup`. Its transport is global, so without a route this one is its own. */
 class RoutedTransport extends NodeTransport {
-  get #route(): Route | undefined {
-    return (this.options as { route?: Route }).route;
+  get #route(): NatsTransport | undefined {
+    return (this.options as { route?: NatsTransport }).route;
   }
 
   override dial(server: { hostname: string; port: number }): Promise<Socket> {
@@ -34,7 +34,7 @@ class RoutedTransport extends NodeTransport {
 }
 
 /** One connection, which never reconnects and so never dials a server that the cluster advertises. */
-export function connectBy(route: Route, { tls, proof }: NatsLogin, timeout: number): Promise<NatsConnection> {
+export function connectBy(route: NatsTransport, { tls, proof }: NatsLogin, timeout: number): Promise<NatsConnection> {
   setTransportFactory({ factory: () => new RoutedTransport(), dnsResolveFn: nodeResolveHost });
   const options = {
     ...proof,

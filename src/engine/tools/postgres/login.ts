@@ -2,7 +2,7 @@ import { unescape } from "node:querystring";
 import type { Credential } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import type { JsonObject } from "../../../core/json.js";
-import { bareHost } from "../../../core/network/guard.js";
+import { bareHost } from "../../../egress/guard.js";
 import { credentialText, singleText } from "../credentials.js";
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";

@@ -6,9 +6,9 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { programPath } from "../../../core/programs.js";
+import { KILLED } from "../../sandbox/child.js";
+import type { SandboxProcess, Sandbox } from "../../sandbox/types.js";
 import { toolError } from "../errors.js";
-import { KILLED } from "../sandbox/child.js";
-import type { Child, Sandbox } from "../sandbox/types.js";
 import type { Interpreter } from "./interpreter.js";
 
 const TOKEN_BYTES = 16;
@@ -17,7 +17,7 @@ const GREETING_BYTES = TOKEN_BYTES * 2 + 1;
 const KEPT_COMPLAINT = 2_000;
 
 /** A forked interpreter that runs one step. */
-export interface Worker {
+export interface PythonWorker {
   /** Takes the request and gives the reply. */
   readonly channel: Socket;
   readonly stdout: Socket;
@@ -36,8 +36,8 @@ interface Fork {
 /** One execution's warm interpreter. It is told only to fork and to kill: a worker gets its request from keyward. */
 export class ForkServer {
   readonly #forks = new Map<string, Fork>();
-  #process: Child | undefined;
-  #spare: Promise<Worker> | undefined;
+  #process: SandboxProcess | undefined;
+  #spare: Promise<PythonWorker> | undefined;
   #complaint = "";
 
   private constructor(
@@ -58,7 +58,7 @@ export class ForkServer {
   }
 
   /** The next step's worker is forked while this one works. */
-  take(): Promise<Worker> {
+  take(): Promise<PythonWorker> {
     const worker = this.#spare ?? this.#fork();
     this.#spare = this.#fork();
     this.#spare.catch(() => undefined);
@@ -71,7 +71,7 @@ export class ForkServer {
     await rm(dirname(this.socketPath), { recursive: true, force: true });
   }
 
-  #fork(): Promise<Worker> {
+  #fork(): Promise<PythonWorker> {
     const { stdin } = (this.#process ??= this.#start());
     const token = randomBytes(TOKEN_BYTES).toString("hex");
     return new Promise((resolve, reject) => {
@@ -98,7 +98,7 @@ export class ForkServer {
     });
   }
 
-  #start(): Child {
+  #start(): SandboxProcess {
     const { executable, userPackages, paths } = this.interpreter;
     const program = programPath("fork_server.py");
     const child = this.sandbox.launch(

@@ -2,8 +2,8 @@ import { execFile } from "node:child_process";
 import { dirname, isAbsolute } from "node:path";
 import { promisify } from "node:util";
 import type { Environment } from "../../../core/settings.js";
+import { realPath } from "../../sandbox/mounts.js";
 import { toolError } from "../errors.js";
-import { realPath } from "../sandbox/mounts.js";
 
 export interface Interpreter {
   /** The interpreter itself, and not a shim that looks for it anew at every start. */

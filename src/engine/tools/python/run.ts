@@ -1,8 +1,8 @@
 import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
+import { untilAborted } from "../../../core/http-exchange.js";
 import { type Json, type JsonObject, mapValues, parseJson, stringifyJson } from "../../../core/json.js";
-import { untilAborted } from "../../../core/network/exchange.js";
 import { Secret } from "../../../core/secret.js";
 import { type FailureKind, type Outcome, failure } from "../../machine/outcome.js";
 import { childVariables } from "../child-environment.js";
@@ -12,7 +12,7 @@ import { untilSettled, withDeadline } from "../deadline.js";
 import { anyJson, jsonObject, parseFields, text, timeoutFields, timeoutOf } from "../fields.js";
 import { decodeProgram, loadScript } from "../scripts/index.js";
 import type { ToolCall } from "../tool.js";
-import { ForkServer, type Worker } from "./fork-server.js";
+import { ForkServer, type PythonWorker } from "./fork-server.js";
 import type { Interpreter } from "./interpreter.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
@@ -61,7 +61,7 @@ export async function runPython(call: ToolCall, interpreter: () => Promise<Inter
   return withDeadline(deadline, (signal) => converse(call, worker, request, signal)).finally(() => worker.kill());
 }
 
-async function converse(call: ToolCall, worker: Worker, request: string, signal: AbortSignal): Promise<Outcome> {
+async function converse(call: ToolCall, worker: PythonWorker, request: string, signal: AbortSignal): Promise<Outcome> {
   const output = captureOutput(call, worker);
   const reply = captureReply(call, "The result", worker.channel, () => worker.kill());
   worker.channel.end(request);
@@ -74,7 +74,7 @@ async function converse(call: ToolCall, worker: Worker, request: string, signal:
 }
 
 /** A worker that crashed may have left a process behind that holds its connections open. */
-async function drained(worker: Worker): Promise<void> {
+async function drained(worker: PythonWorker): Promise<void> {
   const closed = (socket: Socket): Promise<unknown> =>
     socket.closed ? Promise.resolve() : new Promise((resolve) => socket.once("close", resolve));
   let waiting = true;

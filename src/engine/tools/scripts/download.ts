@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Failure } from "../../machine/outcome.js";
 import { ToolError } from "../errors.js";
 import { parseFields, timeoutFields, timeoutOf } from "../fields.js";
-import { type HttpRequest, type HttpResponse, sendRequest } from "../http/request.js";
+import { type ToolHttpRequest, type ToolHttpResponse, sendRequest } from "../http/request.js";
 import { statusFailure } from "../http/response.js";
 import type { ToolCall } from "../tool.js";
 import { SCRIPT_CREDENTIAL, type ScriptReference } from "./source.js";
@@ -15,8 +15,8 @@ const schema = z.object(timeoutFields);
 export async function downloadScript(
   call: ToolCall,
   source: ScriptReference["source"],
-  request: HttpRequest,
-  failureOf: (response: HttpResponse) => Failure | undefined = statusFailure,
+  request: ToolHttpRequest,
+  failureOf: (response: ToolHttpResponse) => Failure | undefined = statusFailure,
 ): Promise<string> {
   const timeoutMs = timeoutOf(parseFields(schema, source), DEFAULT_TIMEOUT_MS);
   const response = await sendRequest(call, { ...request, timeoutMs, only: [SCRIPT_CREDENTIAL] });

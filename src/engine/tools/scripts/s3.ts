@@ -5,7 +5,7 @@ import type { Failure } from "../../machine/outcome.js";
 import { credentialText, requiredText } from "../credentials.js";
 import { configError } from "../errors.js";
 import { parseFields } from "../fields.js";
-import { type HttpResponse, parseHttpUrl } from "../http/request.js";
+import { type ToolHttpResponse, parseHttpUrl } from "../http/request.js";
 import { statusFailure } from "../http/response.js";
 import { parseObjectUri } from "../object-uri.js";
 import { addressOf } from "../own-address.js";
@@ -70,7 +70,7 @@ function sha256(text: string): string {
 }
 
 /** Of an error's body only the code is shown: the rest quotes the request, with its token. */
-function s3Failure(response: HttpResponse): Failure | undefined {
+function s3Failure(response: ToolHttpResponse): Failure | undefined {
   const failed = statusFailure(response);
   if (!failed) return undefined;
   const code = /<Code>(\w{1,64})<\/Code>/.exec(response.body.toString())?.[1];

@@ -1,12 +1,12 @@
 import { basename } from "node:path";
 import * as z from "zod";
 import { type Outcome, failure } from "../../machine/outcome.js";
+import { findOnPath } from "../../sandbox/bubblewrap.js";
+import type { Sandbox } from "../../sandbox/types.js";
 import { childVariables, refuseNul } from "../child-environment.js";
 import { captureOutput } from "../child-output.js";
 import { untilSettled, withDeadline } from "../deadline.js";
 import { flag, jsonObject, parseFields, text, timeoutFields, timeoutOf } from "../fields.js";
-import { findOnPath } from "../sandbox/bubblewrap.js";
-import type { Sandbox } from "../sandbox/types.js";
 import type { ToolCall } from "../tool.js";
 
 const DEFAULT_TIMEOUT_MS = 600_000;

@@ -4,11 +4,11 @@ import * as z from "zod";
 import { type Json, isObject, parseJson, stringifyJson } from "../../../core/json.js";
 import { failure } from "../../machine/outcome.js";
 import { ToolError, toolError } from "../errors.js";
-import { type HttpResponse, type Requester, sendRequest } from "../http/request.js";
+import { type ToolHttpResponse, type Requester, sendRequest } from "../http/request.js";
 import { badReply, statusFailure } from "../http/response.js";
 import { kindOfState } from "../sql/state.js";
 import type { ToolCall } from "../tool.js";
-import type { Proof, SnowflakeLogin } from "./login.js";
+import type { SnowflakeAuth, SnowflakeLogin } from "./login.js";
 
 type Headers = Readonly<Record<string, string>>;
 
@@ -40,7 +40,7 @@ export class SnowflakeApi {
     return this.#authorized.headers;
   }
 
-  async send(signal: AbortSignal, path: string, body?: object): Promise<HttpResponse> {
+  async send(signal: AbortSignal, path: string, body?: object): Promise<ToolHttpResponse> {
     return this.#request(signal, path, body, await this.authorized(signal));
   }
 
@@ -49,7 +49,12 @@ export class SnowflakeApi {
     if (this.#authorized && this.login.proof.by === "password") await this.send(signal, "/session?delete=true", {});
   }
 
-  #request(signal: AbortSignal, path: string, body: object | undefined, headers: Headers = {}): Promise<HttpResponse> {
+  #request(
+    signal: AbortSignal,
+    path: string,
+    body: object | undefined,
+    headers: Headers = {},
+  ): Promise<ToolHttpResponse> {
     return sendRequest(
       { workspace: this.call.workspace, admit: (url, only) => this.call.admit(url, only), signal },
       {
@@ -72,7 +77,7 @@ export class SnowflakeApi {
     return proof.by === "key" ? bearer(token, "KEYPAIR_JWT") : { authorization: `Snowflake Token="${token}"` };
   }
 
-  async #logIn(signal: AbortSignal, { user, password }: Proof & { by: "password" }): Promise<string> {
+  async #logIn(signal: AbortSignal, { user, password }: SnowflakeAuth & { by: "password" }): Promise<string> {
     const data = { ACCOUNT_NAME: this.login.account, LOGIN_NAME: user, PASSWORD: password };
     const reply = readReply(loginReply, await this.#request(signal, "/session/v1/login-request", { data }));
     if (reply.data?.token) return reply.data.token;
@@ -86,7 +91,7 @@ export class SnowflakeApi {
 }
 
 /** The body of a successful response. Any other is thrown, classified. */
-export function readReply<T>(schema: z.ZodType<T>, response: HttpResponse): T {
+export function readReply<T>(schema: z.ZodType<T>, response: ToolHttpResponse): T {
   const body = parseJson(response.body.toString());
   const error = errorOf(response, body);
   if (error) throw error;
@@ -98,7 +103,7 @@ export function readReply<T>(schema: z.ZodType<T>, response: HttpResponse): T {
 /** A statement that ran and failed. The login and the connection are sound. */
 export class StatementError extends ToolError {}
 
-function errorOf(response: HttpResponse, body: Json | undefined): ToolError | undefined {
+function errorOf(response: ToolHttpResponse, body: Json | undefined): ToolError | undefined {
   const refusal = statusFailure(response);
   if (!refusal) return undefined;
   const said = (key: string): string | undefined =>
@@ -115,7 +120,7 @@ function bearer(token: string, type: string): Headers {
   return { authorization: `Bearer ${token}`, "x-snowflake-authorization-token-type": type };
 }
 
-function signKey(account: string, { user, key }: Proof & { by: "key" }): Promise<string> {
+function signKey(account: string, { user, key }: SnowflakeAuth & { by: "key" }): Promise<string> {
   const publicKey = createPublicKey(key).export({ type: "spki", format: "der" });
   const subject = `${account}.${user.toUpperCase()}`;
   return new SignJWT()

@@ -7,7 +7,7 @@ import { parseHttpUrl } from "../http/request.js";
 import { storedName } from "../sql/names.js";
 import type { ToolCall } from "../tool.js";
 
-export type Proof =
+export type SnowflakeAuth =
   | { readonly by: "key"; readonly user: string; readonly key: KeyObject }
   | { readonly by: "password"; readonly user: string; readonly password: string }
   | { readonly by: "token"; readonly token: string; readonly type: string };
@@ -16,7 +16,7 @@ export interface SnowflakeLogin {
   readonly origin: string;
   /** As a login names it: in upper case, without the region. */
   readonly account: string;
-  readonly proof: Proof;
+  readonly proof: SnowflakeAuth;
   readonly context: Readonly<Partial<Record<"warehouse" | "database" | "schema" | "role", string>>>;
 }
 
@@ -77,7 +77,7 @@ function accountOf(given: string | undefined): string {
 }
 
 /** A credential that is one `single` value is a token if its type or the authenticator says so, else the password. */
-function proofOf(read: Read, single: string | undefined, type: string | undefined): Proof {
+function proofOf(read: Read, single: string | undefined, type: string | undefined): SnowflakeAuth {
   const authenticator = read("authenticator")?.toUpperCase();
   if (authenticator !== undefined && !AUTHENTICATORS.includes(authenticator)) {
     const hint = `Use one of: ${AUTHENTICATORS.join(", ").toLowerCase()}.`;

@@ -8,7 +8,7 @@ import { byteBudget } from "../payload.js";
 import { leavesTransactionOpen, statementLabel, statementsOf } from "../sql/statements.js";
 import type { ToolCall } from "../tool.js";
 import { StatementError } from "./api.js";
-import { type ResultSet, type SnowflakeSession, type Statement, withSnowflake } from "./session.js";
+import { type ResultSet, type SnowflakeSession, type SnowflakeStatement, withSnowflake } from "./session.js";
 import { cellValue } from "./values.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
@@ -39,7 +39,7 @@ export async function runSnowflake(call: ToolCall): Promise<Outcome> {
 /** A statement that fails does not stop those in later requests. The first failure is the call's. */
 async function runAll(
   session: SnowflakeSession,
-  requests: readonly Statement[],
+  requests: readonly SnowflakeStatement[],
   spend: (bytes: number) => void,
 ): Promise<Outcome> {
   const results: JsonObject[] = [];

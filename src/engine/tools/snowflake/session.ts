@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
+import { untilAborted } from "../../../core/http-exchange.js";
 import { type Json, stringifyJson } from "../../../core/json.js";
-import { untilAborted } from "../../../core/network/exchange.js";
 import { toolError } from "../errors.js";
-import type { HttpResponse } from "../http/request.js";
+import type { ToolHttpResponse } from "../http/request.js";
 import type { ToolCall } from "../tool.js";
 import { SnowflakeApi, StatementError, readReply } from "./api.js";
 import { type SnowflakeLogin, snowflakeLogin } from "./login.js";
@@ -44,7 +44,7 @@ const resultSet = accepted.extend({
 export type ResultSet = z.output<typeof resultSet>;
 export type SnowflakeColumn = z.output<typeof column>;
 
-export interface Statement {
+export interface SnowflakeStatement {
   readonly sql: string;
   readonly params?: readonly Json[];
   /** How many statements `sql` holds. They share one session. */
@@ -73,7 +73,7 @@ export class SnowflakeSession {
 
   /** Submits a statement and waits for it. One that is given up on is cancelled. */
   async execute(
-    { sql, params = [], count = 1 }: Statement,
+    { sql, params = [], count = 1 }: SnowflakeStatement,
     signal: AbortSignal = this.call.signal,
   ): Promise<ResultSet> {
     await this.api.authorized(signal);
@@ -119,7 +119,7 @@ export class SnowflakeSession {
     throw toolError("server_error", "INCOMPLETE_RESULT", message, "Run the query again.");
   }
 
-  async #finished(first: HttpResponse, signal: AbortSignal): Promise<ResultSet> {
+  async #finished(first: ToolHttpResponse, signal: AbortSignal): Promise<ResultSet> {
     let response = first;
     for (let delay = FIRST_POLL_MS; response.status === 202; delay = Math.min(delay * 1.5, LONGEST_POLL_MS)) {
       await sleep(delay, undefined, { signal });
@@ -129,7 +129,12 @@ export class SnowflakeSession {
   }
 
   /** Every request may be repeated: a submission carries its `requestId`. */
-  async #send(signal: AbortSignal, path: string, body?: object, inFlight: AbortSignal = signal): Promise<HttpResponse> {
+  async #send(
+    signal: AbortSignal,
+    path: string,
+    body?: object,
+    inFlight: AbortSignal = signal,
+  ): Promise<ToolHttpResponse> {
     for (const delay of RETRY_DELAYS_MS) {
       const response = await this.api.send(inFlight, path, body);
       if (!TRANSIENT.includes(response.status) || response.headers["retry-after"] !== undefined) return response;
@@ -138,7 +143,7 @@ export class SnowflakeSession {
     return this.api.send(inFlight, path, body);
   }
 
-  async #cancel(submitted: Promise<HttpResponse>, grace: AbortController): Promise<void> {
+  async #cancel(submitted: Promise<ToolHttpResponse>, grace: AbortController): Promise<void> {
     const timer = setTimeout(() => grace.abort(), CLEANUP_TIMEOUT_MS);
     await submitted
       .then((reply) =>

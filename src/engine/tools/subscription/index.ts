@@ -3,13 +3,13 @@ import { checkChoice, choose } from "../choices.js";
 import { asText, needsPackages, requirePackages } from "../fields.js";
 import { NATS_PACKAGES } from "../nats/fields.js";
 import type { Tool, ToolCall } from "../tool.js";
-import type { Source } from "./source.js";
+import type { MessageSource } from "./source.js";
 
 const SOURCES = { nats: ["stream", "consumer"], kafka: ["topic", "group"], pubsub: ["subscription"] } as const;
 const OPERATIONS = { poll: [], ack: ["ack_ids"], nack: ["ack_ids"], term: ["ack_ids"] } as const;
 const PACKAGES = { nats: NATS_PACKAGES, kafka: ["kafkajs"], pubsub: [] };
 
-const OPENERS: Readonly<Record<keyof typeof SOURCES, (call: ToolCall) => Promise<Source>>> = {
+const OPENERS: Readonly<Record<keyof typeof SOURCES, (call: ToolCall) => Promise<MessageSource>>> = {
   nats: async (call) => (await import("./nats.js")).natsSource(call),
   kafka: async (call) => (await import("./kafka/source.js")).kafkaSource(call),
   pubsub: async (call) => (await import("./pubsub.js")).pubsubSource(call),

@@ -9,7 +9,7 @@ import { natsLogin } from "../nats/login.js";
 import { fromHeaders } from "../nats/streams.js";
 import { byteBudget } from "../payload.js";
 import type { ToolCall } from "../tool.js";
-import type { Delivery, Source, Verdict } from "./source.js";
+import type { Delivery, MessageSource, Acknowledgement } from "./source.js";
 
 /** The library asks the server for no shorter wait. */
 const SHORTEST_WAIT_MS = 1_000;
@@ -18,7 +18,7 @@ const CONFIRM_WITHIN_MS = 5_000;
 const schema = z.object({ stream: assetName, consumer: assetName });
 
 /** A durable pull consumer of JetStream. A message's id for settling is the subject that its answer goes to. */
-export function natsSource(call: ToolCall): Source {
+export function natsSource(call: ToolCall): MessageSource {
   const { stream, consumer } = parseFields(schema, call.fields);
   const login = natsLogin(call);
   const isOwn = (id: string): boolean =>
@@ -73,7 +73,11 @@ function deliveryOf(message: JsMsg): Delivery {
 }
 
 /** Sent as a request, so that the server confirms it. False when no consumer listens there. */
-async function answer(connection: NatsConnection, id: string, { operation, delayMs }: Verdict): Promise<boolean> {
+async function answer(
+  connection: NatsConnection,
+  id: string,
+  { operation, delayMs }: Acknowledgement,
+): Promise<boolean> {
   const nack = delayMs ? `-NAK {"delay":${delayMs}000000}` : "-NAK";
   try {
     await connection.request(id, { ack: "+ACK", term: "+TERM", nack }[operation], { timeout: CONFIRM_WITHIN_MS });

@@ -4,7 +4,7 @@ import { toolError } from "../errors.js";
 import { parseFields, positiveInteger } from "../fields.js";
 import { decodePayload } from "../payload.js";
 import type { ToolCall } from "../tool.js";
-import type { Source } from "./source.js";
+import type { MessageSource } from "./source.js";
 
 export const MAX_BATCH = 1_000;
 const MAX_WAIT_MS = 5_000;
@@ -18,7 +18,7 @@ export type Message = Record<"id" | "ack_id", string> &
 /** Receives one batch. With `acknowledge`, the queue is told only once the journal holds the call's result. */
 export async function poll(
   call: ToolCall,
-  source: Source,
+  source: MessageSource,
   acknowledge: boolean,
   signal: AbortSignal,
 ): Promise<Message[]> {

@@ -4,10 +4,10 @@ import { soleCredential } from "../credentials.js";
 import { ToolError } from "../errors.js";
 import { parseFields } from "../fields.js";
 import { googleApi, googleFailure } from "../gcs/google-api.js";
-import { type HttpResponse, sendRequest } from "../http/request.js";
+import { type ToolHttpResponse, sendRequest } from "../http/request.js";
 import { badReply, factsOf } from "../http/response.js";
 import type { ToolCall } from "../tool.js";
-import type { Delivery, Source } from "./source.js";
+import type { Delivery, MessageSource } from "./source.js";
 
 const ENDPOINT = "https://pubsub.googleapis.com";
 const LONGEST_DEADLINE_S = 600;
@@ -37,11 +37,11 @@ const received = z.object({
 const pulled = z.object({ receivedMessages: z.array(received).default([]) });
 
 /** A pull subscription of Google Pub/Sub, over REST. */
-export function pubsubSource(call: ToolCall): Source {
+export function pubsubSource(call: ToolCall): MessageSource {
   const { subscription, endpoint } = parseFields(schema, call.fields);
   const { base, headers } = googleApi(soleCredential(call)?.[1], endpoint, ENDPOINT);
 
-  async function post(verb: string, body: JsonObject, signal: AbortSignal): Promise<HttpResponse> {
+  async function post(verb: string, body: JsonObject, signal: AbortSignal): Promise<ToolHttpResponse> {
     const response = await sendRequest(
       { ...call, signal },
       {

@@ -5,7 +5,7 @@ import { withDeadline } from "../deadline.js";
 import { parseFields, timeoutFields, timeoutOf } from "../fields.js";
 import type { ToolCall } from "../tool.js";
 import { MAX_BATCH, poll } from "./poll.js";
-import type { Source, Verdict } from "./source.js";
+import type { MessageSource, Acknowledgement } from "./source.js";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 
@@ -24,8 +24,8 @@ const settleSchema = z.object({
 export async function runSubscription(
   call: ToolCall,
   name: string,
-  operation: "poll" | Verdict["operation"],
-  source: Source,
+  operation: "poll" | Acknowledgement["operation"],
+  source: MessageSource,
 ): Promise<Outcome> {
   const ms = timeoutOf(parseFields(z.object(timeoutFields), call.fields), DEFAULT_TIMEOUT_MS);
   const result = await withDeadline({ signal: call.signal, ms, what: `The \`${operation}\`` }, (signal) =>
@@ -34,7 +34,7 @@ export async function runSubscription(
   return { status: "success", data: { status: "success", source: name, operation, ...result } };
 }
 
-async function drain(call: ToolCall, source: Source, signal: AbortSignal): Promise<JsonObject> {
+async function drain(call: ToolCall, source: MessageSource, signal: AbortSignal): Promise<JsonObject> {
   const { ack: mode } = parseFields(pollSchema, call.fields);
   const isAutomatic = mode === "on_success" || mode === "auto";
   const isLeftToPlaybook = mode === "manual" || mode === "defer";
@@ -51,8 +51,8 @@ async function drain(call: ToolCall, source: Source, signal: AbortSignal): Promi
 /** This need not wait for the journal: a call starts only once all that led to it is there. */
 async function settle(
   call: ToolCall,
-  source: Source,
-  operation: Verdict["operation"],
+  source: MessageSource,
+  operation: Acknowledgement["operation"],
   signal: AbortSignal,
 ): Promise<JsonObject> {
   const { ack_ids: ids, nack_delay_ms: delayMs } = parseFields(settleSchema, call.fields);

@@ -11,21 +11,21 @@ export interface Delivery {
   readonly ackId: string;
 }
 
-export interface Wanted {
+export interface BatchRequest {
   readonly batch: number;
   readonly waitMs: number;
 }
 
 /** `ack`: it is done. `nack`: deliver it again. `term`: it is not done, and must not come again. */
-export interface Verdict {
+export interface Acknowledgement {
   readonly operation: "ack" | "nack" | "term";
   readonly delayMs?: number;
 }
 
 /** One queue. Neither method keeps a connection, and both stop when the signal fires. */
-export interface Source {
+export interface MessageSource {
   /** Acknowledges nothing. */
-  receive(wanted: Wanted, signal: AbortSignal): Promise<Delivery[]>;
+  receive(wanted: BatchRequest, signal: AbortSignal): Promise<Delivery[]>;
   /** Gives one sentence for each id that was not settled. */
-  settle(ackIds: readonly string[], verdict: Verdict, signal: AbortSignal): Promise<string[]>;
+  settle(ackIds: readonly string[], verdict: Acknowledgement, signal: AbortSignal): Promise<string[]>;
 }

@@ -5,7 +5,7 @@ import { isoTimestamp } from "../sql/values.js";
 import type { CellType, Column, Row, Rows } from "./rows.js";
 
 /** What a target's column takes. `plain` is any text that its database reads as that type, and `iso` is stricter about times. */
-export interface Slot {
+export interface ColumnFormat {
   readonly takes: "plain" | "iso" | "bytes" | "json";
   /** It is a PostgreSQL array of these. */
   readonly isArray?: boolean;
@@ -16,7 +16,7 @@ type Convert = (cell: string) => string;
 const BASE64 = /^[A-Za-z\d+/]*={0,2}$/;
 
 /** The rows, with each cell spelt for the slot at its position. */
-export async function* spelt({ columns, batches }: Rows, slots: readonly Slot[]): AsyncGenerator<Row[]> {
+export async function* spelt({ columns, batches }: Rows, slots: readonly ColumnFormat[]): AsyncGenerator<Row[]> {
   const changes = columns.flatMap((column, at) => {
     const convert = converter(column, slots[at] ?? { takes: "plain" });
     return convert ? [{ at, convert }] : [];
@@ -30,7 +30,7 @@ export async function* spelt({ columns, batches }: Rows, slots: readonly Slot[])
 }
 
 /** Undefined where the cell can go as it is. */
-function converter({ name, type, isArray }: Column, slot: Slot): Convert | undefined {
+function converter({ name, type, isArray }: Column, slot: ColumnFormat): Convert | undefined {
   if (isArray) return slot.isArray ? undefined : (cell) => jsonOfArray(splitArray(cell), type);
   if (slot.isArray) return type === "json" || type === "value" ? (cell) => arrayOfJson(name, cell, slot) : undefined;
   if (slot.takes === "json") return ["text", "json", "value"].includes(type) ? undefined : (cell) => jsonOf(cell, type);
@@ -54,7 +54,7 @@ function jsonOfArray(items: Nested, type: CellType): string {
   return Array.isArray(items) ? `[${items.map((item) => jsonOfArray(item, type)).join(",")}]` : jsonOf(items, type);
 }
 
-function arrayOfJson(name: string, cell: string, { takes }: Slot): string {
+function arrayOfJson(name: string, cell: string, { takes }: ColumnFormat): string {
   const literal = (items: readonly VerbatimJson[]): string => `{${items.map(itemOf).join(",")}}`;
   const itemOf = (item: VerbatimJson): string => {
     if (item === null) return "NULL";

@@ -7,14 +7,14 @@ import { configError } from "../errors.js";
 import { asText } from "../fields.js";
 import { identifier, tableParts } from "../sql/names.js";
 import type { StatementResult } from "../sql/statements.js";
-import { type Slot, spelt } from "./cells.js";
+import { type ColumnFormat, spelt } from "./cells.js";
 import {
   type CellType,
   type Column,
   type Row,
-  type Side,
-  type Source,
-  type Target,
+  type TransferEnd,
+  type RowSource,
+  type RowTarget,
   batchesOfSize,
   sizeOf,
 } from "./rows.js";
@@ -36,7 +36,7 @@ type Described = Column & { readonly isKey: boolean; readonly declared: string }
 type Statements = readonly (string | DuckdbWork["statements"][number])[];
 
 /** The query runs once, into a scratch database that is then read page by page. */
-export const source: Source = (side, use) =>
+export const source: RowSource = (side, use) =>
   withScratch(side, async (scratch) => {
     const query = soleStatement("source.query", side.fields.query, "postgres");
     const [, , described] = await run(side, [
@@ -60,14 +60,16 @@ export const source: Source = (side, use) =>
     await use({ columns, batches: batches() });
   });
 
-export const target: Target = {
+export const target: RowTarget = {
   /** Rows gather in a scratch database, and enter the table in one transaction. */
   fill: (side, table, rows) =>
     withScratch(side, async (scratch) => {
       const name = tableParts(table.name, "postgres").join(".");
       const [described] = await run(side, [`DESCRIBE ${name}`]);
       const { columns, keys } = matchColumns(columnsOf(described), rows.columns, table);
-      const slots = columns.map(({ type }): Slot => ({ takes: type === "json" || type === "bytes" ? type : "plain" }));
+      const slots = columns.map(({ type }): ColumnFormat => ({
+        takes: type === "json" || type === "bytes" ? type : "plain",
+      }));
 
       await run(side, ["CREATE TABLE staged (cells VARCHAR[])"], scratch);
       const sql = `INSERT INTO staged SELECT unnest(from_json($1, '[["VARCHAR"]]'))`;
@@ -96,7 +98,7 @@ export const target: Target = {
 };
 
 /** DuckDB's SQL is the playbook's own code, so it gets no credential, and no secret that is bound to destinations. */
-async function admitToSandbox(side: Side): Promise<void> {
+async function admitToSandbox(side: TransferEnd): Promise<void> {
   if (side.credentials.size > 0) {
     throw configError(
       "DuckDB takes no credential in a transfer.",
@@ -106,7 +108,7 @@ async function admitToSandbox(side: Side): Promise<void> {
   await side.admit(SANDBOX);
 }
 
-async function withScratch(side: Side, work: (path: string) => Promise<void>): Promise<void> {
+async function withScratch(side: TransferEnd, work: (path: string) => Promise<void>): Promise<void> {
   await admitToSandbox(side);
   const path = join((await side.workspace.sandbox()).workDirectory, `transfer-${randomUUID()}.duckdb`);
   try {
@@ -116,7 +118,7 @@ async function withScratch(side: Side, work: (path: string) => Promise<void>): P
   }
 }
 
-function run(side: Side, statements: Statements, database?: string): Promise<StatementResult[]> {
+function run(side: TransferEnd, statements: Statements, database?: string): Promise<StatementResult[]> {
   return queryDuckdb(side, {
     database: database ?? asText(side.fields.database ?? side.fields.db_path ?? ""),
     offline: true,

@@ -4,14 +4,14 @@ import { asText } from "../fields.js";
 import { streamRequest } from "../http/request.js";
 import { factsOf, statusFailure } from "../http/response.js";
 import { requestOf } from "../http/run.js";
-import { type Arrival, type JsonRecord, recordsIn, valueAt } from "./records.js";
-import { type Row, type Side, type Source, sizeOf } from "./rows.js";
+import { type RecordBatch, type JsonRecord, recordsIn, valueAt } from "./records.js";
+import { type Row, type TransferEnd, type RowSource, sizeOf } from "./rows.js";
 
 /** JSON has no header, so the columns are learnt from this many records. */
 const SAMPLE_SIZE = 10_000;
 
 /** One response of any size, within the transfer's own deadline. */
-export const source: Source = (side, use, wanted) =>
+export const source: RowSource = (side, use, wanted) =>
   streamRequest(side, requestOf(side, Infinity), async (response) => {
     const failed = statusFailure(response);
     if (failed) throw new ToolError(failed, null, factsOf(response));
@@ -24,7 +24,7 @@ export const source: Source = (side, use, wanted) =>
   });
 
 async function sampleOf(
-  arrivals: AsyncIterator<Arrival>,
+  arrivals: AsyncIterator<RecordBatch>,
   limit: number,
 ): Promise<{ sample: JsonRecord[]; isAll: boolean }> {
   const sample: JsonRecord[] = [];
@@ -50,7 +50,7 @@ function isIn(records: readonly JsonRecord[], path: string): boolean {
   return records.some((record) => valueAt(record, path) !== undefined);
 }
 
-async function* inOrder(sample: JsonRecord[], arrivals: AsyncIterable<Arrival>): AsyncGenerator<JsonRecord[]> {
+async function* inOrder(sample: JsonRecord[], arrivals: AsyncIterable<RecordBatch>): AsyncGenerator<JsonRecord[]> {
   yield sample.splice(0);
   for await (const { records } of arrivals) yield records;
 }
@@ -77,7 +77,7 @@ async function* matching(
 }
 
 async function* batchesOf(
-  side: Side,
+  side: TransferEnd,
   records: AsyncIterable<JsonRecord>,
   names: readonly string[],
 ): AsyncGenerator<Row[]> {

@@ -9,8 +9,8 @@ import { postgresError } from "../postgres/errors.js";
 import { type PostgresLogin, postgresLogin } from "../postgres/login.js";
 import { itemTypeOf } from "../postgres/types.js";
 import { tableParts } from "../sql/names.js";
-import { type Slot, spelt } from "./cells.js";
-import type { Cell, CellType, Column, Row, Side, Source, Target } from "./rows.js";
+import { type ColumnFormat, spelt } from "./cells.js";
+import type { Cell, CellType, Column, Row, TransferEnd, RowSource, RowTarget } from "./rows.js";
 import { POSITION, latestRows, matchColumns, onConflict, quoted, rowStatement, soleStatement } from "./statements.js";
 
 const { builtins: ids } = pg.types;
@@ -42,7 +42,7 @@ const STAGE = "pg_temp.keyward_transfer";
 const COPY_SPECIAL = /[\\\t\n\r]/;
 const COPY_ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
 
-export const source: Source = (side, use) => {
+export const source: RowSource = (side, use) => {
   const query = soleStatement("source.query", side.fields.query, "postgres");
   const limit = side.workspace.settings.tool_limits.response_bytes;
   return connected(side, "source", async (client, login) => {
@@ -69,7 +69,7 @@ export const source: Source = (side, use) => {
   });
 };
 
-export const target: Target = {
+export const target: RowTarget = {
   fill: (side, table, rows) =>
     inTransaction(side, async (client) => {
       const name = tableParts(table.name, "postgres").join(".");
@@ -103,7 +103,7 @@ export const target: Target = {
 };
 
 async function connected(
-  side: Side,
+  side: TransferEnd,
   pool: string | undefined,
   work: (client: pg.PoolClient, login: PostgresLogin) => Promise<void>,
 ): Promise<void> {
@@ -116,7 +116,7 @@ async function connected(
 }
 
 /** After a failure the connection is closed, which rolls back. */
-function inTransaction(side: Side, work: (client: pg.PoolClient) => Promise<void>): Promise<void> {
+function inTransaction(side: TransferEnd, work: (client: pg.PoolClient) => Promise<void>): Promise<void> {
   return connected(side, undefined, async (client, login) => {
     try {
       await client.query("BEGIN");
@@ -134,7 +134,7 @@ function columnOf({ name, dataTypeID }: pg.FieldDef): Column {
   return { name, type: CELL_TYPES.get(item ?? dataTypeID) ?? "text", isArray: item !== undefined };
 }
 
-function slotFor(type: CellType | undefined, isArray: boolean | undefined): Slot {
+function slotFor(type: CellType | undefined, isArray: boolean | undefined): ColumnFormat {
   return { takes: type === "json" || type === "bytes" ? type : "plain", isArray };
 }
 

@@ -2,24 +2,24 @@ import type { Readable } from "node:stream";
 import { type VerbatimJson, isObject, own, parseVerbatim } from "../../../core/json.js";
 import { configError, tooLarge, toolError } from "../errors.js";
 import { chunksOf } from "../http/chunks.js";
-import type { HttpResponse } from "../http/request.js";
+import type { ToolHttpResponse } from "../http/request.js";
 import { charsetOf } from "../http/response.js";
 import { ListSplitter } from "./list-splitter.js";
 
 export type JsonRecord = Record<string, VerbatimJson>;
 
 /** The records that ended in one part of a response, and the length of their text. */
-export interface Arrival {
+export interface RecordBatch {
   readonly records: JsonRecord[];
   readonly size: number;
 }
 
 /** The objects in the list at `path`, or the one object there, as they arrive. Their numbers keep their spelling. */
 export async function* recordsIn(
-  response: HttpResponse<Readable>,
+  response: ToolHttpResponse<Readable>,
   path: string,
   limit: number,
-): AsyncGenerator<Arrival> {
+): AsyncGenerator<RecordBatch> {
   const decoder = new TextDecoder(charsetOf(response));
   const splitter = new ListSplitter(path);
   for await (const chunk of chunksOf(response)) {

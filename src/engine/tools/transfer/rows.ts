@@ -23,14 +23,18 @@ export interface Rows {
 }
 
 /** One end of a transfer: a call that has only that end's fields and credential. */
-export interface Side extends ToolCall {
+export interface TransferEnd extends ToolCall {
   readonly chunkSize: number;
   /** Stops both ends. */
   abort(reason: Error): void;
 }
 
 /** Lends `use` the rows. `wanted` are the fields that the mapping reads. */
-export type Source = (side: Side, use: (rows: Rows) => Promise<void>, wanted?: readonly string[]) => Promise<void>;
+export type RowSource = (
+  side: TransferEnd,
+  use: (rows: Rows) => Promise<void>,
+  wanted?: readonly string[],
+) => Promise<void>;
 
 export interface Table {
   readonly name: string;
@@ -39,11 +43,11 @@ export interface Table {
   readonly key?: readonly string[];
 }
 
-export interface Target {
+export interface RowTarget {
   /** Writes all the rows or none. */
-  fill(side: Side, table: Table, rows: Rows): Promise<void>;
+  fill(side: TransferEnd, table: Table, rows: Rows): Promise<void>;
   /** Runs a statement for each row. */
-  runEach(side: Side, query: string, rows: Rows): Promise<void>;
+  runEach(side: TransferEnd, query: string, rows: Rows): Promise<void>;
 }
 
 export function sizeOf(rows: readonly Row[]): number {

@@ -7,9 +7,9 @@ import { withDeadline } from "../deadline.js";
 import { configError } from "../errors.js";
 import { jsonObject, parseFields, positiveInteger, text, timeoutFields, timeoutOf } from "../fields.js";
 import type { ToolCall } from "../tool.js";
-import { MODES, SOURCE_TYPES, TARGET_TYPES, typeOf } from "./words.js";
-import { type Row, type Rows, type Side, type Source, type Target, readAhead } from "./rows.js";
+import { type Row, type Rows, type TransferEnd, type RowSource, type RowTarget, readAhead } from "./rows.js";
 import { findColumn } from "./statements.js";
+import { MODES, SOURCE_TYPES, TARGET_TYPES, typeOf } from "./words.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 const MAX_CHUNK_SIZE = 100_000;
@@ -18,7 +18,7 @@ const DATABASES = {
   postgres: () => import("./postgres.js"),
   duckdb: () => import("./duckdb.js"),
   snowflake: () => import("./snowflake.js"),
-} satisfies Record<string, () => Promise<{ source: Source; target: Target }>>;
+} satisfies Record<string, () => Promise<{ source: RowSource; target: RowTarget }>>;
 const SOURCES = { ...DATABASES, http: () => import("./http.js") };
 
 /** The local names in a shared `auth` that stand for a type. */
@@ -54,8 +54,8 @@ export async function runTransfer(call: ToolCall): Promise<Outcome> {
 
   await withDeadline(deadline, async (signal, abort) => {
     const shared = { signal, abort, chunkSize };
-    const reader: Side = { ...sideOf(call, "source", from, fields.source), ...shared };
-    const writer: Side = { ...sideOf(call, "target", to, fields.target), ...shared };
+    const reader: TransferEnd = { ...sideOf(call, "source", from, fields.source), ...shared };
+    const writer: TransferEnd = { ...sideOf(call, "target", to, fields.target), ...shared };
     let writing: Promise<void> | undefined;
     const write = (read: Rows): Promise<void> => {
       const { columns, pick } = mapped(read, pairs);

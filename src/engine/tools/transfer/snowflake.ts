@@ -7,15 +7,23 @@ import {
 } from "../snowflake/session.js";
 import { SEMI_STRUCTURED, cellText } from "../snowflake/values.js";
 import { identifier, tableParts } from "../sql/names.js";
-import { type Slot, spelt } from "./cells.js";
-import { type CellType, type Row, type Side, type Source, type Table, type Target, batchesOfSize } from "./rows.js";
+import { type ColumnFormat, spelt } from "./cells.js";
+import {
+  type CellType,
+  type Row,
+  type TransferEnd,
+  type RowSource,
+  type Table,
+  type RowTarget,
+  batchesOfSize,
+} from "./rows.js";
 import { POSITION, latestRows, matchColumns, quoted, rowStatement, soleStatement } from "./statements.js";
 
 /** Snowflake advises keeping a statement with its bound values under 1 MB. */
 const BATCH_CHARACTERS = 700_000;
 const TIMES = ["date", "time", "timestamp_ntz", "timestamp_ltz", "timestamp_tz"];
 
-export const source: Source = (side, use) =>
+export const source: RowSource = (side, use) =>
   connected(side, async (session) => {
     const result = await session.execute({ sql: soleStatement("source.query", side.fields.query, "snowflake") });
     const { rowType } = result.resultSetMetaData;
@@ -30,7 +38,7 @@ export const source: Source = (side, use) =>
     await use({ columns: rowType.map(({ name, type }) => ({ name, type: cellTypeOf(type) })), batches: batches() });
   });
 
-export const target: Target = {
+export const target: RowTarget = {
   /** No transaction spans requests. So rows gather in a table beside the target, and enter it by one statement. */
   fill: (side, table, rows) =>
     connected(side, async (session) => {
@@ -73,7 +81,7 @@ export const target: Target = {
 };
 
 /** A transfer that is repeated after a crash starts afresh, so none of its statements may count as done. */
-function connected(side: Side, work: (session: SnowflakeSession) => Promise<void>): Promise<void> {
+function connected(side: TransferEnd, work: (session: SnowflakeSession) => Promise<void>): Promise<void> {
   return withSnowflake({ ...side, key: randomUUID() }, work);
 }
 
@@ -96,7 +104,7 @@ function cellTypeOf(type: string): CellType {
   return type === "boolean" ? type : type.startsWith("timestamp") ? "timestamp" : "text";
 }
 
-function slotOf({ type }: SnowflakeColumn): Slot {
+function slotOf({ type }: SnowflakeColumn): ColumnFormat {
   const cellType = cellTypeOf(type);
   return { takes: cellType === "json" || cellType === "bytes" ? cellType : "iso" };
 }

@@ -1,5 +1,5 @@
 /** What the thread that runs a module is given. */
-export interface Job {
+export interface WasmJob {
   readonly module: Uint8Array;
   readonly entry: string;
   readonly input: Uint8Array;
@@ -15,7 +15,7 @@ export type Effect =
 
 export type FaultCode = "WASM_INVALID" | "WASM_TRAP" | "WASM_MEMORY" | "WASM_OUTPUT";
 
-export type Report =
+export type WasmReport =
   | { readonly output: Uint8Array; readonly effects: readonly Effect[] }
   | { readonly code: FaultCode; readonly message: string };
 

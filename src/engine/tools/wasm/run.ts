@@ -12,7 +12,7 @@ import { parseFields, text, timeoutFields, timeoutOf } from "../fields.js";
 import { bytesAsJson } from "../payload.js";
 import { readSandboxedFile } from "../sandboxed-file.js";
 import type { ToolCall } from "../tool.js";
-import type { Effect, FaultCode, Job, Report } from "./messages.js";
+import type { Effect, FaultCode, WasmJob, WasmReport } from "./messages.js";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 const THREAD_HEAP_MB = 128;
@@ -30,7 +30,7 @@ const schema = z.object({ plugin, ...timeoutFields });
 export async function runWasm(call: ToolCall): Promise<Outcome> {
   const fields = parseFields(schema, call.fields);
   const limits = call.workspace.settings.tool_limits;
-  const job: Job = {
+  const job: WasmJob = {
     module: await readModule(call, fields.plugin),
     entry: fields.plugin.entry,
     // Encoded apart, since a small Buffer shares its pool with other values, and the whole pool would be sent.
@@ -60,11 +60,11 @@ async function readModule(call: ToolCall, { path, version }: z.output<typeof plu
   return new Uint8Array(await readSandboxedFile(call, file, "module"));
 }
 
-async function runInThread(job: Job, signal: AbortSignal): Promise<Report> {
+async function runInThread(job: WasmJob, signal: AbortSignal): Promise<WasmReport> {
   const resourceLimits = { maxOldGenerationSizeMb: THREAD_HEAP_MB };
   const thread = new Worker(programPath("wasm.js"), { workerData: job, env: {}, execArgv: [], resourceLimits });
   try {
-    const [report] = (await once(thread, "message", { signal })) as [Report];
+    const [report] = (await once(thread, "message", { signal })) as [WasmReport];
     return report;
   } catch (error) {
     if (systemCode(error) !== "ERR_WORKER_OUT_OF_MEMORY") throw error;

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { parentPort, workerData } from "node:worker_threads";
 import { PAGE_BYTES, limitMemory } from "./limit-memory.js";
-import { type Effect, type Job, ModuleFault, type Report } from "./messages.js";
+import { type Effect, type WasmJob, ModuleFault, type WasmReport } from "./messages.js";
 
 // TypeScript declares WebAssembly only along with the DOM.
 declare const WebAssembly: {
@@ -16,7 +16,7 @@ const MAX_KEY_BYTES = 1024;
 /** What a host function returns to the module. */
 const STATUS = { ok: 0, outOfBounds: 2 };
 
-const job = workerData as Job;
+const job = workerData as WasmJob;
 const effects: Effect[] = [];
 let memory: { buffer: ArrayBuffer } | undefined;
 let copiedBytes = 0;
@@ -32,7 +32,7 @@ const hostFunctions = {
 
 parentPort?.postMessage(report());
 
-function report(): Report {
+function report(): WasmReport {
   try {
     return { output: callEntry(instantiate()), effects };
   } catch (error) {

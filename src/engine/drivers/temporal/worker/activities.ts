@@ -7,25 +7,28 @@ import { perform } from "../../../task/perform.js";
 import { abandonChild, expireChild, passOnCancel, startChild } from "../../children.js";
 import type { Driver } from "../../driver.js";
 import { type Activities, type ArgumentOf, type Packed, type ResultOf, pack, unpack } from "../protocol.js";
-import { type Host, performJob, withSecretsNoted } from "./perform-job.js";
-import type { Session } from "./session.js";
-import type { Sessions } from "./sessions.js";
+import { type WorkerHost, performJob, withSecretsNoted } from "./perform-job.js";
+import type { WorkerSession } from "./session.js";
+import type { WorkerSessions } from "./sessions.js";
 
 type Handlers = {
-  readonly [Name in keyof Activities]: (session: Session, argument: ArgumentOf<Name>) => Promise<ResultOf<Name>>;
+  readonly [Name in keyof Activities]: (session: WorkerSession, argument: ArgumentOf<Name>) => Promise<ResultOf<Name>>;
 };
 
-export interface Surroundings {
-  readonly sessions: Sessions;
+export interface ActivityDependencies {
+  readonly sessions: WorkerSessions;
   readonly driver: Driver;
-  readonly host: Host;
+  readonly host: WorkerHost;
   readonly log: Log;
   readonly heartbeatMs: number;
 }
 
 /** The activities as Temporal calls them: with heartbeats, and with errors that hold nothing but keyward's words. */
-export function activitiesFor(around: Surroundings): object {
-  const handlers = handlersFor(around) as Record<string, (session: Session, argument: unknown) => Promise<unknown>>;
+export function activitiesFor(around: ActivityDependencies): object {
+  const handlers = handlersFor(around) as Record<
+    string,
+    (session: WorkerSession, argument: unknown) => Promise<unknown>
+  >;
   return mapValues(handlers, (handle, name) => async (payload: Packed<[string, unknown]>) => {
     const [id, argument] = unpack(payload);
     const context = Context.current();
@@ -43,7 +46,7 @@ export function activitiesFor(around: Surroundings): object {
   });
 }
 
-function handlersFor({ sessions, driver, host }: Surroundings): Handlers {
+function handlersFor({ sessions, driver, host }: ActivityDependencies): Handlers {
   return {
     perform: (session, job) => performJob(session, job, host),
     async evaluate(session, { command, names, batches }) {

@@ -10,9 +10,9 @@ import type { Worker } from "../../engine-types.js";
 import { tlsOf, unavailable } from "../connection.js";
 import type { TemporalOptions } from "../options.js";
 import { activitiesFor } from "./activities.js";
-import type { Host } from "./perform-job.js";
+import type { WorkerHost } from "./perform-job.js";
 import { prepareSdk } from "./sdk.js";
-import { Sessions } from "./sessions.js";
+import { WorkerSessions } from "./sessions.js";
 
 /** A cancel reaches a running tool in the answer to a heartbeat. */
 const SLOWEST_HEARTBEAT_MS = 1_000;
@@ -41,8 +41,8 @@ export async function startWorker(setup: WorkerSetup): Promise<RunningWorker> {
   const { runtime, settings, driver, queue } = setup;
   const { log } = runtime;
   const identity = `${hostname()}-${newId()}`;
-  const host: Host = { ownQueue: `${queue}@${identity}`, leaving: false };
-  const sessions = new Sessions(setup);
+  const host: WorkerHost = { ownQueue: `${queue}@${identity}`, leaving: false };
+  const sessions = new WorkerSessions(setup);
   const heartbeatMs = Math.ceil(Math.min(SLOWEST_HEARTBEAT_MS, settings.lease / HEARTBEATS_PER_LEASE));
   const apiKey = (): string | undefined => settings.api_key?.read().revealText();
 

@@ -1,25 +1,25 @@
 import { Context } from "@temporalio/activity";
 import { readReply, saveReply } from "../../../../store/engine/replies.js";
-import type { Reply } from "../../../machine/protocol.js";
+import type { CommandReply } from "../../../machine/protocol.js";
 import { perform } from "../../../task/perform.js";
-import { Elsewhere } from "../../../task/placement.js";
+import { WrongRegion } from "../../../task/placement.js";
 import { keyOf } from "../../../task/run-tool.js";
 import { UNWANTED } from "../../../tools/deadline.js";
-import type { Job, JobResult } from "../protocol.js";
-import type { Session } from "./session.js";
+import type { TaskJob, TaskJobResult } from "../protocol.js";
+import type { WorkerSession } from "./session.js";
 
 /** The events before a quicker call share the commit of its result. */
 const EVENTS_WAIT_MS = 100;
 
 /** The worker that a job has come to. */
-export interface Host {
+export interface WorkerHost {
   /** Only this process polls it. */
   readonly ownQueue: string;
   leaving: boolean;
 }
 
 /** Runs a tool at most once for each reply that gets stored, however often Temporal sends the job. */
-export async function performJob(session: Session, job: Job, host: Host): Promise<JobResult> {
+export async function performJob(session: WorkerSession, job: TaskJob, host: WorkerHost): Promise<TaskJobResult> {
   const { id } = job.command;
   const { cancellationSignal, info } = Context.current();
   const controller = new AbortController();
@@ -41,39 +41,41 @@ export async function performJob(session: Session, job: Job, host: Host): Promis
     cancellationSignal.throwIfAborted();
     // The execution has ended, and the next heartbeat would have said so.
     if (error === UNWANTED) return { type: "left" };
-    if (!(error instanceof Elsewhere) && !host.leaving) throw error;
+    if (!(error instanceof WrongRegion) && !host.leaving) throw error;
     await session.commit();
-    return error instanceof Elsewhere ? { type: "elsewhere", regions: error.regions } : { type: "left" };
+    return error instanceof WrongRegion ? { type: "elsewhere", regions: error.regions } : { type: "left" };
   } finally {
     if (session.attempts.get(id)?.landed === landed) session.attempts.delete(id);
   }
 }
 
 /** Each worker counts only the secrets that are new to it, so any at all must make the others read them again. */
-export function withSecretsNoted({ execution }: Session, reply: Reply): Reply {
+export function withSecretsNoted({ execution }: WorkerSession, reply: CommandReply): CommandReply {
   return { ...reply, secretsFound: execution.secrets.all.length > 0 ? 1 : undefined };
 }
 
 async function attempt(
-  session: Session,
-  job: Job,
-  host: Host,
+  session: WorkerSession,
+  job: TaskJob,
+  host: WorkerHost,
   isRepeat: boolean,
   signal: AbortSignal,
-): Promise<JobResult> {
+): Promise<TaskJobResult> {
   const { command, batches } = job;
   session.record(batches);
   if (host.leaving || batches.some(({ notices }) => notices.some(({ standing }) => standing))) await session.commit();
   if (host.leaving) return { type: "left" };
 
-  const stored = isRepeat ? ((await readReply(session.execution.rows, command.id)) as Reply | undefined) : undefined;
+  const stored = isRepeat
+    ? ((await readReply(session.execution.rows, command.id)) as CommandReply | undefined)
+    : undefined;
   if (stored) await session.commit();
   const reply = stored ?? (await runAndStore(session, job, signal));
   const followUpAt = session.followUps.has(command.id) ? host.ownQueue : undefined;
   return { type: "done", reply, followUpAt, leaving: host.leaving };
 }
 
-async function runAndStore(session: Session, job: Job, signal: AbortSignal): Promise<Reply> {
+async function runAndStore(session: WorkerSession, job: TaskJob, signal: AbortSignal): Promise<CommandReply> {
   const { execution, placings, followUps } = session;
   const { command, names, batches } = job;
   const key = keyOf(execution.id, command.id);

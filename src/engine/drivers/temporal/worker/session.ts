@@ -2,10 +2,10 @@ import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { KeywardError, asKeywardError } from "../../../../core/errors.js";
 import type { Statement } from "../../../../store/database.js";
-import type { Report } from "../../../machine/protocol.js";
+import type { TransitionReport } from "../../../machine/protocol.js";
 import type { CallOptions } from "../../../task/call/index.js";
 import { Execution, type Writes } from "../../../task/execution.js";
-import { type Placing, callInPlace } from "../../../task/placement.js";
+import { type PlacementHints, callInPlace } from "../../../task/placement.js";
 import type { Runtime } from "../../../task/runtime.js";
 import type { Toolbox } from "../../../tools/index.js";
 import type { HostAccess } from "../../../tools/workspace.js";
@@ -13,7 +13,7 @@ import type { HostAccess } from "../../../tools/workspace.js";
 const PAUSE_BETWEEN_COMMITS_MS = 500;
 
 /** One execution on one worker: its cached values, its workspace and the writes that its calls share. */
-export class Session {
+export class WorkerSession {
   /** By command, what its tool has left to do. */
   readonly followUps = new Map<string, readonly (() => Promise<void>)[]>();
   /** By command, the attempt that is under way here. */
@@ -28,20 +28,20 @@ export class Session {
   private constructor(
     readonly execution: Execution,
     /** By idempotency key, for each call that is under way. */
-    readonly placings: Map<string, Placing>,
+    readonly placings: Map<string, PlacementHints>,
     private readonly stopped: AbortSignal,
   ) {}
 
-  static async open(runtime: Runtime, calls: CallOptions, id: string, stopped: AbortSignal): Promise<Session> {
-    const placings = new Map<string, Placing>();
+  static async open(runtime: Runtime, calls: CallOptions, id: string, stopped: AbortSignal): Promise<WorkerSession> {
+    const placings = new Map<string, PlacementHints>();
     const callTool: Runtime["callTool"] = (call) => callInPlace(calls, call, placings.get(call.key) ?? {});
     const workspace: Toolbox["workspace"] = (_, host) => runtime.toolbox.workspace(id, host && presentHere(host));
     const toolbox = { ...runtime.toolbox, workspace };
-    return new Session(await Execution.open({ ...runtime, callTool, toolbox }, id), placings, stopped);
+    return new WorkerSession(await Execution.open({ ...runtime, callTool, toolbox }, id), placings, stopped);
   }
 
   /** Each report gets a row of events to itself, which is then the same whichever worker writes it. */
-  record(reports: readonly Report[]): void {
+  record(reports: readonly TransitionReport[]): void {
     for (const report of reports) {
       const last = report.notices.at(-1)?.id ?? Infinity;
       if (last <= this.#lastNotice) continue;

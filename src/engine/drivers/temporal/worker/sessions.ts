@@ -1,19 +1,19 @@
-import { untilAborted } from "../../../../core/network/exchange.js";
+import { untilAborted } from "../../../../core/http-exchange.js";
 import { WorkflowsTable } from "../../../../store/engine/workflows.js";
 import { ABORT_GRACE_MS, UNWANTED } from "../../../tools/deadline.js";
 import type { TemporalOptions } from "../options.js";
-import { Session } from "./session.js";
+import { WorkerSession } from "./session.js";
 
 /** The executions that this worker has had a part in, each kept until it ends. */
-export class Sessions {
-  readonly #opening = new Map<string, Promise<Session>>();
-  readonly #open = new Map<string, Session>();
+export class WorkerSessions {
+  readonly #opening = new Map<string, Promise<WorkerSession>>();
+  readonly #open = new Map<string, WorkerSession>();
   readonly #closing = new Set<Promise<void>>();
   readonly #stopped = new AbortController();
 
   constructor(private readonly options: TemporalOptions) {}
 
-  async of(id: string): Promise<Session> {
+  async of(id: string): Promise<WorkerSession> {
     const known = this.#open.get(id);
     if (known && !known.isSpoiled) return known;
     const opening = this.#opening.get(id) ?? this.#openAnew(id).finally(() => this.#opening.delete(id));
@@ -48,15 +48,15 @@ export class Sessions {
     await Promise.all(this.#closing);
   }
 
-  async #openAnew(id: string): Promise<Session> {
+  async #openAnew(id: string): Promise<WorkerSession> {
     const { runtime, calls } = this.options;
     await this.close(id, false);
-    const session = await Session.open(runtime, calls, id, this.#stopped.signal);
+    const session = await WorkerSession.open(runtime, calls, id, this.#stopped.signal);
     this.#open.set(id, session);
     return session;
   }
 
-  async #wrapUp({ execution, attempts }: Session, finished: boolean): Promise<void> {
+  async #wrapUp({ execution, attempts }: WorkerSession, finished: boolean): Promise<void> {
     const calls = [...attempts.values()];
     for (const { controller } of calls) controller.abort(finished ? UNWANTED : undefined);
     const landed = Promise.allSettled(calls.map((call) => call.landed));

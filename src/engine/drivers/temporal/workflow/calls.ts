@@ -5,14 +5,14 @@ import {
   scheduleActivity,
   scheduleLocalActivity,
 } from "@temporalio/workflow";
-import type { Reply } from "../../../machine/protocol.js";
+import type { CommandReply } from "../../../machine/protocol.js";
 import {
   type Activities,
   type ArgumentOf,
-  type Job,
+  type TaskJob,
   type Packed,
   type ResultOf,
-  type Terms,
+  type WorkflowSettings,
   pack,
   unpack,
 } from "../protocol.js";
@@ -25,13 +25,13 @@ export const FOR_EVER_MS = 10 * 365 * 86_400_000;
 const LONGEST_EVALUATION_MS = 600_000;
 
 /** Without it, an activity waits for any worker of the execution's home region. */
-export type Destination = Pick<ActivityOptions, "taskQueue" | "scheduleToStartTimeout">;
+export type ActivityQueue = Pick<ActivityOptions, "taskQueue" | "scheduleToStartTimeout">;
 
 export async function call<Name extends keyof Activities>(
-  { executionId, lease }: Terms,
+  { executionId, lease }: WorkflowSettings,
   name: Name,
   argument: ArgumentOf<Name>,
-  destination?: Destination,
+  destination?: ActivityQueue,
 ): Promise<ResultOf<Name>> {
   const options: ActivityOptions = {
     ...destination,
@@ -44,9 +44,9 @@ export async function call<Name extends keyof Activities>(
   return unpack(await scheduleActivity<Packed<ResultOf<Name>>>(name, [pack([executionId, argument])], options));
 }
 
-export async function evaluate({ executionId }: Terms, job: Job): Promise<Reply> {
+export async function evaluate({ executionId }: WorkflowSettings, job: TaskJob): Promise<CommandReply> {
   const options = { retry, startToCloseTimeout: LONGEST_EVALUATION_MS };
-  return unpack(await scheduleLocalActivity<Packed<Reply>>("evaluate", [pack([executionId, job])], options));
+  return unpack(await scheduleLocalActivity<Packed<CommandReply>>("evaluate", [pack([executionId, job])], options));
 }
 
 /** For `catch`: gives undefined when no worker took the activity in time. */

@@ -2,45 +2,53 @@ import { CancellationScope, condition } from "@temporalio/workflow";
 import { formatDuration } from "../../../../core/duration.js";
 import { failure } from "../../../machine/outcome.js";
 import { at } from "../../../machine/outline.js";
-import type { Command, Notice } from "../../../machine/protocol.js";
+import type { Command, Event } from "../../../machine/protocol.js";
 import { take } from "../../../machine/turn.js";
-import { type Batch, type Job, type JobResult, type Place, type Position, queueOf, siteKey } from "../protocol.js";
+import {
+  type Batch,
+  type TaskJob,
+  type TaskJobResult,
+  type TaskPlacement,
+  type WorkflowInput,
+  queueOf,
+  siteKey,
+} from "../protocol.js";
 import { call, unlessUntaken } from "./calls.js";
-import type { Ledger } from "./ledger.js";
+import type { UnsavedReports } from "./unsaved-reports.js";
 
 /** A worker that is there answers sooner, and then nobody needs to read of a wait. */
 const QUIET_WAIT_MS = 1_000;
 
 export type ToolCommand = Extract<Command, { type: "task" | "claim" }>;
-export type Done = Extract<JobResult, { type: "done" }>;
+export type Done = Extract<TaskJobResult, { type: "done" }>;
 
 /** A task, and the step run that it is part of. */
-export interface Errand {
+export interface RoutedTask {
   readonly command: ToolCommand;
   readonly run: string;
 }
 
 /** Gets each task to a worker that may run it: in a region that its entries allow, and beside its files. */
-export class Router {
+export class TaskRouter {
   /** Searches that several tasks wait for belong to none of them, so that one's abort does not end them. */
   readonly #scope = CancellationScope.current();
   readonly #searches = new Map<string, Promise<unknown>>();
 
   constructor(
-    private readonly position: Position,
-    private readonly ledger: Ledger,
+    private readonly position: WorkflowInput,
+    private readonly ledger: UnsavedReports,
   ) {}
 
   /** Whether it can be sent without a search for a worker first. */
-  isReady(errand: Errand): boolean {
+  isReady(errand: RoutedTask): boolean {
     return this.#queueFor(errand, this.#lastPlace(errand)) !== undefined;
   }
 
   /** With `carrying`, which needs `isReady`, the ledger's batches ride along. */
-  async deliver(errand: Errand, carrying: boolean): Promise<Done> {
+  async deliver(errand: RoutedTask, carrying: boolean): Promise<Done> {
     const { terms, state, routes } = this.position;
     let place = this.#lastPlace(errand);
-    let within: Job["within"];
+    let within: TaskJob["within"];
     let misses = 0;
     for (let repeated = false; ; repeated = true) {
       const { region, stay } = place;
@@ -51,7 +59,7 @@ export class Router {
       }
       // A queue that is only long must not send a task to its end again and again.
       const patience = taskQueue === this.#queueOf(terms.home) ? undefined : terms.lease * 2 ** misses;
-      const send = (batches: readonly Batch[]): Promise<JobResult> => {
+      const send = (batches: readonly Batch[]): Promise<TaskJobResult> => {
         const job = { command: errand.command, names: state.names, batches, within, stay, repeated };
         return call(terms, "perform", job, { taskQueue, scheduleToStartTimeout: patience });
       };
@@ -72,11 +80,11 @@ export class Router {
     for (const run of Object.keys(routes.places)) if (!state.steps[run]) take(routes.places, run);
   }
 
-  #lastPlace({ command, run }: Errand): Place {
+  #lastPlace({ command, run }: RoutedTask): TaskPlacement {
     return this.position.routes.places[run]?.[siteOf(command)] ?? { region: this.position.terms.home };
   }
 
-  #queueFor({ command }: Errand, { region }: Place): string | undefined {
+  #queueFor({ command }: RoutedTask, { region }: TaskPlacement): string | undefined {
     const { terms, routes } = this.position;
     if (!terms.sitesWithFiles.includes(siteOf(command))) return this.#queueOf(region);
     return Object.hasOwn(routes.pins, region) ? routes.pins[region] : undefined;
@@ -97,14 +105,14 @@ export class Router {
     });
   }
 
-  #unpin({ run }: Errand, region: string): void {
+  #unpin({ run }: RoutedTask, region: string): void {
     take(this.position.routes.pins, region);
     const message = "The worker that had this execution's work directory is gone.";
     const hint = "Files that earlier tasks wrote there may be missing on the next worker.";
     this.#notify(run, { type: "warning", status: "INFO", context: { message, hint } });
   }
 
-  async #place({ command, run }: Errand, regions: readonly string[]): Promise<Place> {
+  async #place({ command, run }: RoutedTask, regions: readonly string[]): Promise<TaskPlacement> {
     const { terms, routes } = this.position;
     const place = regions.includes(terms.home)
       ? { region: terms.home }
@@ -115,7 +123,7 @@ export class Router {
   }
 
   /** The first of the regions to answer, or else home. */
-  async #awaitWorker(run: string, regions: readonly string[]): Promise<Place> {
+  async #awaitWorker(run: string, regions: readonly string[]): Promise<TaskPlacement> {
     const { home, placementTimeout } = this.position.terms;
     const until = new Date(Date.now() + placementTimeout).toISOString();
     const search = new CancellationScope();
@@ -158,7 +166,7 @@ export class Router {
     return Promise.race([searching as Promise<T>, cancelRequested]);
   }
 
-  #notify(run: string, notice: Omit<Notice, "id" | "at" | "step">): void {
+  #notify(run: string, notice: Omit<Event, "id" | "at" | "step">): void {
     const { state } = this.position;
     const stepRun = state.steps[run];
     if (!stepRun) return;

@@ -1,11 +1,11 @@
 import { condition, getExternalWorkflowHandle, workflowInfo } from "@temporalio/workflow";
 import { advance } from "../../../machine/advance.js";
-import type { Command, End, MachineEvent, Reply } from "../../../machine/protocol.js";
-import { CHILD_ENDED, type Position, workflowIdOf } from "../protocol.js";
+import type { Command, End, MachineEvent, CommandReply } from "../../../machine/protocol.js";
+import { CHILD_ENDED, type WorkflowInput, workflowIdOf } from "../protocol.js";
 import { call, evaluate, unlessUntaken } from "./calls.js";
-import { Flights } from "./flights.js";
-import { Ledger } from "./ledger.js";
-import { type Errand, Router } from "./router.js";
+import { PendingCommands } from "./pending-commands.js";
+import { type RoutedTask, TaskRouter } from "./router.js";
+import { UnsavedReports } from "./unsaved-reports.js";
 
 /** Temporal allows 2,000 pending activities, and 4 MB for those that one workflow task schedules. */
 const MOST_ACTIVITIES = 200;
@@ -16,19 +16,19 @@ const MOST_HISTORY_BYTES = 16 * 2 ** 20;
  * Drives one execution through one history. A tool call is one activity, and the events that led to it ride along
  * where they can, so a plain chain or loop costs Temporal no more than its calls.
  */
-export class Run {
-  readonly #ledger = new Ledger();
-  readonly #router: Router;
-  readonly #flights: Flights;
-  #held: Errand[] = [];
+export class WorkflowRun {
+  readonly #ledger = new UnsavedReports();
+  readonly #router: TaskRouter;
+  readonly #flights: PendingCommands;
+  #held: RoutedTask[] = [];
   readonly #followUps: { commandId: string; taskQueue: string }[] = [];
   #saving = false;
   #end: End | undefined;
 
-  constructor(private readonly position: Position) {
+  constructor(private readonly position: WorkflowInput) {
     const { state } = position;
-    this.#router = new Router(position, this.#ledger);
-    this.#flights = new Flights(position, (id, reply) => this.#reply(id, reply));
+    this.#router = new TaskRouter(position, this.#ledger);
+    this.#flights = new PendingCommands(position, (id, reply) => this.#reply(id, reply));
     for (const { command } of Object.values(state.pending)) this.#issue(command, false);
     if (state.counts.notices === 0) this.#receive({ type: "start", at: Date.now() });
   }
@@ -46,7 +46,7 @@ export class Run {
   }
 
   /** `rollOver` gets the position at a moment when it is all there is to know. */
-  async drive(rollOver: (position: Position) => Promise<never>): Promise<void> {
+  async drive(rollOver: (position: WorkflowInput) => Promise<never>): Promise<void> {
     const canRollOver = (): boolean => this.#isHistoryLong() && this.#flights.busy === 0;
     for (;;) {
       await condition(() => this.#end !== undefined || canRollOver() || this.#nextChore() !== undefined);
@@ -80,7 +80,7 @@ export class Run {
     for (const command of commands) this.#issue(command, true);
   }
 
-  #reply(id: string, reply: Reply): void {
+  #reply(id: string, reply: CommandReply): void {
     this.#receive({ type: "reply", id, reply, at: Date.now() });
   }
 
@@ -103,7 +103,7 @@ export class Run {
     for (const errand of this.#held.splice(0, this.#room())) this.#launch(errand, canCarry && errand === first);
   }
 
-  #launch(errand: Errand, carrying: boolean): void {
+  #launch(errand: RoutedTask, carrying: boolean): void {
     const commandId = errand.command.id;
     this.#flights.launch(commandId, async () => {
       const { reply, followUpAt } = await this.#flights.whileBusy(this.#router.deliver(errand, carrying));

@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 import { Duplex, PassThrough } from "node:stream";
 import kafkajs, { type Cluster, type ISocketFactory } from "kafkajs";
 import { KeywardError } from "../../../../core/errors.js";
-import { untilAborted } from "../../../../core/network/exchange.js";
+import { untilAborted } from "../../../../core/http-exchange.js";
 import { Sockets, parseServers } from "../../sockets.js";
 import type { ToolCall } from "../../tool.js";
 import { kafkaError } from "./errors.js";

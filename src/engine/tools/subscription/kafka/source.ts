@@ -3,7 +3,7 @@ import { mapValues } from "../../../../core/json.js";
 import { parseFields, text } from "../../fields.js";
 import { byteBudget } from "../../payload.js";
 import type { ToolCall } from "../../tool.js";
-import type { Delivery, Source } from "../source.js";
+import type { Delivery, MessageSource } from "../source.js";
 import { withCluster } from "./cluster.js";
 import { type KafkaRecord, fetchRound } from "./fetch.js";
 import { kafkaLogin } from "./login.js";
@@ -21,7 +21,7 @@ const schema = z.object({
  * A topic, read from a group's offsets without joining the group. So a poll costs no rebalance,
  * and its messages can be acknowledged after its connections are gone.
  */
-export function kafkaSource(call: ToolCall): Source {
+export function kafkaSource(call: ToolCall): MessageSource {
   const reader = parseFields(schema, call.fields);
   const login = kafkaLogin(call);
 

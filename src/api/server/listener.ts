@@ -1,0 +1,128 @@
+import { once } from "node:events";
+import { type RequestListener, type Server, createServer } from "node:http";
+import { Server as TlsServer } from "node:https";
+import { type AddressInfo, isIPv6 } from "node:net";
+import type { Duplex } from "node:stream";
+import { KeywardError, systemCode } from "../../core/errors.js";
+import type { ApiSettings } from "../settings.js";
+import { Connections } from "./connections.js";
+import { errorReply, onTheWire } from "./reply.js";
+import type { ShortRoute } from "./shortcut.js";
+import { loadTls } from "./tls.js";
+
+/** Longer than a load balancer's usual minute, so that it is never the server that closes under a request. */
+const KEEP_ALIVE_MS = 75_000;
+const MAX_HEADER_BYTES = 32 * 1024;
+const TIMEOUT_CHECK_MS = 1_000;
+const IDLE_CHECK_MS = 25;
+
+export interface Handlers {
+  readonly request: RequestListener;
+  readonly shortRoute: ShortRoute;
+}
+
+/** The port: plain or TLS connections, their timeouts, and their orderly end. */
+export class Listener {
+  readonly #server: Server;
+  readonly #connections: Connections;
+  #clientCa: string | undefined;
+  #idleCheck: NodeJS.Timeout | undefined;
+  #settings: ApiSettings;
+
+  constructor(settings: ApiSettings, { request, shortRoute }: Handlers) {
+    this.#settings = settings;
+    const options = {
+      keepAliveTimeout: KEEP_ALIVE_MS,
+      maxHeaderSize: MAX_HEADER_BYTES,
+      connectionsCheckingInterval: TIMEOUT_CHECK_MS,
+    };
+    // An untrusted certificate is refused later, with a reply and a record, and health checks need none.
+    const certificates = { requestCert: settings.tls?.client_ca !== undefined, rejectUnauthorized: false };
+    const tls = settings.tls && loadTls(settings.tls);
+    this.#clientCa = tls?.ca.join();
+    this.#server = tls
+      ? new TlsServer({ ...options, ...certificates, ...tls, handshakeTimeout: settings.limits.receive })
+      : createServer(options);
+    this.#setTimeouts();
+    this.#connections = new Connections(this.#server, () => ({
+      route: shortRoute,
+      firstWaitMs: this.#settings.limits.receive,
+      idleMs: KEEP_ALIVE_MS,
+    }));
+    this.#server.on("clientError", refuseMalformed);
+    this.#server.on("request", (incoming, outgoing) => {
+      if (this.#connections.track(incoming.socket, outgoing)) request(incoming, outgoing);
+    });
+  }
+
+  /** Gives the URL. */
+  async open(): Promise<string> {
+    const { listen, tls } = this.#settings;
+    const host = isIPv6(listen.host) ? `[${listen.host}]` : listen.host;
+    try {
+      await once(this.#server.listen({ ...listen, backlog: this.#settings.limits.in_flight }), "listening");
+    } catch (error) {
+      const cause = systemCode(error) ?? "unknown cause";
+      const hint = cause === "EADDRINUSE" ? "Stop what is using the port, or change `listen`." : "Check `listen`.";
+      throw new KeywardError("invalid_config", `keyward cannot listen on ${host}:${listen.port} (${cause}).`, hint);
+    }
+    this.#idleCheck = setInterval(() => this.#connections.closeIdleShortcuts(), TIMEOUT_CHECK_MS).unref();
+    return `${tls ? "https" : "http"}://${host}:${(this.#server.address() as AddressInfo).port}`;
+  }
+
+  /** Throws `invalid_config`, having changed nothing, when the settings cannot be taken up. */
+  reconfigure(settings: ApiSettings): void {
+    if (fixedPart(settings) !== fixedPart(this.#settings)) {
+      throw new KeywardError(
+        "invalid_config",
+        "A reload cannot change `listen`, or add or remove `tls` or `tls.client_ca`.",
+        "Restart keyward for that.",
+      );
+    }
+    const tls = settings.tls && loadTls(settings.tls);
+    if (tls && this.#server instanceof TlsServer) this.#server.setSecureContext(tls);
+    this.#settings = settings;
+    this.#setTimeouts();
+    // A certificate is judged in the handshake, against the CA of the moment when its connection was accepted.
+    if (tls?.ca.join() !== this.#clientCa) this.#connections.distrust();
+    this.#clientCa = tls?.ca.join();
+  }
+
+  /** Takes no more connections, and lets requests in progress finish within `limits.shutdown`. */
+  async close(): Promise<void> {
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    this.#connections.windDown();
+    const sweep = setInterval(() => this.#connections.windDown(), IDLE_CHECK_MS);
+    const deadline = setTimeout(() => this.#connections.destroy(), this.#settings.limits.shutdown);
+    await closed;
+    clearInterval(sweep);
+    clearInterval(this.#idleCheck);
+    clearTimeout(deadline);
+  }
+
+  #setTimeouts(): void {
+    this.#server.requestTimeout = this.#server.headersTimeout = Math.ceil(this.#settings.limits.receive);
+  }
+}
+
+function fixedPart({ listen, tls }: ApiSettings): string {
+  return [listen.host, listen.port, tls === undefined, tls?.client_ca === undefined].join();
+}
+
+function refuseMalformed(error: Error, socket: Duplex): void {
+  // A reply would wait for ever for the handshake to end.
+  const canReply = socket.writable && systemCode(error) !== "ERR_TLS_HANDSHAKE_TIMEOUT";
+  if (canReply) socket.end(onTheWire(errorReply(explain(error))), () => socket.destroy());
+  else socket.destroy();
+}
+
+function explain(error: Error): KeywardError {
+  switch (systemCode(error)) {
+    case "HPE_HEADER_OVERFLOW":
+      return new KeywardError("too_large", `The headers are larger than ${MAX_HEADER_BYTES} bytes.`);
+    case "ERR_HTTP_REQUEST_TIMEOUT":
+      return new KeywardError("invalid_request", "The request took too long to arrive.", "Send it again.");
+    default:
+      return new KeywardError("invalid_request", "The request is not valid HTTP.", "Check the URL's scheme.");
+  }
+}

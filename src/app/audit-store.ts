@@ -1,0 +1,49 @@
+import { type AuditLog, openAuditLog } from "../audit/index.js";
+import type { Config } from "../config/index.js";
+import { KeywardError } from "../core/errors.js";
+import type { Log } from "../core/log.js";
+import { Secret } from "../core/secret.js";
+import { createBackends } from "../providers/index.js";
+import { type Store, openStore, storeOptions } from "../store/index.js";
+import type { ProviderKeySetting } from "../store/settings.js";
+
+/** The store and its audit log: all that an auditor's commands need. Opening them records nothing. */
+export interface AuditStore {
+  readonly config: Config;
+  readonly store: Store;
+  readonly audit: AuditLog;
+  close(): Promise<void>;
+}
+
+export async function openAuditStore(config: Config, log: Log): Promise<AuditStore> {
+  const store = await storeFor(config);
+  const audit = openAuditLog({ store, settings: config.audit, log });
+  return {
+    config,
+    store,
+    audit,
+    close: () => audit.close().finally(() => store.close()),
+  };
+}
+
+export function storeFor(config: Config): Promise<Store> {
+  return openStore(storeOptions(config, (key) => readMasterKey(config, key)));
+}
+
+/** Read past the resolver, which cannot record anything until the store is open. */
+async function readMasterKey(config: Config, { provider, ref }: ProviderKeySetting): Promise<Secret> {
+  const backends = createBackends({
+    settings: config.providers,
+    credentials: { get: () => Promise.resolve(undefined) },
+  });
+  try {
+    const location = backends.get(provider).locate(ref, { region: config.region, explicit: false, strict: false });
+    const key = location.pick(await location.read());
+    if (key instanceof Secret) return key;
+    throw new KeywardError("invalid_config", "The secret has several fields.", "Name one in `ref`.");
+  } catch (error) {
+    throw error instanceof KeywardError ? error.at("master_key") : error;
+  } finally {
+    await backends.close();
+  }
+}

@@ -1,0 +1,68 @@
+// The program of the engine's thread. It has its own connection to the store, and no provider, cache or audit log.
+import { type MessagePort, parentPort } from "node:worker_threads";
+import { type Clients, createClients } from "../../auth/clients/index.js";
+import { type Config, parseConfig } from "../../config/index.js";
+import { KeywardError } from "../../core/errors.js";
+import { untilAborted } from "../../core/http-exchange.js";
+import type { Log } from "../../core/log.js";
+import type { Engine } from "../../engine/drivers/engine-types.js";
+import type { Toolbox } from "../../engine/tools/index.js";
+import type { Plan, Release, ResolveRequest, Resolver } from "../../keychain/resolver-types.js";
+import type { Store } from "../../store/index.js";
+import { storeFor } from "../audit-store.js";
+import { engineFor } from "../keyward.js";
+import { toolboxFor } from "../toolbox.js";
+import { Channel } from "./channel.js";
+import { type EngineSide, type ServerSide, unpack } from "./messages.js";
+
+let config: Config;
+let clients: Clients;
+let store: Store;
+let toolbox: Toolbox;
+let engine: Engine;
+
+const server = new Channel<ServerSide, EngineSide>(parentPort as MessagePort, {
+  async open({ input, ...options }) {
+    config = parseConfig(input, options);
+    clients = createClients(config.api);
+    store = await storeFor(config);
+    toolbox = toolboxFor(config);
+    engine = engineFor(() => config, { store, clients, resolver, log, toolbox });
+  },
+  reload({ input, ...options }) {
+    config = parseConfig(input, options);
+    toolbox.hide(config.ownFiles);
+    clients.reload(config.api);
+  },
+  register: (...args) => engine.catalog.register(...args),
+  start: (request) => engine.start(request),
+  cancel: (id, reason) => engine.cancel(id, reason),
+  resume: (id) => engine.resume(id),
+  close: () => engine.close().finally(() => store.close()),
+});
+
+const log: Log = {
+  info: (...entry) => void server.call("log", "info", ...entry),
+  warn: (...entry) => void server.call("log", "warn", ...entry),
+  error: (...entry) => void server.call("log", "error", ...entry),
+};
+
+const unreachable = new FinalizationRegistry((requestId: string) => void server.call("forget", requestId));
+
+async function resolve({ signal, ...request }: ResolveRequest): Promise<Release> {
+  const resolving = server.call("resolve", request).then(({ credential, ...facts }): Release => {
+    const { requestId } = facts;
+    const recordRefusal = (destination: string): Promise<void> => server.call("recordRefusal", requestId, destination);
+    unreachable.register(recordRefusal, requestId);
+    return { ...facts, credential: unpack(credential), recordRefusal };
+  });
+  return signal ? untilAborted(resolving, signal) : resolving;
+}
+
+async function plan(request: ResolveRequest): Promise<Plan> {
+  const plain = { ...request, signal: undefined };
+  const { error, ...facts } = await server.call("plan", plain);
+  return { ...facts, error: error && new KeywardError(error.code, error.error, error.hint) };
+}
+
+const resolver: Resolver = { plan, resolve: resolve as Resolver["resolve"] };

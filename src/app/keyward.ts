@@ -1,0 +1,132 @@
+import { type StoredCredentials, storedCredentials } from "../audit/credentials.js";
+import { type Clients, createClients } from "../auth/clients/index.js";
+import type { Config } from "../config/index.js";
+import { type Caller, operatorIn } from "../core/caller.js";
+import type { JsonObject } from "../core/json.js";
+import { type Log, silentLog } from "../core/log.js";
+import type { Problem } from "../core/problems.js";
+import { createNetworkGuard } from "../egress/guard.js";
+import type { Engine, ExecutionResult, StartRequest } from "../engine/drivers/engine-types.js";
+import { type EngineOptions, createEngine } from "../engine/index.js";
+import type { Toolbox } from "../engine/tools/index.js";
+import { createKeychain } from "../keychain/index.js";
+import type { Keychain } from "../keychain/keychain-types.js";
+import type { Release } from "../keychain/resolver-types.js";
+import type { Backends } from "../providers/backend.js";
+import { createBackends } from "../providers/index.js";
+import { type AuditStore, openAuditStore } from "./audit-store.js";
+import { type ToolExtensions, toolboxFor } from "./toolbox.js";
+
+export interface KeywardOptions extends ToolExtensions {
+  readonly log?: Log;
+}
+
+export type RunRequest = Omit<StartRequest, "starter">;
+
+/** Every room, built from one configuration. Its methods act as the operator. */
+export interface Keyward extends AuditStore {
+  readonly keychain: Keychain;
+  readonly backends: Backends;
+  readonly credentials: StoredCredentials;
+  readonly clients: Clients;
+  readonly toolbox: Toolbox;
+  readonly engine: Engine;
+  readonly operator: Caller;
+  readonly log: Log;
+  /** What is probably a mistake in the configuration, though keyward runs with it. */
+  warnings(): Problem[];
+  resolve(name: string, workload?: JsonObject): Promise<Release>;
+  /** Resolves with the execution's id once it is durable. */
+  start(request: RunRequest): Promise<string>;
+  run(request: RunRequest): Promise<ExecutionResult>;
+  /** Takes up new providers, entries, rules, brokers and grants. The other settings need a restart. */
+  reload(config: Config): Promise<void>;
+}
+
+export async function createKeyward(config: Config, options: KeywardOptions = {}): Promise<Keyward> {
+  const records = await openAuditStore(config, options.log ?? silentLog);
+  try {
+    const keyward = assemble(records, options);
+    await keyward.audit.adoptPolicy(keyward.keychain.policy(), keyward.operator.name);
+    await keyward.store.invalidations.watch((name) => keyward.keychain.forget(name));
+    return keyward;
+  } catch (error) {
+    await records.close();
+    throw error;
+  }
+}
+
+function assemble(records: AuditStore, { log = silentLog, ...extensions }: KeywardOptions): Keyward {
+  const { store, audit } = records;
+  const { credentials, invalidations } = store;
+  let { config } = records;
+  let backends = createBackends({ settings: config.providers, credentials });
+  const operator = operatorIn(config.region);
+  const network = createNetworkGuard(config.engine.network);
+  const keychain = createKeychain({ settings: config, backends, credentials, audit, invalidations, network });
+  const clients = createClients(config.api);
+  const toolbox = toolboxFor(config, extensions);
+  const engine = engineFor(() => config, { store, toolbox, clients, log, resolver: keychain });
+
+  async function start(request: RunRequest): Promise<string> {
+    const { expose = [], passEnv = [] } = request.host ?? {};
+    if (expose.length + passEnv.length > 0) {
+      const name = "content" in request.playbook ? request.playbook.file : undefined;
+      const detail = { expose: [...expose], pass_env: [...passEnv] };
+      await audit.note("sandbox_exception", { client: operator.name, name, detail });
+    }
+    return engine.start({ ...request, starter: operator.identity });
+  }
+
+  return {
+    get config() {
+      return config;
+    },
+    get backends() {
+      return backends;
+    },
+    store,
+    audit,
+    keychain,
+    clients,
+    toolbox,
+    engine,
+    operator,
+    log,
+    start,
+    credentials: storedCredentials(credentials, audit),
+    warnings: () => [...config.warnings, ...keychain.warnings().map((finding) => config.place(finding))],
+    resolve: (name, workload) => keychain.resolve({ name, workload, caller: operator, inProcess: true }),
+    run: async (request) => engine.result(await start(request)),
+    async reload(next) {
+      const retired = backends;
+      backends = createBackends({ settings: next.providers, credentials });
+      config = next;
+      toolbox.hide(next.ownFiles);
+      keychain.reconfigure(next, backends);
+      clients.reload(next.api);
+      await audit.adoptPolicy(keychain.policy(), operator.name);
+      await retired.close();
+    },
+    async close() {
+      await engine.close();
+      await Promise.all([keychain.close(), backends.close()]).finally(() => records.close());
+    },
+  };
+}
+
+/** `current` gives the configuration in force, which a reload replaces. */
+export function engineFor(
+  current: () => Config,
+  { clients, ...rooms }: Pick<EngineOptions, "store" | "toolbox" | "resolver" | "log"> & { clients: Clients },
+): Engine {
+  const { engine: settings, env, region } = current();
+  return createEngine({
+    ...rooms,
+    settings,
+    env,
+    region,
+    callerOf: (identity) => clients.callerOf(identity),
+    entryNames: () => current().keychain.map(({ name }) => name),
+  });
+}

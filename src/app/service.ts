@@ -1,0 +1,130 @@
+import type { Config } from "../config/index.js";
+import { KeywardError, asKeywardError } from "../core/errors.js";
+import { placeOf } from "../core/problems.js";
+import type { Engine, Worker } from "../engine/drivers/engine-types.js";
+import type { Keyward } from "./keyward.js";
+
+/** How often a server looks for executions whose process has died. */
+const RESUME_EVERY_MS = 5_000;
+
+/** What the open store and the running executions were built on. */
+const FIXED_SETTINGS = ["region", "data", "engine"] as const;
+
+/** The HTTP API, together with the care of unfinished executions. */
+export interface Service {
+  readonly url: string;
+  /** Throws `invalid_config`, and leaves the old configuration in force, when the new one cannot be used. */
+  reload(config: Config): Promise<void>;
+  /** Lets requests and calls in progress finish, and closes the engine. Close the `Keyward` afterwards. */
+  close(): Promise<void>;
+}
+
+/** A worker for Temporal, together with the care of executions that Temporal has yet to hear of. */
+export interface WorkerService extends Worker, Pick<Service, "reload"> {
+  readonly queue: string;
+  /** Lets calls in progress finish, and closes the engine. Close the `Keyward` afterwards. */
+  close(): Promise<void>;
+}
+
+/** `engine` runs its playbooks. The command passes one that does so on another thread. */
+export async function startService(keyward: Keyward, engine: Engine = keyward.engine): Promise<Service> {
+  const { audit, log, operator } = keyward;
+  // On a cluster only workers run a playbook's code.
+  const sandbox = keyward.engine.cluster ? null : await checkSandbox(keyward);
+  logWarnings(keyward);
+
+  const { startServer } = await import("../api/index.js");
+  const server = await startServer({ ...keyward, engine }, keyward.config.api);
+  const { adminTokenFile } = keyward.config.api;
+  if (adminTokenFile) log.info({}, `No client is configured, so the admin token is in ${adminTokenFile}`);
+  try {
+    await audit.note("start", { client: operator.name, detail: { url: server.url, sandbox } });
+  } catch (error) {
+    await server.close();
+    throw error;
+  }
+
+  const resuming = keepResuming({ engine, log });
+  return {
+    url: server.url,
+    reload: (next) => reload(keyward, next, server),
+    async close() {
+      clearInterval(resuming);
+      await server.close();
+      await engine.close();
+      await audit.note("stop", { client: operator.name });
+    },
+  };
+}
+
+export async function startWorker(keyward: Keyward): Promise<WorkerService> {
+  const { audit, engine, operator } = keyward;
+  if (!engine.cluster) {
+    const hint = "Set `engine.temporal.address`. Without Temporal, `keyward serve` and `keyward run` need no worker.";
+    throw new KeywardError("invalid_config", "A worker needs `engine.temporal`.", hint);
+  }
+  const { queue } = engine.cluster;
+  const sandbox = await checkSandbox(keyward);
+  logWarnings(keyward);
+  const { failed } = await engine.cluster.work();
+  await audit.note("start", { client: operator.name, detail: { queue, sandbox } });
+
+  const resuming = keepResuming(keyward);
+  return {
+    queue,
+    failed,
+    reload: (next) => reload(keyward, next),
+    async close() {
+      clearInterval(resuming);
+      await engine.close();
+      await audit.note("stop", { client: operator.name });
+    },
+  };
+}
+
+/** Gives whether the sandbox is active. */
+async function checkSandbox({ toolbox, log }: Keyward): Promise<boolean> {
+  const sandbox = await toolbox.sandboxStatus();
+  if (!sandbox.active) log.warn({ hint: sandbox.hint }, sandbox.message);
+  return sandbox.active;
+}
+
+async function reload(keyward: Keyward, next: Config, server?: { reload(api: Config["api"]): unknown }): Promise<void> {
+  refuseFixedChanges(keyward.config, next);
+  // Otherwise the new policy would take effect, fail to be recorded, and be reported as refused.
+  await keyward.audit.ready();
+  await server?.reload(next.api);
+  await keyward.reload(next);
+  logWarnings(keyward);
+}
+
+function keepResuming(keyward: Pick<Keyward, "engine" | "log">): NodeJS.Timeout {
+  void resumeUnfinished(keyward);
+  return setInterval(() => void resumeUnfinished(keyward), RESUME_EVERY_MS).unref();
+}
+
+function logWarnings(keyward: Keyward): void {
+  for (const problem of keyward.warnings()) {
+    keyward.log.warn({ place: placeOf(problem), hint: problem.hint }, problem.message);
+  }
+}
+
+async function resumeUnfinished({ engine, log }: Pick<Keyward, "engine" | "log">): Promise<void> {
+  try {
+    for (const id of await engine.resume()) log.info({ execution_id: id }, "Resumed an unfinished execution.");
+  } catch (thrown) {
+    const { code, message } = asKeywardError(thrown);
+    log.warn({ code }, `Could not look for unfinished executions. ${message}`);
+  }
+}
+
+function refuseFixedChanges(current: Config, next: Config): void {
+  // As JSON, since a secret setting is a function, and a new one at each reading.
+  const changed = FIXED_SETTINGS.find((key) => JSON.stringify(current[key]) !== JSON.stringify(next[key]));
+  if (changed === undefined) return;
+  throw new KeywardError(
+    "invalid_config",
+    `\`${changed}\` cannot change while serving.`,
+    "Restart keyward to apply it.",
+  );
+}

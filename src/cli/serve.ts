@@ -1,0 +1,30 @@
+import type { Command } from "commander";
+import { EngineThread } from "../app/engine-thread/index.js";
+import { createKeyward } from "../app/keyward.js";
+import { startService } from "../app/service.js";
+import { command } from "./command.js";
+import { jsonLog, reloadOnHangUp, untilAskedToStop } from "./daemon.js";
+import { configOf } from "./open.js";
+import { remark } from "./terminal.js";
+
+export function serveCommand(): Command {
+  return command(
+    "serve",
+    "Run the HTTP API. SIGHUP reloads the configuration",
+    "keyward serve --config keyward.yaml",
+  ).action(async (_: unknown, self: Command) => {
+    const log = await jsonLog();
+    const keyward = await createKeyward(configOf(self), { log });
+    const thread = new EngineThread(keyward);
+    try {
+      const service = await startService(keyward, thread.engine);
+      const stopped = untilAskedToStop();
+      reloadOnHangUp({ reload: (next) => service.reload(next).then(() => thread.reload()) }, self, log);
+      remark(`keyward is listening on ${service.url}`);
+      log.info({ signal: await stopped }, "Stopping once the requests in progress have finished.");
+      await service.close();
+    } finally {
+      await thread.engine.close().finally(() => keyward.close());
+    }
+  });
+}

@@ -1,0 +1,71 @@
+import type { Batch } from "../protocol.js";
+
+/** A task carries no more than this, so that a wide loop does not repeat the same batches in every call. */
+const MOST_CARRIED_BATCHES = 4;
+const MOST_UNSAVED_NOTICES = 1_000;
+
+/**
+ * The reports that the store may not have yet. Whoever carries them takes all, oldest first, so the stored events
+ * have no gaps in whatever order the carriers arrive.
+ */
+export class UnsavedReports {
+  #sealed: Batch[] = [];
+  #open: Batch = { notices: [], recipes: [] };
+  #dropped = false;
+
+  add({ notices, recipes }: Batch): void {
+    for (const notice of notices) this.#open.notices.push(notice);
+    for (const recipe of recipes) this.#open.recipes.push(recipe);
+  }
+
+  get isEmpty(): boolean {
+    return this.#sealed.length === 0 && !this.#hasNew;
+  }
+
+  /** Some have no carrier. */
+  get needsCarrier(): boolean {
+    return this.#hasNew || (this.#dropped && this.#sealed.length > 0);
+  }
+
+  get isLight(): boolean {
+    return this.#sealed.length < MOST_CARRIED_BATCHES;
+  }
+
+  get isFull(): boolean {
+    return this.#open.notices.length > MOST_UNSAVED_NOTICES;
+  }
+
+  /** A step has started or ended, which the store must hold before the next tool runs. */
+  get isUrgent(): boolean {
+    return this.#all.some(({ notices }) => notices.some(({ standing }) => standing));
+  }
+
+  /** Without the events, for an evaluation that may read what they make. */
+  get recipes(): Batch {
+    return { notices: [], recipes: this.#all.flatMap(({ recipes }) => recipes) };
+  }
+
+  /** `send` resolves only once the batches are stored. */
+  async carry<T>(send: (batches: readonly Batch[]) => Promise<T>): Promise<T> {
+    if (this.#hasNew) this.#sealed.push(this.#open);
+    this.#open = { notices: [], recipes: [] };
+    this.#dropped = false;
+    const batches = [...this.#sealed];
+    try {
+      const result = await send(batches);
+      this.#sealed = this.#sealed.filter((batch) => !batches.includes(batch));
+      return result;
+    } catch (error) {
+      this.#dropped = true;
+      throw error;
+    }
+  }
+
+  get #all(): Batch[] {
+    return [...this.#sealed, this.#open];
+  }
+
+  get #hasNew(): boolean {
+    return this.#open.notices.length + this.#open.recipes.length > 0;
+  }
+}

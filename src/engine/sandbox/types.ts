@@ -1,0 +1,43 @@
+import type { Readable, Writable } from "node:stream";
+
+/** How the person who started an execution widened its view of the machine. Stored with the execution. */
+export interface HostAccess {
+  /** The directory that `keyward run` was started in. Absent under `serve`. */
+  readonly directory?: string;
+  /** Where relative script paths start, besides `directory`. */
+  readonly playbookDirectory?: string;
+  readonly expose?: readonly string[];
+  readonly passEnv?: readonly string[];
+}
+
+export type SandboxStatus =
+  | { readonly active: true }
+  /** `message` says why, and what is lost. */
+  | { readonly active: false; readonly message: string; readonly hint: string };
+
+/** One execution's view of the machine. Without bubblewrap it is only a work directory and a clean environment. */
+export interface Sandbox {
+  /** Private to the execution, and kept until it has finished. It has the same path inside and outside. */
+  readonly workDirectory: string;
+  /** Where children start, and relative paths with them. */
+  readonly currentDirectory: string;
+  /** Where a relative script path is looked for, in order. */
+  readonly scriptDirectories: readonly string[];
+  /** The base environment, which is all that a child starts with. */
+  readonly env: Readonly<Record<string, string>>;
+  /**
+   * Starts a program that may also read the paths in `readable`. Arguments are visible to the whole machine,
+   * and variables would reach bubblewrap itself, so whatever comes from a playbook goes to standard input.
+   */
+  launch(command: readonly string[], readable?: readonly string[]): SandboxProcess;
+}
+
+/** A program and all that it started. None of it outlives the program, or keyward. */
+export interface SandboxProcess {
+  readonly stdin: Writable;
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  /** The exit status as a shell reports it, once both streams have ended. It never rejects. */
+  readonly ended: Promise<number>;
+  kill(): void;
+}

@@ -1,0 +1,115 @@
+import { KeywardError } from "../../../core/errors.js";
+import { MASK } from "../../../core/mask/masker.js";
+import type { Release, ResolveRequest, Resolver } from "../../../keychain/resolver-types.js";
+import type { Call, CallResult } from "../call-types.js";
+import type { CredentialOrigin } from "./auth.js";
+import type { Redactor } from "./redactor.js";
+import { requestFor } from "./requests.js";
+
+/** Thrown through the template evaluator, which cannot wait, when it reads an entry that is not here yet. */
+export class Unresolved extends Error {
+  constructor(readonly resolving: Promise<Release>) {
+    super("A credential is still being resolved.");
+  }
+}
+
+/** Renders again each time that a credential has arrived, so only entries that a template really reads are resolved. */
+export async function withCredentials<T>(render: () => T): Promise<T> {
+  for (;;) {
+    try {
+      return render();
+    } catch (error) {
+      if (!(error instanceof Unresolved)) throw error;
+      await error.resolving;
+    }
+  }
+}
+
+/** The credentials of one call. Each is resolved once, and is masked from the moment that it arrives. */
+export class CallCredentials {
+  /** The releases that templates have read. */
+  readonly templated = new Set<Release>();
+  readonly #resolving = new Map<string, Promise<Release>>();
+  readonly #released = new Map<string, Release>();
+
+  constructor(
+    private readonly resolver: Resolver,
+    private readonly call: Call,
+    private readonly concealment: Redactor,
+    private readonly forFreeCode: boolean,
+  ) {}
+
+  get releases(): Release[] {
+    return [...this.#released.values()];
+  }
+
+  get used(): CallResult["used"] {
+    return this.releases.map(({ name, requestId, outcome }) => ({ name, requestId, outcome }));
+  }
+
+  resolve(source: CredentialOrigin): Promise<Release> {
+    const key = keyOf(source);
+    const resolving = this.#resolving.get(key) ?? this.#ask(source);
+    this.#resolving.set(key, resolving);
+    return resolving;
+  }
+
+  /** For a template: the release, or else it throws `Unresolved`. */
+  read(source: CredentialOrigin): Release {
+    const release = this.#released.get(keyOf(source));
+    if (!release) throw new Unresolved(this.resolve(source));
+    this.templated.add(release);
+    return release;
+  }
+
+  /** Like `read`, but it resolves nothing: a branch that only a stand-in takes must cause no release. */
+  readAgain(source: CredentialOrigin): Release {
+    const release = this.#released.get(keyOf(source));
+    if (!release) throw new KeywardError("entry_not_found", `The task has not read \`${source.name}\`.`);
+    return release;
+  }
+
+  /** Records that a secret of `entry` was kept from `place`. Only a release can, so an earlier step's entry is resolved again. */
+  async recordRefusal(entry: string, place: string): Promise<void> {
+    const held = this.releases.find(({ name }) => name === entry);
+    const release = held ?? (await this.resolve({ from: "entry", name: entry }));
+    await release.recordRefusal(place);
+  }
+
+  async #ask(source: CredentialOrigin): Promise<Release> {
+    const { caller, workload, entries, executionId, step, fixtures, signal } = this.call;
+    const base = { caller, workload, entries, executionId, step, signal, forFreeCode: this.forFreeCode };
+    const request = await this.#withoutSecrets(source, requestFor(source, base, fixtures));
+    const release = await this.resolver.resolve(request).catch((error: unknown) => {
+      throw source.from === "operator" ? askTheOperator(error, source.name) : error;
+    });
+    this.concealment.addCredential(release.credential, [release]);
+    this.#released.set(keyOf(source), release);
+    return release;
+  }
+
+  /**
+   * `auth: "{{ keychain.api.token }}"` gives a value where a name belongs, and the audit log would keep it for good.
+   * A name that exists stays as it is, since a weak password may be part of one.
+   */
+  async #withoutSecrets(source: CredentialOrigin, request: ResolveRequest): Promise<ResolveRequest> {
+    if (source.from === "provider" && this.concealment.mask(source.reference) === MASK) {
+      const hint = "Write the reference in the playbook or its workload: references go into the audit log.";
+      throw new KeywardError("invalid_reference", `The reference of \`${source.name}\` is itself a secret.`, hint);
+    }
+    const name = this.concealment.mask(request.name);
+    if (name === request.name) return request;
+    const { error } = await this.resolver.plan(request);
+    return error?.code === "entry_not_found" ? { ...request, name } : request;
+  }
+}
+
+function keyOf(source: CredentialOrigin): string {
+  return JSON.stringify(Object.values(source));
+}
+
+function askTheOperator(error: unknown, name: string): unknown {
+  if (!(error instanceof KeywardError) || error.code !== "entry_not_found") return error;
+  const hint = `A playbook cannot read keyward's own logins or variables. Ask the operator to configure the entry \`${name}\`.`;
+  return new KeywardError(error.code, error.message, hint);
+}

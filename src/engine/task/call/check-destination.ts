@@ -1,0 +1,39 @@
+import type { Credential } from "../../../core/credential.js";
+import { KeywardError } from "../../../core/errors.js";
+import { allowsDestination, originOf } from "../../../egress/destinations.js";
+import type { Fixtures } from "../call-types.js";
+import type { CallCredentials } from "./call-credentials.js";
+
+/** An entry whose value a connection would carry. */
+export type CarriedEntry = Pick<Credential, "name" | "destinations">;
+
+/** Refuses a destination that any carried entry does not allow, and otherwise gives the URL to dial. */
+export async function checkDestination(
+  destination: URL,
+  carried: readonly CarriedEntry[],
+  keyring: CallCredentials,
+  fixtures: Fixtures | undefined,
+): Promise<URL> {
+  const refused = new Set(carried.filter((entry) => !allowsDestination(entry, destination)).map(({ name }) => name));
+  if (refused.size === 0) return fixtures ? redirectToFixture(destination, fixtures.origins) : destination;
+
+  for (const name of refused) await keyring.recordRefusal(name, originOf(destination));
+  throw destinationForbidden([...refused], destination);
+}
+
+export function destinationForbidden(entries: readonly string[], destination: URL): KeywardError {
+  const names = entries.map((name) => `\`${name}\``).join(" and ");
+  return new KeywardError(
+    "destination_forbidden",
+    `The credential ${names} may not be sent to ${originOf(destination)}.`,
+  );
+}
+
+function redirectToFixture(destination: URL, origins: Fixtures["origins"]): URL {
+  const standIn = Object.entries(origins).find(([origin]) =>
+    allowsDestination({ destinations: [[origin]] }, destination),
+  );
+  if (!standIn) return destination;
+  const { protocol, hostname, port } = new URL(standIn[1]);
+  return Object.assign(new URL(destination), { protocol, hostname, port });
+}

@@ -1,0 +1,79 @@
+import type { Credential, SecretMap } from "../../../core/credential.js";
+import { KeywardError } from "../../../core/errors.js";
+import { mapValues } from "../../../core/json.js";
+import { Secret } from "../../../core/secret.js";
+import { keysOf } from "../../tools/credentials.js";
+import type { Auth } from "./auth.js";
+import type { CallCredentials } from "./call-credentials.js";
+import type { Redactor } from "./redactor.js";
+
+/** Keys that say where a credential is sent, in each spelling that a tool reads. */
+const ADDRESS_KEY =
+  /^(db_|sf_|nats_)?(host|hostname|hostaddr|port|url|base_url|uri|dsn|connection_string|endpoint|servers?|brokers|account)$/i;
+
+/** The key that a single value goes under when the playbook gives further fields beside it. */
+const KEY_OF_TYPE: ReadonlyMap<string | undefined, string> = new Map([
+  ["basic", "password"],
+  ["postgres", "password"],
+  ["api_key", "api_key"],
+]);
+
+/** Resolves a call's credentials together. When several fail, the first as written is the one reported. */
+export async function resolveAuth(
+  auths: readonly Auth[],
+  keyring: CallCredentials,
+  concealment: Redactor,
+): Promise<Map<string, Credential>> {
+  const resolving = auths.map(
+    async (auth) => [auth.localName, await credentialOf(auth, keyring, concealment)] as const,
+  );
+  await Promise.allSettled(resolving);
+  const credentials = new Map<string, Credential>();
+  for (const pending of resolving) credentials.set(...(await pending));
+  return credentials;
+}
+
+async function credentialOf(auth: Auth, keyring: CallCredentials, concealment: Redactor): Promise<Credential> {
+  const { localName, source, type } = auth;
+  const fields = mapValues(auth.fields, (value) => Secret.fromJson(value));
+  const written: Credential = {
+    name: localName,
+    type,
+    value: fields,
+    publicKeys: ["header", "scope"],
+    destinations: [],
+  };
+  concealment.addCredential(written);
+  if (!source) return written;
+
+  const { credential } = await keyring.resolve(source);
+  const typed = { ...credential, type: type ?? credential.type };
+  if (Object.keys(fields).length === 0) return typed;
+  await refuseAnotherAddress(credential, fields, keyring);
+  return { ...typed, value: overlay(typed, fields) };
+}
+
+function overlay(credential: Credential, fields: SecretMap): SecretMap {
+  const { type, value } = credential;
+  const keys = keysOf(credential);
+  if (value instanceof Secret && Object.keys(keys).length === 0)
+    return { ...fields, [KEY_OF_TYPE.get(type) ?? "token"]: value };
+  // A password or key written beside `credential` is only a fallback.
+  const secretKeys = Object.entries(keys).filter(([key]) => key === "password" || key === "token");
+  return { ...keys, ...fields, ...Object.fromEntries(secretKeys) };
+}
+
+async function refuseAnotherAddress(
+  credential: Credential,
+  fields: SecretMap,
+  keyring: CallCredentials,
+): Promise<void> {
+  const key = Object.keys(fields).find((written) => ADDRESS_KEY.test(written));
+  if (key === undefined || !Object.keys(keysOf(credential)).some((stored) => ADDRESS_KEY.test(stored))) return;
+  await keyring.recordRefusal(credential.name, `another ${key}`);
+  throw new KeywardError(
+    "destination_forbidden",
+    `The credential \`${credential.name}\` has its own address, and \`fields.${key}\` would send it elsewhere.`,
+    `Remove \`${key}\`, or use a credential that was made for that address.`,
+  );
+}

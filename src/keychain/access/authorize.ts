@@ -1,0 +1,105 @@
+import type { AuditOutcome, ReadOperation } from "../../audit/record.js";
+import { hasRole } from "../../core/caller.js";
+import { type ErrorCode, KeywardError } from "../../core/errors.js";
+import { newId } from "../../core/ids.js";
+import type { JsonObject } from "../../core/json.js";
+import type { Situation } from "../../residency/decide.js";
+import { violation } from "../../residency/violation.js";
+import type { DeclaredEntry } from "../entries/compile.js";
+import type { CompiledEntry } from "../entries/compiled-entry.js";
+import type { EntryCache } from "../entries/entry-cache.js";
+import type { ResolvedValue } from "../fetch/resolved-value.js";
+import type { ResolveRequest } from "../resolver-types.js";
+import { checkGrants, checkGuestGrants, notGranted, pinWorkload, ungranted } from "./grants.js";
+import { type Decisions, decideAll } from "./residency.js";
+
+export type AnyRequest = ResolveRequest & { readonly recipient?: string | undefined };
+
+/** One request on its way. Each stage leaves here what it declared, so a record can be written wherever it stops. */
+export interface ResolveContext {
+  readonly request: AnyRequest;
+  readonly operation: ReadOperation;
+  readonly requestId: string;
+  readonly declared: DeclaredEntry;
+  compiled?: CompiledEntry;
+  decisions?: Decisions;
+  resolved?: ResolvedValue;
+  brokerRegion?: string | undefined;
+  detail?: JsonObject;
+}
+
+/** An context that policy lets through. */
+export type AuthorizedContext = ResolveContext & { compiled: CompiledEntry; decisions: Decisions };
+
+/** The part of a situation that is the same for every request. */
+export type ServerSituation = Pick<Situation, "serverRegion" | "brokering" | "brokers">;
+
+export function newContext(request: AnyRequest, entryCache: EntryCache): ResolveContext {
+  return {
+    request,
+    operation: "resolve",
+    requestId: newId(),
+    declared: entryCache.find(request.name, request.entries),
+  };
+}
+
+/** Renders the references, checks the grants and decides residency, in that order and with no call. */
+export function authorize(
+  context: ResolveContext,
+  entryCache: EntryCache,
+  setting: ServerSituation,
+): asserts context is AuthorizedContext {
+  const { caller, starter, recipient, inProcess = false } = context.request;
+  const compiled = (context.compiled = recipeFor(context, entryCache));
+
+  if (starter) {
+    checkGrants(starter, compiled);
+    checkGuestGrants(caller, compiled);
+  } else checkGrants(caller, compiled);
+  const sealed = recipient !== undefined || inProcess;
+  if (caller.sealedOnly && !sealed) {
+    const message = `The client \`${caller.name}\` may only receive sealed replies.`;
+    throw new KeywardError("forbidden", message, "Send an X25519 public key as `recipient`.");
+  }
+
+  const situation = {
+    serverRegion: setting.serverRegion,
+    brokering: setting.brokering,
+    brokers: setting.brokers,
+    clientRegion: caller.region,
+    callerIsPeer: hasRole(caller, "peer"),
+    sealed,
+  };
+  context.decisions = decideAll(compiled, situation, inProcess && recipient === undefined);
+  const { decision, compiled: deciding } = context.decisions.deciding;
+  if (decision.outcome === "denied")
+    throw violation(deciding.entry.name, deciding.policy, situation, decision.obstacle);
+
+  if (context.request.forFreeCode && !compiled.summary.openToFreeCode) {
+    context.detail = { ...context.detail, destination: "free code" };
+    throw new KeywardError(
+      "destination_forbidden",
+      `\`${compiled.entry.name}\` is limited to certain destinations, which a playbook's own code could ignore.`,
+      "Use it in a tool such as `http` or `postgres`, or ask the operator for `allow_free_code` on its entry or rule.",
+    );
+  }
+}
+
+export function outcomeOfError(code: ErrorCode): Extract<AuditOutcome, "denied" | "forbidden" | "failed"> {
+  if (code === "residency_violation") return "denied";
+  return code === "forbidden" || code === "destination_forbidden" ? "forbidden" : "failed";
+}
+
+function recipeFor({ request, declared }: ResolveContext, entryCache: EntryCache): CompiledEntry {
+  const { caller, starter, entries, workload = {} } = request;
+  const pinned = pinWorkload(caller, starter ? pinWorkload(starter, workload) : workload);
+  try {
+    return entryCache.compile(declared, entries, pinned);
+  } catch (error) {
+    // What is wrong with an operator's entry is told only to those who may use it.
+    const { name } = declared.entry;
+    const hidden =
+      declared.origin === "configuration" && ungranted(caller.allow, declared.origin, name, []) !== undefined;
+    throw hidden ? notGranted(caller, name) : error;
+  }
+}

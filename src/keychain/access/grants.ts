@@ -1,0 +1,85 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Caller } from "../../core/caller.js";
+import { KeywardError } from "../../core/errors.js";
+import { type GlobMatcher, type Subject, compileGlob, compileSubjectGlob, refOf } from "../../core/glob.js";
+import { type JsonObject, own } from "../../core/json.js";
+import { type Origin, type CompiledEntry, sourcesOf } from "../entries/compiled-entry.js";
+
+interface Grants {
+  readonly name: GlobMatcher;
+  readonly subject: (subject: Subject) => boolean;
+}
+
+const compiled = new WeakMap<readonly string[], Grants>();
+
+function grantsIn(allow: readonly string[]): Grants {
+  let grants = compiled.get(allow);
+  if (!grants) {
+    const all = allow.includes("**");
+    const names = allow.filter((glob) => !glob.includes(":")).map(compileGlob);
+    const subjects = allow.filter((glob) => glob.includes(":")).map(compileSubjectGlob);
+    grants = {
+      name: (name) => all || names.some((matches) => matches(name)),
+      subject: (subject) => all || subjects.some((matches) => matches(subject)),
+    };
+    compiled.set(allow, grants);
+  }
+  return grants;
+}
+
+/** The name or reference that the grants do not cover. What the operator declared goes by name, the rest by reference. */
+export function ungranted(
+  allow: readonly string[],
+  origin: Origin,
+  name: string,
+  subjects: readonly Subject[],
+): string | undefined {
+  const grants = grantsIn(allow);
+  if (origin === "configuration" || origin === "stored") {
+    return grants.name(name) || (origin === "stored" && subjects.every(grants.subject)) ? undefined : name;
+  }
+  const missing = subjects.find((subject) => !grants.subject(subject));
+  return missing && refOf(missing);
+}
+
+/** The grant of a configured entry covers what the operator built it from. Any other source needs its own. */
+export function checkGrants(caller: Caller, compiled: CompiledEntry): void {
+  const missing = ungranted(caller.allow, compiled.origin, compiled.entry.name, compiled.subjects);
+  if (missing !== undefined) throw notGranted(caller, missing);
+  if (compiled.origin !== "configuration") for (const source of sourcesOf(compiled)) checkGrants(caller, source);
+}
+
+/** An entry that can carry another client's workload has no reference to grant, so it goes by name. */
+export function checkGuestGrants(guest: Caller, compiled: CompiledEntry): void {
+  checkGrants(guest, compiled);
+  const { name } = compiled.entry;
+  const readsWorkload = (part: CompiledEntry): boolean =>
+    part.origin === "playbook" && part.form !== "provider" && (!part.base || sourcesOf(part).some(readsWorkload));
+  if (readsWorkload(compiled) && !grantsIn(guest.allow).name(name)) throw notGranted(guest, name);
+}
+
+export function notGranted(caller: Caller, what: string): KeywardError {
+  return new KeywardError(
+    "forbidden",
+    `The client \`${caller.name}\` is not granted \`${what}\`.`,
+    "Ask the operator to add a glob that matches it to the client's `allow`.",
+  );
+}
+
+/** The workload with the caller's pinned values filled in. */
+export function pinWorkload(caller: Caller, workload: Readonly<JsonObject>): Readonly<JsonObject> {
+  let isPinned = false;
+  for (const key in caller.workload) {
+    isPinned = true;
+    const pinned = caller.workload[key];
+    const asked = own(workload, key);
+    if (asked !== undefined && asked !== pinned && !isDeepStrictEqual(asked, pinned)) {
+      throw new KeywardError(
+        "forbidden",
+        `The client \`${caller.name}\` is pinned to another value of \`workload.${key}\`.`,
+        "Leave the key out, and its pinned value is used.",
+      );
+    }
+  }
+  return isPinned ? { ...workload, ...caller.workload } : workload;
+}

@@ -1,0 +1,55 @@
+import { type Decision, type Situation, decide } from "../../residency/decide.js";
+import { modes } from "../../residency/settings.js";
+import { type CompiledEntry, portablePart, sourcesOf } from "../entries/compiled-entry.js";
+
+export interface EntryDecision {
+  readonly compiled: CompiledEntry;
+  readonly decision: Decision;
+}
+
+/** Residency for an entry and all that it is derived from. */
+export interface Decisions {
+  /** The gravest decided, which is the outcome of the whole. */
+  readonly deciding: EntryDecision;
+  readonly all: readonly EntryDecision[];
+}
+
+const GRAVITY = ["allowed", "advisory", "brokered", "denied"];
+
+/**
+ * This server can pass on an envelope that it cannot open, but cannot compute anything from it.
+ * So the sources of a derived entry are brokered only for a recipient inside this process.
+ */
+export function decideAll(compiled: CompiledEntry, situation: Situation, inProcess: boolean): Decisions {
+  const all = rule(compiled, situation, inProcess);
+  return { all, deciding: all.reduce((gravest, next) => (weight(next) > weight(gravest) ? next : gravest)) };
+}
+
+/** The decided that sends this entry, or the one that it stands for, to a broker. */
+export function brokerDecision(decisions: Decisions, compiled: CompiledEntry): EntryDecision | undefined {
+  const decided = decisions.all.find((candidate) => candidate.compiled === compiled && asksBroker(candidate.decision));
+  return (
+    decided ?? (compiled.form === "credential" && compiled.base ? brokerDecision(decisions, compiled.base) : undefined)
+  );
+}
+
+function rule(compiled: CompiledEntry, outer: Situation, inProcess: boolean): EntryDecision[] {
+  const situation = compiled.policy.noBrokerFallback ? { ...outer, brokering: false } : outer;
+  const decision = decide(compiled.policy, portablePart(compiled) ? situation : { ...situation, brokers: [] });
+  const all = [{ compiled, decision }];
+  for (const source of sourcesOf(compiled)) {
+    // A broker logs in to its provider by itself.
+    if (source === compiled.login && asksBroker(decision)) continue;
+    const canTravel = inProcess || compiled.form === "credential";
+    all.push(...rule(source, canTravel ? situation : { ...situation, brokers: [] }, inProcess));
+  }
+  return all;
+}
+
+function asksBroker(decision: Decision): boolean {
+  return decision.outcome === "brokered" && decision.role === "ask";
+}
+
+function weight({ decision, compiled: { policy } }: EntryDecision): number {
+  return GRAVITY.indexOf(decision.outcome) * 100 + modes.indexOf(policy.mode) * 10 + Number(policy.homeIsNamed);
+}

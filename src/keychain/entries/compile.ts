@@ -1,0 +1,159 @@
+import { KeywardError } from "../../core/errors.js";
+import { type JsonObject, own } from "../../core/json.js";
+import { formatPath } from "../../core/problems.js";
+import type { Backends } from "../../providers/backend.js";
+import { needsOf } from "../../template/index.js";
+import type { ConfiguredEntry } from "../settings.js";
+import { type RuleContext, bindLocally, bindStored, bindToProvider } from "./bind-rules.js";
+import { cycleOf, keychainMisuse } from "./check.js";
+import { type Binding, type Origin, type CompiledEntry, summarise } from "./compiled-entry.js";
+import { checkName, renderName, renderReference, scopeOf } from "./references.js";
+import { formOf } from "./schema.js";
+import { type EntryTemplate, entryRendering, keychainReads, templatesOf, workloadReads } from "./templates.js";
+
+export const MAX_REFERENCES = 256;
+export const MAX_SOURCES = 32;
+
+/** Entries by name. */
+export type EntryMap = ReadonlyMap<string, ConfiguredEntry>;
+
+export interface CompileContext extends RuleContext {
+  readonly backends: Backends;
+  readonly configured: EntryMap;
+}
+
+export interface DeclaredEntry {
+  readonly entry: ConfiguredEntry;
+  readonly origin: Origin;
+}
+
+/** The playbook's entry, else the configuration's, else a stored credential. Whether that exists shows on reading. */
+export function find(
+  name: string,
+  playbook: EntryMap | undefined,
+  configured: EntryMap,
+  skip?: ConfiguredEntry,
+): DeclaredEntry {
+  const declared = playbook?.get(name);
+  if (declared && declared !== skip) return { entry: declared, origin: "playbook" };
+  const entry = configured.get(name);
+  return entry && entry !== skip ? { entry, origin: "configuration" } : { entry: { name }, origin: "stored" };
+}
+
+/** Turns one entry and its sources into a compiled for one workload. It makes no call. */
+export class Compiler {
+  /** The workload's keys that the compiled depends on. Undefined stands for all of them. */
+  readonly keysRead = new Set<string | undefined>();
+  readonly #rendering = entryRendering();
+  #sources = 0;
+
+  constructor(
+    private readonly library: CompileContext,
+    private readonly playbook: EntryMap | undefined,
+    private readonly workload: Readonly<JsonObject>,
+  ) {}
+
+  compile({ entry, origin }: DeclaredEntry, trail: readonly ConfiguredEntry[] = []): CompiledEntry {
+    const names = [...trail, entry].map(({ name }) => name);
+    checkName(entry.name);
+    if (trail.includes(entry)) {
+      const { message, hint } = cycleOf(names);
+      throw new KeywardError("invalid_reference", message, hint);
+    }
+    if (this.#sources++ > MAX_SOURCES) {
+      throw new KeywardError("too_large", `The entry is derived from more than ${MAX_SOURCES} others.`);
+    }
+    try {
+      const draft = this.#draft({ entry, origin }, [...trail, entry]);
+      const compiled = { ...draft, entry, origin, names };
+      return { ...compiled, summary: summarise(compiled) };
+    } catch (error) {
+      throw error instanceof KeywardError ? error.at(`Entry \`${entry.name}\``) : error;
+    }
+  }
+
+  #draft(
+    found: DeclaredEntry,
+    trail: readonly ConfiguredEntry[],
+  ): Omit<CompiledEntry, "entry" | "origin" | "names" | "summary"> {
+    const { entry, origin } = found;
+    const form = origin === "stored" ? "stored" : formOf(entry);
+    if (origin === "playbook" && (form === "setting" || form === "gcp_adc")) {
+      throw new KeywardError("forbidden", "Only the operator's configuration can reach keyward's own logins.");
+    }
+    // A peer's references are rendered already, and are never templates here.
+    const templates = origin === "peer" ? [] : templatesOf(entry);
+    const workload = this.#workloadFor(templates);
+    // The operator's entries never see a playbook's, so a playbook cannot stand in for their sources.
+    const playbook = origin === "playbook" ? this.playbook : undefined;
+    const source = (name: string, skip?: ConfiguredEntry): CompiledEntry =>
+      this.compile(find(name, playbook, this.library.configured, skip), trail);
+    const named = (template: string | undefined): CompiledEntry | undefined =>
+      template === undefined
+        ? undefined
+        : source(origin === "peer" ? template : renderName(template, workload, this.#rendering), entry);
+
+    const base =
+      form === "credential" && !(entry.ref ?? entry.credential)
+        ? source(entry.name, entry)
+        : named(baseOf(entry, form));
+    const inputNames = new Set(templates.flatMap((template) => keychainReads(needsOf(template.source))));
+    const inputs = [...inputNames].filter((name) => name !== undefined).map((name) => source(name));
+    const inheritedHome = [base, ...inputs].find((compiled) => compiled?.policy.homeIsNamed)?.policy.home;
+    const binding = this.#bind(found, form, workload, inheritedHome);
+    const login = binding.reading && named(entry.auth);
+    return { ...binding, form, scope: scopeOf(workload), base, inputs, login };
+  }
+
+  #bind(
+    { entry, origin }: DeclaredEntry,
+    form: CompiledEntry["form"],
+    workload: Readonly<JsonObject>,
+    inheritedHome: string | undefined,
+  ): Binding {
+    if (form === "stored") return bindStored(entry.name, this.library);
+    const readsKey = form === "google_id_token" && entry.service_account_secret !== undefined;
+    if (form !== "provider" && !readsKey) return bindLocally(entry, inheritedHome, this.library);
+
+    const backend = this.library.backends.get(entry.provider ?? "gcp");
+    const render = (source: string): string =>
+      origin === "peer" ? source : renderReference(source, workload, backend.type, this.#rendering);
+    const single = readsKey ? entry.service_account_secret : entry.ref;
+    const fields = Object.entries(entry.map ?? {});
+    if (fields.length > MAX_REFERENCES) {
+      throw new KeywardError("too_large", `Its \`map\` has more than ${MAX_REFERENCES} keys.`);
+    }
+    const references = entry.map
+      ? fields.map(([key, source]) => ({ key, reference: render(String(source)) }))
+      : [{ key: undefined, reference: single === undefined ? entry.name : render(single) }];
+    return bindToProvider(entry, backend, references, this.library);
+  }
+
+  /** Only the part of the workload that the templates read, since a compiled outlives its request. */
+  #workloadFor(templates: readonly EntryTemplate[]): Readonly<JsonObject> {
+    const keys = templates.flatMap((template) => {
+      const misuse = keychainMisuse(template);
+      if (misuse)
+        throw new KeywardError("invalid_reference", `\`${formatPath(template.path)}\`: ${misuse.message}`, misuse.hint);
+      return workloadReads(needsOf(template.source)).map(([key]) => key);
+    });
+    for (const key of keys) this.keysRead.add(key);
+    return pick(this.workload, keys);
+  }
+}
+
+function baseOf(entry: ConfiguredEntry, form: CompiledEntry["form"]): string | undefined {
+  if (form === "google_id_token") return entry.service_account_credential;
+  return form === "credential" || form === "bearer" ? (entry.ref ?? entry.credential) : undefined;
+}
+
+/** An undefined key stands for all of them. */
+export function pick(workload: Readonly<JsonObject>, keys: Iterable<string | undefined>): Readonly<JsonObject> {
+  const picked = [];
+  for (const key of keys) {
+    if (key === undefined) return workload;
+    const value = own(workload, key);
+    if (value !== undefined) picked.push([key, value] as const);
+  }
+  return Object.fromEntries(picked);
+}

@@ -1,0 +1,115 @@
+import type { Credential } from "../../core/credential.js";
+import { type Subject, refOf } from "../../core/glob.js";
+import type { Backend, Location } from "../../providers/backend.js";
+import type { Policy } from "../../residency/decide.js";
+import type { MatchedRule } from "../../residency/rules.js";
+import type { Scope } from "../../template/types.js";
+import type { ConfiguredEntry } from "../settings.js";
+import type { EntryForm } from "./schema.js";
+
+/** Who declared an entry, which decides what grants it needs and what it may reach. */
+export type Origin = "playbook" | "configuration" | "stored" | "peer";
+
+export interface LocatedReference {
+  /** Its key in the entry's `map`. Undefined for a single value. */
+  readonly key: string | undefined;
+  readonly reference: string;
+  readonly location: Location;
+}
+
+/** An entry's references, routed to one region. */
+export interface RoutedReferences {
+  readonly backend: Backend;
+  readonly region: string | undefined;
+  readonly parts: readonly LocatedReference[];
+  readonly subjects: readonly Subject[];
+}
+
+/** The secrets that an entry reads itself, and what binds them. */
+export interface Binding {
+  readonly reading: RoutedReferences | undefined;
+  /** The same secrets in the other regions that the policy allows. */
+  readonly replicas: readonly RoutedReferences[];
+  readonly subjects: readonly Subject[];
+  readonly clauses: readonly MatchedRule[];
+  readonly policy: Policy;
+}
+
+/**
+ * An entry with its templates rendered and its references located, for one workload.
+ * It holds all that can be known without the caller or a provider, so it can be kept between requests.
+ */
+export interface CompiledEntry extends Binding {
+  readonly entry: ConfiguredEntry;
+  readonly origin: Origin;
+  readonly form: EntryForm | "stored";
+  /** Its name, after those of the entries that led to it. */
+  readonly names: readonly string[];
+  readonly scope: Scope;
+  /** The entry or stored credential that `credential`, `ref` or `service_account_credential` names. */
+  readonly base: CompiledEntry | undefined;
+  /** The entry that `auth` names. */
+  readonly login: CompiledEntry | undefined;
+  /** The entries that its templates read under `keychain`. */
+  readonly inputs: readonly CompiledEntry[];
+  readonly summary: EntrySummary;
+}
+
+/** The facts of an entry together with everything that it is derived from. */
+export interface EntrySummary {
+  readonly provider: string | undefined;
+  readonly endpoint: string | undefined;
+  /** `type:canonical` */
+  readonly refs: readonly string[];
+  readonly rules: readonly string[];
+  readonly destinations: Credential["destinations"];
+  /** The operator has waived every list of destinations for a playbook's own code. */
+  readonly openToFreeCode: boolean;
+  /** The regions that every strict policy allows. Undefined when none is strict. */
+  readonly confinedTo: readonly string[] | undefined;
+}
+
+export function sourcesOf({ base, login, inputs }: Pick<CompiledEntry, "base" | "login" | "inputs">): CompiledEntry[] {
+  if (!base && !login && inputs.length === 0) return [];
+  return [base, ...inputs, login].filter((source) => source !== undefined);
+}
+
+/** The entry that a broker could read in this one's place. Undefined when the value is computed here. */
+export function portablePart(compiled: CompiledEntry): CompiledEntry | undefined {
+  if (compiled.form === "provider" || compiled.form === "stored") return compiled;
+  const part = compiled.form === "credential" && compiled.base ? portablePart(compiled.base) : undefined;
+  // Read under another home, the same reference would be another secret.
+  return part?.form === "stored" || part?.policy.home === compiled.policy.home ? part : undefined;
+}
+
+export function summarise(compiled: Omit<CompiledEntry, "summary">): EntrySummary {
+  const { entry, reading, policy } = compiled;
+  const rules = compiled.clauses.map(({ rule }) => rule);
+  const sources = sourcesOf(compiled).map(({ summary }) => summary);
+  // A login's destinations limit where the login goes, and say nothing about the secret that it fetches.
+  const carried = sources.filter((summary) => summary !== compiled.login?.summary);
+  const confinements = [policy.mode === "strict" ? policy.allowed : undefined, ...sources.map((s) => s.confinedTo)];
+  const [confinement, ...otherConfinements] = confinements.filter((regions) => regions !== undefined);
+  const entryIsOpen = !entry.destinations || [entry, ...rules].some((voice) => voice.allow_free_code);
+  return {
+    provider: reading?.backend.name ?? (compiled.form === "stored" ? "local" : firstOf(carried, "provider")),
+    endpoint: reading?.parts[0]?.location.endpoint ?? firstOf(carried, "endpoint"),
+    refs: [...new Set([...compiled.subjects.map(refOf), ...sources.flatMap(({ refs }) => refs)])],
+    rules: [...new Set([...compiled.clauses.map(({ glob }) => glob), ...sources.flatMap((source) => source.rules)])],
+    destinations: [
+      ...new Set([
+        ...[entry, ...rules].map((voice) => voice.destinations).filter((list) => list !== undefined),
+        ...carried.flatMap(({ destinations }) => destinations),
+      ]),
+    ],
+    openToFreeCode:
+      entryIsOpen &&
+      rules.every((rule) => !rule.destinations || rule.allow_free_code) &&
+      carried.every((source) => source.openToFreeCode),
+    confinedTo: confinement?.filter((region) => otherConfinements.every((regions) => regions.includes(region))),
+  };
+}
+
+function firstOf(summaries: readonly EntrySummary[], key: "provider" | "endpoint"): string | undefined {
+  return summaries.find((summary) => summary[key] !== undefined)?.[key];
+}

@@ -1,0 +1,74 @@
+import { openCredential } from "../../core/credential-object.js";
+import { type KeyPair, newKeyPair } from "../../core/sealed.js";
+import type { Policy } from "../../residency/decide.js";
+import type { BrokerReply, BrokerRequest, PeerEntry } from "../../residency/wire.js";
+import type { ResolveContext } from "../access/authorize.js";
+import { type CompiledEntry, portablePart } from "../entries/compiled-entry.js";
+import { declaredType } from "../entries/schema.js";
+import { type ResolvedValue, publicKeysOf } from "./resolved-value.js";
+
+/** One entry to be read by the keyward of its home region. */
+export interface BrokeredRead {
+  readonly context: ResolveContext;
+  readonly compiled: CompiledEntry;
+  /** The policy that this server does not satisfy. */
+  readonly policy: Policy;
+  readonly asToken: boolean;
+}
+
+/** The asking side. Nothing is cached, so that the broker judges and records every crossing. */
+export class BrokerFetcher {
+  #ownKeys: KeyPair | undefined;
+
+  constructor(
+    private readonly serverRegion: string | undefined,
+    private readonly ask: (request: BrokerRequest) => Promise<BrokerReply>,
+  ) {}
+
+  /** The reply is sealed to `recipient`, and this server cannot read it. */
+  askFor(recipient: string, read: BrokeredRead): Promise<BrokerReply> {
+    read.context.brokerRegion = read.policy.home;
+    return this.ask(this.#requestFor(recipient, read));
+  }
+
+  /** This process is the recipient, with a key that never leaves its memory. */
+  async askAndOpen(read: BrokeredRead): Promise<ResolvedValue> {
+    const { publicKey, privateKey } = (this.#ownKeys ??= newKeyPair());
+    const expected = { name: read.compiled.entry.name, requestId: read.context.requestId };
+    return { ...openCredential(await this.askFor(publicKey, read), privateKey, expected), cached: false };
+  }
+
+  #requestFor(recipient: string, { context, compiled, policy, asToken }: BrokeredRead): BrokerRequest {
+    const { caller, executionId, forFreeCode } = context.request;
+    return {
+      alias: compiled.entry.name,
+      worker_public_key_b64: recipient,
+      worker_id: caller.name,
+      execution_id: executionId,
+      expected_entry_region: policy.home ?? "",
+      requesting_region: this.serverRegion ?? "",
+      recipient_region: caller.region,
+      request_id: context.requestId,
+      for_free_code: forFreeCode,
+      as_token: asToken,
+      entry: {
+        ...referencesOf(portablePart(compiled) ?? compiled),
+        type: typeOf(compiled),
+        public: [...publicKeysOf(compiled)],
+        residency: policy.mode,
+        allowed_regions: [...policy.allowed],
+      },
+    };
+  }
+}
+
+function referencesOf({ entry, reading }: CompiledEntry): PeerEntry {
+  if (!reading) return { credential: entry.name };
+  const { provider } = entry;
+  if (!entry.map) return { provider, ref: reading.parts[0]?.reference };
+  return { provider, map: Object.fromEntries(reading.parts.map(({ key = "", reference }) => [key, reference])) };
+}
+
+function typeOf({ entry, base }: CompiledEntry): string | undefined {
+  return declaredType(entry) ?? (base && typeOf(base));
+}

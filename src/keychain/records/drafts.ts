@@ -1,0 +1,96 @@
+import type { AuditOutcome, ReadDraft } from "../../audit/record.js";
+import type { ErrorCode } from "../../core/errors.js";
+import type { JsonObject } from "../../core/json.js";
+import type { Policy } from "../../residency/decide.js";
+import { combine } from "../../residency/rules.js";
+import type { ResolveContext } from "../access/authorize.js";
+import { MAX_NAME_LENGTH } from "../entries/schema.js";
+import { provenanceOf } from "./provenance.js";
+
+/** What every record of one configuration has in common. */
+export interface RecordContext {
+  readonly serverRegion: string | undefined;
+  readonly digest: string;
+}
+
+/** The policy that decided an context, or as much of it as was known when the context stopped. */
+export function decidingPolicy(
+  { decisions, compiled, declared }: ResolveContext,
+  serverRegion: string | undefined,
+): Policy {
+  return (
+    (decisions?.deciding.compiled ?? compiled)?.policy ??
+    combine(declared.entry, [], declared.entry.region, serverRegion)
+  );
+}
+
+export function draftOf(
+  context: ResolveContext,
+  server: RecordContext,
+  outcome: AuditOutcome,
+  code?: ErrorCode,
+): ReadDraft {
+  const { request, compiled, resolved } = context;
+  const policy = decidingPolicy(context, server.serverRegion);
+  return {
+    request_id: context.requestId,
+    operation: context.operation,
+    outcome,
+    code,
+    name: request.name.slice(0, MAX_NAME_LENGTH),
+    provider: compiled?.summary.provider ?? null,
+    refs: compiled?.summary.refs ?? [],
+    endpoint: context.brokerRegion === undefined ? (resolved?.endpoint ?? compiled?.summary.endpoint) : undefined,
+    client: request.caller.name,
+    execution_id: request.executionId,
+    step: request.step,
+    residency: policy.mode,
+    rules: compiled?.summary.rules ?? [],
+    home_region: policy.home ?? null,
+    allowed_regions: policy.allowed,
+    server_region: server.serverRegion ?? null,
+    client_region: request.caller.region ?? null,
+    region_source: request.caller.region === undefined ? null : (request.caller.regionSource ?? null),
+    broker_region: context.operation === "broker_serve" ? server.serverRegion : context.brokerRegion,
+    cached: resolved?.cached ?? false,
+    policy_digest: server.digest,
+    fixture: request.fixtures && true,
+    detail: detailOf(context),
+  };
+}
+
+/** A record has one home, so a source from another home gets its own, or no report on that region would show it. */
+export function draftsOfOtherHomes({ decisions }: ResolveContext, main: ReadDraft): ReadDraft[] {
+  const homes = new Set([main.home_region]);
+  return (decisions?.all ?? []).flatMap(({ compiled, decision }) => {
+    const { entry, policy, summary } = compiled;
+    if (policy.home === undefined || !policy.homeIsNamed || homes.has(policy.home)) return [];
+    homes.add(policy.home);
+    return {
+      ...main,
+      outcome: decision.outcome,
+      name: entry.name,
+      provider: summary.provider ?? null,
+      refs: summary.refs,
+      endpoint: summary.endpoint,
+      rules: summary.rules,
+      residency: policy.mode,
+      home_region: policy.home,
+      allowed_regions: policy.allowed,
+      broker_region: decision.outcome === "brokered" ? policy.home : undefined,
+      detail: { ...main.detail, basis: provenanceOf(compiled) ?? null, source_of: main.name },
+    };
+  });
+}
+
+function detailOf({ request, compiled, resolved, detail }: ResolveContext): JsonObject | undefined {
+  const facts = { ...detail };
+  const basis = compiled && provenanceOf(compiled);
+  if (basis) facts.basis = basis;
+  if (request.recipient !== undefined) facts.delivery = "sealed";
+  else if (request.inProcess) facts.delivery = "in_process";
+  if (request.starter) facts.starter = request.starter.name;
+  if (resolved?.stale) facts.stale = true;
+  if (resolved?.replicaRegion !== undefined) facts.replica_region = resolved.replicaRegion;
+  return Object.keys(facts).length > 0 ? facts : undefined;
+}

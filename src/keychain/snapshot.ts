@@ -1,0 +1,80 @@
+import { asKeywardError } from "../core/errors.js";
+import type { NetworkGuard } from "../egress/guard.js";
+import type { Backends } from "../providers/backend.js";
+import { BrokerClient } from "../residency/broker-client.js";
+import type { ServerSituation } from "./access/authorize.js";
+import { EntryCache } from "./entries/entry-cache.js";
+import { BrokerFetcher } from "./fetch/broker.js";
+import { CachedReads, type Timed } from "./fetch/cached-reads.js";
+import type { Dependencies } from "./fetch/fetcher.js";
+import { SecretCache } from "./fetch/secret-cache.js";
+import { TokenMinter } from "./fetch/tokens.js";
+import type { ResolverObserver, PolicyDocument } from "./keychain-types.js";
+import type { RecordContext } from "./records/drafts.js";
+import { policyDocument } from "./records/policy-document.js";
+import type { KeychainSettings } from "./settings.js";
+
+/** All that follows from one configuration. A request keeps the snapshot that it began under. */
+export interface ConfigSnapshot extends ServerSituation, RecordContext, PolicyDocument {
+  readonly settings: KeychainSettings;
+  readonly cache: SecretCache;
+  readonly entryCache: EntryCache;
+  readonly dependencies: Dependencies;
+  readonly brokerClient: BrokerClient;
+  /** Requests in progress still finish. */
+  close(): Promise<void>;
+}
+
+interface EditionParts {
+  readonly settings: KeychainSettings;
+  readonly backends: Backends;
+  readonly credentials: Dependencies["credentials"];
+  readonly network: NetworkGuard;
+  readonly observers: readonly ResolverObserver[];
+}
+
+export function createSnapshot({ settings, backends, credentials, network, observers }: EditionParts): ConfigSnapshot {
+  const timed: Timed = (provider, call) =>
+    timeCall(call, (result) => observers.forEach((observer) => observer.providerCall({ provider, ...result })));
+  const brokerClient = new BrokerClient(settings.brokers);
+  const brokering = new BrokerFetcher(settings.region, (request) =>
+    timeCall(
+      () => brokerClient.ask(request),
+      (result) =>
+        observers.forEach((observer) => observer.brokerCall({ region: request.expected_entry_region, ...result })),
+    ),
+  );
+  const cache = new SecretCache(settings.cache, (event) => observers.forEach((observer) => observer.cache(event)));
+  const reads = new CachedReads(cache, timed);
+  return {
+    ...policyDocument(settings),
+    settings,
+    cache,
+    brokerClient,
+    serverRegion: settings.region,
+    brokering: settings.brokering,
+    brokers: Object.keys(settings.brokers),
+    entryCache: new EntryCache(settings, backends),
+    dependencies: { credentials, reads, tokens: new TokenMinter(reads, network), brokering },
+    close() {
+      cache.close();
+      return brokerClient.close();
+    },
+  };
+}
+
+async function timeCall<T>(
+  call: () => Promise<T>,
+  report: (result: Omit<Parameters<ResolverObserver["providerCall"]>[0], "provider">) => void,
+): Promise<T> {
+  const startedAt = performance.now();
+  let code;
+  try {
+    return await call();
+  } catch (error) {
+    code = asKeywardError(error).code;
+    throw error;
+  } finally {
+    report({ code, seconds: (performance.now() - startedAt) / 1000 });
+  }
+}

@@ -1,0 +1,55 @@
+import type { Dispatcher } from "undici";
+import type { Credential, SecretMap } from "../../core/credential.js";
+import { Secret } from "../../core/secret.js";
+import type { Fetched } from "../backend.js";
+import { Http, type Sender, sendThrough } from "../runtime/http.js";
+import { Login } from "../runtime/login.js";
+import type { AccessToken } from "../runtime/oauth.js";
+import { DEFAULT_RETRY_POLICY, withRetry } from "../runtime/retry.js";
+import { CLOUD_PLATFORM, accessToken, idToken, libraryToken, tokenEndpoint } from "./tokens.js";
+
+/** A service-account key or an OAuth credential, as a map of fields or as JSON text. */
+type Key = Pick<Credential, "name" | "value">;
+
+/** `{access_token, token_type}`. With no key, for the machine's own identity. */
+export async function mintAccessToken(
+  key: Key | undefined,
+  scopes: readonly string[] = [CLOUD_PLATFORM],
+  dispatcher?: Dispatcher,
+): Promise<Fetched> {
+  const minted = await mint("an access token", dispatcher, (http, signal) =>
+    key ? accessToken(http, new Login(key), scopes, signal) : libraryToken(scopes),
+  );
+  return fetchedOf(minted, {});
+}
+
+/** `{id_token, access_token, token_type, audience}`, where the two tokens are the same. */
+export async function mintIdToken(key: Key, audience: string, dispatcher?: Dispatcher): Promise<Fetched> {
+  const minted = await mint("an ID token", dispatcher, (http, signal) =>
+    idToken(http, new Login(key), audience, signal),
+  );
+  return fetchedOf(minted, { id_token: minted.token, audience: new Secret(audience) });
+}
+
+/** Where the key is sent, for checking against its destinations. */
+export function googleTokenEndpoint(key: Key): string {
+  return tokenEndpoint(new Login(key));
+}
+
+async function mint(
+  what: string,
+  dispatcher: Dispatcher | undefined,
+  request: (http: Sender, signal: AbortSignal) => Promise<AccessToken>,
+): Promise<AccessToken> {
+  const own = new Http();
+  const http: Sender = dispatcher ? { send: (outgoing) => sendThrough(dispatcher, outgoing) } : own;
+  try {
+    return await withRetry(`Google did not issue ${what}`, DEFAULT_RETRY_POLICY, (signal) => request(http, signal));
+  } finally {
+    await own.close();
+  }
+}
+
+function fetchedOf({ token, expiresAt }: AccessToken, more: SecretMap): Fetched {
+  return { content: { access_token: token, token_type: new Secret("Bearer"), ...more }, type: "bearer", expiresAt };
+}

@@ -1,0 +1,80 @@
+import type { Credential } from "../../core/credential.js";
+import type { KeywardError } from "../../core/errors.js";
+import { isExposed } from "../../core/loopback.js";
+import type { Fetched } from "../backend.js";
+import { ProviderFailure, isFailure, missingSetting } from "../failure.js";
+import type { CommonSettings, Provider, ProviderType, Reading, Target } from "../provider.js";
+import { Http } from "./http.js";
+import { withRetry } from "./retry.js";
+import { SessionPool } from "./sessions.js";
+
+/** One provider with the settings of one region: its connections, its logins and its patience. */
+export class RegionalClient {
+  readonly provider: Provider;
+  readonly #http: Http;
+  readonly #sessions: SessionPool;
+
+  constructor(
+    private readonly name: string,
+    type: ProviderType,
+    private readonly settings: CommonSettings,
+  ) {
+    this.#http = new Http(() => ({ ca: settings.ca?.read().revealText() }));
+    this.provider = type.create(settings, this.#http);
+    this.#sessions = new SessionPool(this.provider, settings.timeout);
+  }
+
+  /** Why the target's endpoint may not be used. */
+  refusal({ endpoint }: Target): KeywardError | undefined {
+    if (/^http/i.test(endpoint) && !URL.canParse(endpoint)) {
+      return missingSetting(`The address of \`${this.name}\` is not a URL.`, "Correct the variable that sets it.");
+    }
+    if (!isExposed(endpoint) || this.settings.allow_http) return undefined;
+    return missingSetting(
+      `\`${this.name}\` would be reached over plain HTTP, at ${endpoint}.`,
+      `Use https, or set \`providers.${this.name}.allow_http: true\` if the network itself encrypts.`,
+    );
+  }
+
+  async read(target: Target, login: Credential | undefined): Promise<Fetched> {
+    const action = `\`${this.name}\` could not read \`${target.canonical}\``;
+    const fetched = await withRetry(action, this.settings, async (signal) => {
+      const found = await this.#sessions.use(target, login, (session) => session.read(target, signal));
+      if (!found) throw new ProviderFailure("absent", "there is no such secret");
+      return found;
+    });
+    return this.#renewable(fetched, target);
+  }
+
+  /** False when the provider has no call to try. */
+  check(target: Target): Promise<boolean> {
+    return withRetry(`\`${this.name}\` cannot be used`, this.settings, (signal) =>
+      this.#sessions.use(target, undefined, async (session) => {
+        await session.check?.(signal).catch((error: unknown) => {
+          if (!isFailure(error, "denied")) throw error;
+        });
+        return session.check !== undefined;
+      }),
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.#sessions.close();
+    await this.#http.close();
+  }
+
+  /** Gives a renewal the deadline, retries and errors of a read. */
+  #renewable({ content, type, expiresAt, renew }: Reading, target: Target): Fetched {
+    if (!renew) return { content, type, expiresAt };
+    const action = `\`${this.name}\` could not renew \`${target.canonical}\``;
+    return {
+      content,
+      type,
+      expiresAt,
+      renew: async () => {
+        const renewed = await withRetry(action, this.settings, renew);
+        return renewed && this.#renewable(renewed, target);
+      },
+    };
+  }
+}
