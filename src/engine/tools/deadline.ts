@@ -6,7 +6,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** The reason for aborting a command whose work is no longer wanted, as opposed to one that will be resumed. */
 export const UNWANTED = new DOMException("The step was cancelled or ran out of time.", "AbortError");
 
-/** How long a tool gets to heed its signal before the workspace is closed under it. */
+/** How long a tool gets to stop after its signal fires, before its workspace is closed. */
 export const ABORT_GRACE_MS = 5_000;
 
 /**

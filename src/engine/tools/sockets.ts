@@ -42,7 +42,7 @@ export function parseServers(servers: string, schemes: readonly [string, ...stri
   return valid.map((url) => Object.assign(url, { port: url.port || String(defaultPort) }));
 }
 
-/** The TCP connections of one conversation. Each is admitted and guarded, and all end together. */
+/** The TCP connections of one call. Each passes `admit` and the network guard, and all are closed together. */
 export class Sockets {
   readonly #open = new Set<Socket>();
   #closed = false;

@@ -3,14 +3,17 @@ import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { KeywardError } from "../../../core/errors.js";
 import { ToolError, connectionError, toolError } from "../errors.js";
 
-interface Arriving {
+interface StreamedResponse {
   readonly url: URL;
   readonly headers: Readonly<Record<string, string>>;
   readonly body: Readable;
 }
 
 /** A response's body as it arrives, decompressed. `spend` is told the size of each part as it was sent. */
-export async function* chunksOf(response: Arriving, spend?: (bytes: number) => void): AsyncGenerator<Buffer, void> {
+export async function* chunksOf(
+  response: StreamedResponse,
+  spend?: (bytes: number) => void,
+): AsyncGenerator<Buffer, void> {
   const encoding = response.headers["content-encoding"]?.toLowerCase() ?? "";
   let size = 0;
   async function* sent(): AsyncGenerator<Buffer, void> {

@@ -4,21 +4,21 @@ import { CONTAINER, type Contents, secretManifest, secretNameOf } from "./manife
 
 /** The requests about one Job. Those that change something take no signal, so that their order is certain. */
 export class Job {
-  /** The cluster has shown it, so it is worth a warning if it cannot be deleted. */
+  /** It is known to exist, so a failure to delete it gets a warning. */
   seen = false;
-  readonly #place: { readonly namespace: string; readonly name: string };
+  readonly #id: { readonly namespace: string; readonly name: string };
 
   constructor(
     private readonly cluster: JobCluster,
     readonly namespace: string,
     readonly name: string,
   ) {
-    this.#place = { namespace, name };
+    this.#id = { namespace, name };
   }
 
   read(signal: AbortSignal): Promise<V1Job | undefined> {
     return this.cluster
-      .request("show the Job", ({ batch }) => batch.readNamespacedJob(this.#place), { signal })
+      .request("show the Job", ({ batch }) => batch.readNamespacedJob(this.#id), { signal })
       .catch(unless(404));
   }
 
@@ -32,12 +32,12 @@ export class Job {
 
   async set(field: "suspend" | "ttlSecondsAfterFinished", value: boolean | number): Promise<void> {
     const body = [{ op: "add", path: `/spec/${field}`, value }];
-    await this.cluster.request("change the Job", ({ batch }) => batch.patchNamespacedJob({ ...this.#place, body }));
+    await this.cluster.request("change the Job", ({ batch }) => batch.patchNamespacedJob({ ...this.#id, body }));
   }
 
   /** Its pods and its Secret go with it. */
   async delete(): Promise<void> {
-    const target = { ...this.#place, propagationPolicy: "Background" };
+    const target = { ...this.#id, propagationPolicy: "Background" };
     await this.cluster.request("delete the Job", ({ batch }) => batch.deleteNamespacedJob(target)).catch(unless(404));
   }
 

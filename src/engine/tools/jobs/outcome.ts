@@ -4,23 +4,23 @@ import { ToolError } from "../errors.js";
 import type { ToolCall } from "../tool.js";
 import type { Job } from "./job.js";
 import { CONTAINER } from "./manifests.js";
-import type { Ended } from "./watch.js";
+import type { EndedJob } from "./watch.js";
 
 const MOST_LINES = 10_000;
 const MOST_BYTES = 4 * 2 ** 20;
 
 type Exit = V1ContainerStateTerminated | undefined;
 
-export async function outcomeOf(call: ToolCall, job: Job, ended: Ended): Promise<Outcome> {
-  const { state, verdict, pod } = ended;
+export async function outcomeOf(call: ToolCall, job: Job, ended: EndedJob): Promise<Outcome> {
+  const { state, condition, pod } = ended;
   const container = pod?.status?.containerStatuses?.find(({ name }) => name === CONTAINER);
   const exit = container?.state?.terminated ?? container?.lastState?.terminated;
   const log = await logOf(call, job, pod);
   call.output("stdout", Buffer.from(log.output));
   const { startTime, succeeded = 0, failed = 0 } = state.status ?? {};
-  const { lastTransitionTime: endTime } = verdict;
+  const { lastTransitionTime: endTime } = condition;
   const data = {
-    status: verdict.type === "Complete" ? "completed" : "failed",
+    status: condition.type === "Complete" ? "completed" : "failed",
     job_name: job.name,
     job_uid: state.metadata?.uid ?? null,
     namespace: job.namespace,
@@ -32,13 +32,13 @@ export async function outcomeOf(call: ToolCall, job: Job, ended: Ended): Promise
     failed,
     ...log,
   };
-  if (verdict.type === "Complete") return { status: "success", data };
+  if (condition.type === "Complete") return { status: "success", data };
   const error = failureOf(ended, exit);
   return { status: "error", hard: !/^(EXIT_|OOM_KILLED)/.test(error.code), error, data };
 }
 
-function failureOf({ verdict, pod }: Ended, exit: Exit): Failure {
-  if (verdict.reason === "DeadlineExceeded") {
+function failureOf({ condition, pod }: EndedJob, exit: Exit): Failure {
+  if (condition.reason === "DeadlineExceeded") {
     return failure("timeout", "TIMEOUT", "The Job passed its deadline.", "Raise the tool's `timeout`.");
   }
   if (exit?.reason === "OOMKilled") {
@@ -54,9 +54,9 @@ function failureOf({ verdict, pod }: Ended, exit: Exit): Failure {
     const message = `The container exited with status ${exit.exitCode}.`;
     return failure("unknown", `EXIT_${exit.exitCode}`, message, "Its `output` may say why.");
   }
-  const { reason = "no reason", message = "no details" } = evicted ?? verdict;
-  const said = `The Job failed (${reason}): ${message.replace(/\.$/, "")}.`;
-  return failure("unknown", "JOB_FAILED", said, "Look at it with `kubectl describe job`.");
+  const { reason = "no reason", message = "no details" } = evicted ?? condition;
+  const text = `The Job failed (${reason}): ${message.replace(/\.$/, "")}.`;
+  return failure("unknown", "JOB_FAILED", text, "Look at it with `kubectl describe job`.");
 }
 
 /** The Job's work is done, so a log that is too long or cannot be had does not fail the step. */

@@ -33,13 +33,13 @@ export function reportsOf({ status }: V1Pod): Report[] {
   return [...waiting, ...(status?.conditions ?? [])];
 }
 
-export function obstacleIn(reports: readonly Report[]): PendingReason | undefined {
+export function pendingReasonIn(reports: readonly Report[]): PendingReason | undefined {
   for (const { reason, message = "no details" } of reports) {
     const known = KNOWN.get(reason);
     if (!known) continue;
     const [code, hint, final] = known;
-    const said = `The Job's pod cannot start (${String(reason)}): ${message.replace(/\.$/, "")}.`;
-    return { failure: failure("unknown", code, said, hint), final };
+    const text = `The Job's pod cannot start (${String(reason)}): ${message.replace(/\.$/, "")}.`;
+    return { failure: failure("unknown", code, text, hint), final };
   }
   return undefined;
 }

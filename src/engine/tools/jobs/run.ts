@@ -35,7 +35,7 @@ export async function runJob(call: ToolCall, cluster: JobCluster, plan: JobPlan)
   } catch (error) {
     const willResume = call.signal.aborted && call.signal.reason !== UNWANTED;
     if (!willResume) await remove(call, job);
-    throw watch.explained(error);
+    throw watch.withCause(error);
   }
 }
 

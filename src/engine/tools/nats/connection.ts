@@ -9,7 +9,7 @@ import { type NatsTransport, connectBy } from "./transport.js";
 
 const GREETING_TIMEOUT_MS = 10_000;
 
-/** Lends `work` a connection of its own, which ends with it or when the signal fires. Errors come out classified. */
+/** Runs `work` on a new connection, which is closed when it ends or the signal fires. Errors are classified. */
 export async function withNats<T>(
   call: Pick<ToolCall, "admit" | "workspace">,
   login: NatsLogin,
@@ -17,7 +17,7 @@ export async function withNats<T>(
   work: (connection: NatsConnection) => Promise<T>,
 ): Promise<T> {
   const sockets = new Sockets(call);
-  const converse = async (): Promise<T> => {
+  const connectAndWork = async (): Promise<T> => {
     const connection = await connectToAny(sockets, login);
     try {
       return await untilAborted(work(connection), signal);
@@ -26,7 +26,7 @@ export async function withNats<T>(
     }
   };
   try {
-    return await untilAborted(converse(), signal);
+    return await untilAborted(connectAndWork(), signal);
   } catch (error) {
     signal.throwIfAborted();
     throw natsError(error);

@@ -15,7 +15,7 @@ export interface NatsLogin {
   readonly servers: readonly URL[];
   /** Present when the connection must be encrypted. */
   readonly tls: TlsFiles | undefined;
-  readonly proof: { user?: string; pass?: string; token?: string; authenticator?: Authenticator };
+  readonly auth: { user?: string; pass?: string; token?: string; authenticator?: Authenticator };
 }
 
 const schema = z.object({
@@ -51,7 +51,7 @@ export function natsLogin(call: ToolCall): NatsLogin {
   return {
     servers: urls.map(({ host }) => new URL(`nats://${host}`)),
     tls: tlsOf(credential) ?? (urls.some(({ protocol }) => protocol === "tls:") ? {} : undefined),
-    proof: authenticator ? { authenticator } : token === undefined ? { user, pass } : { token },
+    auth: authenticator ? { authenticator } : token === undefined ? { user, pass } : { token },
   };
 }
 

@@ -34,10 +34,10 @@ class RoutedTransport extends NodeTransport {
 }
 
 /** One connection, which never reconnects and so never dials a server that the cluster advertises. */
-export function connectBy(route: NatsTransport, { tls, proof }: NatsLogin, timeout: number): Promise<NatsConnection> {
+export function connectBy(route: NatsTransport, { tls, auth }: NatsLogin, timeout: number): Promise<NatsConnection> {
   setTransportFactory({ factory: () => new RoutedTransport(), dnsResolveFn: nodeResolveHost });
   const options = {
-    ...proof,
+    ...auth,
     ...(tls && { tls: {} }),
     route,
     timeout,

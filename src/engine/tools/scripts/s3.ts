@@ -1,6 +1,6 @@
-import { createHash, createHmac } from "node:crypto";
 import * as z from "zod";
 import type { Credential } from "../../../core/credential.js";
+import { signAwsRequest } from "../../../core/sigv4.js";
 import type { Failure } from "../../machine/outcome.js";
 import { credentialText, requiredText } from "../credentials.js";
 import { configError } from "../errors.js";
@@ -15,7 +15,7 @@ import { SCRIPT_CREDENTIAL, type ScriptReference } from "./source.js";
 
 const schema = z.object({ region: z.string().optional(), endpoint: z.string().optional() });
 
-export function fetchS3Script(call: ToolCall, { uri, source }: ScriptReference): Promise<string> {
+export async function fetchS3Script(call: ToolCall, { uri, source }: ScriptReference): Promise<string> {
   const { bucket, name } = parseObjectUri("script.uri", "s3", uri);
   const fields = parseFields(schema, source);
   const credential = call.credentials.get(SCRIPT_CREDENTIAL);
@@ -24,7 +24,7 @@ export function fetchS3Script(call: ToolCall, { uri, source }: ScriptReference):
 
   const endpoint = addressOf(credential, ["endpoint", "endpoint_url"], fields.endpoint);
   const url = parseHttpUrl(`${bucketUrl(bucket, region, endpoint)}/${name.split("/").map(escapeSegment).join("/")}`);
-  const headers = credential ? signedHeaders(call, credential, url, region) : {};
+  const headers = credential ? await signedHeaders(call, credential, url, region) : {};
   // A signature holds for one host and region, so a redirect could only fail less clearly.
   return downloadScript(call, source, { url, headers, followRedirects: false }, s3Failure);
 }
@@ -40,36 +40,23 @@ function escapeSegment(segment: string): string {
   return encodeURIComponent(segment).replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
-/** Signature Version 4, for a GET with no query and no body. */
-function signedHeaders(call: ToolCall, credential: Credential, url: URL, region: string): Record<string, string> {
-  const keyId = requiredText(credential, "access_key_id", "aws_access_key_id");
-  const secret = requiredText(credential, "secret_access_key", "aws_secret_access_key");
-  const token = credentialText(credential, "session_token", "aws_session_token");
-  const time = new Date().toISOString().replace(/[:-]|\.\d+/g, "");
-  const scope = [time.slice(0, 8), region, "s3", "aws4_request"];
-  // In the order of their names, as the signature needs them.
-  const headers = {
-    host: url.host,
-    "x-amz-content-sha256": sha256(""),
-    "x-amz-date": time,
-    ...(token && { "x-amz-security-token": token }),
+async function signedHeaders(
+  call: ToolCall,
+  credential: Credential,
+  url: URL,
+  region: string,
+): Promise<Record<string, string>> {
+  const key = {
+    accessKeyId: requiredText(credential, "access_key_id", "aws_access_key_id"),
+    secretAccessKey: requiredText(credential, "secret_access_key", "aws_secret_access_key"),
+    sessionToken: credentialText(credential, "session_token", "aws_session_token"),
   };
-  const names = Object.keys(headers).join(";");
-  const lines = Object.entries(headers).map(([name, value]) => `${name}:${value}`);
-  const request = ["GET", url.pathname, "", ...lines, "", names, sha256("")].join("\n");
-  const signature = [...scope, ["AWS4-HMAC-SHA256", time, scope.join("/"), sha256(request)].join("\n")]
-    .reduce((key, part) => createHmac("sha256", key).update(part).digest(), Buffer.from(`AWS4${secret}`))
-    .toString("hex");
-  call.conceal(signature);
-  const proof = `Credential=${keyId}/${scope.join("/")}, SignedHeaders=${names}, Signature=${signature}`;
-  return { ...headers, authorization: `AWS4-HMAC-SHA256 ${proof}` };
+  const headers = await signAwsRequest({ method: "GET", url, region, service: "s3" }, key);
+  call.conceal(headers.authorization?.replace(/.*Signature=/, "") ?? "");
+  return headers;
 }
 
-function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
-}
-
-/** Of an error's body only the code is shown: the rest quotes the request, with its token. */
+/** Shows only the error's code, because the rest of its body quotes the request and its token. */
 function s3Failure(response: ToolHttpResponse): Failure | undefined {
   const failed = statusFailure(response);
   if (!failed) return undefined;

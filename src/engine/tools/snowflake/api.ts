@@ -32,7 +32,7 @@ export class SnowflakeApi {
     private readonly login: SnowflakeLogin,
   ) {}
 
-  /** Logs in, unless it has done so lately. */
+  /** The login headers, renewed before they expire. */
   async authorized(signal: AbortSignal): Promise<Headers> {
     if (!this.#authorized || Date.now() - this.#authorized.at > RENEW_AFTER_MS) {
       this.#authorized = { at: Date.now(), headers: await this.#authorize(signal) };
@@ -46,7 +46,7 @@ export class SnowflakeApi {
 
   /** Only a password opens a session. */
   async logOut(signal: AbortSignal): Promise<void> {
-    if (this.#authorized && this.login.proof.by === "password") await this.send(signal, "/session?delete=true", {});
+    if (this.#authorized && this.login.auth.by === "password") await this.send(signal, "/session?delete=true", {});
   }
 
   #request(
@@ -70,11 +70,11 @@ export class SnowflakeApi {
   }
 
   async #authorize(signal: AbortSignal): Promise<Headers> {
-    const { proof, account } = this.login;
-    if (proof.by === "token") return bearer(proof.token, proof.type);
-    const token = proof.by === "key" ? await signKey(account, proof) : await this.#logIn(signal, proof);
+    const { auth, account } = this.login;
+    if (auth.by === "token") return bearer(auth.token, auth.type);
+    const token = auth.by === "key" ? await signKey(account, auth) : await this.#logIn(signal, auth);
     this.call.conceal(token);
-    return proof.by === "key" ? bearer(token, "KEYPAIR_JWT") : { authorization: `Snowflake Token="${token}"` };
+    return auth.by === "key" ? bearer(token, "KEYPAIR_JWT") : { authorization: `Snowflake Token="${token}"` };
   }
 
   async #logIn(signal: AbortSignal, { user, password }: SnowflakeAuth & { by: "password" }): Promise<string> {
@@ -100,15 +100,15 @@ export function readReply<T>(schema: z.ZodType<T>, response: ToolHttpResponse): 
   throw badReply(response, "one of Snowflake's", "Check the credential's account, and any proxy on the way.");
 }
 
-/** A statement that ran and failed. The login and the connection are sound. */
+/** A statement that ran and failed. The login and the connection still work. */
 export class StatementError extends ToolError {}
 
 function errorOf(response: ToolHttpResponse, body: Json | undefined): ToolError | undefined {
   const refusal = statusFailure(response);
   if (!refusal) return undefined;
-  const said = (key: string): string | undefined =>
+  const field = (key: string): string | undefined =>
     isObject(body) && typeof body[key] === "string" ? body[key] : undefined;
-  const [message, code, state = "XX000"] = [said("message"), said("code"), said("sqlState")];
+  const [message, code, state = "XX000"] = [field("message"), field("code"), field("sqlState")];
   if (![408, 422].includes(response.status) || code === undefined) {
     return new ToolError({ ...refusal, message: [refusal.message, message].join(" ").trim() });
   }

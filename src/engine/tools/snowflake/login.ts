@@ -16,7 +16,7 @@ export interface SnowflakeLogin {
   readonly origin: string;
   /** As a login names it: in upper case, without the region. */
   readonly account: string;
-  readonly proof: SnowflakeAuth;
+  readonly auth: SnowflakeAuth;
   readonly context: Readonly<Partial<Record<"warehouse" | "database" | "schema" | "role", string>>>;
 }
 
@@ -52,7 +52,7 @@ export function snowflakeLogin(call: Pick<ToolCall, "fields" | "credentials" | "
   return {
     origin: parseHttpUrl(own("url") ?? `https://${own("host") ?? account + DOMAIN}`).origin,
     account: account.replace(/\..*/, "").toUpperCase(),
-    proof: proofOf(either, singleText(credential), credential?.type),
+    auth: authOf(either, singleText(credential), credential?.type),
     context: {
       warehouse: named("warehouse", "COMPUTE_WH"),
       database: named("database"),
@@ -77,7 +77,7 @@ function accountOf(given: string | undefined): string {
 }
 
 /** A credential that is one `single` value is a token if its type or the authenticator says so, else the password. */
-function proofOf(read: Read, single: string | undefined, type: string | undefined): SnowflakeAuth {
+function authOf(read: Read, single: string | undefined, type: string | undefined): SnowflakeAuth {
   const authenticator = read("authenticator")?.toUpperCase();
   if (authenticator !== undefined && !AUTHENTICATORS.includes(authenticator)) {
     const hint = `Use one of: ${AUTHENTICATORS.join(", ").toLowerCase()}.`;

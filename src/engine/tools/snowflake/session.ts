@@ -15,7 +15,7 @@ const FIRST_POLL_MS = 20;
 const LONGEST_POLL_MS = 2_000;
 const RETRY_DELAYS_MS = [100, 400, 1_600];
 const TRANSIENT = [429, 502, 503, 504];
-/** For what must still be said to Snowflake once the call has been stopped. */
+/** For the requests that cancel and log out after the call has been aborted. */
 export const CLEANUP_TIMEOUT_MS = 5_000;
 /** The database of the login may be the one that does not exist yet. */
 const DATABASE_DDL = /^(create|drop)\s+(or\s+replace\s+)?(transient\s+)?database\b/i;
@@ -51,7 +51,7 @@ export interface SnowflakeStatement {
   readonly count?: number;
 }
 
-/** Lends `work` a login. Under the same `call.key`, Snowflake does not run again a statement that has succeeded. */
+/** Runs `work` under one login. Under the same `call.key`, Snowflake does not run again a statement that has succeeded. */
 export async function withSnowflake<T>(call: ToolCall, work: (session: SnowflakeSession) => Promise<T>): Promise<T> {
   const login = snowflakeLogin(call);
   const api = new SnowflakeApi(call, login);

@@ -44,10 +44,10 @@ export function natsSource(call: ToolCall): MessageSource {
         return [...deliveries.values()];
       }),
 
-    settle: (ids, verdict, signal) =>
+    settle: (ids, acknowledgement, signal) =>
       withNats(call, login, signal, async (connection) => {
         const settleOne = async (id: string, index: number): Promise<string[]> =>
-          isOwn(id) && (await answer(connection, id, verdict))
+          isOwn(id) && (await answer(connection, id, acknowledgement))
             ? []
             : [`ack_ids[${index}] is not a message of ${consumer}.`];
         return (await Promise.all(ids.map(settleOne))).flat();

@@ -48,7 +48,7 @@ async function drain(call: ToolCall, source: MessageSource, signal: AbortSignal)
   };
 }
 
-/** This need not wait for the journal: a call starts only once all that led to it is there. */
+/** This need not wait for the journal, which already holds the poll that gave these ids. */
 async function settle(
   call: ToolCall,
   source: MessageSource,

@@ -27,5 +27,5 @@ export interface MessageSource {
   /** Acknowledges nothing. */
   receive(wanted: BatchRequest, signal: AbortSignal): Promise<Delivery[]>;
   /** Gives one sentence for each id that was not settled. */
-  settle(ackIds: readonly string[], verdict: Acknowledgement, signal: AbortSignal): Promise<string[]>;
+  settle(ackIds: readonly string[], acknowledgement: Acknowledgement, signal: AbortSignal): Promise<string[]>;
 }

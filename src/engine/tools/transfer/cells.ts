@@ -15,10 +15,13 @@ type Convert = (cell: string) => string;
 
 const BASE64 = /^[A-Za-z\d+/]*={0,2}$/;
 
-/** The rows, with each cell spelt for the slot at its position. */
-export async function* spelt({ columns, batches }: Rows, slots: readonly ColumnFormat[]): AsyncGenerator<Row[]> {
+/** Converts each cell to the format of the target column at its position. */
+export async function* convertRows(
+  { columns, batches }: Rows,
+  formats: readonly ColumnFormat[],
+): AsyncGenerator<Row[]> {
   const changes = columns.flatMap((column, at) => {
-    const convert = converter(column, slots[at] ?? { takes: "plain" });
+    const convert = converter(column, formats[at] ?? { takes: "plain" });
     return convert ? [{ at, convert }] : [];
   });
   for await (const batch of batches) {
@@ -30,15 +33,17 @@ export async function* spelt({ columns, batches }: Rows, slots: readonly ColumnF
 }
 
 /** Undefined where the cell can go as it is. */
-function converter({ name, type, isArray }: Column, slot: ColumnFormat): Convert | undefined {
-  if (isArray) return slot.isArray ? undefined : (cell) => jsonOfArray(splitArray(cell), type);
-  if (slot.isArray) return type === "json" || type === "value" ? (cell) => arrayOfJson(name, cell, slot) : undefined;
-  if (slot.takes === "json") return ["text", "json", "value"].includes(type) ? undefined : (cell) => jsonOf(cell, type);
-  if (slot.takes === "bytes" && type !== "bytes") {
+function converter({ name, type, isArray }: Column, format: ColumnFormat): Convert | undefined {
+  if (isArray) return format.isArray ? undefined : (cell) => jsonOfArray(splitArray(cell), type);
+  if (format.isArray)
+    return type === "json" || type === "value" ? (cell) => arrayOfJson(name, cell, format) : undefined;
+  if (format.takes === "json")
+    return ["text", "json", "value"].includes(type) ? undefined : (cell) => jsonOf(cell, type);
+  if (format.takes === "bytes" && type !== "bytes") {
     return type === "value" ? (cell) => bytesOfBase64(name, unquoted(cell)) : (cell) => bytesOf(Buffer.from(cell));
   }
-  if (type === "bytes") return slot.takes === "bytes" ? undefined : base64Of;
-  if (type === "timestamp") return slot.takes === "iso" ? isoTimestamp : undefined;
+  if (type === "bytes") return format.takes === "bytes" ? undefined : base64Of;
+  if (type === "timestamp") return format.takes === "iso" ? isoTimestamp : undefined;
   if (type === "boolean") return (cell) => jsonOf(cell, type);
   return type === "value" ? unquoted : undefined;
 }

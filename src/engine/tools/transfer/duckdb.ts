@@ -7,7 +7,7 @@ import { configError } from "../errors.js";
 import { asText } from "../fields.js";
 import { identifier, tableParts } from "../sql/names.js";
 import type { StatementResult } from "../sql/statements.js";
-import { type ColumnFormat, spelt } from "./cells.js";
+import { type ColumnFormat, convertRows } from "./cells.js";
 import {
   type CellType,
   type Column,
@@ -67,13 +67,13 @@ export const target: RowTarget = {
       const name = tableParts(table.name, "postgres").join(".");
       const [described] = await run(side, [`DESCRIBE ${name}`]);
       const { columns, keys } = matchColumns(columnsOf(described), rows.columns, table);
-      const slots = columns.map(({ type }): ColumnFormat => ({
+      const formats = columns.map(({ type }): ColumnFormat => ({
         takes: type === "json" || type === "bytes" ? type : "plain",
       }));
 
       await run(side, ["CREATE TABLE staged (cells VARCHAR[])"], scratch);
       const sql = `INSERT INTO staged SELECT unnest(from_json($1, '[["VARCHAR"]]'))`;
-      for await (const batch of batchesOfSize(spelt(rows, slots), BATCH_CHARACTERS)) {
+      for await (const batch of batchesOfSize(convertRows(rows, formats), BATCH_CHARACTERS)) {
         await run(side, [{ sql, params: [JSON.stringify(batch)] }], scratch);
       }
       const values = columns.map(({ name, type }, at) => `${valueOf(`cells[${at + 1}]`, type)} AS ${identifier(name)}`);
@@ -91,7 +91,7 @@ export const target: RowTarget = {
   async runEach(side, query, rows) {
     await admitToSandbox(side);
     const sql = rowStatement(query, "postgres");
-    for await (const batch of spelt(rows, [])) {
+    for await (const batch of convertRows(rows, [])) {
       await run(side, ["BEGIN", ...batch.map((params) => ({ sql, params })), "COMMIT"]);
     }
   },

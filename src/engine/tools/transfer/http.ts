@@ -16,20 +16,20 @@ export const source: RowSource = (side, use, wanted) =>
     const failed = statusFailure(response);
     if (failed) throw new ToolError(failed, null, factsOf(response));
     const limit = side.workspace.settings.tool_limits.response_bytes;
-    const arrivals = recordsIn(response, asText(side.fields.data_path ?? ""), limit);
-    const { sample, isAll } = await sampleOf(arrivals, limit);
+    const incoming = recordsIn(response, asText(side.fields.data_path ?? ""), limit);
+    const { sample, isAll } = await sampleOf(incoming, limit);
     const names = namesOf(sample, isAll, wanted);
-    const records = matching(inOrder(sample, arrivals), names, wanted !== undefined);
+    const records = matching(inOrder(sample, incoming), names, wanted !== undefined);
     await use({ columns: names.map((name) => ({ name, type: "value" })), batches: batchesOf(side, records, names) });
   });
 
 async function sampleOf(
-  arrivals: AsyncIterator<RecordBatch>,
+  incoming: AsyncIterator<RecordBatch>,
   limit: number,
 ): Promise<{ sample: JsonRecord[]; isAll: boolean }> {
   const sample: JsonRecord[] = [];
   for (let size = 0; size < limit && sample.length < SAMPLE_SIZE;) {
-    const next = await arrivals.next();
+    const next = await incoming.next();
     if (next.done) return { sample, isAll: true };
     size += next.value.size;
     for (const record of next.value.records) sample.push(record);
@@ -37,7 +37,7 @@ async function sampleOf(
   return { sample, isAll: false };
 }
 
-/** When the mapping reads a field that no record has, these are the records' own, from which its error suggests one. */
+/** The column names. If the mapping reads a field that no record has, all the records' fields, so that the error can suggest one. */
 function namesOf(sample: readonly JsonRecord[], isAll: boolean, wanted: readonly string[] | undefined): string[] {
   const isPossible = (path: string): boolean => !isAll || sample.length === 0 || isIn(sample, path);
   if (wanted?.every(isPossible)) return [...new Set(wanted)];
@@ -50,12 +50,12 @@ function isIn(records: readonly JsonRecord[], path: string): boolean {
   return records.some((record) => valueAt(record, path) !== undefined);
 }
 
-async function* inOrder(sample: JsonRecord[], arrivals: AsyncIterable<RecordBatch>): AsyncGenerator<JsonRecord[]> {
+async function* inOrder(sample: JsonRecord[], incoming: AsyncIterable<RecordBatch>): AsyncGenerator<JsonRecord[]> {
   yield sample.splice(0);
-  for await (const { records } of arrivals) yield records;
+  for await (const { records } of incoming) yield records;
 }
 
-/** Fails where the sample misled: no field is dropped unasked, and none that the mapping reads is missing throughout. */
+/** Fails if a later record has a field that the sample lacked, or if no record has a field that the mapping reads. */
 async function* matching(
   groups: AsyncIterable<JsonRecord[]>,
   names: readonly string[],

@@ -9,7 +9,7 @@ import { postgresError } from "../postgres/errors.js";
 import { type PostgresLogin, postgresLogin } from "../postgres/login.js";
 import { itemTypeOf } from "../postgres/types.js";
 import { tableParts } from "../sql/names.js";
-import { type ColumnFormat, spelt } from "./cells.js";
+import { type ColumnFormat, convertRows } from "./cells.js";
 import type { Cell, CellType, Column, Row, TransferEnd, RowSource, RowTarget } from "./rows.js";
 import { POSITION, latestRows, matchColumns, onConflict, quoted, rowStatement, soleStatement } from "./statements.js";
 
@@ -82,8 +82,9 @@ export const target: RowTarget = {
       if (isStaged) await client.query(`CREATE TABLE ${STAGE} AS SELECT ${list} FROM ${name} WITH NO DATA`);
       if (keys.length > 0) await client.query(`ALTER TABLE ${STAGE} ADD ${POSITION} bigserial`);
 
-      const slots = columns.map(({ typeId, isArray }) => slotFor(CELL_TYPES.get(typeId), isArray));
-      for await (const batch of spelt(rows, slots)) await copyIn(client, `${isStaged ? STAGE : name} (${list})`, batch);
+      const formats = columns.map(({ typeId, isArray }) => formatFor(CELL_TYPES.get(typeId), isArray));
+      for await (const batch of convertRows(rows, formats))
+        await copyIn(client, `${isStaged ? STAGE : name} (${list})`, batch);
       if (!isStaged) return;
       if (table.mode === "replace") await client.query(`TRUNCATE ${name}`);
       await client.query(
@@ -95,8 +96,8 @@ export const target: RowTarget = {
     inTransaction(side, async (client) => {
       // pg remembers a prepared statement's name even after the connection is reset.
       const statement = { name: randomUUID(), text: rowStatement(query, "postgres") };
-      const slots = rows.columns.map(({ type, isArray }) => slotFor(type === "bytes" ? type : undefined, isArray));
-      for await (const batch of spelt(rows, slots)) {
+      const formats = rows.columns.map(({ type, isArray }) => formatFor(type === "bytes" ? type : undefined, isArray));
+      for await (const batch of convertRows(rows, formats)) {
         for (const values of batch) await client.query({ ...statement, values });
       }
     }),
@@ -134,7 +135,7 @@ function columnOf({ name, dataTypeID }: pg.FieldDef): Column {
   return { name, type: CELL_TYPES.get(item ?? dataTypeID) ?? "text", isArray: item !== undefined };
 }
 
-function slotFor(type: CellType | undefined, isArray: boolean | undefined): ColumnFormat {
+function formatFor(type: CellType | undefined, isArray: boolean | undefined): ColumnFormat {
   return { takes: type === "json" || type === "bytes" ? type : "plain", isArray };
 }
 

@@ -5,7 +5,7 @@ export type Cell = string | null;
 export type Row = Cell[];
 
 /**
- * How a column's cells are spelt. `bytes` are `\x` and hex. `json` and `value` are both JSON text, but a `value` that is a
+ * The text format of a column's cells. `bytes` are `\x` and hex. `json` and `value` are both JSON text, but a `value` that is a
  * string stands for that string, where a `json` cell is a document whatever it holds.
  */
 export type CellType = "text" | "number" | "boolean" | "timestamp" | "bytes" | "json" | "value";
@@ -29,7 +29,7 @@ export interface TransferEnd extends ToolCall {
   abort(reason: Error): void;
 }
 
-/** Lends `use` the rows. `wanted` are the fields that the mapping reads. */
+/** Calls `use` with the rows, which can be read until it settles. `wanted` are the fields that the mapping reads. */
 export type RowSource = (
   side: TransferEnd,
   use: (rows: Rows) => Promise<void>,

@@ -78,7 +78,7 @@ export async function runTransfer(call: ToolCall): Promise<Outcome> {
   return { status: "success", data: { ...names, mode, ...moved } };
 }
 
-/** The call as one end sees it. The other end's credential is not in it, and so cannot be sent from it. */
+/** The call with only one end's fields and credential, so that it cannot send the other end's. */
 function sideOf(call: ToolCall, side: "source" | "target", type: string, fields: JsonObject): ToolCall {
   const [found, another] = credentialsFor(call, side, type);
   if (another) throw configError(`Several credentials could be the ${side}'s.`, `Name one in \`${side}.auth\`.`);

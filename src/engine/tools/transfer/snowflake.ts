@@ -7,7 +7,7 @@ import {
 } from "../snowflake/session.js";
 import { SEMI_STRUCTURED, cellText } from "../snowflake/values.js";
 import { identifier, tableParts } from "../sql/names.js";
-import { type ColumnFormat, spelt } from "./cells.js";
+import { type ColumnFormat, convertRows } from "./cells.js";
 import {
   type CellType,
   type Row,
@@ -50,7 +50,7 @@ export const target: RowTarget = {
         await session.execute({ sql: `CREATE TRANSIENT TABLE ${stage} (${POSITION} NUMBER, cells VARIANT)` });
         const sql = `INSERT INTO ${stage} SELECT ? + index, value FROM TABLE(FLATTEN(INPUT => PARSE_JSON(?)))`;
         let position = 0;
-        for await (const batch of batchesOfSize(spelt(rows, columns.map(slotOf)), BATCH_CHARACTERS)) {
+        for await (const batch of batchesOfSize(convertRows(rows, columns.map(formatOf)), BATCH_CHARACTERS)) {
           await session.execute({ sql, params: [position, JSON.stringify(batch)] });
           position += batch.length;
         }
@@ -71,7 +71,7 @@ export const target: RowTarget = {
   runEach: (side, query, rows) =>
     connected(side, async (session) => {
       const sql = rowStatement(query, "snowflake");
-      for await (const batch of spelt(
+      for await (const batch of convertRows(
         rows,
         rows.columns.map(() => ({ takes: "iso" })),
       )) {
@@ -80,7 +80,7 @@ export const target: RowTarget = {
     }),
 };
 
-/** A transfer that is repeated after a crash starts afresh, so none of its statements may count as done. */
+/** A transfer restarts from its first row after a crash, so its request ids must be new or Snowflake would skip statements. */
 function connected(side: TransferEnd, work: (session: SnowflakeSession) => Promise<void>): Promise<void> {
   return withSnowflake({ ...side, key: randomUUID() }, work);
 }
@@ -104,7 +104,7 @@ function cellTypeOf(type: string): CellType {
   return type === "boolean" ? type : type.startsWith("timestamp") ? "timestamp" : "text";
 }
 
-function slotOf({ type }: SnowflakeColumn): ColumnFormat {
+function formatOf({ type }: SnowflakeColumn): ColumnFormat {
   const cellType = cellTypeOf(type);
   return { takes: cellType === "json" || cellType === "bytes" ? cellType : "iso" };
 }
