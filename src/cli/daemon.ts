@@ -5,8 +5,6 @@ import type { Log } from "../core/log.js";
 import { configOf } from "./open.js";
 import { onSignals } from "./signals.js";
 
-// What the commands that run until they are stopped have in common.
-
 export async function jsonLog(): Promise<Log> {
   const { default: pino } = await import("pino");
   const log: Log = pino(

@@ -11,7 +11,7 @@ import { readText } from "./files.js";
 import { configOf } from "./open.js";
 import { counted, print, printJson, styled } from "./terminal.js";
 
-interface Verdict {
+interface Validation {
   readonly file: string;
   readonly valid: boolean;
   readonly problems: readonly Problem[];
@@ -23,14 +23,14 @@ export function validateCommand(): Command {
     .addOption(jsonOption())
     .action(async (files: string[], options: { json?: boolean }, self: Command) => {
       const host = playbookHostFor(configOf(self));
-      const verdicts: Verdict[] = [];
+      const results: Validation[] = [];
       for (const file of files) {
         const problems = await problemsIn(file, host);
-        verdicts.push({ file, valid: !problems.some(isError), problems });
+        results.push({ file, valid: !problems.some(isError), problems });
       }
-      if (options.json) await printJson(verdicts);
-      else for (const verdict of verdicts) await printVerdict(verdict);
-      if (verdicts.some(({ valid }) => !valid)) process.exitCode = exitStatus.invalid;
+      if (options.json) await printJson(results);
+      else for (const result of results) await printValidation(result);
+      if (results.some(({ valid }) => !valid)) process.exitCode = exitStatus.invalid;
     });
 }
 
@@ -46,18 +46,18 @@ async function problemsIn(file: string, host: PlaybookHost): Promise<Problem[]> 
   try {
     return readPlaybook(await readText(file), file, host).problems;
   } catch (thrown) {
-    // One unreadable file does not hide the verdict on the others.
+    // One unreadable file does not hide the problems in the others.
     const { message, hint } = asKeywardError(thrown);
     return [{ severity: "error", file, line: 1, column: 1, message, hint }];
   }
 }
 
-async function printVerdict({ file, valid, problems }: Verdict): Promise<void> {
+async function printValidation({ file, valid, problems }: Validation): Promise<void> {
   for (const problem of problems) await print(formatProblem(problem, process.stdout));
   const errors = problems.filter(isError).length;
   const warnings = problems.length > errors ? `, ${counted(problems.length - errors, "warning")}` : "";
-  const verdict = valid
+  const summary = valid
     ? styled("green", "valid", process.stdout)
     : styled("red", counted(errors, "error"), process.stdout);
-  await print(`${file}: ${verdict}${warnings}`);
+  await print(`${file}: ${summary}${warnings}`);
 }

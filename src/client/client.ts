@@ -9,7 +9,7 @@ const DEFAULT_TIMEOUT_MS = 30_000;
 export interface ClientOptions {
   /** The server's base URL. */
   readonly url: string;
-  /** A function is asked before each request, as a token that rotates needs. */
+  /** A function is called before each request, for tokens that rotate. */
   readonly token?: string | (() => string | Promise<string>);
   /** Default: true. Only a sealed reply can be brokered from another region. */
   readonly sealed?: boolean;
@@ -63,13 +63,13 @@ export class KeywardClient {
     return readReply(name, reply, keys) as Resolved<Data>;
   }
 
-  /** One round trip. Each entry succeeds or fails by itself, and the results are in the order of the wishes. */
-  async resolveAll(wishes: readonly EntryRequest[], signal?: AbortSignal): Promise<(Resolved | KeywardError)[]> {
-    const keys = wishes.map(() => this.#newKeys());
-    const requests = wishes.map((wish, index) => bodyOf(wish, keys[index]));
+  /** One round trip. Each entry succeeds or fails by itself, and the results are in the order of the entries. */
+  async resolveAll(entries: readonly EntryRequest[], signal?: AbortSignal): Promise<(Resolved | KeywardError)[]> {
+    const keys = entries.map(() => this.#newKeys());
+    const requests = entries.map((entry, index) => bodyOf(entry, keys[index]));
     const { results } = await this.#post("/v1/resolve/batch", { requests }, signal);
     if (!Array.isArray(results)) throw notKeyward();
-    return wishes.map(({ name }, index) => {
+    return entries.map(({ name }, index) => {
       try {
         return readReply(name, checkReply(results[index]), keys[index]);
       } catch (error) {

@@ -17,7 +17,7 @@ const secretSource = z.union([
     }),
 ]);
 
-/** What the rooms build their schemas from. `files` collects every file that the settings name. */
+/** The helpers that settings schemas are built with. `files` collects every file that the settings name. */
 export function settingsContext(directory: string, env: Environment, files: Set<string>): SettingsContext {
   const locate = (path: string): string => {
     const absolute = resolve(directory, path.replace(/^~(?=\/|$)/, env.HOME ?? homedir()));

@@ -41,7 +41,7 @@ export interface Config extends Omit<Settings, Exclude<keyof ApiSettings, "regio
   readonly grants: Json;
   /** keyward's own files and directories, for the sandbox to hide. They need not exist. */
   readonly ownFiles: readonly string[];
-  /** What is allowed, but is unlikely to be meant. */
+  /** Settings that are valid but probably mistakes. */
   readonly warnings: readonly Problem[];
   /** Finds the line and column of a finding about the configuration. */
   place(finding: Finding): Problem;
@@ -67,7 +67,7 @@ export function parseConfig(input: string | object, options: ConfigOptions = {})
   const context = settingsContext(file === undefined ? cwd : dirname(file), env, named);
 
   const checked = checkShape(configSchema(context, options.providerTypes), written);
-  if (checked.findings) throw refusal(checked.findings.map(place));
+  if (checked.findings) throw invalidConfig(checked.findings.map(place));
   const { listen, tls, behind_proxy, limits, clients, ...settings } = checked.value;
   const implied = impliedClients(checked.value, context);
   const api: ApiSettings = {
@@ -80,7 +80,7 @@ export function parseConfig(input: string | object, options: ConfigOptions = {})
     adminTokenFile: implied.adminTokenFile,
   };
   const findings = crossCheck(checked.value, api);
-  if (findings.some(isError)) throw refusal(findings.map(place));
+  if (findings.some(isError)) throw invalidConfig(findings.map(place));
 
   const writtenClients = (written as { clients?: JsonObject[] }).clients ?? [];
   const grants = [...writtenClients, ...implied.written].map(withoutTokens);
@@ -103,7 +103,7 @@ export function configJsonSchema(): JsonObject {
   return z.toJSONSchema(schema, { target: "draft-7", io: "input", unrepresentable: "any" }) as JsonObject;
 }
 
-/** The settings as they were written, with what variables add, and the way back from a finding to its source. */
+/** The settings as they were written, plus those from variables, and a function that locates a finding. */
 function readInput(
   input: string | object,
   name: string,
@@ -111,7 +111,7 @@ function readInput(
   cwd: string,
 ): { written: unknown; place: Config["place"] } {
   const source = parseYaml(typeof input === "string" ? input : "", name);
-  if (source.problems.length > 0) throw refusal(source.problems);
+  if (source.problems.length > 0) throw invalidConfig(source.problems);
   const value = typeof input === "string" ? (source.value ?? {}) : input;
   if (!isObject(value)) return { written: value, place: (finding) => source.place(finding) };
   // A key with nothing under it, as when every item is commented out, is as good as absent.
@@ -138,7 +138,7 @@ function readConfigFile(file: string, cwd: string): string {
   }
 }
 
-function refusal(problems: readonly Problem[]): ProblemsError {
+function invalidConfig(problems: readonly Problem[]): ProblemsError {
   return new ProblemsError(
     "invalid_config",
     problems.toSorted((a, b) => a.line - b.line || a.column - b.column),

@@ -18,20 +18,20 @@ const LOGIN_FILE_VARIABLES = [
 
 /** Of the files that the settings name, those that a playbook's code must not see, with the vendors' login files. */
 export function ownFiles(settings: object, named: ReadonlySet<string>, env: Environment, cwd: string): string[] {
-  const shared = new Set(textsIn(settings, true));
-  const secret = new Set(textsIn(settings, false));
+  const shared = new Set(stringsIn(settings, true));
+  const secret = new Set(stringsIn(settings, false));
   const logins = LOGIN_FILE_VARIABLES.flatMap((variable) => env[variable]?.split(delimiter) ?? []).filter(Boolean);
   // One PEM file may serve as both `cert` and `key`.
   const kept = [...named].filter((file) => secret.has(file) || !shared.has(file));
   return [...new Set([...kept, ...logins.map((file) => resolve(cwd, file))])];
 }
 
-/** Every text that stands under a shared setting, or every one that does not. */
-function textsIn(value: unknown, wantShared: boolean, isShared: boolean = false): string[] {
+/** The strings under shared settings, or the strings under all others. */
+function stringsIn(value: unknown, wantShared: boolean, isShared: boolean = false): string[] {
   if (typeof value === "string") return isShared === wantShared ? [value] : [];
   if (typeof value !== "object" || value === null) return [];
   return Object.entries(value).flatMap(([key, item]) =>
-    // The keys of an entry's `values` are the operator's own words.
-    key === "values" ? [] : textsIn(item, wantShared, isShared || SHARED_SETTINGS.has(key)),
+    // The keys of an entry's `values` are arbitrary, and may look like a setting.
+    key === "values" ? [] : stringsIn(item, wantShared, isShared || SHARED_SETTINGS.has(key)),
   );
 }

@@ -9,10 +9,10 @@ export interface ImpliedSetting {
   readonly value: Json;
 }
 
-type Reading = (text: string, around: { env: Environment; cwd: string }) => Json;
+type Parser = (text: string, context: { env: Environment; cwd: string }) => Json;
 
-const asIs: Reading = (text) => text;
-const asPath: Reading = (text, { cwd }) => resolve(cwd, text);
+const asIs: Parser = (text) => text;
+const asPath: Parser = (text, { cwd }) => resolve(cwd, text);
 
 const BOOLEANS: Readonly<Record<string, boolean>> = {
   true: true,
@@ -23,8 +23,8 @@ const BOOLEANS: Readonly<Record<string, boolean>> = {
   0: false,
 };
 
-/** Where two variables give one key, the earlier wins. Each room reads its vendors' variables itself. */
-const VARIABLES: readonly (readonly [variable: string, key: string, read: Reading])[] = [
+/** Where two variables give one key, the earlier wins. Providers read their vendors' variables themselves. */
+const VARIABLES: readonly (readonly [variable: string, key: string, read: Parser])[] = [
   ["KEYWARD_REGION", "region", asIs],
   ["NOETL_SERVER_REGION", "region", asIs],
   ["KEYWARD_LISTEN", "listen", asIs],

@@ -9,7 +9,7 @@ export function isLoopbackUrl(url: string): boolean {
   return isLoopback(URL.parse(url)?.hostname ?? "");
 }
 
-/** Anyone on the way could read the login and the secret. */
+/** Plain HTTP to another machine, which anyone on the network path can read. */
 export function isExposed(url: string): boolean {
   return /^http:/i.test(url) && !isLoopbackUrl(url);
 }

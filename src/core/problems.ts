@@ -9,11 +9,11 @@ export interface Finding {
   readonly hint: string;
   /** An error unless it says otherwise. */
   readonly severity?: "error" | "warning";
-  /** The fault is in the last key of `path`, not in its value. */
+  /** The error is in the last key of `path`, not in its value. */
   readonly atKey?: boolean;
 }
 
-/** A finding, placed in a file. */
+/** A finding, with its position in a file. */
 export interface Problem {
   readonly severity: "error" | "warning";
   readonly file: string;

@@ -18,12 +18,12 @@ const TYPE_NAMES: Readonly<Record<string, string>> = {
   null: "empty",
 };
 
-/** A finished issue no longer knows its schema, so the keys that it allows are noted on the way. */
+/** A finished issue no longer knows its schema, so the allowed keys are saved while parsing. */
 const knownKeysByUnknown = new WeakMap<readonly string[], string[]>();
 
 /** Checks a value against a schema. Findings name keys and types, never a value: it may be a secret. */
 export function checkShape<T>(schema: z.ZodType<T>, value: unknown, base: Path = []): Checked<T> {
-  // Most schemas are used once in a process, which does not repay compiling them.
+  // Most schemas are used once in a process, so compiling them costs more than it saves.
   const result = schema.safeParse(value, { error: reword, reportInput: true, jitless: true });
   return result.success ? { value: result.data } : { findings: result.error.issues.flatMap((i) => describe(i, base)) };
 }

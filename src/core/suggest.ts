@@ -1,18 +1,18 @@
-const LONGEST_NAME = 100;
-const MOST_LISTED = 20;
+const MAX_NAME_LENGTH = 100;
+const MAX_LISTED = 20;
 /** Enough for a thousand names of ten letters. Those beyond it are not suggested. */
-const MOST_COMPARED_LETTERS = 100_000;
+const MAX_COMPARED_LETTERS = 100_000;
 
 /** The known name that `word` is most likely a misspelling of. */
 export function nearest(word: string, known: Iterable<string>): string | undefined {
-  if (word.length > LONGEST_NAME) return undefined;
+  if (word.length > MAX_NAME_LENGTH) return undefined;
   let best: string | undefined;
   let bestDistance = Math.max(1, Math.floor(word.length / 3)) + 1;
   let compared = 0;
   for (const name of known) {
     if (Math.abs(name.length - word.length) >= bestDistance) continue;
     compared += word.length * name.length;
-    if (compared > MOST_COMPARED_LETTERS) break;
+    if (compared > MAX_COMPARED_LETTERS) break;
     const distance = editDistance(word.toLowerCase(), name.toLowerCase());
     if (distance < bestDistance) [best, bestDistance] = [name, distance];
   }
@@ -24,12 +24,12 @@ export function didYouMean(word: string, known: Iterable<string>): string | unde
   return name === undefined ? undefined : `Did you mean \`${name}\`?`;
 }
 
-/** For a hint, which may be given once for each of the names. */
+/** A bounded list for a hint, since the hint may be repeated for each of the names. */
 export function listed(names: Iterable<string>): string {
   const first: string[] = [];
   for (const name of names) {
-    if (first.length === MOST_LISTED) return `${first.join(", ")} and more`;
-    first.push(name.slice(0, LONGEST_NAME));
+    if (first.length === MAX_LISTED) return `${first.join(", ")} and more`;
+    first.push(name.slice(0, MAX_NAME_LENGTH));
   }
   return first.join(", ");
 }

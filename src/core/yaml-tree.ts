@@ -17,7 +17,7 @@ const MAX_REPEATED_MIB = 4;
 
 type Member = Pair<Scalar, Node | null>;
 
-export class YamlFault extends Error {
+export class YamlError extends Error {
   readonly offset: number;
 
   constructor(
@@ -31,7 +31,7 @@ export class YamlFault extends Error {
 }
 
 /**
- * A parsed document's value, and the way back from a part of it to its place. The parser's own conversion searches
+ * A parsed document's value, and the position of each part. The parser's own conversion searches
  * the document for each alias, and bounds their number but not their size.
  */
 export class YamlTree {
@@ -42,7 +42,7 @@ export class YamlTree {
   readonly #members = new Map<Node, Map<string, Member>>();
   #repeated = 0;
 
-  /** Throws a `YamlFault`. */
+  /** Throws a `YamlError`. */
   constructor({ contents }: Document) {
     this.#root = contents;
     this.value = this.#valueOf(contents, 0, false);
@@ -70,7 +70,7 @@ export class YamlTree {
     if (isScalar(node)) return typeof node.value === "bigint" ? exactInteger(node.value) : (node.value as Json);
     if (depth === MAX_JSON_DEPTH) {
       const message = `The value is nested more than ${MAX_JSON_DEPTH} levels deep.`;
-      throw new YamlFault(node, message, "Nest it less deeply, with no circular alias.");
+      throw new YamlError(node, message, "Nest it less deeply, with no circular alias.");
     }
     if (isMap(node)) return this.#objectOf(node, depth + 1, isRepeat);
     return node.items.map((item) => this.#valueOf(item as Node, depth + 1, isRepeat));
@@ -83,7 +83,7 @@ export class YamlTree {
     for (const member of map.items as Member[]) {
       const key = (this.#valueOf(member.key, depth, isRepeat) ?? "") as string;
       if (members.has(key))
-        throw new YamlFault(member.key, "Invalid YAML: Map keys must be unique.", "Keep one of the two keys.");
+        throw new YamlError(member.key, "Invalid YAML: Map keys must be unique.", "Keep one of the two keys.");
       const value = this.#valueOf(member.value, depth, isRepeat);
       if (member.key.source === "<<" && member.key.type === "PLAIN") {
         for (const [name, item] of merged(member, value)) if (!values.has(name)) values.set(name, item);
@@ -98,12 +98,12 @@ export class YamlTree {
 
   #follow(alias: Alias): Node {
     const target = this.#targets.get(alias) ?? this.#anchors.get(alias.source);
-    if (!target) throw new YamlFault(alias, "An alias has no anchor before it.", "Quote a value that starts with `*`.");
+    if (!target) throw new YamlError(alias, "An alias has no anchor before it.", "Quote a value that starts with `*`.");
     this.#targets.set(alias, target);
     const [start = 0, end = 0] = target.range ?? [];
     this.#repeated += end - start;
     if (this.#repeated > MAX_REPEATED_MIB * 2 ** 20) {
-      throw new YamlFault(
+      throw new YamlError(
         alias,
         `The aliases repeat more than ${MAX_REPEATED_MIB} MiB of text.`,
         "Use fewer, or move data out.",
@@ -116,6 +116,6 @@ export class YamlTree {
 function merged({ key }: Member, value: Json): [string, Json][] {
   return (Array.isArray(value) ? value : [value]).flatMap((source) => {
     if (isObject(source)) return Object.entries(source);
-    throw new YamlFault(key, "`<<` merges something that is not a mapping.", "Give it a mapping, or a list of them.");
+    throw new YamlError(key, "`<<` merges something that is not a mapping.", "Give it a mapping, or a list of them.");
   });
 }

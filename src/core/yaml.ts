@@ -1,7 +1,7 @@
 import { LineCounter, parseDocument } from "yaml";
 import type { Json } from "./json.js";
 import type { Finding, Problem } from "./problems.js";
-import { YamlFault, YamlTree } from "./yaml-tree.js";
+import { YamlError, YamlTree } from "./yaml-tree.js";
 
 const MAX_YAML_BYTES = 1024 * 1024;
 
@@ -15,7 +15,7 @@ const PARSER_OPTIONS = {
   resolveKnownTags: false,
 };
 
-/** Where the parser's own words speak of its options or its stack. */
+/** Replacements for the parser's messages that mention its options or its stack. */
 const SYNTAX_CAUSES: Readonly<Record<string, string>> = {
   NON_STRING_KEY: "A key is not text, as happens when a template has no quotes",
   RESOURCE_EXHAUSTION: "It is nested too deeply",
@@ -28,7 +28,7 @@ const SYNTAX_HINTS: Readonly<Record<string, string>> = {
   RESOURCE_EXHAUSTION: "Nest the document less deeply.",
 };
 
-/** A YAML 1.2 document that remembers where each of its values stands. */
+/** A YAML 1.2 document that keeps the position of each value. */
 export interface YamlSource {
   /** Undefined when there are `problems`. */
   readonly value: Json | undefined;
@@ -66,7 +66,7 @@ export function parseYaml(text: string, file: string): YamlSource {
     const tree = new YamlTree(document);
     return { value: tree.value, problems: [], place: (finding) => problemAt(tree.offsetOf(finding), finding) };
   } catch (error) {
-    if (!(error instanceof YamlFault)) throw error;
+    if (!(error instanceof YamlError)) throw error;
     return refuse([problemAt(error.offset, error)]);
   }
 }
