@@ -42,8 +42,8 @@ export function providersSettings(
   const providers = z.object(Object.fromEntries(underOwnName)).catchall(underOtherName);
   return z
     .preprocess((value, issues) => checkNames(value, [...byName.keys()], issues), providers)
-    .transform((written) => settle(written as Record<string, Written | null>, types, context))
-    .default(() => settle({}, types, context))
+    .transform((written) => resolveSettings(written as Record<string, Written | null>, types, context))
+    .default(() => resolveSettings({}, types, context))
     .describe("Secret backends. The key is what an entry's `provider` names, and `type` defaults to it.");
 }
 
@@ -61,9 +61,9 @@ function providerSchema(type: ProviderType, typeKey: z.ZodType, context: Setting
       ...(type.settings(context) as z.ZodRawShape),
     })
     .partial();
-  const refuseRivals = (value: Layer, issues: z.RefinementCtx): void => checkAlternatives(value, type, issues);
-  const regions = z.record(regionName, layer.superRefine(refuseRivals)).describe("Any setting, per home region.");
-  return layer.extend({ type: typeKey, regions: regions.optional() }).superRefine(refuseRivals);
+  const refuseAlternatives = (value: Layer, issues: z.RefinementCtx): void => checkAlternatives(value, type, issues);
+  const regions = z.record(regionName, layer.superRefine(refuseAlternatives)).describe("Any setting, per home region.");
+  return layer.extend({ type: typeKey, regions: regions.optional() }).superRefine(refuseAlternatives);
 }
 
 function checkAlternatives(layer: Layer, { alternatives = [] }: ProviderType, issues: z.RefinementCtx): void {
@@ -91,12 +91,12 @@ function checkNames(providers: unknown, known: readonly string[], issues: z.Refi
   return providers ?? {};
 }
 
-function settle(
+function resolveSettings(
   written: Readonly<Record<string, Written | null>>,
   types: readonly ProviderType[],
   context: SettingsContext,
 ): ProvidersSettings {
-  const settleOne = (name: string, type: ProviderType, configured: Written | undefined): ProviderSettings => {
+  const resolveOne = (name: string, type: ProviderType, configured: Written | undefined): ProviderSettings => {
     const { type: _, regions = {}, ...layer } = configured ?? {};
     const base = overlay(type, overlay(type, DEFAULT_RETRY_POLICY, type.defaults?.(context) ?? {}), layer);
     const byRegion = Object.entries(mapValues(regions, (own) => overlay(type, base, own)));
@@ -105,10 +105,10 @@ function settle(
   const configured = Object.entries(written).flatMap(([name, settings]) =>
     types
       .filter((type) => namesOf(type).includes(settings?.type ?? name))
-      .map((type) => settleOne(name, type, settings ?? {})),
+      .map((type) => resolveOne(name, type, settings ?? {})),
   );
   const leftOut = types.filter((type) => !namesOf(type).some((name) => Object.hasOwn(written, name)));
-  return [...configured, ...leftOut.map((type) => settleOne(type.type, type, undefined))];
+  return [...configured, ...leftOut.map((type) => resolveOne(type.type, type, undefined))];
 }
 
 /** A key that `upper` sets also hides its alternatives in `lower`, so a region's AppRole replaces the default token. */

@@ -44,7 +44,7 @@ export async function refuseUnfinishedCopy(database: Database): Promise<void> {
   );
 }
 
-/** Marks the target as unfinished, and clears it of an earlier attempt. */
+/** Marks the target as unfinished, and deletes what an earlier attempt copied. */
 async function claim(to: Database, tables: readonly string[]): Promise<void> {
   if ((await to.tables()).includes(UNFINISHED)) {
     const clear =

@@ -68,7 +68,7 @@ export class Credentials {
       // A fresh key and nonce for every value: a key taken from an old backup opens no later one.
       const { key, save } = await this.#dataKeys.create(ownerOf(row));
       await this.#database.commit([
-        // First, since its lock makes changes to credentials take turns.
+        // First, because the counter's row lock serialises changes to credentials.
         ...invalidation(name),
         this.#dataKeys.remove(ownerOf(row)),
         save,

@@ -4,12 +4,12 @@ export type SqlValue = string | number | Buffer | null;
 export interface Statement {
   readonly sql: string;
   readonly params?: readonly SqlValue[];
-  /** If it changes no row, the whole commit is undone and fails with `conflict`. This is how a lease fences. */
+  /** If it changes no row, the whole commit is undone and fails with `conflict`. Leases use it for fencing. */
   readonly mustChange?: boolean;
 }
 
 /**
- * The one contract of every store. Tables are written once, above it.
+ * What SQLite and PostgreSQL both implement. The code for each table is written against it.
  * Ids are text; an integer column comes back as a number. Failures are `store_unavailable`, or
  * `conflict` for a broken unique key.
  */

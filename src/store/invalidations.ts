@@ -39,7 +39,7 @@ export class Invalidations {
     let polling = false;
     const poll = async (): Promise<void> => {
       polling = true;
-      // While the store is away there is nothing to learn, and the next poll catches up.
+      // The store is unavailable. The next poll catches up.
       seen = await this.#deliver(seen, listener).catch(() => seen);
       polling = false;
     };

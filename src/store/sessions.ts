@@ -16,7 +16,7 @@ export class BrowserSessions {
     this.#store = store;
   }
 
-  /** Gives the ticket, and clears away the keys of those that have expired. */
+  /** Gives the ticket, and deletes the keys of expired tickets. */
   async begin(secret: Buffer, lifetimeMs: number): Promise<string> {
     const now = Date.now();
     const id = `${now + lifetimeMs}${randomBytes(16).toString("hex")}`;

@@ -1,4 +1,5 @@
 import { KeywardError } from "../core/errors.js";
+import { retry } from "../core/retry.js";
 import type { SqlValue, Statement } from "./database.js";
 
 const ROWS_PER_INSERT = 32;
@@ -16,15 +17,9 @@ export function storeClosed(): KeywardError {
   return new KeywardError("store_unavailable", "The store is closed.", "Open it again.");
 }
 
-/** Repeats work that reads and then writes, for as long as another process gets in between. */
-export async function retryConflicts<T>(work: () => Promise<T>): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await work();
-    } catch (error) {
-      if (!isConflict(error) || attempt === MAX_ATTEMPTS) throw error;
-    }
-  }
+/** Repeats a read followed by a write when another process wrote in between. */
+export function retryConflicts<T>(work: () => Promise<T>): Promise<T> {
+  return retry(work, { retryIf: isConflict, attempts: MAX_ATTEMPTS });
 }
 
 /** Turns the values of many rows, one row after another, into a few statements of recurring sizes. */

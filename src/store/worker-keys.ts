@@ -29,7 +29,7 @@ export interface WorkerKey extends Registration {
   readonly updated_at: string;
 }
 
-/** Workers that crash never deregister, so the limit makes room and refuses none. */
+/** Workers that crash never deregister, so at the limit old ones are removed and no new one is refused. */
 export const MAX_WORKERS = 10_000;
 
 const OWNED = "WHERE kind = ? AND name = ? AND client = ?";

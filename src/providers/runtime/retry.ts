@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../core/duration.js";
+import { retry } from "../../core/retry.js";
 import { ProviderFailure, asFailure, isFailure } from "../failure.js";
 
 export interface RetryPolicy {
@@ -16,9 +16,19 @@ const LONGEST_PAUSE_MS = 2_000;
 type Work<T> = (signal: AbortSignal) => Promise<T>;
 
 /** Runs `work` until it succeeds, fails for good or runs out of time. Whatever it throws, this throws a coded error. */
-export async function withRetry<T>(action: string, patience: RetryPolicy, work: Work<T>): Promise<T> {
+export async function withRetry<T>(action: string, { timeout, attempts }: RetryPolicy, work: Work<T>): Promise<T> {
   try {
-    return await withDeadline(patience.timeout, (signal) => retry(patience, work, signal));
+    return await withDeadline(timeout, (signal) =>
+      retry(() => work(signal), {
+        retryIf: (error) => isFailure(asFailure(error), "transient"),
+        retryAfterMs: (error) => (error instanceof ProviderFailure ? error.advice.retryAfterMs : undefined),
+        attempts,
+        withinMs: timeout,
+        pauseMs: FIRST_PAUSE_MS,
+        maxPauseMs: LONGEST_PAUSE_MS,
+        signal,
+      }),
+    );
   } catch (error) {
     const failure = asFailure(error);
     throw failure instanceof ProviderFailure ? failure.toError(action) : failure.at(action);
@@ -40,25 +50,4 @@ export async function withDeadline<T>(timeout: number, work: Work<T>): Promise<T
   } finally {
     clearTimeout(timer);
   }
-}
-
-async function retry<T>({ timeout, attempts }: RetryPolicy, work: Work<T>, signal: AbortSignal): Promise<T> {
-  const deadline = performance.now() + timeout;
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await work(signal);
-    } catch (error) {
-      const failure = asFailure(error);
-      if (!isFailure(failure, "transient") || attempt >= attempts) throw failure;
-      const pause = (failure.advice.retryAfterMs ?? 0) + jitteredPause(attempt);
-      if (performance.now() + pause >= deadline) throw failure;
-      await sleep(pause, undefined, { signal });
-    }
-  }
-}
-
-/** Random, so that callers throttled together do not come back together. */
-function jitteredPause(attempt: number): number {
-  const ceiling = Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 2 ** (attempt - 1));
-  return (ceiling * (1 + Math.random())) / 2;
 }

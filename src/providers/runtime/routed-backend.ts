@@ -8,20 +8,20 @@ import type { ProviderSettings } from "../settings.js";
 import { RegionalClient } from "./regional-client.js";
 
 interface Routed {
-  readonly site: RegionalClient;
-  /** The key under `regions` whose settings the site has. */
-  readonly siteRegion: string | undefined;
+  readonly client: RegionalClient;
+  /** The key under `regions` whose settings the client has. */
+  readonly settingsRegion: string | undefined;
   readonly target: Target;
   readonly fault: KeywardError | undefined;
 }
 
-/** Sends each reference to the site of its region. */
+/** Sends each reference to the client of its region. */
 export class RoutedBackend implements Backend {
   readonly name: string;
   readonly type: string;
   readonly regions: readonly string[];
   readonly #settings: ProviderSettings;
-  readonly #sites = new Map<string | undefined, RegionalClient>();
+  readonly #clients = new Map<string | undefined, RegionalClient>();
 
   constructor(settings: ProviderSettings) {
     this.name = settings.name;
@@ -47,11 +47,11 @@ export class RoutedBackend implements Backend {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#sites.values()].map((site) => site.close()));
+    await Promise.all([...this.#clients.values()].map((client) => client.close()));
   }
 
   #locate(reference: Reference, route: RegionRoute): Location {
-    const { site, siteRegion, target, fault } = this.#route(reference, route);
+    const { client, settingsRegion, target, fault } = this.#route(reference, route);
     const { canonical, aliases, caseless, ambiguity, region, endpoint, scope, resource = canonical } = target;
     const field = target.field ?? parseField(reference.fragment);
     const unwraps = target.unwrap && field !== "*" && field.length === 0;
@@ -63,33 +63,33 @@ export class RoutedBackend implements Backend {
       region,
       endpoint,
       fault,
-      cacheKey: [this.name, siteRegion, endpoint, scope, resource, reference.version].join("\n"),
-      read: (login) => (fault ? Promise.reject(fault) : site.read(target, login)),
+      cacheKey: [this.name, settingsRegion, endpoint, scope, resource, reference.version].join("\n"),
+      read: (login) => (fault ? Promise.reject(fault) : client.read(target, login)),
       pick: ({ content }) => (unwraps ? unwrapSoleField(content, canonical) : pickField(content, field, canonical)),
     };
   }
 
   #route(reference: Reference, route: RegionRoute): Routed {
-    const siteRegion = this.regions.find((region) => region === route.region);
-    const site = this.#site(siteRegion);
-    const target = site.provider.parse(reference, { ...route, dedicated: siteRegion !== undefined });
+    const settingsRegion = this.regions.find((region) => region === route.region);
+    const client = this.#client(settingsRegion);
+    const target = client.provider.parse(reference, { ...route, dedicated: settingsRegion !== undefined });
     if (target.region !== undefined && target.region !== route.region) {
       if (route.explicit) {
         throw badReference(`is in region ${target.region}, but its home region is ${String(route.region)}`);
       }
       return this.#route(reference, { ...route, region: target.region, explicit: true });
     }
-    const lacksRegion = route.strict && this.regions.length > 0 && siteRegion === undefined;
-    const fault = lacksRegion ? this.#noSettingsFor(route.region) : (target.fault ?? site.refusal(target));
-    return { site, siteRegion, target, fault };
+    const lacksRegion = route.strict && this.regions.length > 0 && settingsRegion === undefined;
+    const fault = lacksRegion ? this.#noSettingsFor(route.region) : (target.fault ?? client.refusal(target));
+    return { client, settingsRegion, target, fault };
   }
 
-  #site(region: string | undefined): RegionalClient {
+  #client(region: string | undefined): RegionalClient {
     const { type, base, regions } = this.#settings;
     const settings = region === undefined ? base : (regions.get(region) ?? base);
-    const site = this.#sites.get(region) ?? new RegionalClient(this.name, type, settings);
-    this.#sites.set(region, site);
-    return site;
+    const client = this.#clients.get(region) ?? new RegionalClient(this.name, type, settings);
+    this.#clients.set(region, client);
+    return client;
   }
 
   #noSettingsFor(region: string | undefined): KeywardError {
@@ -103,11 +103,11 @@ export class RoutedBackend implements Backend {
     let endpoint: string | undefined;
     try {
       const route = { region, explicit: this.regions.some((own) => own === region), strict: false };
-      const { site, target, fault } = this.#route(parseReference(this.#settings.type.example), route);
+      const { client, target, fault } = this.#route(parseReference(this.#settings.type.example), route);
       if (target.fault) return { region, endpoint, outcome: "untried", error: target.fault };
       endpoint = target.endpoint;
       if (fault) throw fault;
-      return { region, endpoint, outcome: (await site.check(target)) ? "ok" : "untried" };
+      return { region, endpoint, outcome: (await client.check(target)) ? "ok" : "untried" };
     } catch (error) {
       return { region, endpoint, outcome: "failed", error: asKeywardError(error) };
     }

@@ -28,7 +28,7 @@ export class CatalogTable {
     private readonly dataKeys: DataKeys,
   ) {}
 
-  /** A path belongs to whoever registered its latest version: another could swap what they run with their grants. */
+  /** Only a path's last registrant may add a version: anyone else could get code run with that client's grants. */
   add(path: string, content: string, registeredBy: string, replaceAny: boolean): Promise<StoredPlaybook> {
     return retryConflicts(async () => {
       const [latest] = await this.database.query<{ version: number; registered_by: string }>(
@@ -73,7 +73,7 @@ export class CatalogTable {
   }
 
   async #select(clauses: string, params: readonly SqlValue[]): Promise<StoredPlaybook[]> {
-    // PostgreSQL answers a value that it cannot hold with an error, which would pass for an outage.
+    // PostgreSQL answers a value that it cannot hold with an error, which would look like an outage.
     if (params.some((param) => (typeof param === "string" ? !isStorableName(param) : !Number.isSafeInteger(param))))
       return [];
     const rows = await this.database.query<Row>(`SELECT * FROM catalog ${clauses}`, params);

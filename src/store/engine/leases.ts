@@ -8,11 +8,11 @@ export interface LeaseHolder {
   readonly pid: number;
 }
 
-/** The right to drive one execution. Each change of hands raises the epoch. */
+/** The right to drive one execution. Each new owner raises the epoch. */
 export interface ExecutionLease extends LeaseHolder {
   readonly execution_id: string;
   readonly epoch: number;
-  /** In milliseconds. 0 when it was given up. */
+  /** In milliseconds. 0 when it was released. */
   readonly expires_at: number;
   readonly cancel_reason: string | null;
 }
@@ -46,7 +46,7 @@ export class LeasesTable {
     )[0];
   }
 
-  /** False if the lease has changed hands or been renewed since it was read. */
+  /** False if the lease got a new owner or was renewed since it was read. */
   async takeOver(seen: ExecutionLease, expiresAt: number): Promise<boolean> {
     const { holder, host, pid } = this.self;
     const [changed] = await this.database.commit([

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { KeywardError } from "../../core/errors.js";
 import type { Database } from "../database.js";
 
-/** Stores encrypted bytes that are too many for Temporal's history, and gives the id that goes there instead. */
+/** Stores an encrypted payload that is too large for Temporal's history, and gives the id that goes there instead. */
 export async function savePayload(database: Database, body: Buffer): Promise<string> {
   const id = randomUUID();
   await database.commit([{ sql: "INSERT INTO temporal_payloads (id, body) VALUES (?, ?)", params: [id, body] }]);

@@ -4,8 +4,8 @@ import type { ExecutionRows } from "./rows.js";
 import { readValues } from "./values.js";
 
 /**
- * The first reply to a command stands: a commit with a second one fails with `conflict`, and takes its values
- * with it. The same statement can be committed again.
+ * Only the first reply to a command is kept: a commit with a second one fails with `conflict`, and stores none of
+ * its values. The same statement can be committed again.
  */
 export function saveReply(rows: ExecutionRows, commandId: string, reply: unknown): Statement {
   const ref = refOf(commandId);

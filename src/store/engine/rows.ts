@@ -2,7 +2,7 @@ import { parseJson, stringifyJson } from "../../core/json.js";
 import type { DataKey, DataKeys } from "../data-key.js";
 import type { Database, SqlValue, Statement } from "../database.js";
 
-/** The way to one execution's rows, which are encrypted under a key of its own. */
+/** Reads and writes one execution's rows, which are encrypted under a key of its own. */
 export class ExecutionRows {
   private constructor(
     private readonly database: Database,
@@ -45,7 +45,7 @@ export class ExecutionRows {
     return this.sealText(stringifyJson(value), row);
   }
 
-  /** The cipher vouches that it is what `seal` was given. */
+  /** Decryption is authenticated, so the result needs no validation. */
   open(sealed: Buffer, row: string): unknown {
     return parseJson(this.openText(sealed, row));
   }

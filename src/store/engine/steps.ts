@@ -1,7 +1,7 @@
 import type { Statement } from "../database.js";
 import type { ExecutionRows } from "./rows.js";
 
-/** Where a step stands, as of an event. */
+/** A step's status after an event. */
 export interface StoredStep {
   readonly name: string;
   readonly eventId: number;

@@ -2,7 +2,7 @@ import type { Database, Statement } from "../database.js";
 
 const IDS_PER_QUERY = 100;
 
-/** An unfinished execution that Temporal runs. Until `started` is 1, the row is the promise to start it. */
+/** An unfinished execution that Temporal runs. While `started` is 0, its workflow has yet to be started. */
 export interface WorkflowRow {
   readonly execution_id: string;
   /** Where it was started. Empty for an unknown region. */

@@ -39,7 +39,7 @@ export interface KeyStatus {
 
 const DEFAULT_BATCH_SIZE = 200;
 
-/** Every data key names its master key, so the store is whole between any two batches. */
+/** Every data key names its master key, so the store can be read after any batch. */
 export async function rotate(database: Database, keyring: Keyring, options: RotationOptions): Promise<Rotation> {
   const { batchSize = DEFAULT_BATCH_SIZE, maxBatches = Infinity } = options;
   if (!options.finishOnly) await keyring.advance();

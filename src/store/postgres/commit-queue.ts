@@ -24,7 +24,7 @@ const CONFLICTS = new Set(["23505", "42P07", "42710"]);
 /**
  * Commits one transaction after another, each at most once however often it is tried.
  * When a connection dies during COMMIT, nobody knows whether it took effect. So every transaction
- * writes its number to the lane's row, and a repeat that finds its number there has nothing left to do.
+ * writes its number to this queue's row, and a retry that finds its number there is skipped.
  */
 export class CommitQueue {
   readonly name = randomUUID();

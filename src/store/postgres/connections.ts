@@ -26,12 +26,12 @@ export async function createPool(url: Secret, timeout: number): Promise<pg.Pool>
     allowExitOnIdle: true,
     connectionTimeoutMillis: timeout,
     lock_timeout: timeout,
-    // For a server that stops answering. It runs longer than the others, whose errors say more.
+    // For a server that stops answering. It is longer than the server-side timeouts, which give better errors.
     query_timeout: timeout * 2,
-    // A replica that freezes in mid-commit must not hold its locks against the rest.
+    // A replica that freezes in mid-commit must not block the others with its locks.
     idle_in_transaction_session_timeout: timeout * 10,
   });
-  // A lost connection fails the query that next uses it. Unheard, its error would end the process.
+  // A lost connection fails the query that next uses it. Without a listener, its error would end the process.
   pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));
   return pool;
 }

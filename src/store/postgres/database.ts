@@ -1,13 +1,13 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type pg from "pg";
 import { derivedId } from "../../core/ids.js";
+import { retry } from "../../core/retry.js";
 import type { Secret } from "../../core/secret.js";
 import type { Database, SqlValue, Statement } from "../database.js";
 import { retryConflicts, storeClosed } from "../statements.js";
 import { CREATE_MARKS, CommitQueue, MARKS_TABLE, asConflict } from "./commit-queue.js";
 import { createPool, isTransient, toQuery, unavailable } from "./connections.js";
 
-const LONGEST_PAUSE_MS = 100;
+const PAUSE_MS = 70;
 
 export async function openPostgres(url: Secret, timeout: number): Promise<Database> {
   const database = new PostgresDatabase(await createPool(url, timeout), timeout);
@@ -26,7 +26,7 @@ class PostgresDatabase implements Database {
   readonly dialect = "postgres";
   readonly #pool: pg.Pool;
   readonly #timeout: number;
-  readonly #idleLanes: CommitQueue[] = [];
+  readonly #idleQueues: CommitQueue[] = [];
   readonly #inFlight = new Set<Promise<unknown>>();
   /** The connection whose session holds this process's reservations. */
   #reserver: pg.PoolClient | undefined;
@@ -38,18 +38,18 @@ class PostgresDatabase implements Database {
   }
 
   query<Row>(sql: string, params?: readonly SqlValue[]): Promise<Row[]> {
-    return this.#persist(async () => (await this.#pool.query(toQuery(sql, params))).rows as Row[]);
+    return this.#withRetry(async () => (await this.#pool.query(toQuery(sql, params))).rows as Row[]);
   }
 
   async commit(statements: readonly Statement[]): Promise<number[]> {
     // Taken once there is a connection, so that a burst of commits does not leave a row for each.
-    let lane: CommitQueue | undefined;
+    let queue: CommitQueue | undefined;
     let transaction: ReturnType<CommitQueue["transaction"]> | undefined;
     try {
-      return await this.#persist(async () => {
+      return await this.#withRetry(async () => {
         const client = await this.#pool.connect();
-        lane ??= this.#idleLanes.pop() ?? new CommitQueue();
-        transaction ??= lane.transaction(statements);
+        queue ??= this.#idleQueues.pop() ?? new CommitQueue();
+        transaction ??= queue.transaction(statements);
         try {
           const changes = await transaction(client);
           client.release();
@@ -61,12 +61,12 @@ class PostgresDatabase implements Database {
         }
       });
     } finally {
-      if (lane) this.#idleLanes.push(lane);
+      if (queue) this.#idleQueues.push(queue);
     }
   }
 
   reserve(name: string): Promise<boolean> {
-    return this.#persist(async () => {
+    return this.#withRetry(async () => {
       const client = (this.#reserver ??= await this.#pool.connect());
       try {
         const query = toQuery("SELECT pg_try_advisory_lock(?) AS reserved", [derivedId(name)]);
@@ -99,21 +99,14 @@ class PostgresDatabase implements Database {
     this.#reserver = undefined;
   }
 
-  /** Tries until the deadline, which bridges a restart of the server. */
-  #persist<T>(work: () => Promise<T>): Promise<T> {
+  /** Retries until the timeout, so that a restart of the server fails no call. */
+  #withRetry<T>(work: () => Promise<T>): Promise<T> {
     if (this.#closing) return Promise.reject(storeClosed());
-    const deadline = performance.now() + this.#timeout;
-    const attempts = async (): Promise<T> => {
-      for (;;) {
-        try {
-          return await work();
-        } catch (error) {
-          if (!isTransient(error) || performance.now() >= deadline) throw asConflict(error) ?? unavailable(error);
-          await sleep(Math.random() * LONGEST_PAUSE_MS);
-        }
-      }
-    };
-    const running = attempts().finally(() => this.#inFlight.delete(running));
+    const running = retry(work, { retryIf: isTransient, withinMs: this.#timeout, pauseMs: PAUSE_MS })
+      .catch((error: unknown) => {
+        throw asConflict(error) ?? unavailable(error);
+      })
+      .finally(() => this.#inFlight.delete(running));
     this.#inFlight.add(running);
     return running;
   }

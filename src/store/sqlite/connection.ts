@@ -6,7 +6,7 @@ import { KeywardError } from "../../core/errors.js";
 const CACHED_STATEMENTS = 500;
 /** Audit records waste a sixth of a smaller page, and each page is written by a call of its own. */
 const PAGE_SIZE = 8 * 2 ** 10;
-/** The commit that passes this size pays for the checkpoint, so a longer log shows in the slowest replies. */
+/** The commit that passes this size waits for the checkpoint, so a larger value slows the slowest replies. */
 const CHECKPOINT_AFTER = 4 * 2 ** 20;
 /** Most pages are written once and never read again. */
 const PAGE_CACHE = 2 * 2 ** 20;
@@ -41,7 +41,7 @@ export class SqliteConnection {
     }
   }
 
-  /** SQLite commits happily to a file that was deleted or replaced, where nobody will find the data. */
+  /** SQLite reports success when it commits to a file that was deleted or replaced, and the data is then lost. */
   get isInPlace(): boolean {
     return identityOf(this.#file) === this.#identity;
   }

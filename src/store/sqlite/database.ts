@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../core/duration.js";
 import { KeywardError, systemCode } from "../../core/errors.js";
+import { retry } from "../../core/retry.js";
 import type { Database, SqlValue, Statement } from "../database.js";
 import { createPrivateFile } from "../files.js";
 import { rowConflict, storeClosed } from "../statements.js";
@@ -37,14 +38,11 @@ class SqliteDatabase implements Database {
   }
 
   async query<Row>(sql: string, params: readonly SqlValue[] = []): Promise<Row[]> {
-    const deadline = performance.now() + this.#timeout;
-    for (;;) {
-      try {
-        return this.#connect().prepare(sql).all(params) as Row[];
-      } catch (error) {
-        if (!isLocked(error) || performance.now() >= deadline) throw this.#explain(error);
-        await pause();
-      }
+    const read = (): Row[] => this.#connect().prepare(sql).all(params) as Row[];
+    try {
+      return await retry(read, { retryIf: isLocked, withinMs: this.#timeout, pauseMs: LONGEST_PAUSE_MS });
+    } catch (error) {
+      throw this.#explain(error);
     }
   }
 
@@ -72,7 +70,7 @@ class SqliteDatabase implements Database {
     this.#disconnect();
   }
 
-  /** A missing file is not made anew: an empty store would hide the loss of the evidence. */
+  /** A missing file is not created again: an empty store would hide the loss of the evidence. */
   #connect(): SqliteConnection {
     if (this.#closed) throw storeClosed();
     if (this.#connection?.isInPlace) return this.#connection;
@@ -98,7 +96,7 @@ class SqliteDatabase implements Database {
           if (isLocked(error) && now < commit.deadline) this.#waiting.push(commit);
           else commit.reject(this.#explain(error));
         }
-        if (this.#waiting.length > 0) await pause();
+        if (this.#waiting.length > 0) await sleep(Math.random() * LONGEST_PAUSE_MS);
       }
     }
     this.#writing = undefined;
@@ -110,7 +108,7 @@ class SqliteDatabase implements Database {
     connection.prepare("BEGIN IMMEDIATE").run();
     try {
       results = group.map(({ statements }) =>
-        group.length === 1 ? apply(connection, statements) : this.#applyApart(connection, statements),
+        group.length === 1 ? apply(connection, statements) : this.#applyInSavepoint(connection, statements),
       );
       connection.prepare("COMMIT").run();
     } catch (error) {
@@ -124,8 +122,8 @@ class SqliteDatabase implements Database {
     });
   }
 
-  /** A commit that fails by its own fault is undone alone, and the rest of its group goes on. */
-  #applyApart(connection: SqliteConnection, statements: readonly Statement[]): number[] | KeywardError {
+  /** Rolls back only the commit that failed, so that the rest of its group is still written. */
+  #applyInSavepoint(connection: SqliteConnection, statements: readonly Statement[]): number[] | KeywardError {
     let result: number[] | KeywardError;
     connection.prepare("SAVEPOINT one").run();
     try {
@@ -163,8 +161,4 @@ function apply(connection: SqliteConnection, statements: readonly Statement[]): 
 
 function isLocked(error: unknown): boolean {
   return /^SQLITE_(BUSY|LOCKED|PROTOCOL)/.test(systemCode(error) ?? "");
-}
-
-function pause(): Promise<void> {
-  return sleep(Math.random() * LONGEST_PAUSE_MS);
 }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { asKeywardError } from "../../../core/errors.js";
+import { retry } from "../../../core/retry.js";
 import type { Statement } from "../../../store/database.js";
 import type { LeasesTable } from "../../../store/engine/leases.js";
 import { rowConflict } from "../../../store/statements.js";
@@ -16,7 +17,7 @@ import type { Journal } from "./journal.js";
 /** A commit is also a turn of the event loop, so a cycle of skipped steps cannot hold the process. */
 const MOST_UNWRITTEN_EVENTS = 64;
 const COMMIT_ATTEMPTS = 4;
-const PAUSE_BETWEEN_COMMITS_MS = 500;
+const PAUSE_BETWEEN_COMMITS_MS = 700;
 
 export interface RunHost {
   readonly driver: Driver;
@@ -155,7 +156,7 @@ export class LocalRun {
     const actions = this.#afterJournal.splice(0);
     const writes = execution.takeWrites();
     if (end) await passOnCancel(host.driver, execution, end);
-    await this.#persist([
+    await this.#commitWithRetry([
       host.leases.fence(execution.id, this.epoch),
       ...writes.statements,
       ...journal.takeWrites(checkpoint),
@@ -169,16 +170,12 @@ export class LocalRun {
   }
 
   /** Giving up would repeat finished calls, so a brief outage of the store is waited out. */
-  async #persist(statements: readonly Statement[]): Promise<void> {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        await this.execution.runtime.database.commit(statements);
-        return;
-      } catch (error) {
-        if (asKeywardError(error).code !== "store_unavailable" || attempt === COMMIT_ATTEMPTS) throw error;
-        await sleep(PAUSE_BETWEEN_COMMITS_MS);
-      }
-    }
+  async #commitWithRetry(statements: readonly Statement[]): Promise<void> {
+    await retry(() => this.execution.runtime.database.commit(statements), {
+      retryIf: (error) => asKeywardError(error).code === "store_unavailable",
+      attempts: COMMIT_ATTEMPTS,
+      pauseMs: PAUSE_BETWEEN_COMMITS_MS,
+    });
   }
 
   async #cleanUp(cause: unknown): Promise<void> {

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import { KeywardError, asKeywardError } from "../../../../core/errors.js";
+import { retry } from "../../../../core/retry.js";
 import type { Statement } from "../../../../store/database.js";
 import type { TransitionReport } from "../../../machine/protocol.js";
 import type { CallOptions } from "../../../task/call/index.js";
@@ -57,26 +57,23 @@ export class WorkerSession {
     return (this.#nextCommit ??= this.#lastCommit =
       this.#lastCommit.then(() => {
         this.#nextCommit = undefined;
-        return this.#persist(this.#unsaved.splice(0));
+        return this.#commitWithRetry(this.#unsaved.splice(0));
       }));
   }
 
   /** Giving up would repeat finished calls, so an outage of the store is waited out while the worker lives. */
-  async #persist(writes: readonly Pick<Writes, "statements" | "saved">[]): Promise<void> {
+  async #commitWithRetry(writes: readonly Pick<Writes, "statements" | "saved">[]): Promise<void> {
     const statements = writes.flatMap((write) => write.statements);
     const { database, log } = this.execution.runtime;
-    while (statements.length > 0) {
-      try {
-        await database.commit(statements);
-        break;
-      } catch (error) {
+    const commit = (): Promise<unknown> =>
+      database.commit(statements).catch((error: unknown) => {
         const { code, message } = asKeywardError(error);
         log.warn({ execution_id: this.execution.id, code }, message);
         this.isSpoiled = code !== "store_unavailable" || this.stopped.aborted;
-        if (this.isSpoiled) throw new KeywardError(code, message);
-        await sleep(PAUSE_BETWEEN_COMMITS_MS);
-      }
-    }
+        throw new KeywardError(code, message);
+      });
+    if (statements.length > 0)
+      await retry(commit, { retryIf: () => !this.isSpoiled, pauseMs: PAUSE_BETWEEN_COMMITS_MS });
     for (const { saved } of writes) saved();
   }
 }
