@@ -1,13 +1,12 @@
 import { KeywardError } from "./errors.js";
 
-/** An integer that a double cannot hold exactly is a bigint. */
-export type Json = null | boolean | number | bigint | string | Json[] | JsonObject;
+/** An integer that a double cannot hold exactly is a bigint. Only `parseVerbatim` and YAML give a `VerbatimNumber`. */
+export type Json = null | boolean | number | bigint | VerbatimNumber | string | Json[] | JsonObject;
 export interface JsonObject {
   [key: string]: Json;
 }
 
-/** JSON in which every number keeps its spelling, for secrets. */
-export type VerbatimJson = Json | VerbatimNumber | VerbatimJson[] | { [key: string]: VerbatimJson };
+export type VerbatimJson = Json;
 
 export const MAX_JSON_DEPTH = 200;
 
@@ -16,14 +15,30 @@ export const MAX_JSON_DEPTH = 200;
 const MARK = `number-${Math.random().toString(36).slice(2)}:`;
 const MARKED = new RegExp(`"${MARK}([^"]+)"`, "g");
 const QUOTE_ESCAPE_OR_NUMBER = /"|\\.|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/g;
+const MAY_BE_RESPELLED = /(?:^|[\s:,[])(?:-0|-?(?:[\d.]{16}|[\d.]+[eE]|\d+\.\d*0(?!\d)|0\.000000))/;
 
-/** A number that JavaScript would print another way, such as `1.10` or a 30-digit decimal. */
+/** A number that JavaScript would print another way, such as `1.10` or a 30-digit decimal. `digits` is valid JSON. */
 export class VerbatimNumber {
   constructor(readonly digits: string) {}
 
   toJSON(): string {
     return MARK + this.digits;
   }
+
+  toString(): string {
+    return this.digits;
+  }
+}
+
+/** The value of a JSON number, which prints as it is spelt here. */
+export function exactNumber(digits: string): number | bigint | VerbatimNumber {
+  if (isLongInteger(digits)) return BigInt(digits);
+  return String(Number(digits)) === digits ? Number(digits) : new VerbatimNumber(digits);
+}
+
+/** A verbatim number as the nearest double, for arithmetic. Any other value is returned as it is. */
+export function plainNumber<T>(value: T): Exclude<T, VerbatimNumber> | number {
+  return value instanceof VerbatimNumber ? Number(value.digits) : (value as Exclude<T, VerbatimNumber>);
 }
 
 export function isObject(value: unknown): value is JsonObject {
@@ -49,15 +64,13 @@ export function exactInteger(value: bigint): number | bigint {
 
 /** Undefined when the text is not JSON. A syntax error is never thrown, as it quotes its input. */
 export function parseJson(text: string): Json | undefined {
-  if (!/(?:^|[\s:,[-])\d{16}/.test(text)) return parseNatively(text);
-  const isLongInteger = (digits: string): boolean =>
-    /^-?\d{16,1000}$/.test(digits) && !Number.isSafeInteger(Number(digits));
-  return parseMarking(text, isLongInteger, BigInt);
+  return /(?:^|[\s:,[-])\d{16}/.test(text) ? parseMarking(text, isLongInteger) : parseNatively(text);
 }
 
-export function parseVerbatim(text: string): VerbatimJson | undefined {
-  const isRespelled = (digits: string): boolean => String(Number(digits)) !== digits;
-  return parseMarking(text, isRespelled, (digits) => new VerbatimNumber(digits));
+/** Like `parseJson`, but every number keeps its spelling. For secrets, and for data that is passed on. */
+export function parseVerbatim(text: string): Json | undefined {
+  const needsMark = (digits: string): boolean => typeof exactNumber(digits) !== "number";
+  return MAY_BE_RESPELLED.test(text) ? parseMarking(text, needsMark) : parseNatively(text);
 }
 
 /** `JSON.stringify` that writes bigints and verbatim numbers digit for digit. */
@@ -74,11 +87,15 @@ export function stringifyJson(value: unknown, indent?: number): string {
 
 /** Refuses nesting that would overflow the stack of the code that walks the value later. */
 export function checkDepth(value: unknown, remaining: number = MAX_JSON_DEPTH): void {
-  if (typeof value !== "object" || value === null) return;
+  if (!Array.isArray(value) && !isObject(value)) return;
   if (remaining === 0) {
     throw new KeywardError("too_large", `The value is nested more than ${MAX_JSON_DEPTH} levels deep.`);
   }
   for (const item of Array.isArray(value) ? value : Object.values(value)) checkDepth(item, remaining - 1);
+}
+
+function isLongInteger(digits: string): boolean {
+  return /^-?\d{16,1000}$/.test(digits) && !Number.isSafeInteger(Number(digits));
 }
 
 function parseNatively(text: string): Json | undefined {
@@ -92,11 +109,7 @@ function parseNatively(text: string): Json | undefined {
   return value;
 }
 
-function parseMarking(
-  text: string,
-  needsMark: (digits: string) => boolean,
-  revive: (digits: string) => bigint | VerbatimNumber,
-): Json | undefined {
+function parseMarking(text: string, needsMark: (digits: string) => boolean): Json | undefined {
   // Parsed as it stands first, since marking would turn a number used as a key into valid JSON.
   const plain = parseNatively(text);
   if (plain === undefined) return undefined;
@@ -108,6 +121,6 @@ function parseMarking(
   });
   if (marked.length === text.length) return plain;
   return JSON.parse(marked, (_, item: unknown) =>
-    typeof item === "string" && item.startsWith(MARK) ? revive(item.slice(MARK.length)) : item,
+    typeof item === "string" && item.startsWith(MARK) ? exactNumber(item.slice(MARK.length)) : item,
   ) as Json;
 }

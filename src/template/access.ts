@@ -1,4 +1,4 @@
-import { own } from "../core/json.js";
+import { own, plainNumber } from "../core/json.js";
 import type { Budget } from "./budget.js";
 import { TemplateFault } from "./fault.js";
 import { wholeNumberOf } from "./numbers.js";
@@ -13,9 +13,10 @@ export function memberOf(subject: Value, key: Value, budget: Budget): Value {
     const value = own(subject, name);
     return value === undefined ? (subject as MissingKeyHook)[missingKey]?.(name) : value;
   }
-  if (typeof key !== "number" || !Number.isInteger(key)) return undefined;
-  if (typeof subject === "string") return charactersOf(subject, budget).at(key);
-  return Array.isArray(subject) ? subject.at(key) : undefined;
+  const index = plainNumber(key);
+  if (typeof index !== "number" || !Number.isInteger(index)) return undefined;
+  if (typeof subject === "string") return charactersOf(subject, budget).at(index);
+  return Array.isArray(subject) ? subject.at(index) : undefined;
 }
 
 /** `subject[start:stop:step]`, by Python's rules. */

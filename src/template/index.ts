@@ -1,5 +1,5 @@
 import { KeywardError } from "../core/errors.js";
-import { type Json, isObject, parseJson } from "../core/json.js";
+import { type Json, isObject, parseVerbatim } from "../core/json.js";
 import { type Path, formatPath } from "../core/problems.js";
 import { Budget } from "./budget.js";
 import { isAffirmative } from "./builtins/conversions.js";
@@ -100,7 +100,7 @@ function run({ body, whole }: Template, scope: Scope, options: RenderOptions, bu
   const renderer = new Renderer(scope, options, budget);
   if (whole) return renderer.result(whole);
   const text = renderer.print(body);
-  const value = !options.keepText && /^\s*[[{]/.test(text) ? (parseJson(text) ?? text) : text;
+  const value = !options.keepText && /^\s*[[{]/.test(text) ? (parseVerbatim(text) ?? text) : text;
   return renderer.observed(body, value) as Json;
 }
 

@@ -1,5 +1,6 @@
 import { exactInteger } from "../core/json.js";
 import type { Budget } from "./budget.js";
+import { operandOf } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
 import { type Value, isNumber, wrongKind } from "./values.js";
 
@@ -15,7 +16,7 @@ const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 export function numberOf(value: Value): Numeric {
   if (typeof value === "boolean") return Number(value);
   if (!isNumber(value)) throw wrongKind("a number", value);
-  return value;
+  return operandOf(value);
 }
 
 export function wholeNumberOf(value: Value): number {

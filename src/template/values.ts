@@ -1,9 +1,10 @@
-import { type Json, MAX_JSON_DEPTH, own, stringifyJson } from "../core/json.js";
+import { type Json, MAX_JSON_DEPTH, VerbatimNumber, isObject, own, plainNumber, stringifyJson } from "../core/json.js";
 import { type Budget, checkTextLength } from "./budget.js";
+import { compareNumbers } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
 
 /** JSON with holes: a list or mapping that a template builds may hold undefined. */
-export type Value = undefined | null | boolean | number | bigint | string | Value[] | Mapping;
+export type Value = undefined | null | boolean | number | bigint | VerbatimNumber | string | Value[] | Mapping;
 export interface Mapping {
   [key: string]: Value;
 }
@@ -13,11 +14,15 @@ const SURROGATE = /[\ud800-\udfff]/;
 const STEPS_PER_KEY = 2;
 
 export function isMapping(value: Value): value is Mapping {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+  return isObject(value);
 }
 
-export function isNumber(value: Value): value is number | bigint {
-  return typeof value === "number" || typeof value === "bigint";
+export function isCollection(value: Value): value is Value[] | Mapping {
+  return Array.isArray(value) || isMapping(value);
+}
+
+export function isNumber(value: Value): value is number | bigint | VerbatimNumber {
+  return typeof value === "number" || typeof value === "bigint" || value instanceof VerbatimNumber;
 }
 
 export function isAbsent(value: Value): value is null | undefined {
@@ -26,7 +31,7 @@ export function isAbsent(value: Value): value is null | undefined {
 
 export function kindOf(value: Value): string {
   if (isAbsent(value)) return value === null ? "null" : "an undefined value";
-  if (typeof value === "object") return Array.isArray(value) ? "a list" : "a mapping";
+  if (isCollection(value)) return Array.isArray(value) ? "a list" : "a mapping";
   return typeof value === "string" ? "text" : typeof value === "boolean" ? "a boolean" : "a number";
 }
 
@@ -80,14 +85,14 @@ export function lengthOf(value: Value, budget: Budget): number {
 }
 
 export function isTruthy(value: Value, budget: Budget): boolean {
-  return typeof value === "object" ? lengthOf(value, budget) > 0 : Boolean(value);
+  return isCollection(value) ? lengthOf(value, budget) > 0 : Boolean(plainNumber(value));
 }
 
 /** The value as a template prints it. Pays for reading the text once. */
 export function textOf(value: Value, budget: Budget): string {
   if (isAbsent(value)) return "";
   if (typeof value === "boolean") return value ? "True" : "False";
-  if (typeof value === "object") return jsonTextOf(value, budget);
+  if (isCollection(value)) return jsonTextOf(value, budget);
   const text = String(value);
   budget.text(text.length);
   return text;
@@ -118,8 +123,9 @@ export function toJson(value: Value, budget: Budget, indent: number = 0): Json {
   };
   const visit = (item: Value, depth: number): Value => {
     budget.spend(1);
-    count(depth * indent + (typeof item === "string" || typeof item === "bigint" ? String(item).length : 1));
-    if (typeof item !== "object" || item === null) return item ?? null;
+    const mayBeLong = typeof item === "string" || typeof item === "bigint" || item instanceof VerbatimNumber;
+    count(depth * indent + (mayBeLong ? String(item).length : 1));
+    if (!isCollection(item)) return item ?? null;
     checkValueDepth(depth);
     if (Array.isArray(item)) {
       const items = item.map((inner) => visit(inner, depth + 1));
@@ -142,8 +148,8 @@ export function equals(left: Value, right: Value, budget: Budget, depth: number 
   budget.spend(1);
   if (typeof left === "string" && typeof right === "string") budget.text(Math.min(left.length, right.length));
   if (left === right) return true;
-  if (isNumber(left) && isNumber(right)) return left <= right && left >= right;
-  if (typeof left !== "object" || typeof right !== "object") return false;
+  if (isNumber(left) && isNumber(right)) return compareNumbers(left, right, budget) === 0;
+  if (!isCollection(left) || !isCollection(right)) return false;
   checkValueDepth(depth);
   if (Array.isArray(left) && Array.isArray(right)) {
     return left.length === right.length && left.every((item, index) => equals(item, right[index], budget, depth + 1));
@@ -162,7 +168,7 @@ export function compare(left: Value, right: Value, budget: Budget, depth: number
     budget.text(Math.min(left.length, right.length));
     return left < right ? -1 : Number(left > right);
   }
-  if (isNumber(left) && isNumber(right)) return left < right ? -1 : Number(left > right);
+  if (isNumber(left) && isNumber(right)) return compareNumbers(left, right, budget);
   if (typeof left === "boolean" && typeof right === "boolean") return Number(left) - Number(right);
   if (!Array.isArray(left) || !Array.isArray(right)) {
     throw new TemplateFault(

@@ -41,3 +41,14 @@ test("any JSON survives beside a long integer", () => {
     { seed: 1 },
   );
 });
+
+test("a number of any spelling is written back as it was read", () => {
+  const number = fc.stringMatching(/^-?(0|[1-9][0-9]{0,22})(\.[0-9]{1,22})?([eE][+-]?[0-9]{1,3})?$/);
+  const small = fc.stringMatching(/^-?0\.0{0,8}[0-9]$/);
+  fc.assert(
+    fc.property(fc.oneof(number, small), (digits) => {
+      for (const text of [digits, `{"n":${digits}}`]) expect(stringifyJson(parseVerbatim(text))).toBe(text);
+    }),
+    { seed: 1, numRuns: 2000 },
+  );
+});

@@ -1,4 +1,4 @@
-import { parseJson } from "../../core/json.js";
+import { parseVerbatim } from "../../core/json.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
 import { MAX_DIGITS, type Numeric, checked, numberOf, parseNumber, truncate, wholeNumberOf } from "../numbers.js";
@@ -47,7 +47,7 @@ const fromJsonText = builtin([], (value, budget) => {
   // Mixed text that spells JSON has been parsed already by the time that it is passed on.
   if (typeof value !== "string") return value;
   budget.spend(value.length / 4);
-  const parsed = parseJson(value);
+  const parsed = parseVerbatim(value);
   if (parsed === undefined)
     throw new TemplateFault("The text given to `fromjson` is not JSON.", "Check what produced it.");
   return parsed;

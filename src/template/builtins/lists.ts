@@ -1,10 +1,22 @@
 import { memberOf } from "../access.js";
 import type { Budget } from "../budget.js";
+import { canonicalNumber } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { plus } from "../jinja/operators.js";
 import { wholeNumberOf } from "../numbers.js";
 import { joinTexts, splitText } from "../strings.js";
-import { type Value, compare, equals, isAbsent, isMapping, isTruthy, itemsOf, jsonTextOf, textOf } from "../values.js";
+import {
+  type Value,
+  compare,
+  equals,
+  isAbsent,
+  isMapping,
+  isTruthy,
+  itemsOf,
+  isNumber,
+  jsonTextOf,
+  textOf,
+} from "../values.js";
 import { type Builtin, type Builtins, builtin } from "./builtin.js";
 import { reverseText } from "./text.js";
 
@@ -81,7 +93,9 @@ export const listFilters: Builtins = {
     const key = sortKey(attribute, caseSensitive, budget);
     const seen = new Set<string>();
     budget.spend(4 * items.length);
-    return items.filter((item) => seen.size < seen.add(jsonTextOf(key(item), budget)).size);
+    const identity = (value: Value): string =>
+      isNumber(value) ? canonicalNumber(value, budget) : jsonTextOf(value, budget);
+    return items.filter((item) => seen.size < seen.add(identity(key(item))).size);
   }),
   groupby: onItems(["attribute", "default", "case_sensitive"], groupBy),
   batch: onItems(["linecount", "fill_with"], (items, budget, [count, fill]) => {

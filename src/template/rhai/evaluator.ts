@@ -4,6 +4,7 @@ import { sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
+import { numberOf } from "../numbers.js";
 import { joinTexts } from "../strings.js";
 import type { Scope } from "../types.js";
 import { type Value, isNumber } from "../values.js";
@@ -99,7 +100,7 @@ export abstract class RhaiEvaluator {
       case "within": {
         const value = yield* this.value(node.value, frame);
         const [start, stop] = yield* this.bounds(node.range, frame);
-        return isNumber(value) && value >= start && value < stop;
+        return isNumber(value) && numberOf(value) >= start && numberOf(value) < stop;
       }
       case "let":
         frame.names.set(node.name, copyOf(yield* this.value(node.value, frame), budget));

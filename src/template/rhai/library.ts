@@ -3,7 +3,7 @@ import { sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
 import { range } from "../builtins/functions.js";
 import { TemplateFault } from "../fault.js";
-import { type Numeric, checked, parseNumber } from "../numbers.js";
+import { type Numeric, checked, parseNumber, numberOf } from "../numbers.js";
 import { replaceText, splitText, splitWords } from "../strings.js";
 import {
   type Value,
@@ -155,7 +155,7 @@ export const library: Natives = { ...pureFunctions, ...changingFunctions, ...rew
 
 function numberIn(value: Value): Numeric {
   if (!isNumber(value)) throw wrongKind("a number", value);
-  return value;
+  return numberOf(value);
 }
 
 function collection(value: Value): Value {

@@ -1,4 +1,4 @@
-import { type Json, exactInteger } from "../../core/json.js";
+import { type Json, exactInteger, plainNumber } from "../../core/json.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
 import { joinTexts } from "../strings.js";
@@ -7,6 +7,7 @@ import {
   type Value,
   checkValueDepth,
   isAbsent,
+  isCollection,
   isMapping,
   keysOf,
   setKey,
@@ -23,7 +24,8 @@ export function copyOf(value: Value, budget: Budget): Value {
 }
 
 export function fromJson(value: Value, budget: Budget): Value {
-  return mapLeaves(value, (leaf) => (Number.isSafeInteger(leaf) ? BigInt(leaf as number) : leaf), budget);
+  const typed = (leaf: Value): Value => (Number.isSafeInteger(leaf) ? BigInt(leaf as number) : leaf);
+  return mapLeaves(value, (leaf) => typed(plainNumber(leaf)), budget);
 }
 
 export function asJson(value: Value, budget: Budget): Json {
@@ -35,7 +37,7 @@ export function asJson(value: Value, budget: Budget): Json {
 
 function mapLeaves(value: Value, change: (leaf: Value) => Value, budget: Budget, depth: number = 0): Value {
   budget.spend(1);
-  if (typeof value !== "object" || value === null) return change(value ?? null);
+  if (!isCollection(value)) return change(value ?? null);
   checkValueDepth(depth);
   budget.spend(2);
   if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change, budget, depth + 1));
@@ -53,7 +55,7 @@ function debugText(value: Value, budget: Budget): string {
   budget.spend(2);
   if (isAbsent(value)) return "()";
   if (typeof value === "string") return JSON.stringify(textOf(value, budget));
-  if (typeof value !== "object")
+  if (!isCollection(value))
     return typeof value === "number" && /^-?\d+$/.test(String(value)) ? `${value}.0` : String(value);
   return budget.nested(() => {
     if (Array.isArray(value))

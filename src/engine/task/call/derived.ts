@@ -1,4 +1,4 @@
-import { type Json, isObject } from "../../../core/json.js";
+import { type Json, isObject, plainNumber } from "../../../core/json.js";
 import { MASK } from "../../../core/mask/masker.js";
 import type { Release } from "../../../keychain/resolver-types.js";
 import type { Redactor } from "./redactor.js";
@@ -21,7 +21,8 @@ export function redactDerived({ real, harmless }: Renderings, concealment: Redac
 }
 
 function mismatches(real: Json, standIn: Json = null): Mismatch[] {
-  if (typeof real !== "object" || real === null) return real === standIn ? [] : [[textOf(real), textOf(standIn)]];
+  if (!Array.isArray(real) && !isObject(real))
+    return plainNumber(real) === plainNumber(standIn) ? [] : [[textOf(real), textOf(standIn)]];
   const others = partsOf(standIn);
   return partsOf(real).flatMap((part, index) => mismatches(part, others[index]));
 }
@@ -33,7 +34,7 @@ function partsOf(value: Json): Json[] {
 }
 
 function textOf(value: Json): string {
-  return typeof value === "object" || typeof value === "boolean" ? "" : String(value);
+  return value === null || Array.isArray(value) || isObject(value) || typeof value === "boolean" ? "" : String(value);
 }
 
 /** The stretches of `text`, between its masks, that `expected` lacks. */

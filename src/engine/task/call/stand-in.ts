@@ -1,5 +1,5 @@
 import type { Credential } from "../../../core/credential.js";
-import { type Json, isObject, mapValues } from "../../../core/json.js";
+import { type Json, isObject, plainNumber, mapValues } from "../../../core/json.js";
 import { isConnectionFact } from "../../../core/mask/forms.js";
 import { SHORTEST_PATTERN } from "../../../core/mask/matcher.js";
 import { Secret } from "../../../core/secret.js";
@@ -109,7 +109,7 @@ function blankLeaves(value: Json, ofSecret: Change, ofShown: Change): Json {
 function changeAll(value: Json, change: Change): Json {
   if (value === null || typeof value === "boolean") return value;
   if (Array.isArray(value)) return value.map((item) => changeAll(item, change));
-  if (!isObject(value)) return change(value);
+  if (!isObject(value)) return change(plainNumber(value));
   const changed = Object.fromEntries(
     Object.entries(value).map(([key, item]) => [String(change(key)), changeAll(item, change)]),
   );
