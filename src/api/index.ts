@@ -1,6 +1,8 @@
 import { Authenticator } from "../auth/authenticator.js";
 import { createApp } from "./app.js";
+import { Metrics } from "./metrics.js";
 import { Listener } from "./server/listener.js";
+import { Outbox } from "./server/outbox.js";
 import { RequestGuard } from "./server/request-guard.js";
 import type { Services } from "./services.js";
 import type { ApiSettings } from "./settings.js";
@@ -14,15 +16,19 @@ export interface Server {
 }
 
 export async function startServer(services: Services, settings: ApiSettings): Promise<Server> {
-  const gate = new RequestGuard(services, settings, await Authenticator.create(settings, services.log));
-  const listener = new Listener(settings, createApp(gate));
+  const guard = new RequestGuard(services, settings, await Authenticator.create(settings, services.log));
+  const outbox = new Outbox(() => guard.limits);
+  const listener = new Listener(settings, createApp({ guard, outbox, metrics: new Metrics(guard, outbox) }));
   return {
     url: await listener.open(),
     async reload(next): Promise<void> {
       const authenticator = await Authenticator.create(next, services.log);
       listener.reconfigure(next);
-      gate.reconfigure(next, authenticator);
+      guard.reconfigure(next, authenticator);
     },
-    close: () => listener.close(),
+    close(): Promise<void> {
+      outbox.endStreams();
+      return listener.close();
+    },
   };
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { roles } from "../core/caller.js";
 import { type OpenRoute, type Route, type RouteDescription, route } from "./route.js";
-import { errorReply } from "./routes/shapes.js";
+import { errorReply } from "./shapes.js";
 
 const PARAMETER = /:(\w+)(?:\{.*?\})?/g;
 

@@ -1,16 +1,9 @@
+import type { IncomingMessage } from "node:http";
 import type * as z from "zod";
 import type { Caller, Role } from "../core/caller.js";
 import type { Reply } from "./server/reply.js";
+import type { RequestGuard } from "./server/request-guard.js";
 import type { Services } from "./services.js";
-import type { Limits } from "./settings.js";
-
-/** What a route may know of the server that runs it. */
-export interface RouteContext {
-  readonly services: Services;
-  readonly limits: Limits;
-  /** Counts a further piece of work against the caller's rate and the server's capacity, as a batch does. */
-  acquireSlot<Result>(caller: Caller, work: () => Promise<Result>): Promise<Result>;
-}
 
 /** The names of the `:parameters` in a path. */
 type ParametersOf<Path extends string> = Path extends `${string}:${infer Rest}`
@@ -26,6 +19,8 @@ interface RouteRequest<Body, Query, Path extends string> {
   readonly body: Body;
   readonly query: Query;
   readonly params: Readonly<Record<ParametersOf<Path>, string>>;
+  /** For its headers, and for the raw body of a route that declares none. */
+  readonly incoming: IncomingMessage;
 }
 
 export interface RouteDescription {
@@ -45,11 +40,11 @@ export interface Route<Body = unknown, Query = unknown, Path extends string = st
   readonly body?: z.ZodType<Body>;
   /** The body may hold secrets, so its numbers keep their spelling. */
   readonly verbatim?: true;
-  /** The same small bodies come again and again, so each is parsed once. The handler must not change it. */
-  readonly recurring?: true;
+  /** It does not count towards `limits.in_flight`. */
+  readonly answersUnderOverload?: true;
   readonly query?: z.ZodType<Query>;
-  /** Gives a `Reply`, or a value to send as JSON. */
-  handle(request: RouteRequest<Body, Query, Path>, serving: RouteContext): Promise<Reply | object>;
+  /** Gives a `Reply`, which may stream, or a value to send as JSON. */
+  handle(request: RouteRequest<Body, Query, Path>, guard: RequestGuard): Promise<Reply | object>;
 }
 
 /** A route that anyone may call, and that is answered even under overload. */

@@ -23,6 +23,8 @@ const listenAddress = z.union([z.string(), z.number()]).transform((value, contex
   return z.NEVER;
 });
 
+const timeout = duration.refine((ms) => ms >= 1 && ms <= MAX_WAIT_MS, "must be from 1ms to 1h");
+
 const limits = z.strictObject({
   body_bytes: z
     .int()
@@ -31,10 +33,13 @@ const limits = z.strictObject({
     .describe("The largest request body."),
   batch: z.int().min(1).default(100).describe("The most requests in one batch."),
   in_flight: z.int().min(1).default(4_096).describe("The most requests in progress. Further ones get 503."),
-  receive: duration
-    .refine((ms) => ms >= 1 && ms <= MAX_WAIT_MS, "must be from 1ms to 1h")
-    .prefault("30s")
-    .describe("How long a caller may take to send its request."),
+  reply_bytes: z
+    .int()
+    .min(1)
+    .default(128 * 1024 * 1024)
+    .describe("The memory for replies that clients have not read yet. Further large ones get 503."),
+  receive: timeout.prefault("30s").describe("How long a caller may take to send its request."),
+  send: timeout.prefault("30s").describe("How long a caller may take to read a reply."),
   shutdown: duration
     .refine((ms) => ms <= MAX_WAIT_MS, "must be at most 1h")
     .prefault("10s")

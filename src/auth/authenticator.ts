@@ -1,10 +1,10 @@
+import type { IncomingMessage } from "node:http";
 import type { Caller } from "../core/caller.js";
 import { KeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
 import { isLoopback } from "../core/loopback.js";
 import { CertificateCallers } from "./certificates.js";
 import type { OidcCallers } from "./oidc.js";
-import type { RequestHead } from "./request-head.js";
 import type { AuthSettings } from "./settings.js";
 import { TokenIndex, digestOf, ensureTokenFile } from "./tokens.js";
 
@@ -14,8 +14,6 @@ export class Authenticator {
   readonly #tokens: TokenIndex;
   readonly #certificates: CertificateCallers;
   readonly #oidc: OidcCallers | undefined;
-  readonly #lastTokens = new WeakMap<RequestHead, { token: string; digest: string }>();
-  readonly #localCallers = new WeakMap<Caller, Caller>();
 
   private constructor(settings: AuthSettings, oidc: OidcCallers | undefined, log: Log) {
     this.#settings = settings;
@@ -31,35 +29,23 @@ export class Authenticator {
     return new Authenticator(settings, module && new module.OidcCallers(settings.clients), log);
   }
 
-  /** A token decides when there is one, and a certificate otherwise. Only a new OIDC token needs a wait. */
-  identify(arrival: RequestHead, token: string | undefined): Caller | Promise<Caller> {
-    if (token === undefined) return this.#located(this.#byCertificate(arrival), arrival);
-    if (this.#settings.tls?.require_certificate && !this.#certificates.isPresented(arrival.socket)) {
+  /** A token decides when there is one, and a certificate otherwise. */
+  async identify(incoming: IncomingMessage, token: string | undefined): Promise<Caller> {
+    if (token === undefined) return this.#located(this.#byCertificate(incoming), incoming);
+    if (this.#settings.tls?.require_certificate && !this.#certificates.isPresented(incoming.socket)) {
       throw new KeywardError(
         "unauthenticated",
         "This server needs a client certificate.",
         "Present one with the token.",
       );
     }
-    const digest = this.#digestOf(arrival, token);
-    const caller = this.#tokens.find(digest) ?? this.#oidc?.remembered(digest);
-    return caller ? this.#located(caller, arrival) : this.#bySignature(arrival, token, digest);
-  }
-
-  /** Requests with the very same head share an `Arrival`, and one hashing. Whose token it is, is looked up each time. */
-  #digestOf(arrival: RequestHead, token: string): string {
-    let last = this.#lastTokens.get(arrival);
-    if (last?.token !== token) this.#lastTokens.set(arrival, (last = { token, digest: digestOf(token) }));
-    return last.digest;
-  }
-
-  async #bySignature(arrival: RequestHead, token: string, digest: string): Promise<Caller> {
-    const caller = await this.#oidc?.verify(token, digest);
+    const digest = digestOf(token);
+    const caller = this.#tokens.find(digest) ?? (await this.#oidc?.identify(token, digest));
     if (!caller) throw new KeywardError("unauthenticated", "The token is not that of a configured client.");
-    return this.#located(caller, arrival);
+    return this.#located(caller, incoming);
   }
 
-  #byCertificate({ socket, method, headers }: RequestHead): Caller {
+  #byCertificate({ socket, method, headers }: IncomingMessage): Caller {
     const caller = this.#certificates.identify(socket);
     if (!caller) throw new KeywardError("unauthenticated", "The request has no bearer token or client certificate.");
     // A browser adds its certificate even to a request that another site's page makes.
@@ -70,21 +56,19 @@ export class Authenticator {
   }
 
   /** A client with no region of its own is in the server's only if it connects straight over loopback. */
-  #located(caller: Caller, arrival: RequestHead): Caller {
+  #located(caller: Caller, incoming: IncomingMessage): Caller {
     const { region, behind_proxy: behindProxy } = this.#settings;
-    if (caller.regionSource !== undefined || behindProxy || !isStraightFromLoopback(arrival)) return caller;
-    let local = this.#localCallers.get(caller);
-    if (!local) this.#localCallers.set(caller, (local = { ...caller, region, regionSource: "local" }));
-    return local;
+    if (caller.regionSource !== undefined || behindProxy || !isStraightFromLoopback(incoming)) return caller;
+    return { ...caller, region, regionSource: "local" };
   }
 }
 
-export function bearerToken({ headers: { authorization } }: RequestHead): string | undefined {
+export function bearerToken({ headers: { authorization } }: IncomingMessage): string | undefined {
   return authorization === undefined ? undefined : /^bearer +(\S+)$/i.exec(authorization)?.[1];
 }
 
 /** A proxy on this machine connects over loopback too, and most give themselves away by a header. */
-function isStraightFromLoopback({ socket, headers }: RequestHead): boolean {
+function isStraightFromLoopback({ socket, headers }: IncomingMessage): boolean {
   const relayed = headers.forwarded ?? headers["x-forwarded-for"] ?? headers["x-real-ip"] ?? headers.via;
   return relayed === undefined && isLoopback(socket.remoteAddress ?? "");
 }

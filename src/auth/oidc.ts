@@ -21,6 +21,7 @@ interface OidcClient {
 /** Identifies callers by tokens that an issuer signed. */
 export class OidcCallers {
   readonly #clients: readonly OidcClient[];
+  /** Keyed by the digest of the token. */
   readonly #verified = new LRUCache<string, { caller: Caller; until: number }>({ max: MAX_REMEMBERED });
 
   constructor(clients: readonly ClientSettings[]) {
@@ -35,13 +36,10 @@ export class OidcCallers {
     });
   }
 
-  remembered(digest: string): Caller | undefined {
-    const known = this.#verified.get(digest);
-    return known && Date.now() < known.until ? known.caller : undefined;
-  }
-
   /** Undefined when the token is not a JWT. The first client whose conditions it meets is the caller. */
-  async verify(token: string, digest: string): Promise<Caller | undefined> {
+  async identify(token: string, digest: string): Promise<Caller | undefined> {
+    const known = this.#verified.get(digest);
+    if (known && Date.now() < known.until) return known.caller;
     const payload = unverifiedPayload(token);
     if (!payload) return undefined;
     for (const { client, oidc, keys } of this.#clients) {

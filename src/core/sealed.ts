@@ -3,11 +3,11 @@ import {
   type X25519KeyPairKeyObjectOptions,
   createCipheriv,
   createDecipheriv,
-  createHmac,
   createPublicKey,
   diffieHellman,
   generateKeyPair,
   generateKeyPairSync,
+  hkdfSync,
 } from "node:crypto";
 import { KeywardError } from "./errors.js";
 
@@ -47,14 +47,14 @@ function pairOf(jwk: unknown, privateKey: KeyObject): KeyPair {
 }
 
 const spareKeyPairs: KeyPair[] = [];
-let keyPairsOnOrder = 0;
+let pendingKeyPairs = 0;
 
-/** Making a key is half the cost of an envelope, so each one used orders the next from another thread. */
+/** Making a key is half the cost of an envelope, so each one that is used is replaced on the thread pool. */
 function takeKeyPair(): KeyPair {
-  if (keyPairsOnOrder + spareKeyPairs.length < MAX_SPARE_KEY_PAIRS) {
-    keyPairsOnOrder++;
+  if (pendingKeyPairs + spareKeyPairs.length < MAX_SPARE_KEY_PAIRS) {
+    pendingKeyPairs++;
     generateKeyPair("x25519", PUBLIC_AS_JWK, (error, publicKey, privateKey) => {
-      keyPairsOnOrder--;
+      pendingKeyPairs--;
       if (!error) spareKeyPairs.push(pairOf(publicKey, privateKey));
     });
   }
@@ -107,12 +107,9 @@ export function unopenable(fault: string): KeywardError {
   return new KeywardError("invalid_envelope", `The envelope ${fault}.`);
 }
 
-/** HKDF with no salt (RFC 5869), whose first block is the key. `hkdfSync` is slower than its three HMACs. */
 function deriveKey(secret: Buffer): { key: Buffer; nonce: Buffer } {
-  const extracted = createHmac("sha256", "").update(secret).digest();
-  const key = createHmac("sha256", extracted).update(`${INFO}\x01`).digest();
-  const next = createHmac("sha256", extracted).update(key).update(`${INFO}\x02`).digest();
-  return { key, nonce: next.subarray(0, NONCE_BYTES) };
+  const derived = Buffer.from(hkdfSync("sha256", secret, "", INFO, KEY_BYTES + NONCE_BYTES));
+  return { key: derived.subarray(0, KEY_BYTES), nonce: derived.subarray(KEY_BYTES) };
 }
 
 /** Undefined for a low-order point, whose all-zero result OpenSSL refuses. */

@@ -1,10 +1,11 @@
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { type Dispatcher, request } from "undici";
 import { expect, onTestFinished } from "vitest";
+import { healthRoutes } from "../../src/api/health.js";
 import { startServer } from "../../src/api/index.js";
+import { noetlRoutes } from "../../src/api/noetl/index.js";
 import { openApiRoute } from "../../src/api/openapi.js";
-import { healthRoutes } from "../../src/api/routes/health.js";
-import { clientRoutes } from "../../src/api/routes/index.js";
+import { v1Routes } from "../../src/api/v1/index.js";
 import { createKeyward } from "../../src/app/keyward.js";
 import { parseConfig } from "../../src/config/index.js";
 import { parseJson, stringifyJson } from "../../src/core/json.js";
@@ -83,7 +84,10 @@ export async function serve(
   };
 }
 
-const description: any = await openApiRoute([...clientRoutes, ...healthRoutes]).handle(undefined!, undefined!);
+const description: any = await openApiRoute([...v1Routes, ...noetlRoutes, ...healthRoutes]).handle(
+  undefined!,
+  undefined!,
+);
 const ajv = new Ajv2020({ strict: false, validateFormats: false });
 
 function checkReply(method: string, path: string, status: number, body: unknown) {

@@ -2,18 +2,10 @@ import { Hono } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
+import type { HttpContext, HttpEnv, ServerParts } from "../endpoint.js";
 import { readBody } from "../server/body.js";
-import type { RequestGuard } from "../server/request-guard.js";
 import { HEADERS, framed, problem, signInPage } from "./frame.js";
-import {
-  type ConsoleEnv,
-  type PageHandler,
-  type PageQuery,
-  ROOT,
-  type PageView,
-  type ConsoleContext,
-  hrefOf,
-} from "./page.js";
+import { type PageHandler, type PageQuery, ROOT, type PageView, hrefOf } from "./page.js";
 import { chainPage } from "./pages/chain.js";
 import { executionPage } from "./pages/execution.js";
 import { executionsPage } from "./pages/executions.js";
@@ -39,82 +31,80 @@ const PAGES: readonly (readonly [path: string, roles: readonly Role[], page: Pag
 const TITLES: Readonly<Record<number, string>> = { 403: "Not permitted", 404: "Not found" };
 
 /** The read-only pages under /console. */
-export function createConsole(gate: RequestGuard): Pick<Hono<ConsoleEnv>, "fetch"> {
-  const door = new ConsoleSessions(gate);
-  const app = new Hono<ConsoleEnv>({ strict: false }).basePath(ROOT);
+export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetch"> {
+  const sessions = new ConsoleSessions(guard);
+  const app = new Hono<HttpEnv>({ strict: false }).basePath(ROOT);
 
-  function show(visit: ConsoleContext, view: PageView, caller?: Caller): Response {
-    const viewer = { caller, hasSession: door.hasSession(visit), path: visit.req.path };
-    return visit.html(framed(view, viewer), (view.status ?? 200) as ContentfulStatusCode);
+  function show(context: HttpContext, view: PageView, caller?: Caller): Response {
+    const viewer = { caller, hasSession: sessions.hasSession(context), path: context.req.path };
+    return context.html(framed(view, viewer), (view.status ?? 200) as ContentfulStatusCode);
   }
 
-  function showError(thrown: unknown, visit: ConsoleContext, caller?: Caller): Response {
+  function showError(thrown: unknown, context: HttpContext, caller?: Caller): Response {
     const error = asKeywardError(thrown);
     const { code, status, message } = error;
-    if (status === 500) gate.services.log.error({ code, path: visit.req.path }, message);
-    return show(visit, { title: TITLES[status] ?? "This page cannot be shown", body: problem(error), status }, caller);
+    if (status === 500) guard.services.log.error({ code, path: context.req.path }, message);
+    return show(
+      context,
+      { title: TITLES[status] ?? "This page cannot be shown", body: problem(error), status },
+      caller,
+    );
   }
 
-  async function serve(visit: ConsoleContext, roles: readonly Role[], page: PageHandler): Promise<Response> {
-    const caller = await door.identify(visit, roles).catch(ignoreUnauthenticated);
-    if (!caller) return sendToSignIn(visit);
-    // PostgreSQL cannot hold a NUL, and would answer as if it were down.
-    if (visit.req.url.includes("%00"))
-      throw new KeywardError("invalid_request", "The URL holds a NUL.", "Remove `%00`.");
-    gate.enter();
+  async function serve(context: HttpContext, roles: readonly Role[], page: PageHandler): Promise<Response> {
+    const caller = await sessions.identify(context, roles).catch(ignoreUnauthenticated);
+    if (!caller) return sendToSignIn(context);
     try {
-      const request = { caller, query: queryOf(visit), params: visit.req.param(), services: gate.services };
-      return show(visit, await page(request), caller);
+      const request = { caller, query: queryOf(context), params: context.req.param(), services: guard.services };
+      return show(context, await guard.inSlot(() => page(request)), caller);
     } catch (error) {
-      return showError(error, visit, caller);
-    } finally {
-      gate.leave();
+      return showError(error, context, caller);
     }
   }
 
-  async function sendToSignIn(visit: ConsoleContext): Promise<Response> {
-    const { pathname, search } = new URL(visit.req.url);
-    const ended = door.hasSession(visit) ? "yes" : undefined;
-    await door.signOut(visit);
-    return visit.redirect(hrefOf("/sign-in", { next: pathname + search, ended }), SEE_OTHER);
+  async function sendToSignIn(context: HttpContext): Promise<Response> {
+    const { pathname, search } = new URL(context.req.url);
+    const ended = sessions.hasSession(context) ? "yes" : undefined;
+    await sessions.signOut(context);
+    return context.redirect(hrefOf("/sign-in", { next: pathname + search, ended }), SEE_OTHER);
   }
 
-  app.use((visit, next) => {
-    for (const [name, value] of Object.entries(HEADERS)) visit.header(name, value);
-    if (visit.req.method === "POST") refuseOtherOrigins(visit.env.incoming);
+  app.use((context, next) => {
+    for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
+    if (context.req.method === "POST") refuseOtherOrigins(context.env.incoming);
     return next();
   });
-  app.get("/sign-in", (visit) => {
+  app.get("/sign-in", (context) => {
     const ended = { message: "Your session has ended.", hint: "Sign in again." };
-    return visit.html(signInPage(ownPage(visit.req.query("next")), visit.req.query("ended") ? ended : undefined));
+    return context.html(signInPage(ownPage(context.req.query("next")), context.req.query("ended") ? ended : undefined));
   });
-  app.post("/sign-in", async (visit) => {
-    const form = new URLSearchParams(String(await readBody(visit.env.incoming, MAX_FORM_BYTES)));
+  app.post("/sign-in", async (context) => {
+    const form = new URLSearchParams(String(await readBody(context.env.incoming, MAX_FORM_BYTES)));
     const next = ownPage(form.get("next"));
     try {
-      await door.signIn(visit, form.get("token")?.trim() ?? "");
-      return visit.redirect(next, SEE_OTHER);
+      await sessions.signIn(context, form.get("token")?.trim() ?? "");
+      return context.redirect(next, SEE_OTHER);
     } catch (error) {
       if (!(error instanceof KeywardError)) throw error;
       // The usual hint speaks of a header.
       const hint = error.hint.includes("Authorization") ? "Check it and try again." : error.hint;
-      return visit.html(signInPage(next, { message: error.message, hint }), error.status as ContentfulStatusCode);
+      return context.html(signInPage(next, { message: error.message, hint }), error.status as ContentfulStatusCode);
     }
   });
-  app.post("/sign-out", async (visit) => {
-    await door.signOut(visit);
-    return visit.redirect(hrefOf("/sign-in"), SEE_OTHER);
+  app.post("/sign-out", async (context) => {
+    await sessions.signOut(context);
+    return context.redirect(hrefOf("/sign-in"), SEE_OTHER);
   });
-  for (const [path, roles, page] of PAGES) app.get(path, (visit) => serve(visit, roles, page));
-  app.all("*", (visit) => {
-    visit.header("allow", "GET");
+  for (const [path, roles, page] of PAGES) app.get(path, (context) => serve(context, roles, page));
+  app.all("*", (context) => {
+    context.header("allow", "GET");
     throw new KeywardError("method_not_allowed", "The console is read-only.", "Use GET.");
   });
   return app.onError(showError);
 }
 
 /** A field that is given twice shows in its form as a list, so that neither value is dropped unseen. */
-function queryOf({ req }: ConsoleContext): PageQuery {
+function queryOf({ req }: HttpContext): PageQuery {
   const fields = Object.entries(req.queries()).map(([key, values]) => [key, values.join().trim()] as const);
   return Object.fromEntries(fields.filter(([, value]) => value !== ""));
 }

@@ -1,17 +1,9 @@
-import type { HttpBindings } from "@hono/node-server";
-import type { Context } from "hono";
 import type { HtmlContent } from "../../audit/html/markup.js";
 import type { AuditRecord } from "../../audit/record.js";
 import type { Caller } from "../../core/caller.js";
 import type { Services } from "../services.js";
 
 export const ROOT = "/console";
-
-export interface ConsoleEnv {
-  Bindings: HttpBindings;
-}
-
-export type ConsoleContext = Context<ConsoleEnv>;
 
 /** A query string as it was typed, less the fields that were left empty. */
 export type PageQuery = Readonly<Record<string, string | undefined>>;

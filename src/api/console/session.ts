@@ -6,8 +6,9 @@ import { bearerToken } from "../../auth/authenticator.js";
 import type { Caller, Role } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
 import { BrowserSessions } from "../../store/sessions.js";
+import type { HttpContext } from "../endpoint.js";
 import type { RequestGuard } from "../server/request-guard.js";
-import { ROOT, type ConsoleContext } from "./page.js";
+import { ROOT } from "./page.js";
 
 const COOKIE = "keyward_session";
 const LIFETIME_MS = 8 * 3_600_000;
@@ -17,46 +18,46 @@ const MAX_PACKED_BYTES = 2_900;
 /** The roles that have a page to see. */
 export const VIEWERS: readonly Role[] = ["audit", "execute"];
 
-/** A session holds the token itself, sealed. It meets the gate on every request, and so ends when the token does. */
+/** A session holds the token itself, sealed. The token is checked on every request, so the session ends when the token does. */
 export class ConsoleSessions {
-  readonly #gate: RequestGuard;
+  readonly #guard: RequestGuard;
   readonly #sessions: BrowserSessions;
 
-  constructor(gate: RequestGuard) {
-    this.#gate = gate;
-    this.#sessions = new BrowserSessions(gate.services.store);
+  constructor(guard: RequestGuard) {
+    this.#guard = guard;
+    this.#sessions = new BrowserSessions(guard.services.store);
   }
 
-  async signIn(visit: ConsoleContext, token: string): Promise<void> {
-    const { incoming } = visit.env;
-    await this.#gate.acceptRequest(incoming, token, VIEWERS);
+  async signIn(context: HttpContext, token: string): Promise<void> {
+    const { incoming } = context.env;
+    await this.#guard.acceptRequest(incoming, token, VIEWERS);
     const packed = deflateRawSync(token);
     if (packed.length > MAX_PACKED_BYTES) {
       throw new KeywardError("too_large", "The token is too long for a cookie.", "Ask its issuer for fewer claims.");
     }
-    await this.#sessions.end(getCookie(visit, COOKIE) ?? "");
+    await this.#sessions.end(getCookie(context, COOKIE) ?? "");
     const ticket = await this.#sessions.begin(packed, LIFETIME_MS);
-    setCookie(visit, COOKIE, ticket, { path: ROOT, httpOnly: true, sameSite: "Strict", secure: isOverTls(incoming) });
+    setCookie(context, COOKIE, ticket, { path: ROOT, httpOnly: true, sameSite: "Strict", secure: isOverTls(incoming) });
   }
 
-  async signOut(visit: ConsoleContext): Promise<void> {
-    const ticket = getCookie(visit, COOKIE);
+  async signOut(context: HttpContext): Promise<void> {
+    const ticket = getCookie(context, COOKIE);
     if (ticket === undefined) return;
     await this.#sessions.end(ticket);
-    deleteCookie(visit, COOKIE, { path: ROOT });
+    deleteCookie(context, COOKIE, { path: ROOT });
   }
 
-  hasSession(visit: ConsoleContext): boolean {
-    return getCookie(visit, COOKIE) !== undefined;
+  hasSession(context: HttpContext): boolean {
+    return getCookie(context, COOKIE) !== undefined;
   }
 
   /** Undefined for a visitor who offers no proof: that is no failed authentication, and leaves no record. */
-  async identify(visit: ConsoleContext, roles: readonly Role[]): Promise<Caller | undefined> {
-    const { incoming } = visit.env;
-    const packed = await this.#sessions.open(getCookie(visit, COOKIE) ?? "");
+  async identify(context: HttpContext, roles: readonly Role[]): Promise<Caller | undefined> {
+    const { incoming } = context.env;
+    const packed = await this.#sessions.open(getCookie(context, COOKIE) ?? "");
     const token = packed ? inflateRawSync(packed).toString() : bearerToken(incoming);
     if (token === undefined && !(incoming.socket as Partial<TLSSocket>).authorized) return undefined;
-    return this.#gate.acceptRequest(incoming, token, roles);
+    return this.#guard.acceptRequest(incoming, token, roles);
   }
 }
 

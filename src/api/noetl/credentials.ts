@@ -7,8 +7,8 @@ import { Secret } from "../../core/secret.js";
 import type { CredentialSummary } from "../../store/credentials.js";
 import { type Route, route } from "../route.js";
 import type { Services } from "../services.js";
-import { withinExecution } from "../routes/execution-scope.js";
-import { checkEntryName, envelope, id, jsonObject, time } from "../routes/shapes.js";
+import { withinExecution } from "../execution-scope.js";
+import { checkEntryName, envelope, id, jsonObject, time } from "../shapes.js";
 
 const summary = z.object({
   id: z.string(),

@@ -4,9 +4,9 @@ import { credentialObject } from "../../core/credential-object.js";
 import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, isObject } from "../../core/json.js";
 import { parseYaml } from "../../core/yaml.js";
+import { withinExecution } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
-import { withinExecution } from "../routes/execution-scope.js";
-import { checkEntryName, errorReply, id, jsonObject, time } from "../routes/shapes.js";
+import { checkEntryName, errorReply, id, jsonObject, time } from "../shapes.js";
 
 const scope = z.object({
   scope_type: z.string().max(64).default("global").describe("Only names the `cache_key`. An entry sets its own scope."),

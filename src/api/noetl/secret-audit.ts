@@ -5,7 +5,7 @@ import { type ReadRecord, isRead, isRelease } from "../../audit/record.js";
 import type { ErrorCode } from "../../core/errors.js";
 import { derivedId } from "../../core/ids.js";
 import { type Route, route } from "../route.js";
-import { count, id, longInteger, time } from "../routes/shapes.js";
+import { count, id, longInteger, time } from "../shapes.js";
 
 /** NoETL's words for our codes. It allows any other text too, so the rest keep their own. */
 const OUTCOMES: Partial<Record<ErrorCode, string>> = {

@@ -6,8 +6,8 @@ import { type JsonObject, stringifyJson } from "../../core/json.js";
 import { parseRecipient } from "../../core/sealed.js";
 import type { WorkerKey, WorkerName } from "../../store/worker-keys.js";
 import { type Route, route } from "../route.js";
-import { entryName, jsonObject, longInteger, time } from "../routes/shapes.js";
 import type { Services } from "../services.js";
+import { entryName, jsonObject, longInteger, time } from "../shapes.js";
 
 const MAX_DETAILS_BYTES = 64 * 1024;
 

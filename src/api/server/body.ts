@@ -1,7 +1,9 @@
+import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import { KeywardError } from "../../core/errors.js";
+import { parseJson, parseVerbatim } from "../../core/json.js";
 
-/** Read from Node's request, since a web `Request` costs more than a cached resolve. */
+/** The raw body. It is read from Node's request, because a web `Request` has no limit on its size. */
 export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     if (Number(incoming.headers["content-length"]) > maxBytes) throw tooLarge(maxBytes);
@@ -19,7 +21,19 @@ export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<B
   });
 }
 
-export function tooLarge(maxBytes: number): KeywardError {
+/** An empty body is an empty object. With `verbatim`, numbers keep their spelling. */
+export function parseBody(bytes: Buffer, verbatim = false): unknown {
+  if (!isUtf8(bytes)) {
+    throw new KeywardError("invalid_request", "The body is not UTF-8 text.", "Send uncompressed JSON in UTF-8.");
+  }
+  const text = bytes.toString().replace(/^\uFEFF/, "");
+  if (text === "") return {};
+  const value = verbatim ? parseVerbatim(text) : parseJson(text);
+  if (value === undefined) throw new KeywardError("invalid_request", "The body is not JSON.", "Send a JSON object.");
+  return value;
+}
+
+function tooLarge(maxBytes: number): KeywardError {
   return new KeywardError(
     "too_large",
     `The body is larger than ${maxBytes} bytes.`,

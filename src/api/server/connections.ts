@@ -1,73 +1,82 @@
 import type { Server, ServerResponse } from "node:http";
 import { Server as TlsServer } from "node:https";
 import type { Socket } from "node:net";
-import { FIRST_REQUEST_GRACE_MS, Shortcut, type ShortcutOptions } from "./shortcut.js";
+import { KeywardError } from "../../core/errors.js";
+import { errorReply, sendText } from "./reply.js";
 
-/** A server's open connections, and the ways to end them. */
+/** How long a shutdown waits for the first request of a connection that has just been accepted. */
+const FIRST_REQUEST_GRACE_MS = 1_000;
+const MAX_PIPELINED = 1_024;
+const MAX_PIPELINED_IN_PROCESS = 16_384;
+
+interface Connection {
+  /** The reply to the request in progress, or to the last one. */
+  reply?: ServerResponse;
+  /** Requests that wait for the replies before theirs. */
+  pipelined: number;
+  trusted: boolean;
+}
+
+/** A server's open connections, the order of their requests, and the ways to end them. */
 export class Connections {
-  /** Each that can carry requests, with its newest reply if Node's server has made one. */
-  readonly #open = new Map<Socket, ServerResponse | undefined>();
+  readonly #open = new Map<Socket, Connection>();
   readonly #handshakes = new Map<string, Socket>();
-  readonly #shortcuts = new Set<Shortcut>();
-  readonly #distrusted = new WeakSet<Socket>();
-  #windingDownSince: number | undefined;
+  #pipelined = 0;
+  #stoppingSince: number | undefined;
 
-  /** Puts a `Shortcut` between each new connection and the listener with which Node starts to parse it. */
-  constructor(
-    private readonly server: Server,
-    shortcutOptions: () => Omit<ShortcutOptions, "handOver">,
-  ) {
-    const event = server instanceof TlsServer ? "secureConnection" : "connection";
+  constructor(private readonly server: Server) {
     if (server instanceof TlsServer) this.#watchHandshakes(server);
-    const nodeListeners = server.listeners(event);
-    server.removeAllListeners(event).on(event, (socket: Socket) => {
-      const shortcut = new Shortcut(socket, {
-        ...shortcutOptions(),
-        handOver: () => {
-          this.#shortcuts.delete(shortcut);
-          for (const listener of nodeListeners) listener.call(server, socket);
-        },
-      });
+    server.on(server instanceof TlsServer ? "secureConnection" : "connection", (socket: Socket) => {
+      const connection: Connection = { pipelined: 0, trusted: true };
       this.#handshakes.delete(endsOf(socket));
-      this.#shortcuts.add(shortcut);
-      this.#open.set(socket, undefined);
+      this.#open.set(socket, connection);
       socket.once("close", () => {
-        this.#shortcuts.delete(shortcut);
+        this.#pipelined -= connection.pipelined;
         this.#open.delete(socket);
       });
     });
   }
 
-  /** False, having ended the connection, if it may make no more requests. */
-  track(socket: Socket, reply: ServerResponse): boolean {
-    if (this.#distrusted.has(socket) || !this.#open.has(socket)) {
-      reply.destroy();
-      return false;
-    }
-    this.#open.set(socket, reply);
-    if (this.#windingDownSince !== undefined) makeLast(reply);
-    return true;
+  /**
+   * Calls `handle` once the connection's earlier replies have been sent. Node would start every pipelined request at
+   * once, and hold all their replies for a client that does not read.
+   */
+  inTurn(reply: ServerResponse, handle: () => void): void {
+    const { socket } = reply.req;
+    const connection = this.#open.get(socket);
+    if (!connection) return void socket.destroy();
+    if (!reply.socket) return this.#enqueue(connection, reply, handle);
+    if (!connection.trusted) return void socket.destroy();
+    connection.reply = reply;
+    if (this.#stoppingSince !== undefined) makeLast(reply);
+    handle();
   }
 
-  closeIdleShortcuts(): void {
-    for (const shortcut of this.#shortcuts) shortcut.closeIfIdle(Date.now());
+  /** Calls `next` once the connection has answered every request that it has received whole. */
+  whenAnswered(socket: Socket, next: () => void): void {
+    const { reply, pipelined = 0 } = this.#open.get(socket) ?? {};
+    if (!reply || !reply.req.complete || (reply.closed && pipelined === 0)) return next();
+    const again = (): void => void setImmediate(() => this.whenAnswered(socket, next));
+    if (reply.closed) again();
+    else reply.once("close", again);
   }
 
   /** Lets requests in progress finish, and takes no other on any connection that has been accepted so far. */
   distrust(): void {
     this.#endHandshakes();
-    for (const socket of this.#open.keys()) this.#distrusted.add(socket);
-    for (const shortcut of this.#shortcuts) shortcut.retire();
-    this.#endWithTheirReplies();
+    for (const connection of this.#open.values()) connection.trusted = false;
+    this.#endUnused();
+    this.#endAfterReplies();
   }
 
-  /** Call it until none is left, as a busy connection may fall idle. */
+  /** Call it until no connection is left, as a busy one may fall idle. */
   windDown(): void {
-    const now = Date.now();
-    this.#windingDownSince ??= now;
-    if (now > this.#windingDownSince + FIRST_REQUEST_GRACE_MS) this.#endHandshakes();
-    for (const shortcut of this.#shortcuts) shortcut.windDown(now);
-    this.#endWithTheirReplies();
+    this.#stoppingSince ??= performance.now();
+    if (performance.now() > this.#stoppingSince + FIRST_REQUEST_GRACE_MS) {
+      this.#endHandshakes();
+      this.#endUnused();
+    }
+    this.#endAfterReplies();
   }
 
   destroy(): void {
@@ -75,12 +84,37 @@ export class Connections {
     this.#endHandshakes();
   }
 
+  #enqueue(connection: Connection, reply: ServerResponse, handle: () => void): void {
+    if (connection.pipelined >= MAX_PIPELINED || this.#pipelined >= MAX_PIPELINED_IN_PROCESS) {
+      // Node stops reading from a connection once a few such replies are waiting on it.
+      const message = "Too many pipelined requests are waiting.";
+      const error = new KeywardError("overloaded", message, "Read the replies before sending more.");
+      return sendText(reply, errorReply(error), JSON.stringify(error));
+    }
+    connection.pipelined++;
+    this.#pipelined++;
+    reply.once("socket", () =>
+      // Node is still in the middle of assigning the socket.
+      process.nextTick(() => {
+        if (!this.#open.has(reply.req.socket)) return;
+        connection.pipelined--;
+        this.#pipelined--;
+        this.inTurn(reply, handle);
+      }),
+    );
+  }
+
   #endHandshakes(): void {
     for (const socket of this.#handshakes.values()) socket.destroy();
   }
 
-  #endWithTheirReplies(): void {
-    for (const reply of this.#open.values()) if (reply) makeLast(reply);
+  /** Node does not count a connection as idle before its first request. */
+  #endUnused(): void {
+    for (const socket of this.#open.keys()) if (socket.bytesRead === 0) socket.destroy();
+  }
+
+  #endAfterReplies(): void {
+    for (const { reply } of this.#open.values()) if (reply) makeLast(reply);
     this.server.closeIdleConnections();
   }
 
@@ -93,7 +127,7 @@ export class Connections {
   }
 }
 
-/** What a TLS socket has in common with the one beneath it. */
+/** What a TLS socket has in common with the TCP socket beneath it. */
 function endsOf({ localAddress, remoteAddress, remotePort }: Socket): string {
   return [localAddress, remoteAddress, remotePort].join();
 }

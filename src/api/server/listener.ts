@@ -1,13 +1,10 @@
 import { once } from "node:events";
-import { type RequestListener, type Server, createServer } from "node:http";
+import { type RequestListener, STATUS_CODES, type Server, createServer } from "node:http";
 import { Server as TlsServer } from "node:https";
-import { type AddressInfo, isIPv6 } from "node:net";
-import type { Duplex } from "node:stream";
+import { type AddressInfo, type Socket, isIPv6 } from "node:net";
 import { KeywardError, systemCode } from "../../core/errors.js";
 import type { ApiSettings } from "../settings.js";
 import { Connections } from "./connections.js";
-import { errorReply, onTheWire } from "./reply.js";
-import type { ShortRoute } from "./shortcut.js";
 import { loadTls } from "./tls.js";
 
 /** Longer than a load balancer's usual minute, so that it is never the server that closes under a request. */
@@ -16,20 +13,14 @@ const MAX_HEADER_BYTES = 32 * 1024;
 const TIMEOUT_CHECK_MS = 1_000;
 const IDLE_CHECK_MS = 25;
 
-export interface Handlers {
-  readonly request: RequestListener;
-  readonly shortRoute: ShortRoute;
-}
-
-/** The port: plain or TLS connections, their timeouts, and their orderly end. */
+/** Listens for plain or TLS connections, times them out, and ends them at shutdown. */
 export class Listener {
   readonly #server: Server;
   readonly #connections: Connections;
   #clientCa: string | undefined;
-  #idleCheck: NodeJS.Timeout | undefined;
   #settings: ApiSettings;
 
-  constructor(settings: ApiSettings, { request, shortRoute }: Handlers) {
+  constructor(settings: ApiSettings, handle: RequestListener) {
     this.#settings = settings;
     const options = {
       keepAliveTimeout: KEEP_ALIVE_MS,
@@ -41,18 +32,22 @@ export class Listener {
     const tls = settings.tls && loadTls(settings.tls);
     this.#clientCa = tls?.ca.join();
     this.#server = tls
-      ? new TlsServer({ ...options, ...certificates, ...tls, handshakeTimeout: settings.limits.receive })
+      ? new TlsServer({
+          ...options,
+          ...certificates,
+          ...tls,
+          allowHalfOpen: true,
+          handshakeTimeout: settings.limits.receive,
+        })
       : createServer(options);
     this.#setTimeouts();
-    this.#connections = new Connections(this.#server, () => ({
-      route: shortRoute,
-      firstWaitMs: this.#settings.limits.receive,
-      idleMs: KEEP_ALIVE_MS,
-    }));
-    this.#server.on("clientError", refuseMalformed);
-    this.#server.on("request", (incoming, outgoing) => {
-      if (this.#connections.track(incoming.socket, outgoing)) request(incoming, outgoing);
-    });
+    // Without this, Node drops the requests of a client that has closed its sending side.
+    Object.assign(this.#server, { httpAllowHalfOpen: true });
+    this.#connections = new Connections(this.#server);
+    this.#server.on("clientError", (error, socket) => this.#refuseMalformed(error, socket as Socket));
+    this.#server.on("request", (incoming, outgoing) =>
+      this.#connections.inTurn(outgoing, () => handle(incoming, outgoing)),
+    );
   }
 
   /** Gives the URL. */
@@ -66,7 +61,6 @@ export class Listener {
       const hint = cause === "EADDRINUSE" ? "Stop what is using the port, or change `listen`." : "Check `listen`.";
       throw new KeywardError("invalid_config", `keyward cannot listen on ${host}:${listen.port} (${cause}).`, hint);
     }
-    this.#idleCheck = setInterval(() => this.#connections.closeIdleShortcuts(), TIMEOUT_CHECK_MS).unref();
     return `${tls ? "https" : "http"}://${host}:${(this.#server.address() as AddressInfo).port}`;
   }
 
@@ -96,8 +90,20 @@ export class Listener {
     const deadline = setTimeout(() => this.#connections.destroy(), this.#settings.limits.shutdown);
     await closed;
     clearInterval(sweep);
-    clearInterval(this.#idleCheck);
     clearTimeout(deadline);
+  }
+
+  #refuseMalformed(cause: Error, socket: Socket): void {
+    // A reply would wait for ever for the handshake to end, and a connection that sent nothing expects none.
+    if (!socket.writable || socket.bytesRead === 0 || systemCode(cause) === "ERR_TLS_HANDSHAKE_TIMEOUT") {
+      return void socket.destroy();
+    }
+    // Otherwise Node reports each further chunk as another error.
+    socket.pause();
+    this.#connections.whenAnswered(socket, () => {
+      socket.setTimeout(this.#settings.limits.send, () => socket.destroy());
+      socket.end(rawReply(explain(cause)), () => socket.destroy());
+    });
   }
 
   #setTimeouts(): void {
@@ -109,11 +115,12 @@ function fixedPart({ listen, tls }: ApiSettings): string {
   return [listen.host, listen.port, tls === undefined, tls?.client_ca === undefined].join();
 }
 
-function refuseMalformed(error: Error, socket: Duplex): void {
-  // A reply would wait for ever for the handshake to end.
-  const canReply = socket.writable && systemCode(error) !== "ERR_TLS_HANDSHAKE_TIMEOUT";
-  if (canReply) socket.end(onTheWire(errorReply(explain(error))), () => socket.destroy());
-  else socket.destroy();
+/** Node makes no response object for a request that it cannot parse. */
+function rawReply(error: KeywardError): string {
+  const body = JSON.stringify(error);
+  const status = `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status] ?? ""}`;
+  const headers = ["content-type: application/json", `content-length: ${Buffer.byteLength(body)}`, "connection: close"];
+  return [status, ...headers, "", body].join("\r\n");
 }
 
 function explain(error: Error): KeywardError {

@@ -1,14 +1,13 @@
+import type { IncomingMessage } from "node:http";
 import type { Authenticator } from "../../auth/authenticator.js";
 import { RateLimiter } from "../../auth/rate-limiter.js";
-import type { RequestHead } from "../../auth/request-head.js";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
-import type { RouteContext } from "../route.js";
 import type { Services } from "../services.js";
 import type { ApiSettings, Limits } from "../settings.js";
 
-/** Decides which requests get in: the server's capacity, and the caller's identity, rate and role. */
-export class RequestGuard implements RouteContext {
+/** Decides which requests are accepted, by the caller's identity, rate and role, and by the server's capacity. */
+export class RequestGuard {
   readonly #rates = new RateLimiter();
   #authenticator: Authenticator;
   #settings: ApiSettings;
@@ -38,63 +37,47 @@ export class RequestGuard implements RouteContext {
     this.#rates.configure(settings.clients);
   }
 
-  /** The caller, if it holds one of the roles and is within its rate. A refused sign-in is recorded. */
-  acceptRequest(arrival: RequestHead, token: string | undefined, roles: readonly Role[]): Caller | Promise<Caller> {
-    let identified;
+  /** The caller, if it holds one of the roles and is within its rate. A refusal is recorded. */
+  async acceptRequest(incoming: IncomingMessage, token: string | undefined, roles: readonly Role[]): Promise<Caller> {
+    let caller: Caller | undefined;
     try {
-      identified = this.#authenticator.identify(arrival, token);
+      caller = await this.#authenticator.identify(incoming, token);
+      this.#rates.take(caller);
+      requireRole(caller, roles);
     } catch (error) {
-      return this.#refuse(arrival, undefined, error);
+      if (error instanceof KeywardError && error.code !== "rate_limited") {
+        this.services.audit.noteFailedAuthentication({
+          client: caller?.name,
+          code: error.code === "forbidden" ? error.code : "unauthenticated",
+          reason: error.message,
+          address: incoming.socket.remoteAddress,
+        });
+      }
+      throw error;
     }
-    if (!(identified instanceof Promise)) return this.#allow(arrival, identified, roles);
-    return identified.then(
-      (caller) => this.#allow(arrival, caller, roles),
-      (error: unknown) => this.#refuse(arrival, undefined, error),
-    );
+    // PostgreSQL cannot hold a NUL, and would answer as if it were down.
+    if (incoming.url?.includes("%00"))
+      throw new KeywardError("invalid_request", "The URL holds a NUL.", "Remove `%00`.");
+    return caller;
   }
 
-  /** Takes a place among the requests in progress, to be given back with `leave`. */
-  enter(): void {
+  /** Counts `work` among the requests in progress. Accept the caller first, so that strangers can take up no slot. */
+  async inSlot<Result>(work: () => Promise<Result>): Promise<Result> {
     if (this.#inFlight >= this.limits.in_flight) {
       throw new KeywardError("overloaded", `The server already has ${this.limits.in_flight} requests in progress.`);
     }
     this.#inFlight++;
-  }
-
-  leave(): void {
-    this.#inFlight--;
-  }
-
-  async acquireSlot<Result>(caller: Caller, work: () => Promise<Result>): Promise<Result> {
-    this.#rates.take(caller);
-    this.enter();
     try {
       return await work();
     } finally {
-      this.leave();
+      this.#inFlight--;
     }
   }
 
-  #allow(arrival: RequestHead, caller: Caller, roles: readonly Role[]): Caller {
-    try {
-      this.#rates.take(caller);
-      requireRole(caller, roles);
-      return caller;
-    } catch (error) {
-      return this.#refuse(arrival, caller, error);
-    }
-  }
-
-  #refuse({ socket }: RequestHead, caller: Caller | undefined, error: unknown): never {
-    if (error instanceof KeywardError && error.code !== "rate_limited") {
-      this.services.audit.noteFailedAuthentication({
-        client: caller?.name,
-        code: error.code === "forbidden" ? error.code : "unauthenticated",
-        reason: error.message,
-        address: socket.remoteAddress,
-      });
-    }
-    throw error;
+  /** Counts a further item of a batch against the caller's rate and the server's capacity. */
+  async acquireSlot<Result>(caller: Caller, work: () => Promise<Result>): Promise<Result> {
+    this.#rates.take(caller);
+    return this.inSlot(work);
   }
 }
 

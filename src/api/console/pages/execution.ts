@@ -16,7 +16,7 @@ import {
 } from "../../../audit/html/parts.js";
 import { hasRole } from "../../../core/caller.js";
 import { own } from "../../../core/json.js";
-import { findExecution } from "../../routes/execution-scope.js";
+import { findExecution } from "../../execution-scope.js";
 import { prose } from "../frame.js";
 import { drawGraph } from "../graph/draw.js";
 import { type PageHandler, executionHref, hrefOf, recordHref } from "../page.js";

@@ -3,7 +3,7 @@ import { type HtmlContent, html } from "../../../audit/html/markup.js";
 import { type TableColumn, badge, code, empty, link, number, table, time } from "../../../audit/html/parts.js";
 import { type Identity, hasRole } from "../../../core/caller.js";
 import type { ExecutionStatus, ExecutionSummary } from "../../../engine/drivers/engine-types.js";
-import { count } from "../../routes/shapes.js";
+import { count } from "../../shapes.js";
 import { readForm } from "../form.js";
 import { pager } from "../frame.js";
 import { type PageHandler, executionHref, hrefOf } from "../page.js";

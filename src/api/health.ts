@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { OpenRoute } from "../route.js";
+import type { OpenRoute } from "./route.js";
 
 const healthy = z.object({ status: z.literal("ok") });
 

@@ -4,7 +4,7 @@ import { MAX_LIST_LIMIT } from "../../audit/list.js";
 import { operations, outcomes } from "../../audit/record.js";
 import { type Route, route } from "../route.js";
 import { Reply } from "../server/reply.js";
-import { count, time } from "./shapes.js";
+import { count, time } from "../shapes.js";
 
 const record = z
   .looseObject({

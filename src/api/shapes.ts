@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { errorCodes } from "../../core/errors.js";
-import { type JsonObject, isObject } from "../../core/json.js";
-import { parseShape } from "../../core/shape.js";
-import { MAX_NAME_LENGTH } from "../../keychain/entries/schema.js";
+import { errorCodes } from "../core/errors.js";
+import { type JsonObject, isObject } from "../core/json.js";
+import { parseShape } from "../core/shape.js";
+import { MAX_NAME_LENGTH } from "../keychain/entries/schema.js";
 
 export const entryName = z.string().min(1).max(MAX_NAME_LENGTH);
 

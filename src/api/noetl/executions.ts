@@ -6,9 +6,9 @@ import type {
   ExecutionSummary,
   StepResult,
 } from "../../engine/drivers/engine-types.js";
+import { findExecution } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
-import { findExecution } from "./execution-scope.js";
-import { count, id, jsonObject, time } from "./shapes.js";
+import { count, id, jsonObject, time } from "../shapes.js";
 
 const MAX_LISTED = 100;
 const MAX_EVENTS = 2_000;

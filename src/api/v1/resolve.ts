@@ -1,16 +1,14 @@
 import * as z from "zod";
 import type { Caller } from "../../core/caller.js";
-import { type Credential, revealForReply } from "../../core/credential.js";
+import { revealForReply } from "../../core/credential.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
-import { stringifyJson } from "../../core/json.js";
 import { parseShape } from "../../core/shape.js";
 import type { Release, SealedRelease } from "../../keychain/resolver-types.js";
 import { BROKER_PATH, brokerRequestSchema } from "../../residency/wire.js";
+import { withinExecution } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
-import { Reply } from "../server/reply.js";
 import type { Services } from "../services.js";
-import { withinExecution } from "./execution-scope.js";
-import { entryName, envelope, errorReply, id, jsonObject, time } from "./shapes.js";
+import { entryName, envelope, errorReply, id, jsonObject, time } from "../shapes.js";
 
 // Strict, since a misspelt `recipient` would otherwise bring the value in the clear.
 const resolveBody = z.strictObject({
@@ -30,19 +28,16 @@ const resolveReply = z.object({
   request_id: z.string().describe("The id of the audit record."),
 });
 
-export const resolveRoute: Route = route({
-  method: "POST",
-  path: "/v1/resolve",
-  summary: "Resolve an entry to its credential",
-  roles: ["resolve"],
-  body: resolveBody,
-  recurring: true,
-  reply: resolveReply,
-  handle: ({ caller, body }, { services }) => resolve(services, caller, body).then(printed),
-});
-
 export const resolveRoutes: readonly Route[] = [
-  resolveRoute,
+  route({
+    method: "POST",
+    path: "/v1/resolve",
+    summary: "Resolve an entry to its credential",
+    roles: ["resolve"],
+    body: resolveBody,
+    reply: resolveReply,
+    handle: ({ caller, body }, { services }) => resolve(services, caller, body).then(replyFor),
+  }),
   route({
     method: "POST",
     path: "/v1/resolve/batch",
@@ -52,22 +47,22 @@ export const resolveRoutes: readonly Route[] = [
     reply: z.object({
       results: z.array(z.union([resolveReply, errorReply])).describe("In the order of the requests."),
     }),
-    async handle({ caller, body: { requests } }, serving) {
-      if (requests.length > serving.limits.batch) {
-        const message = `The batch holds more than ${serving.limits.batch} requests.`;
+    async handle({ caller, body: { requests } }, guard) {
+      if (requests.length > guard.limits.batch) {
+        const message = `The batch holds more than ${guard.limits.batch} requests.`;
         throw new KeywardError("too_large", message, "Split it, or raise `limits.batch`.");
       }
       const results = requests.map((request, index) => {
         const work = async (): Promise<object> =>
           replyFor(
             await resolve(
-              serving.services,
+              guard.services,
               caller,
               parseShape(resolveBody, request, "invalid_request", ["requests", index]),
             ),
           );
-        // The batch itself was admitted as its first request.
-        return (index === 0 ? work() : serving.acquireSlot(caller, work)).catch(asKeywardError);
+        // The batch itself was counted as its first request.
+        return (index === 0 ? work() : guard.acquireSlot(caller, work)).catch(asKeywardError);
       });
       return { results: await Promise.all(results) };
     },
@@ -94,7 +89,7 @@ export const resolveRoutes: readonly Route[] = [
   }),
 ];
 
-function resolve(
+async function resolve(
   services: Services,
   caller: Caller,
   body: z.output<typeof resolveBody>,
@@ -106,22 +101,7 @@ function resolve(
     executionId: body.execution_id ?? undefined,
     recipient: body.recipient ?? undefined,
   };
-  if (request.executionId === undefined) return services.keychain.resolve(request);
-  return withinExecution(services, request).then((scoped) => services.keychain.resolve(scoped));
-}
-
-/** A caller that asks again is given the same `Credential`, and its replies differ only in their last member, the id. */
-const openings = new WeakMap<Credential, string>();
-
-function printed(release: Release | SealedRelease): Reply {
-  if ("sealed" in release) return new Reply(stringifyJson(replyFor(release)));
-  const ending = `${release.requestId}"}`;
-  let opening = openings.get(release.credential);
-  if (opening === undefined) {
-    opening = stringifyJson(replyFor(release)).slice(0, -ending.length);
-    openings.set(release.credential, opening);
-  }
-  return new Reply(opening + ending);
+  return services.keychain.resolve(await withinExecution(services, request));
 }
 
 function replyFor(release: Release | SealedRelease): z.input<typeof resolveReply> {

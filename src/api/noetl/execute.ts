@@ -3,11 +3,11 @@ import * as z from "zod";
 import type { Caller } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, own, stringifyJson } from "../../core/json.js";
+import { findExecution } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
 import { Reply } from "../server/reply.js";
+import { id, jsonObject } from "../shapes.js";
 import { catalogChoice, catalogQuery } from "./catalog.js";
-import { findExecution } from "./execution-scope.js";
-import { id, jsonObject } from "./shapes.js";
 
 export const executeRoutes: readonly Route[] = [
   route({

@@ -5,15 +5,12 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { PASSWORD, client, serve } from "./support.js";
 
-// Plain resolves skip Node's HTTP server. Whatever is sent, a client must not be able to tell.
-
 const clients = [client("worker", { allow: ["db"] }), client("nobody")];
-const HEALTH = "GET /healthz HTTP/1.1\r\nHost: k\r\n\r\n";
 const LAST = "GET /healthz HTTP/1.1\r\nHost: k\r\nConnection: close\r\n\r\n";
 
-function post({ body = '{"name":"db"}', token = "worker", lines = [] as string[], length = "" } = {}) {
-  const head = ["POST /v1/resolve HTTP/1.1", "Host: k", `Authorization: Bearer ${token}`, ...lines];
-  return `${head.join("\r\n")}\r\nContent-Length: ${length || body.length}\r\n\r\n${body}`;
+function post({ body = '{"name":"db"}', token = "worker" } = {}) {
+  const head = ["POST /v1/resolve HTTP/1.1", "Host: k", `Authorization: Bearer ${token}`];
+  return `${head.join("\r\n")}\r\nContent-Length: ${body.length}\r\n\r\n${body}`;
 }
 
 async function open(url: string) {
@@ -32,42 +29,6 @@ async function open(url: string) {
   }
   return { socket, closed, ask, replies };
 }
-
-/** Without what differs from one reply to the next. */
-const comparable = (reply = "") =>
-  reply
-    .toLowerCase()
-    .replace(/"\d{15,}"|date: .*/g, "")
-    .split("\r\n")
-    .sort();
-
-test("a request gets the same reply on a new connection as on one that Node's server has taken over", async () => {
-  const { url } = await serve({ clients, limits: { body_bytes: 100 } });
-  const line = fc.constantFrom(
-    ...["Accept: */*", "X-Forwarded-For: 10.0.0.1", "Connection: keep-alive", "Connection: close", "X-Empty:"],
-    ...["Content-Length: 13", "Transfer-Encoding: chunked", "Authorization: Bearer nobody", "__proto__: 1"],
-    ...["Expect: 100-continue", "X-Name : a", " folded", "X-A: a\nX-B: b", "X-Nul: \0", "X-Latin: \xe9", "X-Tab:\ta"],
-  );
-  const request = fc.record({
-    body: fc.constantFrom('{"name":"db"}', '{"name":"other"}', "{", "", "\xff", `{"name":"${"x".repeat(100)}"}`),
-    token: fc.constantFrom("worker", "worker", "nobody", "wrong"),
-    lines: fc.array(line, { maxLength: 2 }),
-    length: fc.constantFrom("", "", "", "", "+13", "13, 13", "-1"),
-  });
-  const statuses = new Set<string>();
-  await fc.assert(
-    fc.asyncProperty(request.map(post), async (text) => {
-      const [fresh, taken] = await Promise.all([open(url), open(url)]);
-      await taken.ask(HEALTH);
-      const [ours, nodes] = await Promise.all([fresh.ask(text), taken.ask(text)]);
-      expect(comparable(ours)).toEqual(comparable(nodes));
-      statuses.add(ours.slice(9, 12));
-      for (const { socket } of [fresh, taken]) socket.destroy();
-    }),
-    { seed: 1, numRuns: 120 },
-  );
-  expect([...statuses].sort()).toEqual(["200", "400", "401", "403", "404", "413"]);
-});
 
 test("each request of a connection is judged by its own token", async () => {
   const connection = await open((await serve({ clients })).url);

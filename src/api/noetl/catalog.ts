@@ -7,7 +7,7 @@ import { type JsonObject, isObject } from "../../core/json.js";
 import { parseYaml } from "../../core/yaml.js";
 import type { CatalogEntry, CatalogQuery } from "../../engine/drivers/engine-types.js";
 import { type Route, route } from "../route.js";
-import { id, jsonObject, time } from "./shapes.js";
+import { id, jsonObject, time } from "../shapes.js";
 
 /** The keys by which a request names a catalog entry. */
 export const catalogChoice = z.object({

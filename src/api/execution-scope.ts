@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Caller, type Identity, type Role, hasRole } from "../../core/caller.js";
-import { KeywardError } from "../../core/errors.js";
-import type { Engine, ExecutionDetail } from "../../engine/drivers/engine-types.js";
-import type { ResolveRequest } from "../../keychain/resolver-types.js";
-import type { Services } from "../services.js";
+import { type Caller, type Identity, type Role, hasRole } from "../core/caller.js";
+import { KeywardError } from "../core/errors.js";
+import type { Engine, ExecutionDetail } from "../engine/drivers/engine-types.js";
+import type { ResolveRequest } from "../keychain/resolver-types.js";
+import type { Services } from "./services.js";
 
 /** An execution that the caller started, or any for a caller with the `overseer` role. Others' look absent. */
 export async function findExecution(

@@ -1,0 +1,6 @@
+import type { Route } from "../route.js";
+import { auditRoutes } from "./audit.js";
+import { resolveRoutes } from "./resolve.js";
+
+/** keyward's own API, under /v1. */
+export const v1Routes: readonly Route[] = [...resolveRoutes, ...auditRoutes];
