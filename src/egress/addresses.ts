@@ -11,7 +11,7 @@ interface Range {
   readonly bits: number;
 }
 
-/** Where clouds hand out the machine's own identity to whoever asks. */
+/** Metadata services give the machine's cloud identity to any caller. */
 const LINK_LOCAL_AND_METADATA = [
   "169.254.0.0/16",
   "fe80::/10",

@@ -21,9 +21,7 @@ export interface NetworkGuard {
 }
 
 export function createNetworkGuard(rules: AddressRules = { allow: [], deny: [] }): NetworkGuard {
-  // Made on first use, since most commands dial nothing.
-  let filter: ReturnType<typeof addressFilter> | undefined;
-  const mayDial = (address: string): boolean => (filter ??= addressFilter(rules))(address);
+  const mayDial = addressFilter(rules);
 
   const guardedLookup: LookupFunction = (host, options, done) => {
     lookup(host, { ...options, all: true }, (error, found) => {

@@ -15,7 +15,7 @@ const LOST =
   "Python, shell and DuckDB steps run as keyward's own user: they can read its configuration, keys and " +
   "environment, your cloud logins and other executions' secrets.";
 
-/** Root keeps its capabilities in a sandbox unless they are dropped, and could then lift the covers. */
+/** Root keeps its capabilities in a sandbox unless they are dropped, and could then unmount what hides keyward's files. */
 const ISOLATION = ["--unshare-all", "--share-net", "--cap-drop", "ALL", "--die-with-parent"];
 
 export type Isolation = { readonly status: SandboxStatus; readonly bubblewrap?: string };
@@ -28,9 +28,9 @@ export async function detectIsolation(mode: SandboxSettings["sandbox"], env: Env
   }
   const bubblewrap = findOnPath("bwrap", env.PATH);
   if (!bubblewrap) return unavailable(mode, "bubblewrap is not installed", "Install the package `bubblewrap`.");
-  const view = { readable: SYSTEM_PATHS, writable: [], hidden: [], logins: [], hideDirectories: false, own: {} };
+  const plan = { readable: SYSTEM_PATHS, writable: [], hidden: [], logins: [], hideDirectories: false, own: {} };
   try {
-    const trial = [...bubblewrapArguments(view, "/"), "/bin/sh", "-c", ":"];
+    const trial = [...bubblewrapArguments(plan, "/"), "/bin/sh", "-c", ":"];
     await promisify(execFile)(bubblewrap, trial, { env: {}, timeout: PROBE_TIMEOUT_MS });
     return { status: { active: true }, bubblewrap };
   } catch (error) {
@@ -40,8 +40,8 @@ export async function detectIsolation(mode: SandboxSettings["sandbox"], env: Env
 }
 
 /** All that goes between `bwrap` and the command. */
-export function bubblewrapArguments(view: MountPlan, directory: string): string[] {
-  return [...ISOLATION, "--dev", "/dev", ...mountArguments(view), "--proc", "/proc", "--chdir", directory, "--"];
+export function bubblewrapArguments(plan: MountPlan, directory: string): string[] {
+  return [...ISOLATION, "--dev", "/dev", ...mountArguments(plan), "--proc", "/proc", "--chdir", directory, "--"];
 }
 
 export function findOnPath(name: string, path: string = DEFAULT_PATH): string | undefined {

@@ -11,13 +11,13 @@ const MAX_DRAINS = 5;
  * Descriptor 3 leads to keyward. It carries the exit status, and when it closes, however keyward ended,
  * the watcher kills the process group. Output passes through real pipes because Node's are sockets,
  * on which `> /dev/stderr` fails. TERM is ignored before anything is forked: a quick command can end,
- * and the group be sent it, before a relay has had its first turn.
+ * and the group be sent it, before a `cat` has started.
  */
 const SUPERVISOR = `
 trap '' TERM
-relay() { PATH=/usr/bin:/bin; exec cat 3>&- 4>&-; }
+forward() { PATH=/usr/bin:/bin; exec cat 3>&- 4>&-; }
 (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 &
-{ { (trap - TERM; "$@") 3>&- 4>&-; echo $? >&3; } 2>&1 >&4 | relay >&2; } 4>&1 | relay
+{ { (trap - TERM; "$@") 3>&- 4>&-; echo $? >&3; } 2>&1 >&4 | forward >&2; } 4>&1 | forward
 `;
 
 /** Starts a command in a process group of its own, which ends with the command. */
@@ -33,9 +33,9 @@ export function startChild(
     stdio: ["pipe", "pipe", "pipe", "pipe"],
   });
   const { stdin, stdout, stderr } = supervisor;
-  const lifeline = supervisor.stdio[3] as Readable;
-  // A child may end without reading what it was sent. Its exit status tells the rest.
-  for (const stream of [supervisor, stdin, stdout, stderr, lifeline]) stream.on("error", () => undefined);
+  const control = supervisor.stdio[3] as Readable;
+  // A child may end without reading what it was sent. Its exit status reports any failure.
+  for (const stream of [supervisor, stdin, stdout, stderr, control]) stream.on("error", () => undefined);
 
   let status = KILLED;
   let gone = false;
@@ -64,19 +64,19 @@ export function startChild(
     else drain = setTimeout(() => setImmediate(check), DRAIN_MS);
   }
 
-  lifeline.once("data", (line: Buffer) => {
+  control.once("data", (line: Buffer) => {
     status = Number.parseInt(line.toString(), 10);
-    // Background jobs go first, since they hold the pipes open. The relays stay to pass on what is left.
+    // Background jobs go first, since they hold the pipes open. Each `cat` stays to pass on what is left.
     signalGroup("SIGTERM");
     killWhenQuiet();
   });
 
   const closed = [stdout, stderr].map((stream) => new Promise((resolve) => stream.once("close", resolve)));
-  const ended = Promise.all([...closed, statusOrEnd(lifeline)]).then(() => {
+  const ended = Promise.all([...closed, statusOrEnd(control)]).then(() => {
     clearTimeout(drain);
     kill();
     stdin.destroy();
-    lifeline.destroy();
+    control.destroy();
     return status;
   });
   return { stdin, stdout, stderr, ended, kill };
@@ -86,6 +86,6 @@ function bytesRead(stream: Readable): number {
   return stream instanceof Socket ? stream.bytesRead : 0;
 }
 
-function statusOrEnd(lifeline: Readable): Promise<unknown> {
-  return new Promise((resolve) => lifeline.once("data", resolve).once("close", resolve));
+function statusOrEnd(control: Readable): Promise<unknown> {
+  return new Promise((resolve) => control.once("data", resolve).once("close", resolve));
 }

@@ -8,9 +8,9 @@ export interface MountPlan {
   readonly writable: readonly string[];
   /** Never visible, whatever else is. */
   readonly hidden: readonly string[];
-  /** Covered one by one wherever they would show. */
+  /** Hidden one by one, wherever they would be visible. */
   readonly logins: readonly string[];
-  /** A hidden file takes its whole directory with it, since a cover comes off when the file is replaced. */
+  /** Hide each hidden file's whole directory, since a mount over a file is lost when the file is replaced. */
   readonly hideDirectories: boolean;
   /** The execution's own directories by their path inside. They may lie within a hidden one. */
   readonly own: Readonly<Record<string, string>>;
@@ -34,20 +34,20 @@ const SYSTEM_SETTINGS = [
 
 export const SYSTEM_PATHS: readonly string[] = [...SYSTEM_DIRECTORIES, ...SYSTEM_SETTINGS];
 
-/** Bubblewrap's arguments for a view. Paths that do not exist are left out. */
-export function mountArguments(view: MountPlan): string[] {
-  const secret = [
-    ...view.hidden.flatMap((path) => placesToCover(path, view.hideDirectories)),
-    ...view.logins.flatMap((path) => placesToCover(path, false)),
+/** Bubblewrap's arguments for a plan. Paths that do not exist are left out. */
+export function mountArguments(plan: MountPlan): string[] {
+  const covered = [
+    ...plan.hidden.flatMap((path) => placesToCover(path, plan.hideDirectories)),
+    ...plan.logins.flatMap((path) => placesToCover(path, false)),
   ];
-  const offered = [...bind("read", view.readable), ...bind("write", view.writable)];
-  const forbidden = [...view.hidden, ...view.logins].map(realPath);
+  const offered = [...bind("read", plan.readable), ...bind("write", plan.writable)];
+  const forbidden = [...plan.hidden, ...plan.logins].map(realPath);
   // An interpreter may live below the directory of a hidden file, so only that directory itself is withheld.
   const isShown = ({ source }: Mount): boolean =>
-    !secret.includes(source) && !forbidden.some((place) => isWithin(source, place));
-  const shown = withoutRepeats(offered.filter(isShown), secret);
-  const own = Object.entries(view.own).map(([target, source]): Mount => ({ kind: "write", source, target }));
-  const mounts = [...own, ...shown, ...coversFor(shown, secret)];
+    !covered.includes(source) && !forbidden.some((place) => isWithin(source, place));
+  const shown = withoutRepeats(offered.filter(isShown), covered);
+  const own = Object.entries(plan.own).map(([target, source]): Mount => ({ kind: "write", source, target }));
+  const mounts = [...own, ...shown, ...coversFor(shown, covered)];
   // A parent is mounted before what lies inside it. Among equals the later one wins, so covers come last.
   return [...pinsFor(mounts, shown), ...mounts].sort((a, b) => depth(a.target) - depth(b.target)).flatMap(argumentsOf);
 }
@@ -60,7 +60,7 @@ export function realPath(path: string): string {
   return existsSync(path) ? realpathSync(path) : path;
 }
 
-/** Each path, and where it leads now. */
+/** Each path, and its target if it is a link. */
 export function withTargets(paths: readonly string[]): string[] {
   return [...new Set([...paths, ...paths.map(realPath)])];
 }
@@ -77,7 +77,7 @@ function bind(kind: Mount["kind"], paths: readonly string[]): Mount[] {
 }
 
 /** Drops a mount whose files another one shows already, in the same place and with the same rights. */
-function withoutRepeats(mounts: readonly Mount[], secret: readonly string[]): Mount[] {
+function withoutRepeats(mounts: readonly Mount[], covered: readonly string[]): Mount[] {
   const byTarget = [...new Map(mounts.map((mount) => [mount.target, mount])).values()];
   return byTarget.flatMap((mount) => {
     const around = byTarget.filter((other) => other !== mount && isWithin(mount.target, other.target));
@@ -89,14 +89,14 @@ function withoutRepeats(mounts: readonly Mount[], secret: readonly string[]): Mo
     if (mount.source !== outer.source + mount.target.slice(outer.target.length)) {
       return [{ ...mount, target: mount.source }];
     }
-    const covered = secret.some((place) => isWithin(mount.source, place) && isWithin(place, outer.source));
-    return outer.kind === mount.kind && !covered ? [] : [mount];
+    const isCovered = covered.some((place) => isWithin(mount.source, place) && isWithin(place, outer.source));
+    return outer.kind === mount.kind && !isCovered ? [] : [mount];
   });
 }
 
-function coversFor(shown: readonly Mount[], secret: readonly string[]): Mount[] {
+function coversFor(shown: readonly Mount[], covered: readonly string[]): Mount[] {
   return shown.flatMap(({ source, target }) => {
-    const inside = [...new Set(secret)].filter((place) => isWithin(place, source));
+    const inside = [...new Set(covered)].filter((place) => isWithin(place, source));
     return inside
       .filter((place) => !inside.some((other) => other !== place && isWithin(place, other)))
       .map((place): Mount => ({ kind: "cover", source: place, target: target + place.slice(source.length) }));
@@ -104,7 +104,7 @@ function coversFor(shown: readonly Mount[], secret: readonly string[]): Mount[] 
 }
 
 /**
- * A step could rename a writable directory that leads to a cover, and the next step would find the file bare.
+ * A step could rename a writable directory that leads to a cover, and the next step would find the file uncovered.
  * A mount point cannot be renamed, so each directory on the way becomes one.
  */
 function pinsFor(mounts: readonly Mount[], shown: readonly Mount[]): Mount[] {

@@ -14,7 +14,7 @@ export interface SandboxSupport extends Isolation, Pick<MountPlan, "hidden" | "l
 export interface SandboxOptions {
   readonly settings: SandboxSettings;
   readonly env: Environment;
-  readonly machine: SandboxSupport;
+  readonly support: SandboxSupport;
   readonly host: HostAccess;
   /** The execution's directory, which no child sees whole. */
   readonly root: string;
@@ -38,10 +38,10 @@ export async function detectSandboxSupport(
 /** Each launch gets its own process namespace over the same files, so one step's processes are hidden from the next. */
 export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { close(): Promise<unknown> }> {
   const { host } = options;
-  const { bubblewrap, hidden } = options.machine;
+  const { bubblewrap, hidden } = options.support;
   const workDirectory = await privateDirectory(join(options.root, "work"));
   const temporary = await privateDirectory(join(options.root, "tmp"));
-  const view = viewOf(options, { [workDirectory]: workDirectory, "/tmp": temporary });
+  const plan = mountPlan(options, { [workDirectory]: workDirectory, "/tmp": temporary });
   const currentDirectory = offeredDirectory(host.directory, hidden) ?? workDirectory;
   const env = { ...baseEnvironment(options), HOME: workDirectory, TMPDIR: bubblewrap ? "/tmp" : temporary };
   const running = new Set<SandboxProcess>();
@@ -53,7 +53,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { 
     scriptDirectories: [currentDirectory, ...(host.playbookDirectory ? [realPath(host.playbookDirectory)] : [])],
     env,
     launch(command, readable = []) {
-      const widened = { ...view, readable: [...view.readable, ...readable] };
+      const widened = { ...plan, readable: [...plan.readable, ...readable] };
       const prefix = bubblewrap ? [bubblewrap, ...bubblewrapArguments(widened, currentDirectory)] : [];
       const child = startChild([...prefix, ...command], currentDirectory, env);
       running.add(child);
@@ -69,12 +69,12 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { 
   };
 }
 
-function viewOf({ settings, machine, host }: SandboxOptions, own: MountPlan["own"]): MountPlan {
-  const { hidden } = machine;
+function mountPlan({ settings, support, host }: SandboxOptions, own: MountPlan["own"]): MountPlan {
+  const { hidden } = support;
   const exposed = (host.expose ?? []).map((path) => resolve(host.directory ?? "", path));
   for (const path of exposed) checkExposed(path, hidden);
   const asked = [...exposed, ...settings.sandbox_paths].map(realPath);
-  const logins = machine.logins.filter((login) => !asked.some((path) => isWithin(path, realPath(login))));
+  const logins = support.logins.filter((login) => !asked.some((path) => isWithin(path, realPath(login))));
   const directory = offeredDirectory(host.directory, hidden);
   const scripts = offeredDirectory(host.playbookDirectory, hidden);
   const writable = [...(directory ? [directory] : []), ...withTargets(exposed)];

@@ -35,15 +35,15 @@ export interface Toolbox {
 export function createToolbox({ settings, env, hidden, workRoot, extraTools = [] }: ToolboxOptions): Toolbox {
   const network = createNetworkGuard(settings.network);
   const hiddenSince = new Set<string>();
-  let surveyed: Promise<SandboxSupport> | undefined;
-  const machine = (): Promise<SandboxSupport> =>
-    (surveyed ??= import("../sandbox/open.js").then(({ detectSandboxSupport: surveyMachine }) =>
-      surveyMachine(settings.sandbox, env, [...hidden, resolve(workRoot)]),
+  let detected: Promise<SandboxSupport> | undefined;
+  const support = (): Promise<SandboxSupport> =>
+    (detected ??= import("../sandbox/open.js").then(({ detectSandboxSupport }) =>
+      detectSandboxSupport(settings.sandbox, env, [...hidden, resolve(workRoot)]),
     ));
 
   return {
     kinds: new Map([...builtInKinds({ settings, env }), ...extraTools].map((tool) => [tool.kind, tool])),
-    sandboxStatus: async () => (await machine()).status,
+    sandboxStatus: async () => (await support()).status,
     hide: (paths) => paths.forEach((path) => hiddenSince.add(path)),
     workspace(executionId, host = {}) {
       if (!/^[\w-]+$/.test(executionId)) throw new KeywardError("internal", "An execution id is not a plain name.");
@@ -54,9 +54,9 @@ export function createToolbox({ settings, env, hidden, workRoot, extraTools = []
         root,
         async openSandbox() {
           const { openSandbox } = await import("../sandbox/open.js");
-          const known = await machine();
+          const known = await support();
           const current = { ...known, hidden: [...known.hidden, ...hiddenSince] };
-          return openSandbox({ settings, env, host, root, machine: current });
+          return openSandbox({ settings, env, host, root, support: current });
         },
       });
     },
