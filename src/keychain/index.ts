@@ -3,13 +3,11 @@ import { newId } from "../core/ids.js";
 import { type NetworkGuard, createNetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
 import type { Invalidations } from "../store/invalidations.js";
-import { type AnyRequest, newContext } from "./access/authorize.js";
 import { checkName } from "./entries/references.js";
 import { warningsOf } from "./entries/warnings.js";
 import type { Dependencies } from "./fetch/fetcher.js";
 import type { Keychain, ResolverObserver } from "./keychain-types.js";
-import { plan } from "./plan.js";
-import { Door } from "./resolver.js";
+import { KeychainResolver } from "./resolver.js";
 import { serveBroker } from "./serve-broker.js";
 import type { KeychainSettings } from "./settings.js";
 import { createSnapshot } from "./snapshot.js";
@@ -29,34 +27,33 @@ export interface KeychainOptions {
 export function createKeychain(options: KeychainOptions): Keychain {
   const { credentials, audit, invalidations, network = createNetworkGuard() } = options;
   const observers: ResolverObserver[] = [];
-  const door = new Door(audit, observers);
   const shared = { credentials, network, observers };
-  let snapshot = createSnapshot({ ...options, ...shared });
+  const resolver = new KeychainResolver(createSnapshot({ ...options, ...shared }), audit, observers);
 
   return {
-    resolve: ((request: AnyRequest) =>
-      door.pass(newContext(request, snapshot.entryCache), snapshot)) as Keychain["resolve"],
-    plan: (request) => plan(newContext(request, snapshot.entryCache), snapshot),
-    serveBroker: (request, caller) => serveBroker(request, caller, door, snapshot),
-    checkBrokers: () => snapshot.brokerClient.check(),
+    resolve: resolver.resolve.bind(resolver),
+    plan: (request) => resolver.plan(request),
+    recordUse: (receipt, use) => resolver.recordUse(receipt, use),
+    serveBroker: (request, caller) => serveBroker(request, caller, resolver),
+    checkBrokers: () => resolver.snapshot.brokerClient.check(),
 
     async invalidate(name, caller) {
-      const invalidated = snapshot.cache.invalidate(name === undefined ? undefined : checkName(name));
+      const invalidated = resolver.snapshot.cache.invalidate(name === undefined ? undefined : checkName(name));
       const act = { request_id: newId(), operation: "cache_invalidate", outcome: "allowed" } as const;
       await audit.append({ ...act, name: name ?? "*", client: caller.name, detail: { invalidated } });
       await invalidations?.publish(name);
       return invalidated;
     },
-    forget: (name) => void snapshot.cache.invalidate(name),
+    forget: (name) => void resolver.snapshot.cache.invalidate(name),
 
     reconfigure(settings, backends) {
-      const old = snapshot;
-      snapshot = createSnapshot({ ...shared, settings, backends });
+      const old = resolver.snapshot;
+      resolver.snapshot = createSnapshot({ ...shared, settings, backends });
       void old.close();
     },
-    warnings: () => warningsOf(snapshot.settings, snapshot.entryCache.library),
-    policy: () => ({ document: snapshot.document, digest: snapshot.digest }),
+    warnings: () => warningsOf(resolver.snapshot.settings, resolver.snapshot.entryCache.compileContext),
+    policy: () => ({ document: resolver.snapshot.document, digest: resolver.snapshot.digest }),
     observe: (observer) => void observers.push(observer),
-    close: () => snapshot.close(),
+    close: () => resolver.snapshot.close(),
   };
 }

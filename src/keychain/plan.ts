@@ -1,7 +1,8 @@
 import { type KeywardError, asKeywardError } from "../core/errors.js";
 import { ifNamed } from "../providers/local.js";
-import { type AuthorizedContext, type ResolveContext, authorize, outcomeOfError } from "./access/authorize.js";
+import { authorize, outcomeOfError } from "./access/authorize.js";
 import { brokerDecision } from "./access/residency.js";
+import type { AuthorizedContext, ResolveContext } from "./context.js";
 import { type CompiledEntry, sourcesOf } from "./entries/compiled-entry.js";
 import { type Dependencies, noSuchEntry } from "./fetch/fetcher.js";
 import { fixtureFor, refuseUnderFixtures } from "./fetch/fixtures.js";
@@ -12,7 +13,7 @@ import type { ConfigSnapshot } from "./snapshot.js";
 export async function plan(context: ResolveContext, snapshot: ConfigSnapshot): Promise<Plan> {
   try {
     authorize(context, snapshot.entryCache, snapshot);
-    await foresee(context, context.compiled, snapshot.dependencies);
+    await checkFetchable(context, context.compiled, snapshot.dependencies);
     return describe(context, snapshot, context.decisions.deciding.decision.outcome);
   } catch (thrown) {
     const error = await explainRefusal(context, asKeywardError(thrown), snapshot.dependencies);
@@ -32,7 +33,11 @@ export async function explainRefusal(
 }
 
 /** Throws the failures that show without reading a secret. */
-async function foresee(context: AuthorizedContext, compiled: CompiledEntry, dependencies: Dependencies): Promise<void> {
+async function checkFetchable(
+  context: AuthorizedContext,
+  compiled: CompiledEntry,
+  dependencies: Dependencies,
+): Promise<void> {
   const { request, decisions } = context;
   if (fixtureFor(compiled, request) ?? brokerDecision(decisions, compiled)) return;
   const { name } = compiled.entry;
@@ -40,7 +45,7 @@ async function foresee(context: AuthorizedContext, compiled: CompiledEntry, depe
   if (compiled.reading && compiled.reading.backend.type !== "local") refuseUnderFixtures(request);
   const fault = compiled.reading?.parts.find(({ location }) => location.fault)?.location.fault;
   if (fault) throw fault.at(`Entry \`${name}\``);
-  for (const source of sourcesOf(compiled)) await foresee(context, source, dependencies);
+  for (const source of sourcesOf(compiled)) await checkFetchable(context, source, dependencies);
 }
 
 async function isStored(name: string, { credentials }: Dependencies): Promise<boolean> {

@@ -1,3 +1,4 @@
+import type { ReadDraft } from "../audit/record.js";
 import type { Caller } from "../core/caller.js";
 import type { Credential } from "../core/credential.js";
 import type { KeywardError } from "../core/errors.js";
@@ -50,8 +51,8 @@ export interface Release extends Released {
   readonly credential: Credential;
   /** The only regions where a strict secret may rest. Undefined when it is not strict. */
   readonly confinedTo?: readonly string[];
-  /** Records that the holder was stopped from sending the credential to `destination`. */
-  readonly recordRefusal: (destination: string) => Promise<void>;
+  /** The record of this release, to be passed to `recordUse`. */
+  readonly receipt: ReadDraft;
 }
 
 export interface SealedRelease extends Released {
@@ -74,9 +75,17 @@ export interface Plan {
   readonly error?: KeywardError;
 }
 
-/** The one door: every credential for every route, command and tool comes from `resolve`. */
+/** The holder of a credential is about to send it to `destination`, or was stopped from doing so. */
+export interface CredentialUse {
+  readonly destination: string;
+  readonly outcome: "allowed" | "forbidden";
+}
+
+/** Every credential for every route, command and tool comes from `resolve`. */
 export interface Resolver {
   plan(request: ResolveRequest | SealedRequest): Promise<Plan>;
   resolve(request: SealedRequest): Promise<SealedRelease>;
   resolve(request: ResolveRequest): Promise<Release>;
+  /** Resolves once the record is durable. */
+  recordUse(receipt: ReadDraft, use: CredentialUse): Promise<void>;
 }

@@ -2,117 +2,114 @@ import type { KeyObject } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { AuditWriter, ReadDraft } from "../audit/record.js";
 import { credentialObject } from "../core/credential-object.js";
-import type { Credential } from "../core/credential.js";
 import { asKeywardError } from "../core/errors.js";
 import { untilAborted } from "../core/http-exchange.js";
 import { stringifyJson } from "../core/json.js";
 import { parseRecipient, seal } from "../core/sealed.js";
-import { type AuthorizedContext, type ResolveContext, authorize, outcomeOfError } from "./access/authorize.js";
+import { authorize, outcomeOfError } from "./access/authorize.js";
 import { brokerDecision } from "./access/residency.js";
+import { type AnyRequest, type AuthorizedContext, type ResolveContext, newContext } from "./context.js";
 import { Fetcher, standsForToken } from "./fetch/fetcher.js";
 import { credentialOf } from "./fetch/resolved-value.js";
 import type { ResolverObserver } from "./keychain-types.js";
-import { explainRefusal } from "./plan.js";
-import { Precedents } from "./precedents.js";
-import { draftOf, draftsOfOtherHomes } from "./records/drafts.js";
-import type { Release, SealedRelease } from "./resolver-types.js";
+import { explainRefusal, plan } from "./plan.js";
+import { draftOf, draftOfUse, draftsOfOtherHomes } from "./records/drafts.js";
+import type { CredentialUse, Plan, Release, ResolveRequest, Resolver, SealedRelease } from "./resolver-types.js";
 import type { ConfigSnapshot } from "./snapshot.js";
 
-/** What a request came to, and the record that must be durable before its caller learns of it. */
-type Ending = { readonly draft: ReadDraft } & (
+const MAX_RECIPIENT_KEYS = 4_096;
+
+/** A request's result, and the record that must be durable before the caller gets it. */
+type Result = { readonly draft: ReadDraft } & (
   { readonly release: Release | SealedRelease } | { readonly error: unknown }
 );
 
-/** The fixed order of every request: admit, read, commit the record, release. */
-export class Door {
-  readonly #recipients = new LRUCache<string, KeyObject>({ max: 4_096, memoMethod: (key) => parseRecipient(key) });
-  readonly #plainPrecedents = new Precedents();
-  readonly #sealedPrecedents = new Precedents();
+/** Where every secret is resolved. The order is fixed: find the entry, authorize, fetch, commit the record, release. */
+export class KeychainResolver implements Resolver {
+  /** Parsed public keys, by their base64 text. */
+  readonly #recipientKeys = new LRUCache<string, KeyObject>({
+    max: MAX_RECIPIENT_KEYS,
+    memoMethod: (key) => parseRecipient(key),
+  });
 
   constructor(
+    /** The configuration in force, which a reload replaces. */
+    public snapshot: ConfigSnapshot,
     private readonly audit: AuditWriter,
     private readonly observers: readonly ResolverObserver[],
   ) {}
 
-  /** `precondition` refuses, with a record, what a route knows to be wrong besides. */
-  async pass(
-    context: ResolveContext,
-    snapshot: ConfigSnapshot,
-    precondition?: () => void,
-  ): Promise<Release | SealedRelease> {
-    const { recipient, signal } = context.request;
-    const precedents = recipient === undefined ? this.#plainPrecedents : this.#sealedPrecedents;
-    let ending: Ending;
+  resolve(request: AnyRequest & { readonly recipient: string }): Promise<SealedRelease>;
+  resolve(request: ResolveRequest): Promise<Release>;
+  async resolve(request: AnyRequest): Promise<Release | SealedRelease> {
+    const { snapshot } = this;
+    const { signal } = request;
+    const context = newContext(request, snapshot.entryCache);
+    let result: Result;
     try {
-      precondition?.();
       authorize(context, snapshot.entryCache, snapshot);
       signal?.throwIfAborted();
-      const key = recipient === undefined ? undefined : this.#recipients.memo(recipient);
-      const precedent = precedents.find(context);
-      if (precedent) {
-        context.resolved = precedent.resolved;
-        ending = { draft: precedent.draft, release: this.#release(context, snapshot, precedent.credential, key) };
-      } else {
-        const work = this.#obtain(context, snapshot, key);
-        const release = await (signal ? untilAborted(work, signal) : work);
-        ending = { draft: draftOf(context, snapshot, release.outcome), release };
-        precedents.keep(context, ending.draft);
-      }
+      const fetching = this.#fetch(context, snapshot);
+      result = await (signal ? untilAborted(fetching, signal) : fetching);
     } catch (thrown) {
-      ending = await refusal(context, snapshot, thrown);
+      result = await refusal(context, snapshot, thrown);
     }
 
     try {
-      await this.#record(context, ending.draft);
+      await this.#record(context, result.draft);
     } catch (error) {
-      this.#report({ ...ending.draft, outcome: "failed", code: asKeywardError(error).code });
+      this.#report({ ...result.draft, outcome: "failed", code: asKeywardError(error).code });
       throw error;
     }
-    this.#report(ending.draft);
-    if ("release" in ending) return ending.release;
-    throw ending.error;
+    this.#report(result.draft);
+    if ("release" in result) return result.release;
+    throw result.error;
   }
 
-  async #obtain(
-    context: AuthorizedContext,
-    snapshot: ConfigSnapshot,
-    key: KeyObject | undefined,
-  ): Promise<Release | SealedRelease> {
-    const { compiled, request } = context;
-    const policy = brokerDecision(context.decisions, compiled)?.compiled.policy;
-    if (request.recipient !== undefined && policy && !request.fixtures) {
-      const read = { context, compiled, policy, asToken: wantsToken(context) };
-      const { expires_at: expiry, ...sealed } = await snapshot.dependencies.brokering.askFor(request.recipient, read);
-      return { ...released(context), sealed, expiresAt: expiry === undefined ? undefined : Date.parse(expiry) };
+  plan(request: AnyRequest): Promise<Plan> {
+    return plan(newContext(request, this.snapshot.entryCache), this.snapshot);
+  }
+
+  recordUse(receipt: ReadDraft, use: CredentialUse): Promise<void> {
+    return this.audit.append(draftOfUse(receipt, use));
+  }
+
+  async #fetch(context: AuthorizedContext, snapshot: ConfigSnapshot): Promise<Result> {
+    const { compiled, decisions, request, requestId } = context;
+    const { name, recipient } = request;
+    const key = recipient === undefined ? undefined : this.#recipientKeys.memo(recipient);
+    const asToken = request.asToken === true || standsForToken(compiled);
+    // `authorize` has thrown for a denial.
+    const outcome = decisions.deciding.decision.outcome as Release["outcome"];
+    const region = decisions.deciding.compiled.policy.home;
+
+    const policy = brokerDecision(decisions, compiled)?.compiled.policy;
+    if (recipient !== undefined && policy && !request.fixtures) {
+      const read = { context, compiled, policy, asToken };
+      const { expires_at: expiry, ...sealed } = await snapshot.dependencies.broker.askFor(recipient, read);
+      const expiresAt = expiry === undefined ? undefined : Date.parse(expiry);
+      return {
+        draft: draftOf(context, snapshot, outcome),
+        release: { name, requestId, outcome, region, expiresAt, sealed },
+      };
     }
-    context.resolved = await new Fetcher(snapshot.dependencies, context).fetch(compiled, wantsToken(context));
-    return this.#release(context, snapshot, credentialOf(compiled, context.resolved), key);
-  }
 
-  #release(
-    context: AuthorizedContext,
-    snapshot: ConfigSnapshot,
-    credential: Credential,
-    key?: KeyObject,
-  ): Release | SealedRelease {
-    const { name, requestId, outcome, region } = released(context);
+    context.resolved = await new Fetcher(snapshot.dependencies, context).fetch(compiled, asToken);
+    const credential = credentialOf(compiled, context.resolved);
     const { expiresAt } = credential;
+    const draft = draftOf(context, snapshot, outcome);
     if (key) {
       const sealed = seal(Buffer.from(stringifyJson(credentialObject({ credential, requestId }))), key);
-      return { name, requestId, outcome, region, expiresAt, sealed };
+      return { draft, release: { name, requestId, outcome, region, expiresAt, sealed } };
     }
-    const recordRefusal = (destination: string): Promise<void> => {
-      const refused = { ...context, detail: { ...context.detail, destination } };
-      return this.audit.append(draftOf(refused, snapshot, "forbidden", "destination_forbidden"));
-    };
-    const { confinedTo } = context.compiled.summary;
-    return { name, requestId, outcome, region, expiresAt, credential, confinedTo, recordRefusal };
+    const { confinedTo } = compiled.summary;
+    return { draft, release: { name, requestId, outcome, region, expiresAt, credential, confinedTo, receipt: draft } };
   }
 
   #record(context: ResolveContext, draft: ReadDraft): Promise<unknown> {
-    const { resolved, decisions, requestId } = context;
+    const { resolved, decisions } = context;
     const hasSources = resolved !== undefined && draft.outcome !== "failed" && (decisions?.all.length ?? 0) > 1;
-    if (!hasSources) return this.audit.append(draft, requestId);
+    if (!hasSources) return this.audit.append(draft);
     return Promise.all([draft, ...draftsOfOtherHomes(context, draft)].map((each) => this.audit.append(each)));
   }
 
@@ -123,7 +120,7 @@ export class Door {
   }
 }
 
-async function refusal(context: ResolveContext, snapshot: ConfigSnapshot, thrown: unknown): Promise<Ending> {
+async function refusal(context: ResolveContext, snapshot: ConfigSnapshot, thrown: unknown): Promise<Result> {
   const { signal } = context.request;
   if (signal?.aborted && thrown === signal.reason) {
     context.detail = { ...context.detail, cancelled: true };
@@ -131,15 +128,4 @@ async function refusal(context: ResolveContext, snapshot: ConfigSnapshot, thrown
   }
   const error = await explainRefusal(context, asKeywardError(thrown), snapshot.dependencies);
   return { draft: draftOf(context, snapshot, outcomeOfError(error.code), error.code), error };
-}
-
-function wantsToken({ request, compiled }: AuthorizedContext): boolean {
-  return request.asToken === true || standsForToken(compiled);
-}
-
-function released({ request, requestId, decisions }: AuthorizedContext): Omit<SealedRelease, "sealed"> {
-  const { compiled, decision } = decisions.deciding;
-  // `admit` has thrown for a denial.
-  const outcome = decision.outcome as Release["outcome"];
-  return { name: request.name, requestId, outcome, region: compiled.policy.home };
 }

@@ -2,7 +2,7 @@ import { asKeywardError } from "../core/errors.js";
 import type { NetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
 import { BrokerClient } from "../residency/broker-client.js";
-import type { ServerSituation } from "./access/authorize.js";
+import type { ServerSituation } from "./access/residency.js";
 import { EntryCache } from "./entries/entry-cache.js";
 import { BrokerFetcher } from "./fetch/broker.js";
 import { CachedReads, type Timed } from "./fetch/cached-reads.js";
@@ -25,7 +25,7 @@ export interface ConfigSnapshot extends ServerSituation, RecordContext, PolicyDo
   close(): Promise<void>;
 }
 
-interface EditionParts {
+interface SnapshotOptions {
   readonly settings: KeychainSettings;
   readonly backends: Backends;
   readonly credentials: Dependencies["credentials"];
@@ -33,11 +33,17 @@ interface EditionParts {
   readonly observers: readonly ResolverObserver[];
 }
 
-export function createSnapshot({ settings, backends, credentials, network, observers }: EditionParts): ConfigSnapshot {
+export function createSnapshot({
+  settings,
+  backends,
+  credentials,
+  network,
+  observers,
+}: SnapshotOptions): ConfigSnapshot {
   const timed: Timed = (provider, call) =>
     timeCall(call, (result) => observers.forEach((observer) => observer.providerCall({ provider, ...result })));
   const brokerClient = new BrokerClient(settings.brokers);
-  const brokering = new BrokerFetcher(settings.region, (request) =>
+  const broker = new BrokerFetcher(settings.region, (request) =>
     timeCall(
       () => brokerClient.ask(request),
       (result) =>
@@ -55,7 +61,7 @@ export function createSnapshot({ settings, backends, credentials, network, obser
     brokering: settings.brokering,
     brokers: Object.keys(settings.brokers),
     entryCache: new EntryCache(settings, backends),
-    dependencies: { credentials, reads, tokens: new TokenMinter(reads, network), brokering },
+    dependencies: { credentials, reads, tokens: new TokenMinter(reads, network), broker },
     close() {
       cache.close();
       return brokerClient.close();

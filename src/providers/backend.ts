@@ -13,14 +13,16 @@ export interface RegionRoute {
 }
 
 /** What one read of a backend returned: the whole secret, before a field is picked. */
-export interface Fetched {
+export interface Reading {
   readonly content: Secret | SecretMap;
   /** How `auth:` applies it, when the backend knows. */
   readonly type?: string;
+  /** The backend's name for this value of the secret. It is written to the audit log. */
+  readonly version?: string;
   /** The backend's own deadline for the value, in milliseconds since the epoch. */
   readonly expiresAt?: number;
   /** Extends a lease and keeps its value. Undefined when the lease can go no further. */
-  renew?(): Promise<Fetched | undefined>;
+  readonly renew?: (signal: AbortSignal) => Promise<Reading | undefined>;
 }
 
 /** A reference, parsed and routed without any login or call. */
@@ -44,9 +46,9 @@ export interface Location {
    * Reads within the provider's deadline, retrying what may pass. `login` is the entry's `auth`, if any.
    * Throws `secret_not_found`, `provider_denied`, `provider_unavailable` or `invalid_config`.
    */
-  read(login?: Credential): Promise<Fetched>;
+  read(login?: Credential): Promise<Reading>;
   /** The field that the reference names, or the whole secret. Throws `field_not_found`. */
-  pick(fetched: Fetched): Secret | SecretMap;
+  pick(fetched: Reading): Secret | SecretMap;
 }
 
 /** Whether one region of a provider answers and accepts keyward's login. */

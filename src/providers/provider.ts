@@ -1,11 +1,13 @@
 import type * as z from "zod";
 import type { SecretSetting, SettingsContext } from "../core/settings.js";
-import type { Fetched, Location, RegionRoute } from "./backend.js";
+import type { Reading, Location, RegionRoute } from "./backend.js";
 import type { Field } from "./field.js";
 import type { Reference } from "./reference.js";
 import type { Http } from "./runtime/http.js";
 import type { Login } from "./runtime/login.js";
 import type { RetryPolicy } from "./runtime/retry.js";
+
+export type { Reading };
 
 /**
  * A kind of backend. It parses references and reads; keyward adds the `regions` overlay, deadlines,
@@ -72,10 +74,4 @@ export interface Session<Where extends Target = Target> {
   /** Makes a call that needs the login and returns no secret. A `denied` failure shows that the login works. */
   check?(signal: AbortSignal): Promise<unknown>;
   close?(): Promise<void>;
-}
-
-/** The whole secret, as the backend holds it. */
-export interface Reading extends Omit<Fetched, "renew"> {
-  /** Extends a lease and keeps its value. Undefined when the lease can go no further. */
-  readonly renew?: (signal: AbortSignal) => Promise<Reading | undefined>;
 }

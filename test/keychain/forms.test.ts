@@ -238,10 +238,10 @@ describe("destinations", () => {
   });
 
   test("a holder that was stopped is recorded under the id of its release", async () => {
-    const { resolve, secrets, records } = testKeychain({ keychain: [limited] });
+    const { keychain, resolve, secrets, records } = testKeychain({ keychain: [limited] });
     secrets["secret/db"] = { password: "pw" };
     const release = await resolve("db");
-    await release.recordRefusal("https://other.test");
+    await keychain.recordUse(release.receipt, { destination: "https://other.test", outcome: "forbidden" });
     expect(records[1]).toMatchObject({
       request_id: release.requestId,
       outcome: "forbidden",

@@ -95,10 +95,7 @@ export function testKeychain(
   };
   const records: ReadDraft[] = [];
   const audit = {
-    append: vi.fn(
-      async (draft, request_id = draft.request_id) =>
-        void records.push(parseJson(stringifyJson({ ...draft, request_id })) as any),
-    ),
+    append: vi.fn(async (draft) => void records.push(parseJson(stringifyJson(draft)) as any)),
   };
   const settingsOf = (written: object) => parseSettings({ region: EU, ...written }, [vault.type], options.env);
   const settings = settingsOf(config);

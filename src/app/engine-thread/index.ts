@@ -3,7 +3,6 @@ import type { ConfigSource } from "../../config/index.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { programPath } from "../../core/programs.js";
 import type { Engine } from "../../engine/drivers/engine-types.js";
-import type { Release } from "../../keychain/resolver-types.js";
 import type { Keyward } from "../keyward.js";
 import { Channel } from "./channel.js";
 import { type EngineSide, type ServerSide, pack } from "./messages.js";
@@ -82,19 +81,16 @@ export class EngineThread {
 
   #serverSide(): ServerSide {
     const { keychain, log } = this.keyward;
-    const recorders = new Map<string, Release["recordRefusal"]>();
     return {
       async plan(request) {
         const { error, ...facts } = await keychain.plan(request);
         return { ...facts, error: error?.toJSON() };
       },
       async resolve(request) {
-        const { credential, recordRefusal, ...facts } = await keychain.resolve(request);
-        recorders.set(facts.requestId, recordRefusal);
+        const { credential, ...facts } = await keychain.resolve(request);
         return { ...facts, credential: pack(credential) };
       },
-      recordRefusal: async (requestId, destination) => recorders.get(requestId)?.(destination),
-      forget: (requestId) => void recorders.delete(requestId),
+      recordUse: (receipt, use) => keychain.recordUse(receipt, use),
       log: (level, fields, message) => log[level](fields, message),
     };
   }

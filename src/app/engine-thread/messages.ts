@@ -5,7 +5,7 @@ import { mapValues } from "../../core/json.js";
 import type { Log } from "../../core/log.js";
 import { Secret } from "../../core/secret.js";
 import type { Catalog, Engine } from "../../engine/drivers/engine-types.js";
-import type { Plan, Release, ResolveRequest } from "../../keychain/resolver-types.js";
+import type { Plan, Release, ResolveRequest, Resolver } from "../../keychain/resolver-types.js";
 
 // What passes between the server's thread and the engine's.
 
@@ -16,16 +16,13 @@ export interface EngineSide extends Pick<Engine, "start" | "cancel" | "resume" |
   reload(source: ConfigSource): void;
 }
 
-export interface ServerSide {
+export interface ServerSide extends Pick<Resolver, "recordUse"> {
   plan(request: Omit<ResolveRequest, "signal">): Promise<Omit<Plan, "error"> & { readonly error?: ErrorBody }>;
   resolve(request: Omit<ResolveRequest, "signal">): Promise<PackedRelease>;
-  recordRefusal(requestId: string, destination: string): Promise<void>;
-  /** No refusal of this release can be recorded any more. */
-  forget(requestId: string): void;
   log(level: keyof Log, ...entry: Parameters<Log["info"]>): void;
 }
 
-export interface PackedRelease extends Omit<Release, "credential" | "recordRefusal"> {
+export interface PackedRelease extends Omit<Release, "credential"> {
   readonly credential: PackedCredential;
 }
 

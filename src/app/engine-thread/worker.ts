@@ -47,15 +47,10 @@ const log: Log = {
   error: (...entry) => void server.call("log", "error", ...entry),
 };
 
-const unreachable = new FinalizationRegistry((requestId: string) => void server.call("forget", requestId));
-
 async function resolve({ signal, ...request }: ResolveRequest): Promise<Release> {
-  const resolving = server.call("resolve", request).then(({ credential, ...facts }): Release => {
-    const { requestId } = facts;
-    const recordRefusal = (destination: string): Promise<void> => server.call("recordRefusal", requestId, destination);
-    unreachable.register(recordRefusal, requestId);
-    return { ...facts, credential: unpack(credential), recordRefusal };
-  });
+  const resolving = server
+    .call("resolve", request)
+    .then(({ credential, ...facts }): Release => ({ ...facts, credential: unpack(credential) }));
   return signal ? untilAborted(resolving, signal) : resolving;
 }
 
@@ -65,4 +60,8 @@ async function plan(request: ResolveRequest): Promise<Plan> {
   return { ...facts, error: error && new KeywardError(error.code, error.error, error.hint) };
 }
 
-const resolver: Resolver = { plan, resolve: resolve as Resolver["resolve"] };
+const resolver: Resolver = {
+  plan,
+  resolve: resolve as Resolver["resolve"],
+  recordUse: (receipt, use) => server.call("recordUse", receipt, use),
+};

@@ -60,6 +60,7 @@ export async function callInPlace(
   const result = await callWith({
     plan: (request) => resolver.plan(request),
     resolve: resolveIfHere as Resolver["resolve"],
+    recordUse: (receipt, use) => resolver.recordUse(receipt, use),
   });
   const regions = regionsFor(plans, here, within);
   if (!regions) return result;

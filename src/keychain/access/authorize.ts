@@ -1,56 +1,23 @@
-import type { AuditOutcome, ReadOperation } from "../../audit/record.js";
+import type { AuditOutcome } from "../../audit/record.js";
 import { hasRole } from "../../core/caller.js";
 import { type ErrorCode, KeywardError } from "../../core/errors.js";
-import { newId } from "../../core/ids.js";
-import type { JsonObject } from "../../core/json.js";
-import type { Situation } from "../../residency/decide.js";
 import { violation } from "../../residency/violation.js";
-import type { DeclaredEntry } from "../entries/compile.js";
+import type { AuthorizedContext, ResolveContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
 import type { EntryCache } from "../entries/entry-cache.js";
-import type { ResolvedValue } from "../fetch/resolved-value.js";
-import type { ResolveRequest } from "../resolver-types.js";
 import { checkGrants, checkGuestGrants, notGranted, pinWorkload, ungranted } from "./grants.js";
-import { type Decisions, decideAll } from "./residency.js";
-
-export type AnyRequest = ResolveRequest & { readonly recipient?: string | undefined };
-
-/** One request on its way. Each stage leaves here what it declared, so a record can be written wherever it stops. */
-export interface ResolveContext {
-  readonly request: AnyRequest;
-  readonly operation: ReadOperation;
-  readonly requestId: string;
-  readonly declared: DeclaredEntry;
-  compiled?: CompiledEntry;
-  decisions?: Decisions;
-  resolved?: ResolvedValue;
-  brokerRegion?: string | undefined;
-  detail?: JsonObject;
-}
-
-/** An context that policy lets through. */
-export type AuthorizedContext = ResolveContext & { compiled: CompiledEntry; decisions: Decisions };
-
-/** The part of a situation that is the same for every request. */
-export type ServerSituation = Pick<Situation, "serverRegion" | "brokering" | "brokers">;
-
-export function newContext(request: AnyRequest, entryCache: EntryCache): ResolveContext {
-  return {
-    request,
-    operation: "resolve",
-    requestId: newId(),
-    declared: entryCache.find(request.name, request.entries),
-  };
-}
+import { checkPeer } from "./peers.js";
+import { type ServerSituation, decideAll } from "./residency.js";
 
 /** Renders the references, checks the grants and decides residency, in that order and with no call. */
 export function authorize(
   context: ResolveContext,
   entryCache: EntryCache,
-  setting: ServerSituation,
+  server: ServerSituation,
 ): asserts context is AuthorizedContext {
-  const { caller, starter, recipient, inProcess = false } = context.request;
-  const compiled = (context.compiled = recipeFor(context, entryCache));
+  const { caller, starter, recipient, inProcess = false, fromPeer } = context.request;
+  if (fromPeer) checkPeer(caller, fromPeer.expected_entry_region, server);
+  const compiled = (context.compiled = compile(context, entryCache));
 
   if (starter) {
     checkGrants(starter, compiled);
@@ -63,9 +30,9 @@ export function authorize(
   }
 
   const situation = {
-    serverRegion: setting.serverRegion,
-    brokering: setting.brokering,
-    brokers: setting.brokers,
+    serverRegion: server.serverRegion,
+    brokering: server.brokering,
+    brokers: server.brokers,
     clientRegion: caller.region,
     callerIsPeer: hasRole(caller, "peer"),
     sealed,
@@ -90,7 +57,7 @@ export function outcomeOfError(code: ErrorCode): Extract<AuditOutcome, "denied" 
   return code === "forbidden" || code === "destination_forbidden" ? "forbidden" : "failed";
 }
 
-function recipeFor({ request, declared }: ResolveContext, entryCache: EntryCache): CompiledEntry {
+function compile({ request, declared }: ResolveContext, entryCache: EntryCache): CompiledEntry {
   const { caller, starter, entries, workload = {} } = request;
   const pinned = pinWorkload(caller, starter ? pinWorkload(starter, workload) : workload);
   try {

@@ -1,30 +1,26 @@
 import { isDeepStrictEqual } from "node:util";
+import { LRUCache } from "lru-cache";
 import type { Caller } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
 import { type GlobMatcher, type Subject, compileGlob, compileSubjectGlob, refOf } from "../../core/glob.js";
 import { type JsonObject, own } from "../../core/json.js";
 import { type Origin, type CompiledEntry, sourcesOf } from "../entries/compiled-entry.js";
 
-interface Grants {
-  readonly name: GlobMatcher;
-  readonly subject: (subject: Subject) => boolean;
+const MAX_GLOBS = 10_000;
+
+// Compiled globs, by their text.
+const nameGlobs = new LRUCache<string, GlobMatcher>({ max: MAX_GLOBS, memoMethod: (glob) => compileGlob(glob) });
+const subjectGlobs = new LRUCache<string, (subject: Subject) => boolean>({
+  max: MAX_GLOBS,
+  memoMethod: (glob) => compileSubjectGlob(glob),
+});
+
+function grantsName(allow: readonly string[], name: string): boolean {
+  return allow.some((glob) => glob === "**" || (!glob.includes(":") && nameGlobs.memo(glob)(name)));
 }
 
-const compiled = new WeakMap<readonly string[], Grants>();
-
-function grantsIn(allow: readonly string[]): Grants {
-  let grants = compiled.get(allow);
-  if (!grants) {
-    const all = allow.includes("**");
-    const names = allow.filter((glob) => !glob.includes(":")).map(compileGlob);
-    const subjects = allow.filter((glob) => glob.includes(":")).map(compileSubjectGlob);
-    grants = {
-      name: (name) => all || names.some((matches) => matches(name)),
-      subject: (subject) => all || subjects.some((matches) => matches(subject)),
-    };
-    compiled.set(allow, grants);
-  }
-  return grants;
+function grantsSubject(allow: readonly string[], subject: Subject): boolean {
+  return allow.some((glob) => glob === "**" || (glob.includes(":") && subjectGlobs.memo(glob)(subject)));
 }
 
 /** The name or reference that the grants do not cover. What the operator declared goes by name, the rest by reference. */
@@ -34,11 +30,11 @@ export function ungranted(
   name: string,
   subjects: readonly Subject[],
 ): string | undefined {
-  const grants = grantsIn(allow);
   if (origin === "configuration" || origin === "stored") {
-    return grants.name(name) || (origin === "stored" && subjects.every(grants.subject)) ? undefined : name;
+    const byReference = origin === "stored" && subjects.every((subject) => grantsSubject(allow, subject));
+    return byReference || grantsName(allow, name) ? undefined : name;
   }
-  const missing = subjects.find((subject) => !grants.subject(subject));
+  const missing = subjects.find((subject) => !grantsSubject(allow, subject));
   return missing && refOf(missing);
 }
 
@@ -55,7 +51,7 @@ export function checkGuestGrants(guest: Caller, compiled: CompiledEntry): void {
   const { name } = compiled.entry;
   const readsWorkload = (part: CompiledEntry): boolean =>
     part.origin === "playbook" && part.form !== "provider" && (!part.base || sourcesOf(part).some(readsWorkload));
-  if (readsWorkload(compiled) && !grantsIn(guest.allow).name(name)) throw notGranted(guest, name);
+  if (readsWorkload(compiled) && !grantsName(guest.allow, name)) throw notGranted(guest, name);
 }
 
 export function notGranted(caller: Caller, what: string): KeywardError {

@@ -2,6 +2,9 @@ import { type Decision, type Situation, decide } from "../../residency/decide.js
 import { modes } from "../../residency/settings.js";
 import { type CompiledEntry, portablePart, sourcesOf } from "../entries/compiled-entry.js";
 
+/** The part of a situation that is the same for every request. */
+export type ServerSituation = Pick<Situation, "serverRegion" | "brokering" | "brokers">;
+
 export interface EntryDecision {
   readonly compiled: CompiledEntry;
   readonly decision: Decision;
@@ -9,23 +12,23 @@ export interface EntryDecision {
 
 /** Residency for an entry and all that it is derived from. */
 export interface Decisions {
-  /** The gravest decided, which is the outcome of the whole. */
+  /** The most restrictive decision, which is the outcome of the whole. */
   readonly deciding: EntryDecision;
   readonly all: readonly EntryDecision[];
 }
 
-const GRAVITY = ["allowed", "advisory", "brokered", "denied"];
+const SEVERITY = ["allowed", "advisory", "brokered", "denied"];
 
 /**
  * This server can pass on an envelope that it cannot open, but cannot compute anything from it.
  * So the sources of a derived entry are brokered only for a recipient inside this process.
  */
 export function decideAll(compiled: CompiledEntry, situation: Situation, inProcess: boolean): Decisions {
-  const all = rule(compiled, situation, inProcess);
-  return { all, deciding: all.reduce((gravest, next) => (weight(next) > weight(gravest) ? next : gravest)) };
+  const all = decideEach(compiled, situation, inProcess);
+  return { all, deciding: all.reduce((worst, next) => (weight(next) > weight(worst) ? next : worst)) };
 }
 
-/** The decided that sends this entry, or the one that it stands for, to a broker. */
+/** The decision that sends this entry, or the one that it stands for, to a broker. */
 export function brokerDecision(decisions: Decisions, compiled: CompiledEntry): EntryDecision | undefined {
   const decided = decisions.all.find((candidate) => candidate.compiled === compiled && asksBroker(candidate.decision));
   return (
@@ -33,7 +36,7 @@ export function brokerDecision(decisions: Decisions, compiled: CompiledEntry): E
   );
 }
 
-function rule(compiled: CompiledEntry, outer: Situation, inProcess: boolean): EntryDecision[] {
+function decideEach(compiled: CompiledEntry, outer: Situation, inProcess: boolean): EntryDecision[] {
   const situation = compiled.policy.noBrokerFallback ? { ...outer, brokering: false } : outer;
   const decision = decide(compiled.policy, portablePart(compiled) ? situation : { ...situation, brokers: [] });
   const all = [{ compiled, decision }];
@@ -41,7 +44,7 @@ function rule(compiled: CompiledEntry, outer: Situation, inProcess: boolean): En
     // A broker logs in to its provider by itself.
     if (source === compiled.login && asksBroker(decision)) continue;
     const canTravel = inProcess || compiled.form === "credential";
-    all.push(...rule(source, canTravel ? situation : { ...situation, brokers: [] }, inProcess));
+    all.push(...decideEach(source, canTravel ? situation : { ...situation, brokers: [] }, inProcess));
   }
   return all;
 }
@@ -51,5 +54,5 @@ function asksBroker(decision: Decision): boolean {
 }
 
 function weight({ decision, compiled: { policy } }: EntryDecision): number {
-  return GRAVITY.indexOf(decision.outcome) * 100 + modes.indexOf(policy.mode) * 10 + Number(policy.homeIsNamed);
+  return SEVERITY.indexOf(decision.outcome) * 100 + modes.indexOf(policy.mode) * 10 + Number(policy.homeIsNamed);
 }

@@ -40,15 +40,15 @@ export function find(
   return entry && entry !== skip ? { entry, origin: "configuration" } : { entry: { name }, origin: "stored" };
 }
 
-/** Turns one entry and its sources into a compiled for one workload. It makes no call. */
+/** Turns one entry and its sources into a compiled entry for one workload. It makes no call. */
 export class Compiler {
-  /** The workload's keys that the compiled depends on. Undefined stands for all of them. */
+  /** The workload's keys that the entry depends on. Undefined stands for all of them. */
   readonly keysRead = new Set<string | undefined>();
   readonly #rendering = entryRendering();
   #sources = 0;
 
   constructor(
-    private readonly library: CompileContext,
+    private readonly context: CompileContext,
     private readonly playbook: EntryMap | undefined,
     private readonly workload: Readonly<JsonObject>,
   ) {}
@@ -65,7 +65,7 @@ export class Compiler {
     }
     try {
       const draft = this.#draft({ entry, origin }, [...trail, entry]);
-      const compiled = { ...draft, entry, origin, names };
+      const compiled = { ...draft, entry, origin, names, workloadKeys: [...this.keysRead] };
       return { ...compiled, summary: summarise(compiled) };
     } catch (error) {
       throw error instanceof KeywardError ? error.at(`Entry \`${entry.name}\``) : error;
@@ -73,10 +73,10 @@ export class Compiler {
   }
 
   #draft(
-    found: DeclaredEntry,
+    declared: DeclaredEntry,
     trail: readonly ConfiguredEntry[],
-  ): Omit<CompiledEntry, "entry" | "origin" | "names" | "summary"> {
-    const { entry, origin } = found;
+  ): Omit<CompiledEntry, "entry" | "origin" | "names" | "workloadKeys" | "summary"> {
+    const { entry, origin } = declared;
     const form = origin === "stored" ? "stored" : formOf(entry);
     if (origin === "playbook" && (form === "setting" || form === "gcp_adc")) {
       throw new KeywardError("forbidden", "Only the operator's configuration can reach keyward's own logins.");
@@ -87,7 +87,7 @@ export class Compiler {
     // The operator's entries never see a playbook's, so a playbook cannot stand in for their sources.
     const playbook = origin === "playbook" ? this.playbook : undefined;
     const source = (name: string, skip?: ConfiguredEntry): CompiledEntry =>
-      this.compile(find(name, playbook, this.library.configured, skip), trail);
+      this.compile(find(name, playbook, this.context.configured, skip), trail);
     const named = (template: string | undefined): CompiledEntry | undefined =>
       template === undefined
         ? undefined
@@ -100,7 +100,7 @@ export class Compiler {
     const inputNames = new Set(templates.flatMap((template) => keychainReads(needsOf(template.source))));
     const inputs = [...inputNames].filter((name) => name !== undefined).map((name) => source(name));
     const inheritedHome = [base, ...inputs].find((compiled) => compiled?.policy.homeIsNamed)?.policy.home;
-    const binding = this.#bind(found, form, workload, inheritedHome);
+    const binding = this.#bind(declared, form, workload, inheritedHome);
     const login = binding.reading && named(entry.auth);
     return { ...binding, form, scope: scopeOf(workload), base, inputs, login };
   }
@@ -111,11 +111,11 @@ export class Compiler {
     workload: Readonly<JsonObject>,
     inheritedHome: string | undefined,
   ): Binding {
-    if (form === "stored") return bindStored(entry.name, this.library);
+    if (form === "stored") return bindStored(entry.name, this.context);
     const readsKey = form === "google_id_token" && entry.service_account_secret !== undefined;
-    if (form !== "provider" && !readsKey) return bindLocally(entry, inheritedHome, this.library);
+    if (form !== "provider" && !readsKey) return bindLocally(entry, inheritedHome, this.context);
 
-    const backend = this.library.backends.get(entry.provider ?? "gcp");
+    const backend = this.context.backends.get(entry.provider ?? "gcp");
     const render = (source: string): string =>
       origin === "peer" ? source : renderReference(source, workload, backend.type, this.#rendering);
     const single = readsKey ? entry.service_account_secret : entry.ref;
@@ -126,10 +126,10 @@ export class Compiler {
     const references = entry.map
       ? fields.map(([key, source]) => ({ key, reference: render(String(source)) }))
       : [{ key: undefined, reference: single === undefined ? entry.name : render(single) }];
-    return bindToProvider(entry, backend, references, this.library);
+    return bindToProvider(entry, backend, references, this.context);
   }
 
-  /** Only the part of the workload that the templates read, since a compiled outlives its request. */
+  /** Only the part of the workload that the templates read, since a compiled entry outlives its request. */
   #workloadFor(templates: readonly EntryTemplate[]): Readonly<JsonObject> {
     const keys = templates.flatMap((template) => {
       const misuse = keychainMisuse(template);

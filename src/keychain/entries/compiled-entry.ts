@@ -46,6 +46,8 @@ export interface CompiledEntry extends Binding {
   /** Its name, after those of the entries that led to it. */
   readonly names: readonly string[];
   readonly scope: Scope;
+  /** The workload keys that it and its sources read. Undefined stands for all of them. */
+  readonly workloadKeys: readonly (string | undefined)[];
   /** The entry or stored credential that `credential`, `ref` or `service_account_credential` names. */
   readonly base: CompiledEntry | undefined;
   /** The entry that `auth` names. */
@@ -90,7 +92,7 @@ export function summarise(compiled: Omit<CompiledEntry, "summary">): EntrySummar
   const carried = sources.filter((summary) => summary !== compiled.login?.summary);
   const confinements = [policy.mode === "strict" ? policy.allowed : undefined, ...sources.map((s) => s.confinedTo)];
   const [confinement, ...otherConfinements] = confinements.filter((regions) => regions !== undefined);
-  const entryIsOpen = !entry.destinations || [entry, ...rules].some((voice) => voice.allow_free_code);
+  const entryIsOpen = !entry.destinations || [entry, ...rules].some((declaration) => declaration.allow_free_code);
   return {
     provider: reading?.backend.name ?? (compiled.form === "stored" ? "local" : firstOf(carried, "provider")),
     endpoint: reading?.parts[0]?.location.endpoint ?? firstOf(carried, "endpoint"),
@@ -98,7 +100,7 @@ export function summarise(compiled: Omit<CompiledEntry, "summary">): EntrySummar
     rules: [...new Set([...compiled.clauses.map(({ glob }) => glob), ...sources.flatMap((source) => source.rules)])],
     destinations: [
       ...new Set([
-        ...[entry, ...rules].map((voice) => voice.destinations).filter((list) => list !== undefined),
+        ...[entry, ...rules].map((declaration) => declaration.destinations).filter((list) => list !== undefined),
         ...carried.flatMap(({ destinations }) => destinations),
       ]),
     ],

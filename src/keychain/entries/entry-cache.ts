@@ -1,73 +1,65 @@
+import { hash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { type JsonObject, stringifyJson } from "../../core/json.js";
 import type { Backends } from "../../providers/backend.js";
 import { RuleSet } from "../../residency/rules.js";
 import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
-import { Compiler, type DeclaredEntry, type CompileContext, type EntryMap, find, pick } from "./compile.js";
+import { type CompileContext, Compiler, type DeclaredEntry, type EntryMap, find, pick } from "./compile.js";
 import type { CompiledEntry } from "./compiled-entry.js";
 import type { Entry } from "./schema.js";
 
-const MAX_RECIPES = 5_000;
+const MAX_COMPILED_ENTRIES = 10_000;
 const MAX_KEY_CHARACTERS = 8_000_000;
 
-/** The entries that one request can see. */
-interface View {
-  readonly id: number;
-  readonly playbook: EntryMap | undefined;
-  /** For each declared entry, the workload's keys that any of its entryCache has depended on. */
-  readonly keysRead: Map<string, Set<string | undefined>>;
-}
-
-/** Remembers entryCache under one configuration, since rendering and locating cost far more than judging. */
+/**
+ * Keeps the entries that were compiled under one configuration, since compiling costs far more than deciding.
+ * The key is the entry's name, a digest of the playbook's entries if it is one of them, and the workload values that it reads.
+ */
 export class EntryCache {
-  readonly library: CompileContext;
-  readonly #memo = new LRUCache<string, CompiledEntry>({
-    max: MAX_RECIPES,
+  readonly compileContext: CompileContext;
+  readonly #compiled = new LRUCache<string, CompiledEntry>({
+    max: MAX_COMPILED_ENTRIES,
     maxSize: MAX_KEY_CHARACTERS,
     sizeCalculation: (_, key) => key.length,
   });
-  readonly #configuredView: View = { id: 0, playbook: undefined, keysRead: new Map() };
-  readonly #playbookViews = new WeakMap<readonly Entry[], View>();
-  #views = 0;
+  /** The workload keys that each entry has been seen to read. Undefined stands for all of them. */
+  readonly #keysRead = new LRUCache<string, Set<string | undefined>>({ max: MAX_COMPILED_ENTRIES });
 
   constructor({ keychain, rules, region }: KeychainSettings, backends: Backends) {
-    this.library = { backends, configured: entryMapOf(keychain), rules: new RuleSet(rules), serverRegion: region };
+    this.compileContext = {
+      backends,
+      configured: entryMapOf(keychain),
+      rules: new RuleSet(rules),
+      serverRegion: region,
+    };
   }
 
   find(name: string, entries: readonly Entry[] | undefined): DeclaredEntry {
-    return find(name, this.#viewOf(entries).playbook, this.library.configured);
+    return find(name, entries && entryMapOf(entries), this.compileContext.configured);
   }
 
-  compile(found: DeclaredEntry, entries: readonly Entry[] | undefined, workload: Readonly<JsonObject>): CompiledEntry {
-    if (found.origin === "peer") return new Compiler(this.library, undefined, {}).compile(found);
-    const view = this.#viewOf(found.origin === "playbook" ? entries : undefined);
-    const { name } = found.entry;
-    const known = this.#memo.get(keyOf(view, name, workload));
-    if (known) return known;
+  compile(
+    declared: DeclaredEntry,
+    entries: readonly Entry[] | undefined,
+    workload: Readonly<JsonObject>,
+  ): CompiledEntry {
+    if (declared.origin === "peer") return new Compiler(this.compileContext, undefined, {}).compile(declared);
+    const playbook = declared.origin === "playbook" ? entries : undefined;
+    const entryKey = `${playbook ? hash("sha256", stringifyJson(playbook)) : ""}\n${declared.entry.name}`;
+    const keyFor = (keys: Iterable<string | undefined>): string =>
+      `${stringifyJson(pick(workload, keys))}\n${entryKey}`;
 
-    const compiler = new Compiler(this.library, view.playbook, workload);
-    const compiled = compiler.compile(found);
-    if (compiler.keysRead.size > 0) {
-      view.keysRead.set(name, new Set([...(view.keysRead.get(name) ?? []), ...compiler.keysRead]));
-    }
-    this.#memo.set(keyOf(view, name, workload), compiled);
+    const knownKeys = this.#keysRead.get(entryKey);
+    const known = knownKeys && this.#compiled.get(keyFor(knownKeys));
+    // `knownKeys` can have been evicted and learnt again since, so it may lack a key that this one read.
+    if (known?.workloadKeys.every((key) => knownKeys?.has(key))) return known;
+
+    const compiled = new Compiler(this.compileContext, playbook && entryMapOf(playbook), workload).compile(declared);
+    const keys = new Set([...(knownKeys ?? []), ...compiled.workloadKeys]);
+    this.#keysRead.set(entryKey, keys);
+    this.#compiled.set(keyFor(keys), compiled);
     return compiled;
   }
-
-  #viewOf(entries: readonly Entry[] | undefined): View {
-    if (!entries?.length) return this.#configuredView;
-    let view = this.#playbookViews.get(entries);
-    if (!view) {
-      view = { id: ++this.#views, playbook: entryMapOf(entries), keysRead: new Map() };
-      this.#playbookViews.set(entries, view);
-    }
-    return view;
-  }
-}
-
-function keyOf({ id, keysRead }: View, name: string, workload: Readonly<JsonObject>): string {
-  const keys = keysRead.get(name);
-  return `${id}\n${keys ? stringifyJson(pick(workload, keys)) : ""}\n${name}`;
 }
 
 /** The first of two entries with one name wins, as in NoETL. */

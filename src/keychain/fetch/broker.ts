@@ -2,7 +2,7 @@ import { openCredential } from "../../core/credential-object.js";
 import { type KeyPair, newKeyPair } from "../../core/sealed.js";
 import type { Policy } from "../../residency/decide.js";
 import type { BrokerReply, BrokerRequest, PeerEntry } from "../../residency/wire.js";
-import type { ResolveContext } from "../access/authorize.js";
+import type { ResolveContext } from "../context.js";
 import { type CompiledEntry, portablePart } from "../entries/compiled-entry.js";
 import { declaredType } from "../entries/schema.js";
 import { type ResolvedValue, publicKeysOf } from "./resolved-value.js";

@@ -1,6 +1,6 @@
 import type { Credential } from "../../core/credential.js";
 import { KeywardError } from "../../core/errors.js";
-import type { Fetched } from "../../providers/backend.js";
+import type { Reading } from "../../providers/backend.js";
 import { loginDigest } from "../../providers/runtime/login.js";
 import type { LocatedReference, RoutedReferences, CompiledEntry } from "../entries/compiled-entry.js";
 import type { ResolveRequest } from "../resolver-types.js";
@@ -21,7 +21,7 @@ export interface ProviderRead {
   readonly caching: Caching;
 }
 
-export type Timed = (provider: string, call: () => Promise<Fetched>) => Promise<Fetched>;
+export type Timed = (provider: string, call: () => Promise<Reading>) => Promise<Reading>;
 
 /** Calls to providers and issuers, through the cache. */
 export class CachedReads {
@@ -44,13 +44,13 @@ export class CachedReads {
   }
 
   /** A token that keyward mints itself, cached like a provider's value. */
-  async mint(issuer: string, key: string, caching: Caching, mint: () => Promise<Fetched>): Promise<ResolvedValue> {
+  async mint(issuer: string, key: string, caching: Caching, mint: () => Promise<Reading>): Promise<ResolvedValue> {
     const cacheRequest = {
       ...caching,
       key: `${issuer}\n${key}\n${caching.partition}`,
       load: () => this.timed(issuer, mint),
     };
-    const hold = ({ content, expiresAt }: Fetched, cached: boolean): ResolvedValue => ({
+    const hold = ({ content, expiresAt }: Reading, cached: boolean): ResolvedValue => ({
       value: content,
       expiresAt,
       cached,
@@ -70,20 +70,17 @@ export class CachedReads {
   async #readIn(reading: RoutedReferences, request: ProviderRead): Promise<ResolvedValue> {
     // The store is as near as the cache, and a change to it must show at once, whichever process made it.
     if (reading.backend.type === "local") return readDirectly(reading);
-    const cacheRequest = this.#cacheRequest(reading, request);
-    const distinct = [...new Map(cacheRequest.map((each) => [each.key, each])).values()];
-    const copies = new Map(distinct.map((each) => [each.key, this.cache.fresh(each)]));
-    const fresh = cacheRequest.map(({ key }) => copies.get(key));
-    if (fresh.every((fetched) => fetched !== undefined)) {
-      const isStillCached = (): boolean => distinct.every((each) => this.cache.fresh(each) === copies.get(each.key));
-      return { ...assemble(reading.parts, fresh, true), isStillCached };
-    }
+    const requests = this.#cacheRequests(reading, request);
+    const distinct = new Map(requests.map((each) => [each.key, each]));
+    const copies = new Map([...distinct].map(([key, each]) => [key, this.cache.fresh(each)]));
+    const fresh = requests.map(({ key }) => copies.get(key));
+    if (fresh.every((fetched) => fetched !== undefined)) return assemble(reading.parts, fresh, true);
 
-    const reads = cacheRequest.map((each, index) => {
+    const reads = requests.map((each, index) => {
       const fetched = fresh[index];
       return fetched ? Promise.resolve({ fetched, cached: true }) : this.cache.read(each);
     });
-    const results = await allOrGravest(reads);
+    const results = await allOrWorstError(reads);
     const fetched = results.map((result) => result.fetched);
     return assemble(
       reading.parts,
@@ -96,22 +93,20 @@ export class CachedReads {
     for (const replica of request.replicas()) {
       // A replica that lags or is down says nothing about the secret, so the error stays home's.
       const resolved = await this.#readIn(replica, request).catch(() => undefined);
-      if (!resolved) continue;
-      // Home is to be tried again by the next request.
-      const { isStillCached: _, ...read } = resolved;
-      return { ...read, replicaRegion: replica.region, endpoint: replica.parts[0]?.location.endpoint };
+      if (resolved)
+        return { ...resolved, replicaRegion: replica.region, endpoint: replica.parts[0]?.location.endpoint };
     }
     return undefined;
   }
 
   #readStale(request: ProviderRead): ResolvedValue | undefined {
-    const copies = this.#cacheRequest(request.home, request).map((cacheRequest) => this.cache.stale(cacheRequest));
+    const copies = this.#cacheRequests(request.home, request).map((cacheRequest) => this.cache.stale(cacheRequest));
     if (!copies.every((fetched) => fetched !== undefined)) return undefined;
     return { ...assemble(request.home.parts, copies, true), stale: true };
   }
 
   /** Keys of a map that share a secret share a cache key, and so one read. */
-  #cacheRequest({ backend, parts }: RoutedReferences, { login, caching }: ProviderRead): CacheRequest[] {
+  #cacheRequests({ backend, parts }: RoutedReferences, { login, caching }: ProviderRead): CacheRequest[] {
     const { names, ttl, keepFresh, partition } = caching;
     const suffix = login ? `${partition}\n${loginDigest(login)}` : partition;
     return parts.map(({ location }) => ({
@@ -125,7 +120,7 @@ export class CachedReads {
 }
 
 async function readDirectly({ parts }: RoutedReferences): Promise<ResolvedValue> {
-  const reads = new Map<string, Promise<Fetched>>();
+  const reads = new Map<string, Promise<Reading>>();
   const fetched = parts.map(({ location }) => {
     const read = reads.get(location.cacheKey) ?? location.read();
     reads.set(location.cacheKey, read);
@@ -135,14 +130,14 @@ async function readDirectly({ parts }: RoutedReferences): Promise<ResolvedValue>
 }
 
 /** A refusal of one key outranks an outage of another, or the outage would open the way to a replica. */
-async function allOrGravest<T>(reads: readonly Promise<T>[]): Promise<T[]> {
+async function allOrWorstError<T>(reads: readonly Promise<T>[]): Promise<T[]> {
   const results = await Promise.allSettled(reads);
   const errors = results.flatMap((result) => (result.status === "rejected" ? [result.reason as unknown] : []));
   if (errors.length > 0) throw errors.find((error) => !isUnavailable(error)) ?? errors[0];
   return Promise.all(reads);
 }
 
-function assemble(parts: readonly LocatedReference[], fetched: readonly Fetched[], cached: boolean): ResolvedValue {
+function assemble(parts: readonly LocatedReference[], fetched: readonly Reading[], cached: boolean): ResolvedValue {
   const expiresAt = earliest(fetched);
   const [only] = parts;
   if (only && only.key === undefined && fetched[0]) {
@@ -152,7 +147,7 @@ function assemble(parts: readonly LocatedReference[], fetched: readonly Fetched[
   }
   const fields = parts.map(({ key = "", location }, index) => [
     key,
-    asOneSecret(location.pick(fetched[index] as Fetched)),
+    asOneSecret(location.pick(fetched[index] as Reading)),
   ]);
   return { value: Object.fromEntries(fields) as ResolvedValue["value"], expiresAt, cached };
 }

@@ -8,9 +8,9 @@ import { Login } from "../../providers/runtime/login.js";
 import type { Credentials } from "../../store/credentials.js";
 import { render, renderText } from "../../template/index.js";
 import type { Scope } from "../../template/types.js";
-import type { AuthorizedContext } from "../access/authorize.js";
 import { ungranted } from "../access/grants.js";
 import { brokerDecision } from "../access/residency.js";
+import type { AuthorizedContext } from "../context.js";
 import type { RoutedReferences, CompiledEntry } from "../entries/compiled-entry.js";
 import { declaredType } from "../entries/schema.js";
 import { entryRendering } from "../entries/templates.js";
@@ -25,7 +25,7 @@ export interface Dependencies {
   readonly credentials: Pick<Credentials, "get" | "describe">;
   readonly reads: CachedReads;
   readonly tokens: TokenMinter;
-  readonly brokering: BrokerFetcher;
+  readonly broker: BrokerFetcher;
 }
 
 /** A template's scope with the entries that it reads, and those entries. */
@@ -44,7 +44,7 @@ export function noSuchEntry(name: string): KeywardError {
   return new KeywardError("entry_not_found", `There is no keychain entry or stored credential named \`${name}\`.`);
 }
 
-/** Gets the value of an admitted request. Policy has been judged for the whole compiled, and is not looked at here. */
+/** Gets the value of an authorized request. Policy was decided for the entry and its sources, and is not consulted here. */
 export class Fetcher {
   readonly #rendering = entryRendering();
 
@@ -60,7 +60,7 @@ export class Fetcher {
       if (fixture) return typed(compiled, fixture);
       const decided = brokerDecision(context.decisions, compiled);
       if (decided && !context.request.fixtures) {
-        return await this.dependencies.brokering.askAndOpen({
+        return await this.dependencies.broker.askAndOpen({
           context,
           compiled,
           policy: decided.compiled.policy,
@@ -114,15 +114,15 @@ export class Fetcher {
     const { context } = this;
     if (home.backend.type !== "local") refuseUnderFixtures(context.request);
     const login = compiled.login && credentialOf(compiled.login, await this.fetch(compiled.login, false));
-    const admitLogin = (reading: RoutedReferences): RoutedReferences => {
+    const checkLogin = (reading: RoutedReferences): RoutedReferences => {
       if (login?.destinations.length)
         for (const url of endpointsOf(reading)) checkTokenDestination(context, [login], url);
       return reading;
     };
     const replicas = (): RoutedReferences[] =>
-      compiled.replicas.filter((replica) => this.#isGranted(compiled, replica)).map(admitLogin);
+      compiled.replicas.filter((replica) => this.#isGranted(compiled, replica)).map(checkLogin);
     return this.dependencies.reads.read({
-      home: admitLogin(home),
+      home: checkLogin(home),
       replicas,
       login,
       caching: cachingOf(compiled, context.request),
@@ -197,18 +197,18 @@ export class Fetcher {
   }
 
   async #inputs({ inputs, scope }: CompiledEntry): Promise<Inputs> {
-    const obtained = await Promise.all(
+    const fetched = await Promise.all(
       inputs.map(async (input) => {
         const resolved = await this.fetch(input, standsForToken(input));
         const credential = credentialOf(input, resolved);
         return { resolved: { ...resolved, ingredients: [credential] }, credential };
       }),
     );
-    const credentials = obtained.map(({ credential }) => credential);
+    const credentials = fetched.map(({ credential }) => credential);
     const keychain = Object.fromEntries(
       credentials.map((credential) => [credential.name, revealForTemplate(credential)]),
     );
-    return { scope: { ...scope, keychain }, resolved: obtained.map(({ resolved }) => resolved), credentials };
+    return { scope: { ...scope, keychain }, resolved: fetched.map(({ resolved }) => resolved), credentials };
   }
 }
 

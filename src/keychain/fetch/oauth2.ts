@@ -5,7 +5,7 @@ import { exchange } from "../../core/http-exchange.js";
 import { isObject, mapValues, parseVerbatim, stringifyJson } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { originOf } from "../../egress/destinations.js";
-import type { Fetched } from "../../providers/backend.js";
+import type { Reading } from "../../providers/backend.js";
 import { renderText } from "../../template/index.js";
 import type { RenderOptions, Scope } from "../../template/types.js";
 import type { ConfiguredEntry } from "../settings.js";
@@ -49,7 +49,7 @@ export function digestOf(request: TokenRequest): string {
 }
 
 /** Follows no redirect: the endpoint was checked against the destinations, and its successor was not. */
-export async function requestToken(request: TokenRequest, dispatcher: Dispatcher): Promise<Fetched> {
+export async function requestToken(request: TokenRequest, dispatcher: Dispatcher): Promise<Reading> {
   const place = `The token endpoint ${originOf(request.url)}`;
   const startedAt = Date.now();
   const limits = { dispatcher, timeoutMs: TIMEOUT_MS, maxBytes: MAX_REPLY_BYTES };

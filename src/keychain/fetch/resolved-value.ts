@@ -11,9 +11,7 @@ export interface ResolvedValue {
   readonly expiresAt?: number | undefined;
   readonly cached: boolean;
   readonly stale?: boolean;
-  /** Set on a cache hit. Asks the cache again, and is true if it would give the very same copies. */
-  readonly isStillCached?: () => boolean;
-  /** Set when it came from elsewhere than its compiled says. */
+  /** Set when it came from elsewhere than the endpoint of its entry. */
   readonly endpoint?: string | undefined;
   readonly replicaRegion?: string | undefined;
   readonly publicKeys?: readonly string[];

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { Secret } from "../../core/secret.js";
-import type { Fetched } from "../../providers/backend.js";
+import type { Reading } from "../../providers/backend.js";
 import type { CacheEvent } from "../keychain-types.js";
 import type { CacheSettings } from "../settings.js";
 
@@ -23,11 +23,11 @@ export interface CacheRequest {
   /** Can only shorten the configured time. */
   readonly ttl: number | undefined;
   readonly keepFresh: boolean;
-  load(): Promise<Fetched>;
+  load(): Promise<Reading>;
 }
 
 interface Copy {
-  readonly fetched: Fetched;
+  readonly fetched: Reading;
   readonly readAt: number;
   readonly usableUntil: number;
 }
@@ -37,7 +37,7 @@ interface Slot {
   readonly invalidationsAtBirth: number;
   usedAt: number;
   copy?: Copy | undefined;
-  loading?: Promise<Fetched> | undefined;
+  loading?: Promise<Reading> | undefined;
   failure?: { readonly error: KeywardError; readonly until: number } | undefined;
   timer?: NodeJS.Timeout | undefined;
 }
@@ -62,7 +62,7 @@ export class SecretCache {
   }
 
   /** The value if it is fresh. One near the end of its time is also refreshed in the background. */
-  fresh(cacheRequest: CacheRequest): Fetched | undefined {
+  fresh(cacheRequest: CacheRequest): Reading | undefined {
     const slot = this.#find(cacheRequest);
     if (!slot?.copy) return undefined;
     const now = Date.now();
@@ -76,7 +76,7 @@ export class SecretCache {
   }
 
   /** Reads the value, joining a read in flight and repeating a recent failure. */
-  async read(cacheRequest: CacheRequest): Promise<{ fetched: Fetched; cached: boolean }> {
+  async read(cacheRequest: CacheRequest): Promise<{ fetched: Reading; cached: boolean }> {
     const slot = this.#find(cacheRequest) ?? this.#create(cacheRequest);
     slot.usedAt = Date.now();
     if (slot.loading) {
@@ -95,7 +95,7 @@ export class SecretCache {
   }
 
   /** The last value, for use while its provider is unavailable. A refusal or an absence has already dropped it. */
-  stale(cacheRequest: CacheRequest): Fetched | undefined {
+  stale(cacheRequest: CacheRequest): Reading | undefined {
     const copy = this.#find(cacheRequest)?.copy;
     if (!copy) return undefined;
     const until = Math.min(copy.readAt + this.#ttl(cacheRequest) + this.settings.stale, copy.usableUntil);
@@ -141,7 +141,7 @@ export class SecretCache {
     );
   }
 
-  #load(slot: Slot, cacheRequest: CacheRequest): Promise<Fetched> {
+  #load(slot: Slot, cacheRequest: CacheRequest): Promise<Reading> {
     this.#inFlight++;
     slot.loading = renewOrLoad(slot.copy, cacheRequest)
       .then((fetched) => {
@@ -170,7 +170,7 @@ export class SecretCache {
     if (this.#slots.has(cacheRequest.key)) this.#schedule(slot, cacheRequest);
   }
 
-  /** An entry's shorter time does not set the pace here, or a playbook could have a provider polled for an hour. */
+  /** Background refresh ignores the entry's TTL, or a playbook could have a provider polled for an hour. */
   #schedule(slot: Slot, cacheRequest: CacheRequest): void {
     const { copy, failure } = slot;
     if (!copy || !(cacheRequest.keepFresh || copy.fetched.renew) || this.#closed) return;
@@ -199,13 +199,13 @@ function stopTimer(slot: Slot): void {
 }
 
 /** A lease is extended while it can be, so that those who hold its value can go on using it. */
-async function renewOrLoad(copy: Copy | undefined, cacheRequest: CacheRequest): Promise<Fetched> {
+async function renewOrLoad(copy: Copy | undefined, cacheRequest: CacheRequest): Promise<Reading> {
   const alive = copy && Date.now() < (copy.fetched.expiresAt ?? Infinity);
-  const renewed = alive ? await copy.fetched.renew?.().catch(() => undefined) : undefined;
+  const renewed = alive ? await copy.fetched.renew?.(new AbortController().signal).catch(() => undefined) : undefined;
   return renewed ?? cacheRequest.load();
 }
 
-function copyOf(fetched: Fetched): Copy {
+function copyOf(fetched: Reading): Copy {
   const readAt = Date.now();
   const life = (fetched.expiresAt ?? Infinity) - readAt;
   if (life <= 0) {
@@ -218,7 +218,7 @@ function copyOf(fetched: Fetched): Copy {
   return { fetched, readAt, usableUntil: readAt + life - Math.min(life / 10, LONGEST_MARGIN_MS) };
 }
 
-function byteLength({ content }: Fetched): number {
+function byteLength({ content }: Reading): number {
   const secrets = content instanceof Secret ? [content] : Object.values(content);
   return secrets.reduce((sum, secret) => sum + secret.byteLength, 0);
 }

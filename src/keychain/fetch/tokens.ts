@@ -4,10 +4,10 @@ import { KeywardError } from "../../core/errors.js";
 import { Secret } from "../../core/secret.js";
 import { allowsDestination, originOf } from "../../egress/destinations.js";
 import type { NetworkGuard } from "../../egress/guard.js";
-import type { Fetched } from "../../providers/backend.js";
+import type { Reading } from "../../providers/backend.js";
 import { googleTokenEndpoint, mintAccessToken, mintIdToken } from "../../providers/gcp/mint.js";
 import { loginDigest } from "../../providers/runtime/login.js";
-import type { ResolveContext } from "../access/authorize.js";
+import type { ResolveContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
 import { type CachedReads, cachingOf } from "./cached-reads.js";
 import { refuseUnderFixtures, standInFor } from "./fixtures.js";
@@ -85,7 +85,7 @@ export class TokenMinter {
     context: ResolveContext,
     compiled: CompiledEntry,
     [issuer, identity]: readonly [string, string],
-    mint: (dispatcher: Dispatcher) => Promise<Fetched>,
+    mint: (dispatcher: Dispatcher) => Promise<Reading>,
   ): Promise<ResolvedValue> {
     const resolved = await this.reads.mint(
       issuer,
@@ -97,7 +97,7 @@ export class TokenMinter {
   }
 }
 
-function guarded(network: NetworkGuard, mint: (dispatcher: Dispatcher) => Promise<Fetched>): () => Promise<Fetched> {
+function guarded(network: NetworkGuard, mint: (dispatcher: Dispatcher) => Promise<Reading>): () => Promise<Reading> {
   return async () => {
     const dispatcher = await network.dispatcher();
     return mint(dispatcher).finally(() => dispatcher.destroy());

@@ -3,8 +3,9 @@ import type { ErrorCode } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Policy } from "../../residency/decide.js";
 import { combine } from "../../residency/rules.js";
-import type { ResolveContext } from "../access/authorize.js";
+import type { ResolveContext } from "../context.js";
 import { MAX_NAME_LENGTH } from "../entries/schema.js";
+import type { CredentialUse } from "../resolver-types.js";
 import { provenanceOf } from "./provenance.js";
 
 /** What every record of one configuration has in common. */
@@ -13,7 +14,7 @@ export interface RecordContext {
   readonly digest: string;
 }
 
-/** The policy that decided an context, or as much of it as was known when the context stopped. */
+/** The policy that decided a request, or as much of it as was known when the request stopped. */
 export function decidingPolicy(
   { decisions, compiled, declared }: ResolveContext,
   serverRegion: string | undefined,
@@ -59,6 +60,14 @@ export function draftOf(
   };
 }
 
+/** The record of what the holder of a released credential did with it, or was stopped from doing. */
+export function draftOfUse(receipt: ReadDraft, { destination, outcome }: CredentialUse): ReadDraft {
+  const detail = { ...receipt.detail, destination };
+  return outcome === "forbidden"
+    ? { ...receipt, outcome, code: "destination_forbidden", detail }
+    : { ...receipt, detail };
+}
+
 /** A record has one home, so a source from another home gets its own, or no report on that region would show it. */
 export function draftsOfOtherHomes({ decisions }: ResolveContext, main: ReadDraft): ReadDraft[] {
   const homes = new Set([main.home_region]);
@@ -85,8 +94,8 @@ export function draftsOfOtherHomes({ decisions }: ResolveContext, main: ReadDraf
 
 function detailOf({ request, compiled, resolved, detail }: ResolveContext): JsonObject | undefined {
   const facts = { ...detail };
-  const basis = compiled && provenanceOf(compiled);
-  if (basis) facts.basis = basis;
+  const provenance = compiled && provenanceOf(compiled);
+  if (provenance) facts.basis = provenance;
   if (request.recipient !== undefined) facts.delivery = "sealed";
   else if (request.inProcess) facts.delivery = "in_process";
   if (request.starter) facts.starter = request.starter.name;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type Json, parseJson, stringifyJson } from "../../core/json.js";
+import type { Json } from "../../core/json.js";
 import { policyShape } from "../../residency/settings.js";
 import { type CompiledEntry, sourcesOf } from "../entries/compiled-entry.js";
 
@@ -19,16 +19,10 @@ const partSchema = z.object({
 export const provenanceSchema = z.array(partSchema);
 export type ProvenancePart = z.output<typeof partSchema>;
 
-const known = new WeakMap<CompiledEntry, Json | undefined>();
-
 /** Undefined where the record's own fields and the configuration say it all, as they do for most reads. */
 export function provenanceOf(compiled: CompiledEntry): Json | undefined {
-  if (!known.has(compiled)) {
-    const basis = isSelfEvident(compiled) ? undefined : partsOf(compiled, false);
-    // The round trip drops the keys that are undefined.
-    known.set(compiled, basis && parseJson(stringifyJson(basis)));
-  }
-  return known.get(compiled);
+  // The keys that are undefined are dropped when the record is written.
+  return isSelfEvident(compiled) ? undefined : (partsOf(compiled, false) as unknown as Json);
 }
 
 function isSelfEvident(compiled: CompiledEntry): boolean {

@@ -1,7 +1,7 @@
 import type { Dispatcher } from "undici";
 import type { Credential, SecretMap } from "../../core/credential.js";
 import { Secret } from "../../core/secret.js";
-import type { Fetched } from "../backend.js";
+import type { Reading } from "../backend.js";
 import { Http, type Sender, sendThrough } from "../runtime/http.js";
 import { Login } from "../runtime/login.js";
 import type { AccessToken } from "../runtime/oauth.js";
@@ -16,7 +16,7 @@ export async function mintAccessToken(
   key: Key | undefined,
   scopes: readonly string[] = [CLOUD_PLATFORM],
   dispatcher?: Dispatcher,
-): Promise<Fetched> {
+): Promise<Reading> {
   const minted = await mint("an access token", dispatcher, (http, signal) =>
     key ? accessToken(http, new Login(key), scopes, signal) : libraryToken(scopes),
   );
@@ -24,7 +24,7 @@ export async function mintAccessToken(
 }
 
 /** `{id_token, access_token, token_type, audience}`, where the two tokens are the same. */
-export async function mintIdToken(key: Key, audience: string, dispatcher?: Dispatcher): Promise<Fetched> {
+export async function mintIdToken(key: Key, audience: string, dispatcher?: Dispatcher): Promise<Reading> {
   const minted = await mint("an ID token", dispatcher, (http, signal) =>
     idToken(http, new Login(key), audience, signal),
   );
@@ -50,6 +50,6 @@ async function mint(
   }
 }
 
-function fetchedOf({ token, expiresAt }: AccessToken, more: SecretMap): Fetched {
+function fetchedOf({ token, expiresAt }: AccessToken, more: SecretMap): Reading {
   return { content: { access_token: token, token_type: new Secret("Bearer"), ...more }, type: "bearer", expiresAt };
 }

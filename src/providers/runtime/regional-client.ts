@@ -1,14 +1,13 @@
 import type { Credential } from "../../core/credential.js";
 import type { KeywardError } from "../../core/errors.js";
 import { isExposed } from "../../core/loopback.js";
-import type { Fetched } from "../backend.js";
 import { ProviderFailure, isFailure, missingSetting } from "../failure.js";
 import type { CommonSettings, Provider, ProviderType, Reading, Target } from "../provider.js";
 import { Http } from "./http.js";
 import { withRetry } from "./retry.js";
 import { SessionPool } from "./sessions.js";
 
-/** One provider with the settings of one region: its connections, its logins and its patience. */
+/** One provider with the settings of one region: its connections, sessions and retry policy. */
 export class RegionalClient {
   readonly provider: Provider;
   readonly #http: Http;
@@ -36,7 +35,7 @@ export class RegionalClient {
     );
   }
 
-  async read(target: Target, login: Credential | undefined): Promise<Fetched> {
+  async read(target: Target, login: Credential | undefined): Promise<Reading> {
     const action = `\`${this.name}\` could not read \`${target.canonical}\``;
     const fetched = await withRetry(action, this.settings, async (signal) => {
       const found = await this.#sessions.use(target, login, (session) => session.read(target, signal));
@@ -64,13 +63,11 @@ export class RegionalClient {
   }
 
   /** Gives a renewal the deadline, retries and errors of a read. */
-  #renewable({ content, type, expiresAt, renew }: Reading, target: Target): Fetched {
-    if (!renew) return { content, type, expiresAt };
+  #renewable({ renew, ...reading }: Reading, target: Target): Reading {
+    if (!renew) return reading;
     const action = `\`${this.name}\` could not renew \`${target.canonical}\``;
     return {
-      content,
-      type,
-      expiresAt,
+      ...reading,
       renew: async () => {
         const renewed = await withRetry(action, this.settings, renew);
         return renewed && this.#renewable(renewed, target);

@@ -73,7 +73,7 @@ export class CallCredentials {
   async recordRefusal(entry: string, place: string): Promise<void> {
     const held = this.releases.find(({ name }) => name === entry);
     const release = held ?? (await this.resolve({ from: "entry", name: entry }));
-    await release.recordRefusal(place);
+    await this.resolver.recordUse(release.receipt, { destination: place, outcome: "forbidden" });
   }
 
   async #ask(source: CredentialOrigin): Promise<Release> {

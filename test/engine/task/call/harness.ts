@@ -125,8 +125,11 @@ function holding(entries: Record<string, Held>) {
       region: undefined,
       credential: { name, type, value: secrets, publicKeys, destinations: destinations ? [destinations] : [] },
       ...(confinedTo && { confinedTo }),
-      recordRefusal: (destination) => Promise.resolve(void refusals.push(`${name} to ${destination}`)),
+      receipt: { name } as any,
     };
   }
-  return { resolver: { resolve } as Resolver, requests, refusals, madeByAnswer };
+  const recordUse: Resolver["recordUse"] = async ({ name }, { destination, outcome }) => {
+    if (outcome === "forbidden") refusals.push(`${name} to ${destination}`);
+  };
+  return { resolver: { resolve, recordUse } as Resolver, requests, refusals, madeByAnswer };
 }
