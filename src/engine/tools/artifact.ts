@@ -11,6 +11,7 @@ const CHOICES = { get: [], put: [] };
 /** Reads and writes the execution's result store. */
 export const artifact: Tool = {
   kind: "artifact",
+  fields: ["action", "result_ref", "ref", "uri", "data"],
   check: ({ action }) => checkChoice({ action: action ?? "get" }, "action", CHOICES),
   async run(call) {
     const fields = { ...call.input, ...call.fields };

@@ -70,3 +70,10 @@ export const timeoutFields = { timeout: duration.optional(), timeout_seconds: du
 export function timeoutOf(fields: { timeout?: number; timeout_seconds?: number }, fallback: number): number {
   return fields.timeout_seconds ?? fields.timeout ?? fallback;
 }
+
+export const TIMEOUT_FIELDS = Object.keys(timeoutFields);
+
+/** For `Tool.fields`: a field and the dotted names of the fields under it. */
+export function nested(parent: string, names: readonly string[]): string[] {
+  return [parent, ...names.map((name) => `${parent}.${name}`)];
+}

@@ -14,6 +14,10 @@ export interface Tool {
    * written into shell or SQL text may hold no character that is special there.
    */
   readonly programs?: Readonly<Record<string, "shell" | "sql" | "code">>;
+  /** Every field that it reads, besides `auth`, `credential` and `input`. A nested one is dotted. Without it, none is checked. */
+  readonly fields?: readonly string[];
+  /** Fields whose rendered text is never parsed as JSON, such as `body`. `env.*` stands for each value under `env`. */
+  readonly verbatim?: readonly string[];
   /** Fields that it writes where others can read them, such as `job.image`. A secret in one stops the call. */
   readonly published?: readonly string[];
   /** Where, besides `auth` and `credential`, its fields may name a credential, such as `["source", "auth"]`. */

@@ -6,11 +6,17 @@ import { splitStatements } from "../sql/split.js";
 import type { Tool } from "../tool.js";
 import { DUCKDB_PACKAGE, extensionIn, missingExtension } from "./extensions.js";
 
+const FIELDS = [
+  ...sqlTool.fields,
+  ...["database", "db_path", "as_objects", "auto_secrets", "gcs_credential", "threads", "memory_limit"],
+];
+
 /** SQL here can read files and, with extensions, reach the network, so it counts as the playbook's own code. */
 export function duckdb(extensionDirectory: string | undefined): Tool {
   return {
     ...sqlTool,
     kind: "duckdb",
+    fields: FIELDS,
     freeCode: true,
     authPaths: [...sqlTool.authPaths, ["gcs_credential"]],
     check: (fields) => check(fields, extensionDirectory, []),
@@ -22,6 +28,7 @@ export function ducklake(extensionDirectory: string | undefined): Tool {
   return {
     ...duckdb(extensionDirectory),
     kind: "ducklake",
+    fields: [...FIELDS, "catalog_name", "catalog_connection", "data_path", "create_catalog", "use_catalog"],
     check: (fields) => [...needsOneOf(fields, ["catalog_name"]), ...check(fields, extensionDirectory, ["ducklake"])],
     run: async (call) => (await import("./ducklake.js")).runDucklake(call),
   };

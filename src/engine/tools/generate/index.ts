@@ -2,7 +2,7 @@ import { KeywardError } from "../../../core/errors.js";
 import { type Json, type JsonObject, own } from "../../../core/json.js";
 import type { Finding } from "../../../core/problems.js";
 import { didYouMean } from "../../../core/suggest.js";
-import { needsOneOf, refusal } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf, refusal } from "../fields.js";
 import type { Tool } from "../tool.js";
 import type { GenerationAdapter } from "./adapter.js";
 import { Family } from "./family.js";
@@ -39,6 +39,7 @@ export function generate(settings: GenerationSettings, adapter?: GenerationAdapt
 
   return {
     kind: "generate",
+    fields: ["prompt", "family", "schema_ref", "model", "max_attempts", ...TIMEOUT_FIELDS],
     programs: { prompt: "code" },
     impliedAuth(fields): Record<string, string> {
       const entry = modelOf(fields)?.auth;

@@ -1,8 +1,25 @@
-import { needsOneOf } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf } from "../fields.js";
 import type { Tool } from "../tool.js";
+
+export const REQUEST_FIELDS = [
+  ...["url", "endpoint", "method", "headers", "params", "json", "form", "files", "data", "payload", "body"],
+  ...["verify_ssl", "verify", "follow_redirects", ...TIMEOUT_FIELDS],
+];
+export const VERBATIM_REQUEST_FIELDS = [
+  "json",
+  "data",
+  "payload",
+  "body",
+  "headers.*",
+  "params.*",
+  "form.*",
+  "files.*",
+];
 
 export const http: Tool = {
   kind: "http",
+  fields: [...REQUEST_FIELDS, "response_type"],
+  verbatim: VERBATIM_REQUEST_FIELDS,
   check: (fields) => needsOneOf(fields, ["url", "endpoint"]),
   run: async (call) => (await import("./run.js")).runHttp(call),
 };
@@ -10,6 +27,8 @@ export const http: Tool = {
 /** Posts a result to the service that is waiting for it. */
 export const gateway: Tool = {
   kind: "gateway",
+  fields: [...REQUEST_FIELDS, "response_type", "request_id", "status"],
+  verbatim: ["headers.*", "params.*"],
   check: (fields) => needsOneOf(fields, ["url", "endpoint"]),
   run(call) {
     const given = { ...call.input, ...call.fields };

@@ -1,11 +1,14 @@
 import type { JsonObject } from "../../../core/json.js";
 import type { Finding } from "../../../core/problems.js";
 import { toolError } from "../errors.js";
-import { SCRIPT_AUTH_PATH } from "../scripts/source.js";
+import { TIMEOUT_FIELDS, nested } from "../fields.js";
+import { SCRIPT_AUTH_PATH, SCRIPT_FIELDS } from "../scripts/source.js";
 import type { Tool } from "../tool.js";
 import { IN_THE_SPEC, checkContainer, checkScriptJob } from "./check.js";
 import type { JobCluster } from "./cluster.js";
 import type { JobsSettings } from "./settings.js";
+
+const POD_FIELDS = [...IN_THE_SPEC, "env", "restart_policy", ...TIMEOUT_FIELDS];
 
 const UNAVAILABLE = {
   message: "This tool runs a Kubernetes Job, and the configuration offers no cluster for that.",
@@ -29,6 +32,7 @@ export function jobKinds(settings: JobsSettings | undefined): Tool[] {
   return [
     {
       kind: "container",
+      fields: [...POD_FIELDS, "command", "args", "backoff_limit"],
       freeCode: true,
       programs: { command: "code", args: "code", env: "code" },
       published: IN_THE_SPEC,
@@ -37,6 +41,10 @@ export function jobKinds(settings: JobsSettings | undefined): Tool[] {
     },
     {
       kind: "script",
+      fields: [
+        ...[...SCRIPT_FIELDS, ...TIMEOUT_FIELDS],
+        ...nested("job", [...POD_FIELDS, "install_dependencies", "backoffLimit", "ttlSecondsAfterFinished"]),
+      ],
       freeCode: true,
       programs: { script: "code", job: "code" },
       published: IN_THE_SPEC.map((key) => `job.${key}`),

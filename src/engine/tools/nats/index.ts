@@ -1,6 +1,6 @@
 import type { Finding } from "../../../core/problems.js";
 import { checkChoice } from "../choices.js";
-import { needsPackages, requirePackages } from "../fields.js";
+import { TIMEOUT_FIELDS, needsPackages, requirePackages } from "../fields.js";
 import type { Tool } from "../tool.js";
 import { NATS_PACKAGES, OPERATIONS } from "./fields.js";
 
@@ -13,6 +13,12 @@ const TTL_HAS_NO_EFFECT: Finding = {
 
 export const nats: Tool = {
   kind: "nats",
+  fields: [
+    ...["operation", "url", "user", "password", "token", "bucket", "key", "value", "ttl", "pattern", "name", "data"],
+    ...["encoding", "description", "subject", "headers", "stream", "seq", "last", "consumer", "batch", "timeout_ms"],
+    ...["ack", ...TIMEOUT_FIELDS],
+  ],
+  verbatim: ["value", "data", "description", "headers.*"],
   check: (fields) => [
     ...checkChoice(fields, "operation", OPERATIONS),
     ...needsPackages("NATS", NATS_PACKAGES),

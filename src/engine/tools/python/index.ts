@@ -1,9 +1,9 @@
 import { type JsonObject, isObject } from "../../../core/json.js";
 import type { Finding } from "../../../core/problems.js";
 import type { Environment } from "../../../core/settings.js";
-import { needsOneOf } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf, nested } from "../fields.js";
 import { checkScript } from "../scripts/index.js";
-import { SCRIPT_AUTH_PATH } from "../scripts/source.js";
+import { SCRIPT_AUTH_PATH, SCRIPT_FIELDS } from "../scripts/source.js";
 import type { Tool } from "../tool.js";
 import type { Interpreter } from "./interpreter.js";
 
@@ -20,6 +20,11 @@ export function python(command: string, env: Environment): Tool {
 
   return {
     kind: "python",
+    fields: [
+      ...["code", "code_b64", "code_base64", "libs", "env", "cwd", "python", ...SCRIPT_FIELDS, ...TIMEOUT_FIELDS],
+      ...nested("deps", ["sys_path", "venv_path", "packages"]),
+    ],
+    verbatim: ["env.*"],
     freeCode: true,
     programs: { code: "code", code_b64: "code", code_base64: "code", script: "code" },
     authPaths: [SCRIPT_AUTH_PATH],

@@ -2,7 +2,7 @@ import { KeywardError } from "../../../core/errors.js";
 import type { Finding } from "../../../core/problems.js";
 import { isTemplate } from "../../../template/index.js";
 import { needsOfScript } from "../../../template/rhai/index.js";
-import { needsOneOf } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf } from "../fields.js";
 import type { Tool } from "../tool.js";
 import { GOOGLE_ENTRY, hostArities } from "./host.js";
 
@@ -11,6 +11,7 @@ const EXPRESSION = /\{\{[^{}]*\}\}/g;
 /** Free code although its requests are admitted: a script can return a secret in a form that no later step would know. */
 export const rhai: Tool = {
   kind: "rhai",
+  fields: ["code", ...TIMEOUT_FIELDS],
   freeCode: true,
   programs: { code: "code" },
   impliedAuth: ({ code }): Record<string, string> =>

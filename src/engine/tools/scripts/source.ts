@@ -1,4 +1,5 @@
 import type { JsonObject } from "../../../core/json.js";
+import { TIMEOUT_FIELDS, nested } from "../fields.js";
 import type { ToolCall } from "../tool.js";
 
 export interface ScriptReference {
@@ -12,3 +13,8 @@ export type ScriptSource = (call: ToolCall, script: ScriptReference) => Promise<
 
 export const SCRIPT_AUTH_PATH = ["script", "source", "auth"] as const;
 export const SCRIPT_CREDENTIAL = SCRIPT_AUTH_PATH.join(".");
+
+export const SCRIPT_FIELDS = nested("script", [
+  "uri",
+  ...nested("source", ["type", "auth", "code", "path", "endpoint", "method", "headers", "region", ...TIMEOUT_FIELDS]),
+]);

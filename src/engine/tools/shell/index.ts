@@ -1,8 +1,10 @@
-import { needsOneOf } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf } from "../fields.js";
 import type { Tool } from "../tool.js";
 
 export const shell: Tool = {
   kind: "shell",
+  fields: ["command", "cmds", "cmd", "shell", "cwd", "env", "capture", ...TIMEOUT_FIELDS],
+  verbatim: ["env.*"],
   freeCode: true,
   programs: { command: "shell", cmds: "shell", cmd: "shell" },
   check: (fields) => needsOneOf(fields, ["command", "cmds", "cmd"]),

@@ -1,8 +1,8 @@
 import type { JsonObject } from "../../../core/json.js";
 import type { Finding } from "../../../core/problems.js";
-import { needsOneOf } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf } from "../fields.js";
 import { checkScript } from "../scripts/index.js";
-import { SCRIPT_AUTH_PATH } from "../scripts/source.js";
+import { SCRIPT_AUTH_PATH, SCRIPT_FIELDS } from "../scripts/source.js";
 import type { Tool } from "../tool.js";
 
 export const SQL_FIELDS = ["command", "query", "commands", "queries", "cmd", "cmds"] as const;
@@ -10,6 +10,8 @@ export const ENCODED_SQL_FIELDS = ["command_b64", "commands_b64", "query_b64"] a
 
 /** What every kind that runs SQL declares. */
 export const sqlTool = {
+  fields: [...SQL_FIELDS, ...ENCODED_SQL_FIELDS, ...SCRIPT_FIELDS, "params", ...TIMEOUT_FIELDS],
+  verbatim: ["params.*"],
   programs: Object.fromEntries([...SQL_FIELDS, ...ENCODED_SQL_FIELDS, "script"].map((name) => [name, "sql" as const])),
   authPaths: [SCRIPT_AUTH_PATH],
   check: (fields: JsonObject): Finding[] => [

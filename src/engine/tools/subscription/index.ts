@@ -1,6 +1,6 @@
 import { type JsonObject, own } from "../../../core/json.js";
 import { checkChoice, choose } from "../choices.js";
-import { asText, needsPackages, requirePackages } from "../fields.js";
+import { TIMEOUT_FIELDS, asText, needsPackages, requirePackages } from "../fields.js";
 import { NATS_PACKAGES } from "../nats/fields.js";
 import type { Tool, ToolCall } from "../tool.js";
 import type { MessageSource } from "./source.js";
@@ -18,6 +18,10 @@ const OPENERS: Readonly<Record<keyof typeof SOURCES, (call: ToolCall) => Promise
 /** Takes a bounded batch of messages from a queue, and acknowledges only what the journal holds. */
 export const subscription: Tool = {
   kind: "subscription",
+  fields: [
+    ...["source", "operation", "batch", "timeout_ms", "ack", "ack_ids", "nack_delay_ms", ...TIMEOUT_FIELDS],
+    ...["url", "user", "password", "token", "brokers", "endpoint", ...Object.values(SOURCES).flat()],
+  ],
   takesTokens: true,
   check: (fields) => [
     ...checkChoice(fields, "source", SOURCES),

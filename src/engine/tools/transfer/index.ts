@@ -2,7 +2,10 @@ import { type Json, type JsonObject, isObject } from "../../../core/json.js";
 import type { Finding, Path } from "../../../core/problems.js";
 import { checkWord } from "../choices.js";
 import { DUCKDB_PACKAGE } from "../duckdb/extensions.js";
-import { isUnrendered, needsPackages, refuseFirst, requirePackages } from "../fields.js";
+import { TIMEOUT_FIELDS, isUnrendered, needsPackages, nested, refuseFirst, requirePackages } from "../fields.js";
+import { REQUEST_FIELDS, VERBATIM_REQUEST_FIELDS } from "../http/index.js";
+import { POSTGRES_CONNECTION_FIELDS } from "../postgres/index.js";
+import { SNOWFLAKE_CONNECTION_FIELDS } from "../snowflake/index.js";
 import type { Tool } from "../tool.js";
 import { MODES, SOURCE_TYPES, TARGET_TYPES, typeOf } from "./words.js";
 
@@ -13,8 +16,20 @@ const REPLACES_BY_QUERY: Finding = {
   hint: "Name a `target.table` instead.",
 };
 
+const END_FIELDS = [
+  ...["type", "tool", "kind", "auth", "credential", "query", "db_path"],
+  ...new Set([...POSTGRES_CONNECTION_FIELDS, ...SNOWFLAKE_CONNECTION_FIELDS]),
+];
+const FIELDS = [
+  ...["mode", "chunk_size", ...TIMEOUT_FIELDS],
+  ...nested("source", [...END_FIELDS, ...REQUEST_FIELDS, "data_path"]),
+  ...nested("target", [...END_FIELDS, "table", "key", "mapping"]),
+];
+
 export const transfer: Tool = {
   kind: "transfer",
+  fields: FIELDS,
+  verbatim: VERBATIM_REQUEST_FIELDS.map((name) => `source.${name}`),
   programs: { "source.query": "sql", "target.query": "sql" },
   authPaths: ["source", "target"].flatMap((side) => [
     [side, "auth"],
@@ -32,6 +47,7 @@ export const transfer: Tool = {
 export const snowflakeTransfer: Tool = {
   ...transfer,
   kind: "snowflake_transfer",
+  fields: [...FIELDS, "direction"],
   check: (fields) => [...checkDirection(fields, isUnrendered), ...check(withTypes(fields), isUnrendered)],
   async run(call) {
     refuseFirst(checkDirection(call.fields, () => false));

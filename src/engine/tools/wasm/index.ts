@@ -1,9 +1,10 @@
 import { isObject } from "../../../core/json.js";
-import { isUnrendered } from "../fields.js";
+import { TIMEOUT_FIELDS, isUnrendered, nested } from "../fields.js";
 import type { Tool } from "../tool.js";
 
 export const wasm: Tool = {
   kind: "wasm",
+  fields: [...nested("plugin", ["path", "version", "entry"]), ...TIMEOUT_FIELDS],
   freeCode: true,
   check({ plugin }) {
     if (isObject(plugin) ? typeof plugin.path === "string" : isUnrendered(plugin)) return [];
