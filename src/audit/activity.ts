@@ -60,16 +60,16 @@ export class ActivityCounter {
   }
 
   async #read(block: ChainRange, selection: AuditFilter): Promise<Cell[]> {
-    const tally = new ActivityTally();
+    const counts = new ActivityCounts();
     for await (const records of recordsOf(this.#database, block, selection)) {
-      for (const record of records) if (isRead(record)) tally.add(record);
+      for (const record of records) if (isRead(record)) counts.add(record);
     }
-    return tally.cells();
+    return counts.cells();
   }
 }
 
 /** Counts the reads that it is handed. */
-export class ActivityTally {
+export class ActivityCounts {
   readonly #cells = new Map<string, Cell>();
 
   add({ time, home_region, client_region, outcome }: ReadRecord): void {

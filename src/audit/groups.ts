@@ -18,23 +18,23 @@ export interface GroupCount {
 
 /** Counts records by their finding, in bounded memory. */
 export class Groups {
-  readonly #tallies = new Map<string, GroupCount>();
+  readonly #counts = new Map<string, GroupCount>();
   /** All records, whether or not their group found room. */
   total = 0;
   /** Records whose group found no room. */
   ungrouped = 0;
 
-  add(key: string, tally: GroupCount): void {
-    const { count, earliest, latest } = this.#tallies.get(key) ?? { ...tally, count: 0 };
-    this.total += tally.count;
-    if (count === 0 && this.#tallies.size >= MAX_GROUPS) {
-      this.ungrouped += tally.count;
+  add(key: string, added: GroupCount): void {
+    const { count, earliest, latest } = this.#counts.get(key) ?? { ...added, count: 0 };
+    this.total += added.count;
+    if (count === 0 && this.#counts.size >= MAX_GROUPS) {
+      this.ungrouped += added.count;
       return;
     }
-    this.#tallies.set(key, {
-      count: count + tally.count,
-      earliest: Math.min(earliest, tally.earliest),
-      latest: Math.max(latest, tally.latest),
+    this.#counts.set(key, {
+      count: count + added.count,
+      earliest: Math.min(earliest, added.earliest),
+      latest: Math.max(latest, added.latest),
     });
   }
 
@@ -45,7 +45,7 @@ export class Groups {
 
   /** Largest first. */
   list(): Group[] {
-    return [...this.#tallies]
+    return [...this.#counts]
       .sort(([, a], [, b]) => b.count - a.count || a.earliest - b.earliest)
       .map(([key, { count, earliest, latest }]) => ({
         ...parseFinding(key),

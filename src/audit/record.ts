@@ -110,7 +110,7 @@ export interface AdministrativeAct {
 
 export function administrative(
   operation: AdministrativeOperation,
-  { name = "", ...deed }: AdministrativeAct,
+  { name = "", ...act }: AdministrativeAct,
 ): AdministrativeDraft {
-  return { request_id: newId(), operation, outcome: "allowed", name, ...deed };
+  return { request_id: newId(), operation, outcome: "allowed", name, ...act };
 }

@@ -51,7 +51,7 @@ export async function report(database: Database, filter: AuditFilter): Promise<A
   const sections = newSections();
   const outcome = sectionOutcomes.filter((one) => filter.outcome?.includes(one) ?? true);
   if (filter.execution === undefined && filter.request === undefined) {
-    await tallyFindings(database, { ...filter, outcome }, sections);
+    await countFindings(database, { ...filter, outcome }, sections);
   } else {
     for await (const records of allRecords(database, { ...filter, outcome })) {
       for (const record of records.filter(isRead)) groupsFor(sections, record.outcome)?.addRecord(record);
@@ -99,7 +99,7 @@ export function partsOf(result: AuditReport | WhatIf): ReportSection[] {
 }
 
 /** The database groups the index of findings, and no record is read. */
-async function tallyFindings(database: Database, filter: AuditFilter, sections: Sections): Promise<void> {
+async function countFindings(database: Database, filter: AuditFilter, sections: Sections): Promise<void> {
   const passes = compileFilter(filter);
   const sql = `SELECT finding AS key, count(*) AS count, min(time) AS earliest, max(time) AS latest
                FROM audit_records WHERE ${IN_RANGE} AND ${hasOutcome(filter.outcome ?? [])} GROUP BY finding`;
@@ -113,7 +113,7 @@ async function tallyFindings(database: Database, filter: AuditFilter, sections: 
   }
 }
 
-/** Cut by findings and not by records, a piece is long enough for its groups to recur, and still stalls no resolve. */
+/** Splits a range by its number of findings, so that each query groups many rows and still ends quickly. */
 async function* piecesOfFindings(database: Database, { writer, first, last }: ChainRange): AsyncGenerator<ChainRange> {
   const sql = `SELECT seq FROM audit_records WHERE ${IN_RANGE} AND finding IS NOT NULL
                ORDER BY seq LIMIT 1 OFFSET ${FINDINGS_PER_QUERY}`;

@@ -9,7 +9,7 @@ import type { AuditRecord } from "./record.js";
 
 const PAGE_SIZE = 500;
 
-/** A stretch of one chain, both ends included. It is empty when `last` is below `first`. */
+/** A range of one chain, both ends included. It is empty when `last` is below `first`. */
 export interface ChainRange {
   readonly writer: string;
   readonly first: number;
@@ -55,7 +55,7 @@ export async function nearest(
   return (await database.query<RecordRow>(sql, [writer, seq]))[0];
 }
 
-/** Cuts a range into pieces and lets the event loop turn between them, so that a long read stalls no resolve. */
+/** Splits a range and yields to the event loop between pieces, so that a long read does not delay resolves. */
 export async function* piecesOf(
   database: Database,
   range: ChainRange,
@@ -97,7 +97,7 @@ export async function* recordsOf(
   order: "ASC" | "DESC" = "ASC",
 ): AsyncGenerator<AuditRecord[]> {
   const passes = compileFilter(filter);
-  const { conditions, params } = sieveFor(filter);
+  const { conditions, params } = prefilterFor(filter);
   const sql = `SELECT seq, hash, body FROM audit_records WHERE ${[IN_RANGE, ...conditions].join(" AND ")} ORDER BY seq ${order}`;
   const size = conditions.length > 0 ? 4 * PAGE_SIZE : PAGE_SIZE;
   for await (const { writer, first, last } of piecesOf(database, range, size, order)) {
@@ -133,8 +133,8 @@ export async function earliestClock(
   return earliest;
 }
 
-/** Conditions that let the database pass over most records that the filter would reject. */
-function sieveFor(filter: AuditFilter): { conditions: string[]; params: string[] } {
+/** Conditions that let the database skip most records that the filter would reject. */
+function prefilterFor(filter: AuditFilter): { conditions: string[]; params: string[] } {
   const { outcome, entry, client, execution, request, home_region, client_region } = filter;
   const members = [
     ...Object.entries({ name: entry, client, execution_id: execution, request_id: request }),

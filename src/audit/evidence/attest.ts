@@ -23,7 +23,7 @@ export interface Attestation extends ExposureSummary {
 
 interface Findings {
   readonly exposure: Exposure;
-  readonly holdings: readonly Coverage[];
+  readonly coverages: readonly Coverage[];
   readonly chains: readonly ChainSummary[];
   readonly faults: readonly string[];
 }
@@ -36,7 +36,7 @@ export async function attestExports(directories: readonly string[], request: Att
   const complete = exports.flatMap(({ manifest }) => (manifest?.complete ? manifest : []));
   const period = periodOf(request, complete);
   const exposure = new Exposure(request);
-  const stitcher = new ExportMerger(complete);
+  const merger = new ExportMerger(complete);
   const trust = { publicKeys: roster?.map(({ public_key }) => public_key), checkpoints };
   const chains: ChainSummary[] = [];
   const faults: string[] = [];
@@ -46,14 +46,14 @@ export async function attestExports(directories: readonly string[], request: Att
       continue;
     }
     const verification = await verifyExport(directory, trust, (record) => {
-      if (stitcher.isNew(record)) exposure.add(record);
+      if (merger.isNew(record)) exposure.add(record);
     });
     const [fault] = verification.faults;
     if (fault) faults.push(`${directory}: ${fault.message}`);
-    else if (manifest) stitcher.counted(manifest);
+    else if (manifest) merger.counted(manifest);
     chains.push(...verification.chains);
   }
-  return conclude({ exposure, holdings: complete, chains, faults: [...faults, ...stitcher.gaps] }, period, request);
+  return conclude({ exposure, coverages: complete, chains, faults: [...faults, ...merger.gaps] }, period, request);
 }
 
 export async function attestStore(log: OwnLog, request: AttestRequest): Promise<Attestation> {
@@ -61,12 +61,12 @@ export async function attestStore(log: OwnLog, request: AttestRequest): Promise<
   const now = new Date().toISOString();
   const exposure = new Exposure(request);
   const faults = new EvidenceFaults();
-  const witnesses = { ...log, outside: log.outside.concat(checkpoints) };
+  const anchors = { ...log, outside: log.outside.concat(checkpoints) };
   // To the head, since a record dated after the period may have been written in it, by its `clock`.
-  const chains = await walkStore(log.database, witnesses, { since }, faults, (rows) => {
+  const chains = await walkStore(log.database, anchors, { since }, faults, (rows) => {
     for (const { record } of rows) if (record) exposure.add(record);
   });
-  const holding = {
+  const coverage = {
     log: log.identity.name,
     public_key: log.publicKey,
     period: { since: since ?? null, until: now },
@@ -74,11 +74,11 @@ export async function attestStore(log: OwnLog, request: AttestRequest): Promise<
     chains,
   };
   const gaps = faults.list.slice(0, 1).map(({ message }) => message);
-  return conclude({ exposure, holdings: [holding], chains, faults: gaps }, periodOf(request, [holding]), request);
+  return conclude({ exposure, coverages: [coverage], chains, faults: gaps }, periodOf(request, [coverage]), request);
 }
 
-function periodOf({ since, until }: AttestedClaim, holdings: readonly Coverage[]): Period {
-  const widest = widestPeriod(holdings);
+function periodOf({ since, until }: AttestedClaim, coverages: readonly Coverage[]): Period {
+  const widest = widestPeriod(coverages);
   const period = { since: since ?? widest.since, until: until ?? widest.until };
   if (period.since === null || period.since < period.until) return period;
   const message = `The period to attest is empty: it would run from ${period.since} to ${period.until}.`;
@@ -86,16 +86,16 @@ function periodOf({ since, until }: AttestedClaim, holdings: readonly Coverage[]
 }
 
 function conclude(
-  { exposure, holdings, chains, faults }: Findings,
+  { exposure, coverages, chains, faults }: Findings,
   period: Period,
   expected: ExpectedWriters,
 ): Attestation {
   const summary = exposure.finish(period.since === null ? [] : [period.since]);
-  const gaps = [...faults, ...coverageGaps(holdings, period, expected), ...summary.gaps];
+  const gaps = [...faults, ...coverageGaps(coverages, period, expected), ...summary.gaps];
   return {
     verdict: summary.violations.length > 0 ? "violated" : gaps.length > 0 ? "incomplete" : "upheld",
     period,
-    writers: writersIn(holdings),
+    writers: writersIn(coverages),
     ...summary,
     gaps,
     unvouched: countUnvouched(chains),

@@ -12,7 +12,7 @@ export interface Expectations {
   readonly sparse?: boolean;
 }
 
-/** Follows one writer's records in order, in the store or in an export, and notes where they stop fitting. */
+/** Follows one writer's records in order, in the store or in an export, and reports breaks in the chain. */
 export class ChainCheck {
   readonly writer: string;
   readonly #sparse: boolean;
@@ -76,14 +76,14 @@ export class ChainCheck {
     this.#compareCheckpoints(this.#last, line);
   }
 
-  /** Reports a record whose content cannot be believed, and carries on from the hash that it claims. */
+  /** Reports a record whose content was altered, and continues from the hash that it claims. */
   altered(link: Link, line?: number): void {
     this.fault(link.seq, "was altered: its content does not match its hash", line);
     this.#last = link;
   }
 
-  cutShort(reached: number, expected: number, witness: string): void {
-    this.fault(reached + 1, `is missing: ${witness} says that the chain reached record ${expected}`);
+  cutShort(reached: number, expected: number, source: string): void {
+    this.fault(reached + 1, `is missing: ${source} says that the chain reached record ${expected}`);
   }
 
   fault(seq: number, what: string, line?: number): void {

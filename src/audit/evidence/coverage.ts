@@ -17,35 +17,35 @@ export type Coverage = Pick<Manifest, "log" | "public_key" | "period" | "exporte
  * The period to attest when none is named: all that any export covers. Exports of a live log are
  * never taken at the same instant, so among those it ends with the first one taken.
  */
-export function widestPeriod(holdings: readonly Coverage[]): Period {
-  const newestOfEachLog = [...byLog(holdings).values()].flatMap((own) =>
+export function widestPeriod(coverages: readonly Coverage[]): Period {
+  const newestOfEachLog = [...byLog(coverages).values()].flatMap((own) =>
     own.toSorted((a, b) => a.period.until.localeCompare(b.period.until)).slice(-1),
   );
   const ends = newestOfEachLog.map(({ period }) => period.until).sort();
   const openEnds = newestOfEachLog
     .filter((one) => one.period.until === one.exported_at)
     .map(({ period }) => period.until);
-  const since = holdings.map(({ period }) => period.since ?? "").sort()[0] ?? "";
+  const since = coverages.map(({ period }) => period.since ?? "").sort()[0] ?? "";
   return { since: since === "" ? null : since, until: openEnds.sort()[0] ?? ends.at(-1) ?? isoTime(Date.now()) };
 }
 
 /** One writer's records from `first` to `last`, which are all that it wrote in the period. */
-interface Stretch extends Period {
+interface CoveredRange extends Period {
   readonly first: number;
   readonly last: number;
 }
 
-/** Those who say, from outside the evidence, which writers there were. */
+/** Sources outside the evidence that list the writers. */
 export interface ExpectedWriters {
   readonly roster?: readonly RosterEntry[] | undefined;
   readonly checkpoints?: readonly Checkpoint[] | undefined;
 }
 
-/** Says which writers, stretches of time and records the evidence leaves out. Each writer must be covered by itself. */
-export function coverageGaps(holdings: readonly Coverage[], wanted: Period, expected: ExpectedWriters): string[] {
+/** Says which writers, ranges of time and records the evidence leaves out. Each writer must be covered by itself. */
+export function coverageGaps(coverages: readonly Coverage[], wanted: Period, expected: ExpectedWriters): string[] {
   const { roster = [], checkpoints = [] } = expected;
-  const writers = writersIn(holdings);
-  const absent = roster.filter((entry) => stretchesOf(holdings, entry.writer, [entry]).length === 0);
+  const writers = writersIn(coverages);
+  const absent = roster.filter((entry) => rangesOf(coverages, entry.writer, [entry]).length === 0);
   const active = checkpoints.filter(({ time }) => isWithin(time, wanted));
   const unlisted = new Set(active.map(({ writer }) => writer));
   for (const writer of [...writers, ...absent.map((entry) => entry.writer)]) unlisted.delete(writer);
@@ -55,13 +55,13 @@ export function coverageGaps(holdings: readonly Coverage[], wanted: Period, expe
       (writer) => `A checkpoint shows ${writer} at work in the period, and no evidence holds its chain.`,
     ),
     ...writers.flatMap((writer) => {
-      const stretches = stretchesOf(holdings, writer, roster);
+      const ranges = rangesOf(coverages, writer, roster);
       return [
-        ...uncovered(stretches, wanted).map(
+        ...uncovered(ranges, wanted).map(
           ({ since, until }) =>
             `No evidence of ${writer} covers the time from ${since ?? "its beginning"} to ${until}.`,
         ),
-        ...skipped(stretches, wanted).map(
+        ...skipped(ranges, wanted).map(
           ([first, last]) => `No evidence holds records ${first} to ${last} of ${writer}.`,
         ),
       ];
@@ -69,18 +69,18 @@ export function coverageGaps(holdings: readonly Coverage[], wanted: Period, expe
   ];
 }
 
-export function writersIn(holdings: readonly Coverage[]): string[] {
-  return [...new Set(holdings.flatMap(({ chains }) => chains.map(({ writer }) => writer)))];
+export function writersIn(coverages: readonly Coverage[]): string[] {
+  return [...new Set(coverages.flatMap(({ chains }) => chains.map(({ writer }) => writer)))];
 }
 
-function byLog(holdings: readonly Coverage[]): Map<string, Coverage[]> {
-  return new Map(holdings.map(({ log }) => [log, holdings.filter((one) => one.log === log)]));
+function byLog(coverages: readonly Coverage[]): Map<string, Coverage[]> {
+  return new Map(coverages.map(({ log }) => [log, coverages.filter((one) => one.log === log)]));
 }
 
 /** One region's key cannot speak for a writer that the roster gives another key. */
-function stretchesOf(holdings: readonly Coverage[], writer: string, roster: readonly RosterEntry[]): Stretch[] {
+function rangesOf(coverages: readonly Coverage[], writer: string, roster: readonly RosterEntry[]): CoveredRange[] {
   const keys = roster.filter((entry) => entry.writer === writer).map(({ public_key }) => public_key);
-  return holdings.flatMap(({ public_key, period, chains }) => {
+  return coverages.flatMap(({ public_key, period, chains }) => {
     const chain = chains.find((one) => one.writer === writer);
     if (!chain || (keys.length > 0 && !keys.includes(public_key))) return [];
     // What was pruned is not held, whatever period was asked for. Before a first record there is nothing to hold.
@@ -95,18 +95,18 @@ function stretchesOf(holdings: readonly Coverage[], writer: string, roster: read
   });
 }
 
-/** The records between two stretches whose periods meet. Periods that do not meet are reported as such. */
-function skipped(stretches: readonly Stretch[], wanted: Period): [first: number, last: number][] {
+/** The records between two ranges whose periods meet. Periods that do not meet are reported as such. */
+function skipped(ranges: readonly CoveredRange[], wanted: Period): [first: number, last: number][] {
   const holes: [number, number][] = [];
-  let reached: Stretch | undefined;
-  for (const stretch of stretches.toSorted((a, b) => a.first - b.first)) {
-    const since = stretch.since ?? "";
-    if (reached && stretch.first > reached.last + 1) {
+  let reached: CoveredRange | undefined;
+  for (const range of ranges.toSorted((a, b) => a.first - b.first)) {
+    const since = range.since ?? "";
+    if (reached && range.first > reached.last + 1) {
       const meetsInPeriod = since <= reached.until && since <= wanted.until && reached.until >= (wanted.since ?? "");
-      if (meetsInPeriod) holes.push([reached.last + 1, stretch.first - 1]);
+      if (meetsInPeriod) holes.push([reached.last + 1, range.first - 1]);
     }
-    const until = reached && reached.until > stretch.until ? reached.until : stretch.until;
-    reached = { ...stretch, until, last: Math.max(stretch.last, reached?.last ?? 0) };
+    const until = reached && reached.until > range.until ? reached.until : range.until;
+    reached = { ...range, until, last: Math.max(range.last, reached?.last ?? 0) };
   }
   return holes;
 }

@@ -28,14 +28,14 @@ export interface ExportRequest {
   readonly client: string;
 }
 
-/** A log as those who export and prune it need it. */
+/** This store's log, with what exporting and pruning need. */
 export interface OwnLog extends TrustAnchors {
   readonly database: Database;
   readonly identity: LogIdentity;
   readonly writer: AuditWriter;
 }
 
-/** The store is checked on the way. Whatever is wrong with it goes into the manifest, and is not signed away. */
+/** The store is checked on the way. Its faults are listed in the manifest. */
 export async function exportEvidence(log: OwnLog, { directory, filter, client }: ExportRequest): Promise<Manifest> {
   const files = new ExportFiles(directory);
   try {

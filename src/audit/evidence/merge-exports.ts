@@ -5,16 +5,18 @@ import type { Coverage } from "./coverage.js";
 type Chain = Coverage["chains"][number];
 
 /**
- * Joins exports that may overlap, in any order. A hash stands for all that came before it, so exports
- * tell one history if each agrees with the hashes that the others give for their ends.
+ * Joins exports that may overlap, in any order. A hash covers all earlier records, so exports
+ * are consistent if each agrees with the hashes that the others give for their ends.
  */
 export class ExportMerger {
   readonly #ends = new Map<string, Map<number, string>>();
   readonly #disputed = new Map<string, number>();
   readonly #counted: Chain[] = [];
 
-  constructor(holdings: readonly Coverage[]) {
-    for (const { writer, first_seq, previous, last_seq, last_hash, head } of holdings.flatMap(({ chains }) => chains)) {
+  constructor(coverages: readonly Coverage[]) {
+    for (const { writer, first_seq, previous, last_seq, last_hash, head } of coverages.flatMap(
+      ({ chains }) => chains,
+    )) {
       const ends = this.#ends.get(writer) ?? new Map<number, string>();
       this.#ends.set(writer, ends);
       for (const end of [{ seq: first_seq - 1, hash: previous }, { seq: last_seq, hash: last_hash }, head]) {

@@ -27,7 +27,7 @@ export interface ExportVerification extends Verification {
   readonly manifest: Manifest | null;
 }
 
-/** Needs no store, configuration or private key. `visit` sees each record once, before the verdict is in. */
+/** Needs no store, configuration or private key. `visit` sees each record once, before the result is known. */
 export async function verifyExport(
   directory: string,
   { publicKeys, checkpoints = [] }: Trust = {},
@@ -71,7 +71,7 @@ export async function verifyExport(
   return { ...verdict(manifest.public_key, chains, faults), manifest };
 }
 
-/** A signer who misnamed the log or backdated the export would put it out of reach of the checkpoints. */
+/** Checkpoints would not match an export with a false log name or date, so both are checked. */
 function isCoherent({ log, period, exported_at, count, chains }: Manifest): boolean {
   return (
     period.until <= exported_at &&
@@ -83,7 +83,7 @@ function isCoherent({ log, period, exported_at, count, chains }: Manifest): bool
 
 type LineChecker = (text: string, line: number) => AuditRecord | undefined;
 
-/** Gives what is wrong with the files as wholes, which is told after the records that are to blame. */
+/** Returns the faults of whole files, which are reported after those of single records. */
 async function checkFiles(
   directory: string,
   { files }: Manifest,

@@ -34,13 +34,13 @@ type Visit = (rows: readonly CheckedRow[]) => Promise<void> | void;
 
 export async function verifyStore(
   database: Database,
-  witnesses: TrustAnchors,
+  anchors: TrustAnchors,
   period: AuditFilter = {},
 ): Promise<Verification> {
   const faults = new EvidenceFaults();
-  const chains = await walkStore(database, witnesses, period, faults);
+  const chains = await walkStore(database, anchors, period, faults);
   for (const { digest, policy } of await storedPolicies(database)) checkPolicy(digest, policy, faults);
-  return verdict(witnesses.publicKey, chains, faults);
+  return verdict(anchors.publicKey, chains, faults);
 }
 
 /** Checks each chain's last `count` records and its newest checkpoint, so its cost does not grow with the log. */
@@ -79,14 +79,14 @@ export async function walkStore(
     newestSigned(stored, writer, publicKey, faults);
     const vouched_seq = newestSigned(outside, writer, publicKey, faults);
     const marker = await lastCheckpoint(database, writer, "pruned");
-    // A forged marker excuses nothing: the records that it covers are then reported missing.
+    // A forged pruning marker is ignored, so the records that it covers are reported missing.
     const pruned = marker && isGenuine(marker, publicKey) ? marker : null;
     if (pruned) checkPruning(pruned, checkpoints, faults);
     chains.push({
       ...(await walkChain(database, { writer, pruned, checkpoints }, period, faults, visit)),
       vouched_seq,
     });
-    // Records that were pruned under the walk look just like records that were removed by hand.
+    // Records that were pruned during the check look like records that were removed by hand.
     if (faults.list.length > 0 && (await lastCheckpoint(database, writer, "pruned"))?.seq !== marker?.seq) {
       throw new KeywardError("conflict", "The audit log was pruned while it was being read.", "Try again.");
     }

@@ -22,7 +22,7 @@ import {
 /** Each section of a report as a table of its `limit` largest groups. */
 export function groupSections(report: AuditReport, linkTo: Linker, limit = Infinity): HtmlContent {
   const { outcome: wanted } = report.filter;
-  // A what-if filters by the outcome on record, and its sections are of the outcome to come.
+  // A what-if filters by the recorded outcome, and its sections are by the proposed one.
   const parts = partsOf(report).filter(({ outcome }) => "replayed" in report || (wanted?.includes(outcome) ?? true));
   return parts.map((part) => groupSection(part, linkTo, limit));
 }
@@ -59,13 +59,13 @@ function columnsFor(linkTo: Linker): TableColumn<Group>[] {
     { heading: "Home", cell: ({ home_region }) => region(home_region) },
     { heading: "Server", cell: ({ server_region }) => region(server_region) },
     { heading: "Client in", cell: ({ client_region }) => region(client_region) },
-    { heading: "Under", class: "name", cell: groundOf },
+    { heading: "Under", class: "name", cell: reasonOf },
     { heading: "First seen", cell: ({ first_seen }) => time(first_seen, "minute") },
     { heading: "Last seen", cell: ({ last_seen }) => time(last_seen, "minute") },
   ];
 }
 
-function groundOf({ outcome, code: error, rules }: Group): HtmlContent {
+function reasonOf({ outcome, code: error, rules }: Group): HtmlContent {
   if (outcome === "forbidden")
     return quiet(error === "destination_forbidden" ? "its destinations" : "the client's grants");
   return rules.length > 0 ? codes(rules) : quiet("the entry's policy");

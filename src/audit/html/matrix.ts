@@ -7,7 +7,7 @@ import { sumOf } from "./totals.js";
 
 /** A playbook can name any region, and a table of thousands would show nothing. */
 const MAX_REGIONS = 16;
-const GRAVEST_FIRST: readonly AuditOutcome[] = ["denied", "advisory", "brokered", "forbidden", "failed"];
+const MOST_SEVERE_FIRST: readonly AuditOutcome[] = ["denied", "advisory", "brokered", "forbidden", "failed"];
 
 type Pair = Activity["matrix"][number];
 
@@ -47,7 +47,8 @@ export function matrix({ matrix: pairs }: Activity, linkTo: Linker): Markup {
 
 function axisOf(pairs: readonly Pair[], side: "home_region" | "client_region"): (string | null)[] {
   const byConcern = pairs.toSorted(
-    (a, b) => sumOf(b.counts, GRAVEST_FIRST) - sumOf(a.counts, GRAVEST_FIRST) || b.counts.allowed - a.counts.allowed,
+    (a, b) =>
+      sumOf(b.counts, MOST_SEVERE_FIRST) - sumOf(a.counts, MOST_SEVERE_FIRST) || b.counts.allowed - a.counts.allowed,
   );
   const regions = [...new Set(byConcern.map((pair) => pair[side]))].slice(0, MAX_REGIONS);
   return regions.sort((a, b) => (a === null ? 1 : b === null ? -1 : a.localeCompare(b, "en")));
@@ -56,7 +57,7 @@ function axisOf(pairs: readonly Pair[], side: "home_region" | "client_region"): 
 function cell(pair: Pair | undefined, linkTo: Linker): HtmlContent {
   if (!pair) return html`<td class="none"><span class="unseen">none</span></td>`;
   const { home_region, client_region, counts } = pair;
-  const present = [...GRAVEST_FIRST, "allowed" as const].filter((outcome) => counts[outcome] > 0);
+  const present = [...MOST_SEVERE_FIRST, "allowed" as const].filter((outcome) => counts[outcome] > 0);
   const lines = present.map((outcome) => badge(outcome, html`<b>${number(counts[outcome])}</b> ${outcome} `));
   const href = linkTo({ home_region: home_region ?? UNKNOWN_REGION, client_region: client_region ?? UNKNOWN_REGION });
   // Only residency tints a cell: a refused grant or an error says nothing about a border.

@@ -1,5 +1,5 @@
 import { counted } from "../../core/text.js";
-import { type Activity, ActivityTally } from "../activity.js";
+import { type Activity, ActivityCounts } from "../activity.js";
 import type { AuditFilter } from "../filter.js";
 import type { AuditLog } from "../index.js";
 import type { RecordEvaluator, AuditReport, WhatIf } from "../report.js";
@@ -64,7 +64,7 @@ async function count(audit: AuditLog, filter: AuditFilter): Promise<Counted> {
 }
 
 async function replay(audit: AuditLog, filter: AuditFilter, judge: RecordEvaluator): Promise<Counted> {
-  const changes = new ActivityTally();
+  const changes = new ActivityCounts();
   const report = await audit.whatIf(filter, (record) => {
     const outcome = judge(record);
     if (outcome !== record.outcome) changes.add({ ...record, outcome });
