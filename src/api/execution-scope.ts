@@ -27,7 +27,7 @@ export async function findExecution(
  */
 export async function withinExecution({ engine, clients }: Services, request: ResolveRequest): Promise<ResolveRequest> {
   if (request.executionId === undefined) return request;
-  const execution = await engine.executions.keychainContext(request.executionId).catch(ignoreNotFound);
+  const execution = await engine.executions.keychainContext(request.executionId);
   if (!execution) return request;
   const scoped = { ...request, entries: execution.entries, workload: { ...request.workload, ...execution.workload } };
   if (isStarter(request.caller, execution.starter)) return scoped;

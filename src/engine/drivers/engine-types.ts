@@ -121,7 +121,9 @@ export interface Executions {
   /** Newest first, with the count of all that match. */
   events(id: string, filter: EventFilter): Promise<{ events: ExecutionEvent[]; total: number }>;
   /** The execution's own entries and unmasked workload, for a resolve that names it. */
-  keychainContext(id: string): Promise<{ entries: readonly Entry[]; workload: JsonObject; starter: Identity }>;
+  keychainContext(
+    id: string,
+  ): Promise<{ entries: readonly Entry[]; workload: JsonObject; starter: Identity } | undefined>;
 }
 
 /** Follows the executions that this process drives or, on a cluster, waits for. All that it receives is masked. */

@@ -73,6 +73,7 @@ export function executionsIn(runtime: Runtime): Executions {
       return { events, total: found.total };
     },
     async keychainContext(id) {
+      if (!(await runtime.executions.has(id))) return undefined;
       const { execution } = await open(id);
       const { playbook, heritage } = execution.definition;
       return { entries: playbook.keychain, workload: await workloadOf(execution), starter: heritage.starter };

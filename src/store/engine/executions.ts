@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Database, SqlValue, Statement } from "../database.js";
 
 export interface ExecutionRow {
@@ -22,6 +23,8 @@ export interface ExecutionQuery {
   readonly offset: number;
 }
 
+const IDS_PER_QUERY = 64;
+
 const SELECT = `
   SELECT executions.*,
     coalesce((SELECT max(last_id) FROM execution_events WHERE execution_id = executions.id), 0) AS event_count
@@ -29,6 +32,8 @@ const SELECT = `
 
 /** What lists of executions show. None of it is secret. */
 export class ExecutionsTable {
+  #lookup: { readonly ids: string[]; readonly found: Promise<{ id: string }[]> } | undefined;
+
   constructor(private readonly database: Database) {}
 
   insert(row: Omit<ExecutionRow, "status" | "completed_at" | "event_count">): Statement {
@@ -48,6 +53,22 @@ export class ExecutionsTable {
 
   async find(id: string): Promise<ExecutionRow | undefined> {
     return (await this.database.query<ExecutionRow>(`${SELECT} WHERE id = ?`, [id]))[0];
+  }
+
+  /** Every resolve that names an execution asks this, so the questions of one event-loop turn share a query. */
+  async has(id: string): Promise<boolean> {
+    if (!this.#lookup || this.#lookup.ids.length === IDS_PER_QUERY) {
+      const ids: string[] = [];
+      this.#lookup = { ids, found: this.#findIds(ids) };
+    }
+    this.#lookup.ids.push(id);
+    return (await this.#lookup.found).some((row) => row.id === id);
+  }
+
+  async #findIds(ids: readonly string[]): Promise<{ id: string }[]> {
+    await nextTurn();
+    if (this.#lookup?.ids === ids) this.#lookup = undefined;
+    return this.database.query(`SELECT id FROM executions WHERE id IN (${ids.map(() => "?").join(", ")})`, ids);
   }
 
   /** Newest first. */
