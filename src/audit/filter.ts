@@ -1,5 +1,9 @@
 import * as z from "zod";
+import { KeywardError } from "../core/errors.js";
 import { compileGlob } from "../core/glob.js";
+import { builtInGeography, isArea } from "../residency/geography.js";
+import type { Database } from "../store/database.js";
+import { currentGeography } from "./geographies.js";
 import { type AuditDraft, type AuditOutcome, isRead, operations, outcomes } from "./record.js";
 import { TIME_FORMS, isoTime, parseTime } from "./times.js";
 
@@ -17,11 +21,11 @@ export interface AuditFilter {
   readonly entry?: string | undefined;
   /** A glob over the client's name. */
   readonly client?: string | undefined;
-  /** A glob that the home, server or client region matches. */
+  /** A place or glob that the home, server or client region matches. */
   readonly region?: string | undefined;
-  /** A glob over the home region of a read, or `unknown`. */
+  /** A place or glob for the home region of a read, or `unknown`. */
   readonly home_region?: string | undefined;
-  /** A glob over the client's region in a read, or `unknown`. */
+  /** A place or glob for the client's region in a read, or `unknown`. */
   readonly client_region?: string | undefined;
   readonly execution?: string | undefined;
   readonly request?: string | undefined;
@@ -64,9 +68,9 @@ export const filterSchema = z
     operation: commaList(operations).optional().describe("Any of these operations, separated by commas."),
     entry: text.optional().describe("A glob over the entry's name."),
     client: text.optional().describe("A glob over the client's name."),
-    region: text.toLowerCase().optional().describe("A glob that the home, server or client region matches."),
-    home_region: text.toLowerCase().optional().describe("A glob over the secret's home region, or `unknown`."),
-    client_region: text.toLowerCase().optional().describe("A glob over the client's region, or `unknown`."),
+    region: text.toLowerCase().optional().describe("A place or glob that the home, server or client region matches."),
+    home_region: text.toLowerCase().optional().describe("A place or glob for the secret's home, or `unknown`."),
+    client_region: text.toLowerCase().optional().describe("A place or glob for the client's region, or `unknown`."),
     execution: text.optional().describe("An execution's id."),
     request: text.optional().describe("A request's id."),
   })
@@ -77,12 +81,19 @@ export const filterSchema = z
   });
 
 /** Tests everything but time, which bounds the search instead. */
-export function compileFilter(filter: AuditFilter): (record: Filterable) => boolean {
+export async function compileFilter(database: Database, filter: AuditFilter): Promise<(record: Filterable) => boolean> {
   const { outcome, operation, execution, request } = filter;
-  const globs = [filter.entry, filter.client, filter.region, filter.home_region, filter.client_region];
-  const [entry, client, region, home, place] = globs.map((glob) =>
+  const [entry, client] = [filter.entry, filter.client].map((glob) =>
     glob === undefined ? undefined : compileGlob(glob),
   );
+  const places = [filter.region, filter.home_region, filter.client_region];
+  const geography = places.some((one) => isArea(one ?? "")) ? await currentGeography(database) : builtInGeography;
+  const [region, home, place] = places.map((one) => {
+    if (one === undefined) return undefined;
+    const problem = geography.problemWith(one);
+    if (problem) throw new KeywardError("invalid_request", problem.message, problem.hint);
+    return geography.matcher(one);
+  });
   return (record) =>
     (!outcome || outcome.includes(record.outcome)) &&
     (!operation || operation.includes(record.operation)) &&

@@ -17,9 +17,9 @@ export interface AuditFinding {
 const MAX_KEY_BYTES = 2_000;
 const CLIPPED_LENGTH = 100;
 
-/** The `finding` column. A plainly allowed act has none, and so costs no index entry. */
+/** The `finding` column. An allowed act that crossed no border has none, and so costs no index entry. */
 export function findingColumn(draft: AuditDraft): string | null {
-  return draft.outcome === "allowed" ? null : findingKey(draft);
+  return draft.outcome === "allowed" && !(draft as Partial<ReadDraft>).crossing ? null : findingKey(draft);
 }
 
 export function findingKey(draft: AuditDraft): string {
@@ -41,7 +41,7 @@ export function findingKey(draft: AuditDraft): string {
   return JSON.stringify({ ...finding, name: clip(name), client: clip(client), rules: [clip(rules.join(", "))] });
 }
 
-/** SQL that the index of findings can answer: the record has one of these outcomes, none of them `allowed`. */
+/** SQL that the index of findings can answer: the record has one of these outcomes. Of `allowed`, it finds crossings. */
 export function hasOutcome(wanted: readonly AuditOutcome[]): string {
   // Taken from our own list, so that no caller's text becomes SQL.
   const tests = outcomes

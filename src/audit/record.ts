@@ -3,7 +3,7 @@ import type { ErrorCode } from "../core/errors.js";
 import { newId } from "../core/ids.js";
 import type { JsonObject } from "../core/json.js";
 
-export const outcomes = ["allowed", "advisory", "brokered", "denied", "forbidden", "failed"] as const;
+export const outcomes = ["allowed", "advisory", "brokered", "excepted", "denied", "forbidden", "failed"] as const;
 export type AuditOutcome = (typeof outcomes)[number];
 
 export const readOperations = ["resolve", "broker_serve"] as const;
@@ -13,6 +13,9 @@ const administrativeOperations = [
   "start",
   "stop",
   "policy_change",
+  "tenant_change",
+  "exception_grant",
+  "exception_revoke",
   "credential_set",
   "credential_delete",
   "cache_invalidate",
@@ -52,6 +55,7 @@ export interface ReadDraft extends Act {
   /** The `match` of each rule that applied. */
   readonly rules: readonly string[];
   readonly home_region: string | null;
+  /** Home and the other places where it may be read. */
   readonly allowed_regions: readonly string[];
   readonly server_region: string | null;
   readonly client_region: string | null;
@@ -61,6 +65,8 @@ export interface ReadDraft extends Act {
   readonly policy_digest: string;
   /** The value came from a fixtures file, not from its provider. */
   readonly fixture?: true;
+  /** The release was allowed, and left the country of its home. */
+  readonly crossing?: true;
 }
 
 export interface AdministrativeDraft extends Act {
@@ -90,7 +96,7 @@ export function isRead<T extends { readonly operation: string }>(
 }
 
 export function isRelease(outcome: AuditOutcome): boolean {
-  return outcome === "allowed" || outcome === "advisory" || outcome === "brokered";
+  return outcome === "allowed" || outcome === "advisory" || outcome === "brokered" || outcome === "excepted";
 }
 
 export interface AuditWriter {

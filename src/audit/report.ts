@@ -1,19 +1,28 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { mapValues } from "../core/json.js";
 import type { Database } from "../store/database.js";
 import { type AuditFilter, compileFilter } from "./filter.js";
 import { hasOutcome, parseFinding } from "./finding.js";
 import { type Group, Groups, type GroupCount } from "./groups.js";
 import { type AuditOutcome, type ReadRecord, isRead, isRelease } from "./record.js";
 import { IN_RANGE, type ChainRange, allRecords, rangesOf } from "./scan.js";
+import { unmarkedCrossings } from "./unmarked-crossings.js";
 
 const FINDINGS_PER_QUERY = 20_000;
 
-const sectionOf = { denied: "denials", forbidden: "forbidden", advisory: "advisories", brokered: "crossings" } as const;
+const sectionOf = {
+  denied: "denials",
+  forbidden: "forbidden",
+  advisory: "advisories",
+  excepted: "exceptions",
+  brokered: "crossings",
+  allowed: "crossings",
+} as const;
 type Section = (typeof sectionOf)[keyof typeof sectionOf];
 
-const sectionOutcomes = Object.keys(sectionOf) as readonly (keyof typeof sectionOf)[];
+const reportedOutcomes = Object.keys(sectionOf) as readonly (keyof typeof sectionOf)[];
 
-/** Reads that were refused by residency, refused by grant or destination, released in violation, and brokered. */
+/** Reads that were refused, and releases that broke an advisory policy, used an exception or crossed a border. */
 export interface AuditReport extends Readonly<Record<Section, Group[]>> {
   readonly filter: AuditFilter;
   readonly totals: Readonly<Record<Section, number>>;
@@ -32,7 +41,8 @@ export interface WhatIf extends AuditReport {
 }
 
 export interface ReportSection {
-  readonly outcome: AuditOutcome;
+  /** The outcomes of its records. The first gives the section its colour. */
+  readonly outcomes: readonly [AuditOutcome, ...AuditOutcome[]];
   readonly title: string;
   readonly total: number;
   readonly groups: readonly Group[];
@@ -42,20 +52,26 @@ const TITLES: Record<Section, [recorded: string, proposed: string]> = {
   denials: ["Denied by residency", "Would be denied by residency"],
   forbidden: ["Forbidden by grant or destination", "Would be forbidden"],
   advisories: ["Released against an advisory policy", "Would be released against an advisory policy"],
-  crossings: ["Brokered across a border", "Would be brokered across a border"],
+  exceptions: ["Released under an exception", "Would be released under an exception"],
+  crossings: ["Crossed a border", "Would be brokered across a border"],
 };
 
 type Sections = Record<Section, Groups>;
 
 export async function report(database: Database, filter: AuditFilter): Promise<AuditReport> {
   const sections = newSections();
-  const outcome = sectionOutcomes.filter((one) => filter.outcome?.includes(one) ?? true);
+  const outcome = reportedOutcomes.filter((one) => filter.outcome?.includes(one) ?? true);
   if (filter.execution === undefined && filter.request === undefined) {
     await countFindings(database, { ...filter, outcome }, sections);
   } else {
     for await (const records of allRecords(database, { ...filter, outcome })) {
-      for (const record of records.filter(isRead)) groupsFor(sections, record.outcome)?.addRecord(record);
+      for (const record of records.filter(isRead)) {
+        if (record.outcome !== "allowed" || record.crossing) groupsFor(sections, record.outcome)?.addRecord(record);
+      }
     }
+  }
+  if (outcome.includes("allowed")) {
+    for await (const record of unmarkedCrossings(database, filter)) sections.crossings.addRecord(record);
   }
   return reportOf(filter, sections);
 }
@@ -70,7 +86,7 @@ export async function whatIf(database: Database, filter: AuditFilter, judge: Rec
       if (!isRead(record) || !isRelease(record.outcome)) continue;
       replayed++;
       const outcome = judge(record);
-      if (outcome === record.outcome) continue;
+      if (outcome === record.outcome || outcome === "allowed") continue;
       (outcome === "failed" ? failures : groupsFor(sections, outcome))?.addRecord({ ...record, outcome });
     }
   }
@@ -81,26 +97,26 @@ export async function whatIf(database: Database, filter: AuditFilter, judge: Rec
 /** The groups of a report under their headings. */
 export function partsOf(result: AuditReport | WhatIf): ReportSection[] {
   const isProposal = "replayed" in result;
-  const parts: ReportSection[] = sectionOutcomes.map((outcome) => {
-    const section = sectionOf[outcome];
-    return {
-      outcome,
+  const parts = (Object.keys(TITLES) as Section[])
+    // A proposed configuration grants no exception.
+    .filter((section) => !isProposal || section !== "exceptions")
+    .map((section): ReportSection => ({
+      outcomes: reportedOutcomes.filter((outcome) => sectionOf[outcome] === section) as [AuditOutcome],
       title: TITLES[section][isProposal ? 1 : 0],
       total: result.totals[section],
       groups: result[section],
-    };
-  });
+    }));
   if (!isProposal || result.failures.length === 0) return parts;
   const total = result.failures.reduce((sum, { count }) => sum + count, 0);
   return [
     ...parts,
-    { outcome: "failed", title: "Would fail, as their home regions disagree", total, groups: result.failures },
+    { outcomes: ["failed"], title: "Would fail, as their home regions disagree", total, groups: result.failures },
   ];
 }
 
 /** The database groups the index of findings, and no record is read. */
 async function countFindings(database: Database, filter: AuditFilter, sections: Sections): Promise<void> {
-  const passes = compileFilter(filter);
+  const passes = await compileFilter(database, filter);
   const sql = `SELECT finding AS key, count(*) AS count, min(time) AS earliest, max(time) AS latest
                FROM audit_records WHERE ${IN_RANGE} AND ${hasOutcome(filter.outcome ?? [])} GROUP BY finding`;
   for (const range of await rangesOf(database, filter)) {
@@ -126,27 +142,18 @@ async function* piecesOfFindings(database: Database, { writer, first, last }: Ch
 }
 
 function newSections(): Sections {
-  return { denials: new Groups(), forbidden: new Groups(), advisories: new Groups(), crossings: new Groups() };
+  return mapValues(TITLES, () => new Groups()) as Sections;
 }
 
 function groupsFor(sections: Sections, outcome: AuditOutcome): Groups | undefined {
-  return outcome === "allowed" || outcome === "failed" ? undefined : sections[sectionOf[outcome]];
+  return outcome === "failed" ? undefined : sections[sectionOf[outcome]];
 }
 
 function reportOf(filter: AuditFilter, sections: Sections): AuditReport {
-  const { denials, forbidden, advisories, crossings } = sections;
   return {
     filter,
-    totals: {
-      denials: denials.total,
-      forbidden: forbidden.total,
-      advisories: advisories.total,
-      crossings: crossings.total,
-    },
-    denials: denials.list(),
-    forbidden: forbidden.list(),
-    advisories: advisories.list(),
-    crossings: crossings.list(),
+    totals: mapValues(sections, ({ total }) => total) as AuditReport["totals"],
+    ...(mapValues(sections, (groups) => groups.list()) as Record<Section, Group[]>),
     ungrouped: Object.values(sections).reduce((sum, groups) => sum + groups.ungrouped, 0),
   };
 }

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { KeywardError } from "../core/errors.js";
 import { compileGlob } from "../core/glob.js";
+import { isArea } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 import { type RecordRow, type SealedRecord, parseRecord } from "./chain.js";
 import { type AuditFilter, UNKNOWN_REGION, compileFilter, isWithin } from "./filter.js";
@@ -96,7 +97,7 @@ export async function* recordsOf(
   filter: AuditFilter,
   order: "ASC" | "DESC" = "ASC",
 ): AsyncGenerator<AuditRecord[]> {
-  const passes = compileFilter(filter);
+  const passes = await compileFilter(database, filter);
   const { conditions, params } = prefilterFor(filter);
   const sql = `SELECT seq, hash, body FROM audit_records WHERE ${[IN_RANGE, ...conditions].join(" AND ")} ORDER BY seq ${order}`;
   const size = conditions.length > 0 ? 4 * PAGE_SIZE : PAGE_SIZE;
@@ -139,7 +140,9 @@ function prefilterFor(filter: AuditFilter): { conditions: string[]; params: stri
   const members = [
     ...Object.entries({ name: entry, client, execution_id: execution, request_id: request }),
     // A record spells an unknown region as null.
-    ...Object.entries({ home_region, client_region }).filter(([, glob]) => !compileGlob(glob ?? "")(UNKNOWN_REGION)),
+    ...Object.entries({ home_region, client_region }).filter(
+      ([, place = ""]) => !isArea(place) && !compileGlob(place)(UNKNOWN_REGION),
+    ),
   ];
   const params = members.flatMap(([key, glob]) => {
     const start = glob?.split("*")[0];

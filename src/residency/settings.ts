@@ -4,9 +4,22 @@ import { isObject, parseJson } from "../core/json.js";
 import { isExposed } from "../core/loopback.js";
 import { type SecretSetting, type SettingsContext, regionName } from "../core/settings.js";
 import { address, deadline, pem } from "../providers/setting-types.js";
+import { isCountryCode } from "./geography.js";
 
 export const modes = ["none", "advisory", "strict"] as const;
 export type Mode = (typeof modes)[number];
+
+/** The country of each region that keyward does not know. Yields upper case. */
+export const regionCountries = z.record(
+  regionName,
+  z
+    .string()
+    .toUpperCase()
+    .refine(isCountryCode, {
+      error: "must be an ISO 3166 country code",
+      params: { hint: "Write two letters, such as DE or GB." },
+    }),
+);
 
 /** The keys that entries and rules share. */
 export const policyShape = {

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { attestExports } from "../../src/audit/evidence/attest.js";
 import type { ReadDraft } from "../../src/audit/record.js";
-import { appendAt, denial, editLines, exportOf, march, read, testLog } from "./support.js";
+import { appendAt, denial, editLines, exportOf, march, read, sha256, testLog } from "./support.js";
 
 const claim = { home: ["EU-*"], notIn: ["us-*"] };
 const inUs = { server_region: "us-east-1", client_region: "us-east-1" };
@@ -116,4 +116,69 @@ test("a missing writer, period or signature, a filter, tampering and pruning eac
   await us.evidence.prune({ before: march(12), client: "operator" });
   expect(await gapsWith([await exportOf(us)], { since: march(2) })).toContain(`from ${march(2)} to 2020-03-10`);
   expect(await gapsWith([await exportOf(us)], { since: march(12) })).toBe("upheld");
+});
+
+const at = (region: string, home = "eu-west-1") =>
+  read({ residency: "none", home_region: home, server_region: region, client_region: region });
+
+async function verdictOn(drafts: ReadDraft[], claimed: object, policy?: object) {
+  const { audit } = await testLog();
+  const digest = policy ? sha256(JSON.stringify(policy)) : "d1";
+  if (policy) await audit.adoptPolicy({ digest, document: policy as any }, "operator");
+  await Promise.all(drafts.map((draft) => audit.append({ ...draft, policy_digest: digest })));
+  const [stored, exported] = [
+    await audit.evidence.attest(claimed as any),
+    await attestExports([await exportOf(audit)], claimed as any),
+  ];
+  expect([exported.verdict, exported.gaps]).toEqual([stored.verdict, stored.gaps]);
+  return [stored.verdict, ...stored.gaps].join(": ");
+}
+
+const inEu = { home: ["in:eu"], onlyIn: ["in:eu"] };
+
+test.each<[string, ReadDraft, object, RegExp]>([
+  ["Azure's Ireland", at("northeurope"), inEu, /^upheld$/],
+  ["London", at("eu-west-2"), inEu, /^violated$/],
+  ["Zürich", at("eu-central-2", "europe-west1"), inEu, /^violated$/],
+  ["Norway, for the EEA", at("norwayeast"), { ...inEu, onlyIn: ["in:eea"] }, /^upheld$/],
+  ["a region of no country", at("dc1"), inEu, /^violated$/],
+  ["a region whose country the auditor gives", at("dc1"), { ...inEu, countries: { dc1: "DE" } }, /^upheld$/],
+  ["the US, under an exception", { ...at("us-east-1"), outcome: "excepted" }, inEu, /^violated$/],
+  ["the US, of a US secret", at("eastus", "us-east-1"), inEu, /^upheld$/],
+  ["a US region that the glob misses", at("eastus"), claim, /^incomplete: `us-\*` leaves out eastus.*`in:us`/],
+  ["the US, from a home that the glob misses", at("us-east-1", "europe-west4"), claim, /europe-west4.*`in:eu`/],
+  ["London, under a glob", at("eu-west-2"), { ...inEu, onlyIn: ["eu-*"] }, /^incomplete.*outside the EU/],
+  ["the US, with `in:` left out", at("us-east-1"), { ...claim, notIn: ["us"] }, /^incomplete.*`in:us`/],
+  ["another region than the one named", at("us-west-2"), { ...claim, notIn: ["us-east-1"] }, /^upheld$/],
+  ["the US, from a home of no country", at("us-east-1", "dc1"), inEu, /^incomplete: The country of dc1/],
+  ["its own home of no country", at("dc1", "dc1"), inEu, /^upheld$/],
+  ["the US, from no known home", { ...at("us-east-1"), home_region: null }, inEu, /^incomplete.*no known home/],
+  ["the US, for a misspelt home", at("us-east-1"), { ...inEu, home: ["in:ue"] }, /^incomplete: `in:ue` is not/],
+])("a release in %s", async (_, draft, claimed, verdict) => {
+  expect(await verdictOn([draft], claimed)).toMatch(verdict);
+});
+
+test("a release is judged by the geography of the policy that it was made under", async () => {
+  const then = {
+    geography: { regions: { "eu-west-1": "IE", "eu-west-2": "GB" }, jurisdictions: { eu: ["in:ie", "in:gb"] } },
+  };
+  expect(await verdictOn([at("eu-west-2")], inEu, then)).toBe("upheld");
+  expect(await verdictOn([at("eu-west-3")], inEu, then)).toBe("violated");
+  expect(await verdictOn([at("eu-west-3")], inEu, { rules: [] })).toBe("upheld");
+});
+
+test("a report lists allowed releases that left the country, also in records that have no mark", async () => {
+  const { audit } = await testLog();
+  await audit.adoptPolicy({ digest: "d1", document: { rules: [] } }, "operator");
+  await audit.adoptPolicy({ digest: "d2", document: { geography: {} } }, "operator");
+  const marked = { ...at("eu-west-3"), policy_digest: "d2", crossing: true } as const;
+  for (const draft of [at("eastus"), at("northeurope"), marked, { ...at("us-east-1"), outcome: "excepted" } as const])
+    await audit.append(draft);
+  const regionsIn = async (filter: object) =>
+    (await audit.report(filter)).crossings.map(({ client_region }) => client_region).sort();
+  expect(await regionsIn({})).toEqual(["eastus", "eu-west-3"]);
+  expect(await regionsIn({ client_region: "in:us" })).toEqual(["eastus"]);
+  expect((await audit.report({})).exceptions).toMatchObject([{ client_region: "us-east-1", count: 1 }]);
+  expect((await audit.list({ client_region: "in:eu" })).records).toHaveLength(2);
+  await expect(audit.list({ region: "in:uk" })).rejects.toMatchObject({ hint: "Write `in:gb`." });
 });

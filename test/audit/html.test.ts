@@ -19,7 +19,7 @@ test("the report sets each kind apart, within its period, and needs nothing outs
   expect(text).toContain("Intact. Checked 5 records");
   expect(text).toContain("eu-west-1 us-east-1 unknown eu-west-1 1 brokered 1 allowed 2 denied 1 advisory");
   expect(text).toMatch(
-    /Denied by residency 2 reads in 1 group.* 2 orders_db .*advisory policy 1 read.*script.*\\u202e.*Brokered across.* 1 sent /,
+    /Denied by residency 2 reads in 1 group.* 2 orders_db .*advisory policy 1 read.*script.*\\u202e.*Crossed a border.* 1 sent /,
   );
   expect(page).not.toMatch(/<script|src=|href=|url\(|too_early|\u202e/);
 });

@@ -161,6 +161,7 @@ test("a report keeps denials, violations and crossings apart, over every chain",
   expect((await first.report({ since: march(2), region: "us-*" })).totals).toEqual({
     denials: 2,
     forbidden: 0,
+    exceptions: 0,
     advisories: 0,
     crossings: 0,
   });

@@ -1,4 +1,5 @@
 import { KeywardError } from "../../core/errors.js";
+import { storedPolicies } from "../policies.js";
 import { type ExpectedWriters, type Coverage, type Period, coverageGaps, widestPeriod, writersIn } from "./coverage.js";
 import type { OwnLog } from "./export.js";
 import { type AttestedClaim, Exposure, type ExposureSummary } from "./exposure.js";
@@ -45,8 +46,11 @@ export async function attestExports(directories: readonly string[], request: Att
       faults.push(`${directory} was filtered by more than time, so it cannot show that nothing else happened.`);
       continue;
     }
-    const verification = await verifyExport(directory, trust, (record) => {
-      if (merger.isNew(record)) exposure.add(record);
+    const verification = await verifyExport(directory, trust, {
+      policy: (digest, text) => exposure.addPolicy(digest, text),
+      record(record) {
+        if (merger.isNew(record)) exposure.add(record);
+      },
     });
     const [fault] = verification.faults;
     if (fault) faults.push(`${directory}: ${fault.message}`);
@@ -60,6 +64,7 @@ export async function attestStore(log: OwnLog, request: AttestRequest): Promise<
   const { since, checkpoints = [] } = request;
   const now = new Date().toISOString();
   const exposure = new Exposure(request);
+  for (const { digest, policy } of await storedPolicies(log.database)) exposure.addPolicy(digest, policy);
   const faults = new EvidenceFaults();
   const anchors = { ...log, outside: log.outside.concat(checkpoints) };
   // To the head, since a record dated after the period may have been written in it, by its `clock`.

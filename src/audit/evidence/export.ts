@@ -91,7 +91,7 @@ async function writeRecords(
   faults: EvidenceFaults,
 ): Promise<Manifest["chains"]> {
   const csv = await csvPrinter(CSV_COLUMNS);
-  const passes = compileFilter(filter);
+  const passes = await compileFilter(log.database, filter);
   const counts = new Map<string, number>();
   const digests = new Set<string>();
   await files.append(RECORDS_CSV, csv.heading);

@@ -27,11 +27,17 @@ export interface ExportVerification extends Verification {
   readonly manifest: Manifest | null;
 }
 
-/** Needs no store, configuration or private key. `visit` sees each record once, before the result is known. */
+/** Sees each policy and then each record of an export, before the result of verifying it is known. */
+export interface EvidenceVisitor {
+  readonly policy?: (digest: string, text: string) => void;
+  readonly record: (record: AuditRecord) => void;
+}
+
+/** Needs no store, configuration or private key. */
 export async function verifyExport(
   directory: string,
   { publicKeys, checkpoints = [] }: Trust = {},
-  visit?: (record: AuditRecord) => void,
+  visit?: EvidenceVisitor,
 ): Promise<ExportVerification> {
   const faults = new EvidenceFaults();
   const read = await readManifest(directory);
@@ -57,7 +63,13 @@ export async function verifyExport(
       return [chain.writer, new ChainCheck(expectations, faults)];
     }),
   );
-  const changed = await checkFiles(directory, manifest, faults, lineChecker(checks, faults, visit));
+  const changed = await checkFiles(
+    directory,
+    manifest,
+    faults,
+    lineChecker(checks, faults, visit?.record),
+    visit?.policy,
+  );
   for (const chain of manifest.chains) checkEnd(checks.get(chain.writer), chain, manifest.complete, faults);
   checkPeriod(manifest, own, checks, faults);
   for (const message of changed) faults.add({ message });
@@ -89,20 +101,22 @@ async function checkFiles(
   { files }: Manifest,
   faults: EvidenceFaults,
   checkLine: LineChecker,
+  visitPolicy: EvidenceVisitor["policy"],
 ): Promise<string[]> {
   const csv = await csvPrinter(CSV_COLUMNS);
   const expectedCsv = createHash("sha256").update(csv.heading);
   const digests = {
-    [RECORDS]: await digestOf(join(directory, RECORDS), faults, (lines) => {
-      expectedCsv.update(csv.print(lines.flatMap(({ text, line }) => checkLine(text, line) ?? [])));
-    }),
-    [RECORDS_CSV]: await digestOf(join(directory, RECORDS_CSV), faults),
     [POLICIES]: await digestOf(join(directory, POLICIES), faults, (lines) => {
       for (const line of lines) {
         const { digest = "", text = "" } = POLICY_LINE.exec(line.text)?.groups ?? {};
         checkPolicy(digest, text, faults);
+        visitPolicy?.(digest, text);
       }
     }),
+    [RECORDS]: await digestOf(join(directory, RECORDS), faults, (lines) => {
+      expectedCsv.update(csv.print(lines.flatMap(({ text, line }) => checkLine(text, line) ?? [])));
+    }),
+    [RECORDS_CSV]: await digestOf(join(directory, RECORDS_CSV), faults),
   };
   const changed = ([RECORDS, RECORDS_CSV, POLICIES] as const).filter((name) => digests[name] !== files[name]);
   if (changed.length > 0) return changed.map((name) => `${name} is not the file that the manifest describes.`);

@@ -23,18 +23,22 @@ import {
 export function groupSections(report: AuditReport, linkTo: Linker, limit = Infinity): HtmlContent {
   const { outcome: wanted } = report.filter;
   // A what-if filters by the recorded outcome, and its sections are by the proposed one.
-  const parts = partsOf(report).filter(({ outcome }) => "replayed" in report || (wanted?.includes(outcome) ?? true));
+  const parts = partsOf(report).filter(
+    ({ outcomes }) => "replayed" in report || (wanted?.some((one) => outcomes.includes(one)) ?? true),
+  );
   return parts.map((part) => groupSection(part, linkTo, limit));
 }
 
-function groupSection({ outcome, title, total, groups }: ReportSection, linkTo: Linker, limit: number): Markup {
-  const heading = badge(outcome, title);
+function groupSection({ outcomes, title, total, groups }: ReportSection, linkTo: Linker, limit: number): Markup {
+  const heading = badge(outcomes[0], title);
   if (groups.length === 0) return section(heading, false, empty("None."));
   const shown = groups.slice(0, limit);
   const omitted = total - shown.reduce((sum, { count }) => sum + count, 0);
+  // No filter picks the allowed reads that crossed a border from the others.
+  const href = groups.some(({ outcome }) => outcome === "allowed") ? undefined : linkTo({ outcome: [outcomes[0]] });
   return section(
     heading,
-    link(linkTo({ outcome: [outcome] }), `${counted(total, "read")} in ${counted(groups.length, "group")}`),
+    link(href, `${counted(total, "read")} in ${counted(groups.length, "group")}`),
     html`<div class="groups">${table(title, columnsFor(linkTo), shown)}</div>
       ${omitted > 0 && empty(`Smaller groups hold ${counted(omitted, "more read")}. Narrow the filter to see them.`)}`,
   );
@@ -68,5 +72,6 @@ function columnsFor(linkTo: Linker): TableColumn<Group>[] {
 function reasonOf({ outcome, code: error, rules }: Group): HtmlContent {
   if (outcome === "forbidden")
     return quiet(error === "destination_forbidden" ? "its destinations" : "the client's grants");
-  return rules.length > 0 ? codes(rules) : quiet("the entry's policy");
+  if (rules.length > 0) return codes(rules);
+  return quiet(outcome === "allowed" ? "no policy against it" : "the entry's policy");
 }

@@ -7,7 +7,14 @@ import { sumOf } from "./totals.js";
 
 /** A playbook can name any region, and a table of thousands would show nothing. */
 const MAX_REGIONS = 16;
-const MOST_SEVERE_FIRST: readonly AuditOutcome[] = ["denied", "advisory", "brokered", "forbidden", "failed"];
+const MOST_SEVERE_FIRST: readonly AuditOutcome[] = [
+  "denied",
+  "excepted",
+  "advisory",
+  "brokered",
+  "forbidden",
+  "failed",
+];
 
 type Pair = Activity["matrix"][number];
 

@@ -18,6 +18,7 @@ export const STYLE = `
 .allowed { --tone: light-dark(#6f9c86, #5f9379); }
 .advisory { --tone: light-dark(#d4972b, #dcab52); }
 .brokered { --tone: light-dark(#3f7cb8, #6ba3dc); }
+.excepted { --tone: light-dark(#c4622d, #e8935f); }
 .denied { --tone: light-dark(#bf3b30, #ec7468); }
 .forbidden { --tone: light-dark(#7d55a0, #b291d4); }
 .failed { --tone: light-dark(#8a8f96, #848a92); }

@@ -21,7 +21,12 @@ interface Band {
 // Allowed reads outnumber the rest by far, so each band has a scale of its own.
 const BANDS: readonly Band[] = [
   { label: "Allowed", outcomes: ["allowed"], top: 18, height: 46 },
-  { label: "All others", outcomes: ["denied", "forbidden", "advisory", "brokered", "failed"], top: 94, height: 100 },
+  {
+    label: "All others",
+    outcomes: ["denied", "forbidden", "advisory", "excepted", "brokered", "failed"],
+    top: 94,
+    height: 100,
+  },
 ];
 const AXIS = 212;
 

@@ -7,6 +7,7 @@ export const MEANINGS: Readonly<Record<AuditOutcome, string>> = {
   allowed: "Released within policy",
   advisory: "Released against policy",
   brokered: "Released across a border",
+  excepted: "Released under an exception",
   denied: "Refused by residency",
   forbidden: "Refused by access rules",
   failed: "Ended in an error",

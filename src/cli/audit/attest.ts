@@ -1,7 +1,10 @@
 import type { Command } from "commander";
 import { type AttestRequest, type Attestation, attestExports } from "../../audit/evidence/attest.js";
 import { readRoster } from "../../audit/evidence/roster.js";
-import { command, jsonOption, listOption } from "../command.js";
+import { KeywardError } from "../../core/errors.js";
+import { parseShape } from "../../core/shape.js";
+import { regionCountries } from "../../residency/settings.js";
+import { command, jsonOption, listOption, pairsOption } from "../command.js";
 import { exitStatus } from "../failure.js";
 import { withAuditStore } from "../open.js";
 import { printTable } from "../table.js";
@@ -13,7 +16,9 @@ const statusOf = { upheld: exitStatus.done, violated: exitStatus.refused, incomp
 
 interface Options {
   readonly home: string[];
-  readonly notIn: string[];
+  readonly onlyIn?: string[];
+  readonly notIn?: string[];
+  readonly country?: Record<string, string>;
   readonly roster?: string;
   readonly checkpoints?: string[];
   readonly json?: boolean;
@@ -22,12 +27,18 @@ interface Options {
 export function attestCommand(): Command {
   const attest = command(
     "attest",
-    "Show that no secret from some regions was released in others; exit 3 if one was, 1 if the evidence has a gap",
-    "keyward audit attest --home 'eu-*' --not-in 'us-*' --since 2026-Q1 --until 2026-Q1 --roster roster.jsonl eu/ us/",
+    "Show that secrets from one place stayed in another; exit 3 if one did not, 1 if the evidence has a gap",
+    "keyward audit attest --home in:eu --only-in in:eu --since 2026-Q1 --until 2026-Q1 --roster roster.jsonl eu/ us/",
   )
     .argument("[directories...]", "the exports of every region; without any, this store alone")
-    .addOption(listOption("--home <glob>", "the secrets' home regions (repeatable)").makeOptionMandatory())
-    .addOption(listOption("--not-in <glob>", "where they must not have been (repeatable)").makeOptionMandatory());
+    .addOption(
+      listOption("--home <place>", "the secrets' homes: a region, a glob or in:eu (repeatable)").makeOptionMandatory(),
+    )
+    .addOption(listOption("--only-in <place>", "where they must have stayed (repeatable)"))
+    .addOption(listOption("--not-in <place>", "where they must not have been (repeatable)"))
+    .addOption(
+      pairsOption("--country <region=code>", "the country of a region that the evidence gives none (repeatable)"),
+    );
   return withFilterOptions(attest, ["since", "until"])
     .option("--roster <file>", "the writers that must be present, with their public keys")
     .addOption(checkpointsOption())
@@ -58,23 +69,37 @@ export function attestCommand(): Command {
     });
 }
 
-async function requestOf({ home, notIn, roster, checkpoints }: Options, self: Command): Promise<AttestRequest> {
-  const globsIn = (lists: string[]): string[] => lists.flatMap((list) => list.split(",").map((glob) => glob.trim()));
+async function requestOf(options: Options, self: Command): Promise<AttestRequest> {
+  const { home, onlyIn, notIn, country, roster, checkpoints } = options;
+  if (!onlyIn && !notIn) {
+    throw new KeywardError("invalid_request", "The claim names no place to test.", "Add --only-in or --not-in.");
+  }
+  const placesIn = (lists: string[]): string[] =>
+    lists.flatMap((list) => list.split(",").map((place) => place.trim().toLowerCase()));
   return {
     ...filterOf(self),
-    home: globsIn(home),
-    notIn: globsIn(notIn),
+    home: placesIn(home),
+    onlyIn: onlyIn && placesIn(onlyIn),
+    notIn: notIn && placesIn(notIn),
+    countries: parseShape(regionCountries, country ?? {}, "invalid_request", ["--country"]),
     roster: roster === undefined ? undefined : await readRoster(roster),
     checkpoints: await checkpointsIn(checkpoints),
   };
 }
 
-async function printAttestation(attestation: Attestation, { home, notIn }: AttestRequest): Promise<void> {
+async function printAttestation(attestation: Attestation, { home, notIn, onlyIn }: AttestRequest): Promise<void> {
   const { verdict, period, writers, releases, crossings, violations, gaps, assumed, unknown_home } = attestation;
-  await print(`Claim:     no secret from ${home.join(", ")} was released in ${notIn.join(", ")} or an unknown region`);
+  const barred = [onlyIn && `outside ${onlyIn.join(", ")}`, notIn && `in ${notIn.join(", ")}`]
+    .filter(Boolean)
+    .join(", ");
+  await print(
+    `Claim:     no secret from ${home.join(", ")} was released ${barred} or ${onlyIn ? "in " : ""}an unknown region`,
+  );
   await print(`Period:    ${describePeriod(period)}`);
   await print(`Writers:   ${printable(writers.join(", ")) || "none"}`);
   await print(`Releases:  ${releases.strict} strict, ${releases.advisory} advisory, ${releases.none} with no policy`);
+  if (attestation.excepted > 0)
+    await print(`Excepted:  ${counted(attestation.excepted, "release")} under an exception`);
   const places = Object.entries(attestation.released_in).map(([region, count]) => `${count} in ${region}`);
   if (places.length > 0) await print(`In clear:  ${printable(places.join(", "))}`);
   await print(`Crossings: ${crossings.paired} recorded at both ends, ${crossings.unpaired.length} at one`);

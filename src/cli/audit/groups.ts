@@ -8,9 +8,10 @@ export function printHeading(title: string): Promise<void> {
 
 export function printGroups(groups: readonly Group[]): Promise<void> {
   return printTable(
-    ["count", "entry", "client", "home", "server", "client region", "rules", "first seen", "last seen"],
+    ["count", "outcome", "entry", "client", "home", "server", "client region", "rules", "first seen", "last seen"],
     groups.map((group) => [
       group.count,
+      group.outcome,
       group.name,
       group.client,
       group.home_region,

@@ -1,9 +1,12 @@
 import { type Command, Option } from "commander";
 import { csvPrinter } from "../../audit/csv.js";
+import { isRelease } from "../../audit/record.js";
 import { type RecordEvaluator, type AuditReport, type WhatIf, partsOf } from "../../audit/report.js";
 import { loadConfig } from "../../config/index.js";
+import { KeywardError } from "../../core/errors.js";
 import { judgeUnder } from "../../keychain/records/what-if.js";
 import { command, jsonOption } from "../command.js";
+import { exitStatus } from "../failure.js";
 import { withAuditStore } from "../open.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
@@ -17,25 +20,31 @@ const printers = { table: printTables, json: printJson, csv: printCsv };
 interface Options {
   readonly format: keyof typeof printers | "html";
   readonly whatIf?: string;
+  readonly check?: boolean;
 }
 
 export function reportCommand(): Command {
   const report = command(
     "report",
-    "Group denials, advisory violations and crossings by entry, client and regions",
+    "Group denials, advisory violations, exceptions and crossings by entry, client and regions",
     "keyward audit report --since 2026-Q1 --until 2026-Q1",
     "keyward audit report --since 30d --format html > report.html",
-    "keyward audit report --since 30d --what-if stricter.yaml",
+    "keyward audit report --since 30d --what-if stricter.yaml --check",
   );
   return withFilterOptions(report)
     .addOption(
       new Option("--format <format>", "how to print it").choices([...Object.keys(printers), "html"]).default("table"),
     )
     .option("--what-if <config>", "judge the recorded releases by this configuration, and report what would change")
+    .option("--check", "with --what-if, exit 3 if a recorded release would be refused or would fail")
     .addOption(jsonOption().implies({ format: "json" }))
-    .action(async ({ format, whatIf }: Options, self: Command) => {
+    .action(async ({ format, whatIf, check }: Options, self: Command) => {
       const filter = filterOf(self);
+      if (check && whatIf === undefined) {
+        throw new KeywardError("invalid_request", "--check needs --what-if.", "Name the proposed configuration.");
+      }
       const proposal = whatIf === undefined ? undefined : { name: whatIf, judge: judgeOf(whatIf) };
+      if (proposal && check) proposal.judge = exitingIfBroken(proposal.judge);
       requireStore(self);
       if (format === "html") {
         const { htmlReport } = await import("../../audit/html/report.js");
@@ -54,6 +63,14 @@ export function reportCommand(): Command {
         warn(`The groups leave out ${counted(result.ungrouped, "record")}.`, "Narrow the report with a filter.");
       }
     });
+}
+
+function exitingIfBroken(judge: RecordEvaluator): RecordEvaluator {
+  return (record) => {
+    const outcome = judge(record);
+    if (!isRelease(outcome)) process.exitCode = exitStatus.refused;
+    return outcome;
+  };
 }
 
 /** Grants are judged for the clients that the proposal names, unless claims fill them: records keep no claims. */
