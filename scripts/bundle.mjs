@@ -31,6 +31,13 @@ const oneFile = {
   banner: { js: '"use strict";' },
 };
 
+// Its second line is a comment to Node and a command to sh. Node resets ignored signals when it starts, so for `exec`
+// the shell first lists them: a signal that was ignored on entry cannot be trapped.
+const listIgnored = "for s in HUP INT QUIT TERM USR1 USR2; do t=$s; trap t= $s; kill -s $s $$; echo $t; done";
+const executable = `#!/bin/sh
+":" //; case " $* " in *" exec "*) export KEYWARD_IGNORED_SIGNALS="$(/bin/sh -c '${listIgnored}')";; esac; exec node "$0" "$@"
+"use strict";`;
+
 // Only the making of an outline reads templates, and Temporal evaluates a bundle anew for each workflow.
 const withoutTemplates = {
   name: "without-templates",
@@ -51,7 +58,7 @@ await Promise.all([
     splitting: true,
     chunkNames: "library/[name]-[hash]",
   }),
-  build({ ...oneFile, entryPoints: ["src/cli/launch.ts"], outfile: "dist/keyward.cjs" }),
+  build({ ...oneFile, banner: { js: executable }, entryPoints: ["src/cli/launch.ts"], outfile: "dist/keyward.cjs" }),
   build({ ...oneFile, entryPoints: ["src/cli/main.ts"], outfile: COMMAND }),
   build({ ...oneFile, entryPoints: ["src/app/engine-thread/worker.ts"], outfile: "dist/programs/engine.cjs" }),
   build({

@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 // Starts the bundled command from V8's code cache, which saves about half of its start-up.
 // The build writes that cache. Another version of Node rejects it, as it does an empty one, and compiles as usual.
 import { readFileSync } from "node:fs";

@@ -5,7 +5,7 @@ import { auditCommand } from "./audit/index.js";
 import { command } from "./command.js";
 import { credentialCommand } from "./credential.js";
 import { doctorCommand } from "./doctor.js";
-import { execCommand } from "./exec.js";
+import { execCommand } from "./exec/index.js";
 import { executionsCommand } from "./executions.js";
 import { explainCommand } from "./explain/index.js";
 import { exitStatus, reportFailure } from "./failure.js";

@@ -1,29 +1,23 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { constants } from "node:os";
-import type { Readable, Writable } from "node:stream";
-import { pipeline } from "node:stream/promises";
 import type { Command } from "commander";
-import type { Keyward } from "../app/keyward.js";
-import type { Credential } from "../core/credential.js";
-import { KeywardError, asKeywardError, systemCode } from "../core/errors.js";
-import { own } from "../core/json.js";
-import { Masker, maskable } from "../core/mask/masker.js";
-import { Secret } from "../core/secret.js";
-import type { Environment } from "../core/settings.js";
-import { didYouMean } from "../core/suggest.js";
-import { command, listOption, pairsOption, setOption } from "./command.js";
-import { formatError } from "./failure.js";
-import { withKeyward } from "./open.js";
-import { onSignals } from "./signals.js";
-import { remark, warn } from "./terminal.js";
+import type { Keyward } from "../../app/keyward.js";
+import { processEnvironment } from "../../config/process.js";
+import type { Credential } from "../../core/credential.js";
+import { KeywardError, asKeywardError } from "../../core/errors.js";
+import { own } from "../../core/json.js";
+import { maskable } from "../../core/mask/masker.js";
+import { Secret } from "../../core/secret.js";
+import { didYouMean } from "../../core/suggest.js";
+import { command, listOption, pairsOption, setOption } from "../command.js";
+import { withKeyward } from "../open.js";
+import { onSignals } from "../signals.js";
+import { warn } from "../terminal.js";
+import { type ChildOptions, SIGNALLED, startChild } from "./child.js";
+import { inherited } from "./inherited.js";
+import { RELAYED_SIGNALS } from "./signal-relay.js";
 
 const INHERITED = /^(PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LANGUAGE|LC_\w+)$/;
-const PASSED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
-// As a shell reports them.
-const CANNOT_RUN = 126;
-const NOT_FOUND = 127;
-const SIGNALLED = 128;
+const RERAISED = ["SIGHUP", "SIGINT", "SIGTERM"] as const;
 
 interface Options {
   readonly env?: Record<string, string>;
@@ -31,10 +25,7 @@ interface Options {
   readonly passEnv?: string[];
 }
 
-interface Injection {
-  readonly env: Environment;
-  readonly masker: Masker;
-}
+type Injection = Pick<ChildOptions, "env" | "secrets">;
 
 export function execCommand(): Command {
   return command(
@@ -49,15 +40,17 @@ export function execCommand(): Command {
     .addOption(setOption())
     .addOption(listOption("--pass-env <name>", "also pass on this variable of keyward's own (repeatable)"))
     .action(async (words: [string, ...string[]], options: Options, self: Command) => {
+      const given = inherited(processEnvironment());
+      onSignals(given.ignoredSignals, () => undefined);
       const injection = await withKeyward(self, (keyward) => inject(keyward, options));
-      process.exitCode = await runMasked(words, injection);
+      await run({ words, ...given, ...injection });
     });
 }
 
 async function inject(keyward: Keyward, { env = {}, set: workload, passEnv = [] }: Options): Promise<Injection> {
-  const variables = Object.entries(keyward.config.env).filter(
+  const variables = Object.entries(processEnvironment()).filter(
     ([name]) => INHERITED.test(name) || passEnv.includes(name),
-  );
+  ) as [string, string][];
   const credentials = new Map<string, Credential>();
   for (const [variable, path] of Object.entries(env)) {
     try {
@@ -75,7 +68,7 @@ async function inject(keyward: Keyward, { env = {}, set: workload, passEnv = [] 
     for (const label of tooShort) warn(`\`${label}\` is too short to mask, so it may show in the output.`);
     return secrets;
   });
-  return { env: Object.fromEntries(variables), masker: new Masker(secrets) };
+  return { env: Object.fromEntries(variables), secrets };
 }
 
 /** Names and keys may both hold dots, so the name is the shortest part that exists. */
@@ -103,32 +96,18 @@ function textOf({ name, value }: Credential, key: string): string {
   return text;
 }
 
-async function runMasked([program, ...args]: [string, ...string[]], { env, masker }: Injection): Promise<number> {
-  const child = spawn(program, args, { env, stdio: ["inherit", "pipe", "pipe"] });
-  const stopListening = onSignals(PASSED_SIGNALS, (signal) => child.kill(signal));
-  try {
-    const [ending] = await Promise.all([
-      once(child, "close"),
-      copyMasked(child.stdout, process.stdout, masker),
-      copyMasked(child.stderr, process.stderr, masker),
-    ]);
-    const [status, signal] = ending as [number, NodeJS.Signals | null];
-    return signal === null ? status : SIGNALLED + constants.signals[signal];
-  } catch (error) {
-    const code = systemCode(error) ?? "unknown cause";
-    const hint = "Check the command's name, and that it is executable and on the PATH.";
-    remark(formatError({ code: "invalid_request", message: `Cannot run \`${program}\` (${code}).`, hint }));
-    return code === "ENOENT" ? NOT_FOUND : CANNOT_RUN;
-  } finally {
-    stopListening();
-  }
-}
-
-function copyMasked(from: Readable, to: Writable, masker: Masker): Promise<void> {
-  async function* masked(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
-    const stream = masker.stream();
-    for await (const chunk of chunks) yield stream.write(chunk);
-    yield stream.end();
-  }
-  return pipeline(from, masked, to, { end: false });
+async function run(options: ChildOptions): Promise<void> {
+  // When the reader goes away, the command decides what that means.
+  process.stdout.removeAllListeners("error");
+  const received = new Set<NodeJS.Signals>();
+  const stopListening = onSignals(RELAYED_SIGNALS, (signal) => {
+    received.add(signal);
+    child.signals.relay(signal);
+  });
+  const child = startChild(options);
+  const status = await child.ended.finally(stopListening);
+  process.exitCode = status;
+  // A shell's loop stops at Ctrl-C, and systemd calls a stop clean, only if the process died of the signal.
+  const fatal = RERAISED.find((signal) => received.has(signal) && status === SIGNALLED + constants.signals[signal]);
+  if (fatal) process.once("exit", () => process.kill(process.pid, fatal));
 }
