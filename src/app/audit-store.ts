@@ -6,23 +6,32 @@ import { Secret } from "../core/secret.js";
 import { createBackends } from "../providers/index.js";
 import { type Store, openStore, storeOptions } from "../store/index.js";
 import type { ProviderKeySetting } from "../store/settings.js";
+import { Scheduler } from "./scheduler.js";
 
 /** The store and its audit log: all that an auditor's commands need. Opening them records nothing. */
 export interface AuditStore {
   readonly config: Config;
   readonly store: Store;
   readonly audit: AuditLog;
+  readonly scheduler: Scheduler;
   close(): Promise<void>;
 }
 
 export async function openAuditStore(config: Config, log: Log): Promise<AuditStore> {
   const store = await storeFor(config);
   const audit = openAuditLog({ store, settings: config.audit, log });
+  const scheduler = new Scheduler(store.database, log);
+  scheduler.add(...audit.jobs);
   return {
     config,
     store,
     audit,
-    close: () => audit.close().finally(() => store.close()),
+    scheduler,
+    close: () =>
+      scheduler
+        .close()
+        .then(() => audit.close())
+        .finally(() => store.close()),
   };
 }
 

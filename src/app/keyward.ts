@@ -44,22 +44,22 @@ export interface Keyward extends AuditStore {
 }
 
 export async function createKeyward(config: Config, options: KeywardOptions = {}): Promise<Keyward> {
-  const records = await openAuditStore(config, options.log ?? silentLog);
+  const auditStore = await openAuditStore(config, options.log ?? silentLog);
   try {
-    const keyward = assemble(records, options);
+    const keyward = assemble(auditStore, options);
     await keyward.audit.adoptPolicy(keyward.keychain.policy(), keyward.operator.name);
-    await keyward.store.invalidations.watch((name) => keyward.keychain.forget(name));
+    keyward.scheduler.add(await keyward.store.invalidations.watch((name) => keyward.keychain.forget(name)));
     return keyward;
   } catch (error) {
-    await records.close();
+    await auditStore.close();
     throw error;
   }
 }
 
-function assemble(records: AuditStore, { log = silentLog, ...extensions }: KeywardOptions): Keyward {
-  const { store, audit } = records;
+function assemble(auditStore: AuditStore, { log = silentLog, ...extensions }: KeywardOptions): Keyward {
+  const { store, audit, scheduler } = auditStore;
   const { credentials, invalidations } = store;
-  let { config } = records;
+  let { config } = auditStore;
   let backends = createBackends({ settings: config.providers, credentials });
   const operator = operatorIn(config.region);
   const network = createNetworkGuard(config.engine.network);
@@ -87,6 +87,7 @@ function assemble(records: AuditStore, { log = silentLog, ...extensions }: Keywa
     },
     store,
     audit,
+    scheduler,
     keychain,
     clients,
     toolbox,
@@ -110,7 +111,7 @@ function assemble(records: AuditStore, { log = silentLog, ...extensions }: Keywa
     },
     async close() {
       await engine.close();
-      await Promise.all([keychain.close(), backends.close()]).finally(() => records.close());
+      await Promise.all([keychain.close(), backends.close()]).finally(() => auditStore.close());
     },
   };
 }

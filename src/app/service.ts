@@ -1,5 +1,6 @@
 import type { Config } from "../config/index.js";
-import { KeywardError, asKeywardError } from "../core/errors.js";
+import { KeywardError } from "../core/errors.js";
+import type { PeriodicJob } from "../core/periodic.js";
 import { placeOf } from "../core/problems.js";
 import type { Engine, Worker } from "../engine/drivers/engine-types.js";
 import type { Keyward } from "./keyward.js";
@@ -10,7 +11,7 @@ const RESUME_EVERY_MS = 5_000;
 /** What the open store and the running executions were built on. */
 const FIXED_SETTINGS = ["region", "data", "engine"] as const;
 
-/** The HTTP API, together with the care of unfinished executions. */
+/** The HTTP API, which also resumes unfinished executions. */
 export interface Service {
   readonly url: string;
   /** Throws `invalid_config`, and leaves the old configuration in force, when the new one cannot be used. */
@@ -19,7 +20,7 @@ export interface Service {
   close(): Promise<void>;
 }
 
-/** A worker for Temporal, together with the care of executions that Temporal has yet to hear of. */
+/** A worker for Temporal, which also starts the stored executions that Temporal does not have yet. */
 export interface WorkerService extends Worker, Pick<Service, "reload"> {
   readonly queue: string;
   /** Lets calls in progress finish, and closes the engine. Close the `Keyward` afterwards. */
@@ -44,12 +45,12 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
     throw error;
   }
 
-  const resuming = keepResuming({ engine, log });
+  const resuming = keepResuming({ ...keyward, engine });
   return {
     url: server.url,
     reload: (next) => reload(keyward, next, server),
     async close() {
-      clearInterval(resuming);
+      keyward.scheduler.remove(resuming);
       await server.close();
       await engine.close();
       await audit.note("stop", { client: operator.name });
@@ -75,7 +76,7 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
     failed,
     reload: (next) => reload(keyward, next),
     async close() {
-      clearInterval(resuming);
+      keyward.scheduler.remove(resuming);
       await engine.close();
       await audit.note("stop", { client: operator.name });
     },
@@ -98,23 +99,22 @@ async function reload(keyward: Keyward, next: Config, server?: { reload(api: Con
   logWarnings(keyward);
 }
 
-function keepResuming(keyward: Pick<Keyward, "engine" | "log">): NodeJS.Timeout {
-  void resumeUnfinished(keyward);
-  return setInterval(() => void resumeUnfinished(keyward), RESUME_EVERY_MS).unref();
+function keepResuming({ engine, log, scheduler }: Keyward): PeriodicJob {
+  const job = {
+    name: "look for unfinished executions",
+    everyMs: RESUME_EVERY_MS,
+    async run(): Promise<void> {
+      for (const id of await engine.resume()) log.info({ execution_id: id }, "Resumed an unfinished execution.");
+    },
+  };
+  scheduler.add(job);
+  void scheduler.runNow(job);
+  return job;
 }
 
 function logWarnings(keyward: Keyward): void {
   for (const problem of keyward.warnings()) {
     keyward.log.warn({ place: placeOf(problem), hint: problem.hint }, problem.message);
-  }
-}
-
-async function resumeUnfinished({ engine, log }: Pick<Keyward, "engine" | "log">): Promise<void> {
-  try {
-    for (const id of await engine.resume()) log.info({ execution_id: id }, "Resumed an unfinished execution.");
-  } catch (thrown) {
-    const { code, message } = asKeywardError(thrown);
-    log.warn({ code }, `Could not look for unfinished executions. ${message}`);
   }
 }
 

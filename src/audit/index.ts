@@ -1,6 +1,6 @@
-import { asKeywardError } from "../core/errors.js";
 import type { Json } from "../core/json.js";
 import { type Log, silentLog } from "../core/log.js";
+import type { PeriodicJob } from "../core/periodic.js";
 import type { Store } from "../store/index.js";
 import { type Activity, ActivityCounter } from "./activity.js";
 import { Evidence } from "./evidence/index.js";
@@ -50,6 +50,7 @@ export interface AuditLog extends AuditWriter {
   /** The region matrix and the timeline. */
   activity(filter: AuditFilter, signal?: AbortSignal): Promise<Activity>;
   readonly evidence: Evidence;
+  readonly jobs: readonly PeriodicJob[];
 
   /** Writes what is pending and signs it. Close the store afterwards. */
   close(): Promise<void>;
@@ -61,7 +62,14 @@ export function openAuditLog({ store, settings = defaultAuditSettings, log = sil
   const recorder = new Recorder(store, settings, log);
   const evidence = new Evidence(store, recorder, settings);
   const activity = new ActivityCounter(database);
-  const retention = settings.retention === undefined ? undefined : enforceRetention(evidence, settings.retention, log);
+  const { checkpoints, retention } = settings;
+  const jobs: PeriodicJob[] = [
+    { name: "write a checkpoint", everyMs: checkpoints.every, run: () => recorder.recoverAndCheckpoint() },
+  ];
+  if (retention !== undefined) {
+    const run = (): Promise<unknown> => evidence.prune({ before: isoTime(Date.now() - retention), client: "keyward" });
+    jobs.push({ name: "prune old audit records", everyMs: RETENTION_CHECK_MS, leased: true, run });
+  }
   return {
     append: (draft, requestId) => recorder.append(draft, requestId),
     note: (operation, deed) => recorder.append(administrative(operation, deed)),
@@ -77,18 +85,7 @@ export function openAuditLog({ store, settings = defaultAuditSettings, log = sil
     whatIf: (filter, judge) => whatIf(database, filter, judge),
     activity: (filter, signal) => activity.count(filter, signal),
     evidence,
-    close() {
-      clearInterval(retention);
-      return recorder.close();
-    },
+    jobs,
+    close: () => recorder.close(),
   };
-}
-
-function enforceRetention(evidence: Evidence, retention: number, log: Log): NodeJS.Timeout {
-  return setInterval(() => {
-    evidence.prune({ before: isoTime(Date.now() - retention), client: "keyward" }).catch((error: unknown) => {
-      const { code, message } = asKeywardError(error);
-      log.error({ code }, `Old audit records were not pruned. ${message}`);
-    });
-  }, RETENTION_CHECK_MS).unref();
 }

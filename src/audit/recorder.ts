@@ -18,7 +18,6 @@ export class Recorder implements AuditWriter {
   readonly #log: Log;
   readonly #appender: Appender;
   readonly #observers: AppendObserver[] = [];
-  readonly #timer: NodeJS.Timeout;
   readonly #failedAuthentications = new FailedAuthentications((draft) => {
     // The request was refused either way, and an outage is reported where it begins.
     this.append(draft).catch(() => undefined);
@@ -26,14 +25,12 @@ export class Recorder implements AuditWriter {
   #outage: { readonly since: string; refused: number } | undefined;
   #signed: ChainHead | undefined;
   #probe: Promise<void> | undefined;
-  #chores: Promise<void> | undefined;
 
   constructor(store: Store, settings: AuditSettings, log: Log) {
     this.#store = store;
     this.#settings = settings;
     this.#log = log;
     this.#appender = new Appender(store, (drafts, failure) => this.#settled(drafts, failure));
-    this.#timer = setInterval(() => void this.#doChores(), settings.checkpoints.every).unref();
   }
 
   append(draft: AuditDraft, requestId?: string): Promise<void> {
@@ -69,20 +66,18 @@ export class Recorder implements AuditWriter {
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#timer);
     this.#failedAuthentications.flush();
-    await Promise.all([this.#appender.drained(), this.#chores]);
-    await this.#doChores();
+    await this.#appender.drained();
+    await this.recoverAndCheckpoint().catch((error: unknown) => {
+      const { code, message } = asKeywardError(error);
+      this.#log.error({ code }, `No checkpoint was written. ${message}`);
+    });
   }
 
-  #doChores(): Promise<void> {
-    return (this.#chores ??= (this.#outage ? this.ready() : Promise.resolve())
-      .then(() => this.checkpoint())
-      .catch((error: unknown) => {
-        const { code, message } = asKeywardError(error);
-        this.#log.error({ code }, `No checkpoint was written. ${message}`);
-      })
-      .finally(() => (this.#chores = undefined)));
+  /** Records an outage that has ended, and signs the newest record. */
+  async recoverAndCheckpoint(): Promise<void> {
+    if (this.#outage) await this.ready();
+    await this.checkpoint();
   }
 
   /** After an outage, only a real record shows that records can be written again. */

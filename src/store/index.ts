@@ -52,19 +52,15 @@ export async function openStore(options: StoreOptions): Promise<Store> {
     throw error;
   }
   const dataKeys = dataKeysIn(database, keyring);
-  const invalidations = new Invalidations(database);
   return {
     database,
     dataKeys,
     credentials: new Credentials(database, dataKeys),
     workerKeys: new WorkerKeys(database),
-    invalidations,
+    invalidations: new Invalidations(database),
     rotate: (rotation = {}) => rotate(database, keyring, rotation),
     keyStatus: () => keyStatus(database),
-    close() {
-      invalidations.close();
-      return database.close();
-    },
+    close: () => database.close(),
   };
 }
 

@@ -1,3 +1,4 @@
+import type { PeriodicJob } from "../core/periodic.js";
 import { increment } from "./counters.js";
 import type { Database, Statement } from "./database.js";
 
@@ -22,7 +23,6 @@ export function invalidation(name: string | undefined): Statement[] {
  */
 export class Invalidations {
   readonly #database: Database;
-  readonly #timers = new Set<NodeJS.Timeout>();
 
   constructor(database: Database) {
     this.#database = database;
@@ -32,22 +32,12 @@ export class Invalidations {
     await this.#database.commit(invalidation(name));
   }
 
-  /** Calls the listener for each invalidation from now until the store closes. */
-  async watch(listener: Listener): Promise<void> {
+  /** Gives the job that calls the listener for each invalidation from now on. */
+  async watch(listener: Listener): Promise<PeriodicJob> {
     const [row] = await this.#database.query<{ last: number | null }>("SELECT max(number) AS last FROM invalidations");
     let seen = row?.last ?? 0;
-    let polling = false;
-    const poll = async (): Promise<void> => {
-      polling = true;
-      // The store is unavailable. The next poll catches up.
-      seen = await this.#deliver(seen, listener).catch(() => seen);
-      polling = false;
-    };
-    this.#timers.add(setInterval(() => void (polling || poll()), POLL_MS).unref());
-  }
-
-  close(): void {
-    for (const timer of this.#timers) clearInterval(timer);
+    const run = async (): Promise<number> => (seen = await this.#deliver(seen, listener));
+    return { name: "read the cache's invalidations", everyMs: POLL_MS, run };
   }
 
   async #deliver(seen: number, listener: Listener): Promise<number> {

@@ -2,13 +2,15 @@ import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
-import type { AuditFilter } from "../../src/audit/filter.js";
+import { Scheduler } from "../../src/app/scheduler.js";
 import { type Manifest, signManifest } from "../../src/audit/evidence/manifest.js";
+import type { AuditFilter } from "../../src/audit/filter.js";
 import { identityOf } from "../../src/audit/identity.js";
 import { type AuditLog, openAuditLog } from "../../src/audit/index.js";
 import type { ReadDraft } from "../../src/audit/record.js";
 import type { AuditSettings } from "../../src/audit/settings.js";
 import { newId } from "../../src/core/ids.js";
+import { silentLog } from "../../src/core/log.js";
 import type { Store, StoreOptions } from "../../src/store/index.js";
 import { testStore } from "../store/support.js";
 import { scratch } from "../support/scratch.js";
@@ -17,7 +19,9 @@ export async function testLog(options: Partial<StoreOptions> & { copyTo?: string
   const store = await testStore(options);
   const settings = options.settings ?? { checkpoints: { every: 60_000, copy_to: options.copyTo } };
   const audit = openAuditLog({ store, settings });
-  onTestFinished(() => audit.close());
+  const scheduler = new Scheduler(store.database, silentLog);
+  scheduler.add(...audit.jobs);
+  onTestFinished(() => scheduler.close().then(() => audit.close()));
   return { store, audit, directory: store.directory };
 }
 

@@ -1,12 +1,15 @@
 // A process that works on a store until it is killed, and prints each piece of work that was acknowledged.
+import { Scheduler } from "../../src/app/scheduler.js";
 import { openAuditLog } from "../../src/audit/index.js";
 import { administrative } from "../../src/audit/record.js";
+import { silentLog } from "../../src/core/log.js";
 import { Secret } from "../../src/core/secret.js";
 import { openStore } from "../../src/store/index.js";
 
 const [job, directory, postgres] = process.argv.slice(2);
 const store = await openStore({ directory, postgres: postgres ? new Secret(postgres) : undefined, timeout: 30_000 });
 const audit = openAuditLog({ store, settings: { checkpoints: { every: 20 } } });
+new Scheduler(store.database, silentLog).add(...audit.jobs);
 
 async function append() {
   const draft = administrative("start", { client: `process ${process.pid}` });

@@ -132,13 +132,15 @@ export function storeContract(emptyStore: () => Promise<Partial<StoreOptions>>) 
       const [writer, watcher] = [await testStore(options), await testStore(options)];
       await writer.invalidations.publish("before");
       const heard: unknown[] = [];
-      await watcher.invalidations.watch((name) => heard.push(name));
+      const job = await watcher.invalidations.watch((name) => heard.push(name));
       await writer.credentials.set(credential("db"));
       await writer.invalidations.publish();
-      await vi.waitFor(() => expect(heard).toEqual(["db", undefined]), 20_000);
+      await job.run();
+      expect(heard).toEqual(["db", undefined]);
       await writer.database.commit([{ sql: "UPDATE counters SET value = value + 1000" }]);
       await writer.invalidations.publish("late");
-      await vi.waitFor(() => expect(heard).toEqual(["db", undefined, undefined]), 20_000);
+      await job.run();
+      expect(heard).toEqual(["db", undefined, undefined]);
     });
   });
 

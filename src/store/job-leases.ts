@@ -1,0 +1,32 @@
+import { newId } from "../core/ids.js";
+import type { Database } from "./database.js";
+
+export const JOB_LEASE_MS = 5_000;
+
+/** This process's rights to run the periodic jobs that only one process of a store may run at a time. */
+export class JobLeases {
+  readonly #holder = newId();
+
+  constructor(private readonly database: Database) {}
+
+  /** Takes or extends the lease. False when another process holds it. */
+  async acquire(name: string): Promise<boolean> {
+    const now = Date.now();
+    const [changed] = await this.database.commit([
+      {
+        // A lease that ends too far ahead was taken before the clock was set back.
+        sql: `INSERT INTO job_leases (name, holder, expires_at) VALUES (?, ?, ?)
+          ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
+          WHERE job_leases.holder = excluded.holder OR job_leases.expires_at NOT BETWEEN ? AND ?`,
+        params: [name, this.#holder, now + JOB_LEASE_MS, now, now + 2 * JOB_LEASE_MS],
+      },
+    ]);
+    return changed === 1;
+  }
+
+  async release(name: string): Promise<void> {
+    await this.database.commit([
+      { sql: "DELETE FROM job_leases WHERE name = ? AND holder = ?", params: [name, this.#holder] },
+    ]);
+  }
+}
