@@ -57,9 +57,9 @@ export function createEngine(options: EngineOptions): Engine {
       return executions.progress(id);
     },
     cancel: async (id, reason = "The execution was cancelled.") => cancel(runtime, driver, await ownRow(id), reason),
-    async resume(id) {
+    async resume(id, options) {
       if (id !== undefined) await ownRow(id);
-      return driver.resume(id);
+      return driver.resume(id, options?.includeRuns);
     },
     subscribe: (sink) => subscribers.add(sink),
     close: () => driver.close(),

@@ -17,7 +17,10 @@ const read = (name) => readFileSync(new URL(name, import.meta.url), "utf8");
 const { key, ...secrets } = JSON.parse(read("secrets.json"));
 
 const cwd = mkdtempSync(join(tmpdir(), "keyward-release-"));
-writeFileSync(join(cwd, "keyward.yaml"), read("keyward.yaml") + (postgres ? "store: { postgres: { env: STORE } }" : ""));
+writeFileSync(
+  join(cwd, "keyward.yaml"),
+  read("keyward.yaml") + (postgres ? "store: { postgres: { env: STORE } }" : ""),
+);
 // The store must name no real host, and its leases must have run out on any machine that reads it.
 writeFileSync(
   join(cwd, "elsewhere.cjs"),
@@ -62,7 +65,8 @@ async function serve() {
   const headers = { authorization: `Bearer ${secrets.ETL_TOKEN}`, "content-type": "application/json" };
   const call = (path, body) =>
     fetch(url + path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) }).then((r) => r.json());
-  const execute = async (batch) => (await call("/api/execute", { path: "post-items", payload: { batch } })).execution_id;
+  const execute = async (batch) =>
+    (await call("/api/execute", { path: "post-items", payload: { batch } })).execution_id;
   const stop = (signal) => child.kill(signal) && once(child, "close");
   return { call, execute, stop };
 }

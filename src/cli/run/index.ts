@@ -58,7 +58,7 @@ export function resumeCommand(): Command {
     .action((id: string | undefined, options: Options, self: Command) =>
       withKeyward(self, ({ engine }) => {
         const takeUp = async (): Promise<string[]> => {
-          const resumed = await engine.resume(id);
+          const resumed = await engine.resume(id, { includeRuns: true });
           if (id === undefined && resumed.length === 0) remark("There is nothing to resume.");
           return id === undefined ? resumed : [id];
         };

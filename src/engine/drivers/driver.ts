@@ -8,8 +8,11 @@ export interface Driver {
   cancel(id: string, reason: string): Promise<void>;
   /** Resolves once the store holds the execution's end, whichever process drives it. */
   ended(id: string, signal?: AbortSignal): Promise<void>;
-  /** Takes up unfinished executions that nothing drives, or only the one named, and gives their ids. */
-  resume(id?: string): Promise<string[]>;
+  /**
+   * Takes up unfinished executions that nothing drives, or only the one named, and gives their ids. Those that
+   * `keyward run` began are left alone unless named, or `includeRuns` is set: their owner may have run them again.
+   */
+  resume(id?: string, includeRuns?: boolean): Promise<string[]>;
   /** Leaves unfinished executions ready to be resumed. */
   close(): Promise<void>;
 }

@@ -157,8 +157,11 @@ export interface Engine {
   result(id: string): Promise<ExecutionResult>;
   /** The ids of the executions cancelled, children included. Throws `conflict` for one that has ended. */
   cancel(id: string, reason?: string): Promise<string[]>;
-  /** Takes up unfinished executions that no live process drives, or only the one named, and gives their ids. */
-  resume(id?: string): Promise<string[]>;
+  /**
+   * Takes up unfinished executions that no live process drives, or only the one named, and gives their ids.
+   * Those that `keyward run` began are left alone unless named, or `includeRuns` is set.
+   */
+  resume(id?: string, options?: { readonly includeRuns: boolean }): Promise<string[]>;
   /** Returns the function that unsubscribes. */
   subscribe(sink: EventSink): () => void;
   /** Stops driving, and leaves unfinished executions ready to be resumed. */

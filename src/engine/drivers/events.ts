@@ -6,11 +6,11 @@ import type { Execution } from "../task/execution.js";
 import { isLarge, pointerTo } from "../task/result-refs.js";
 import type { EventSink, ExecutionEvent } from "./engine-types.js";
 
-/** A notice with the masked views of its values filled in. */
-export async function eventOf(execution: Execution, notice: Event): Promise<ExecutionEvent> {
-  const { id, at, type, status, step, error, refs, values, note } = notice;
+/** An event with the masked views of its values filled in. */
+export async function eventOf(execution: Execution, event: Event): Promise<ExecutionEvent> {
+  const { id, at, type, status, step, error, refs, values, note } = event;
   const context: JsonObject = {
-    ...notice.context,
+    ...event.context,
     ...(note !== undefined && ((await shown(execution, note)) as JsonObject)),
     ...(refs && (await allShown(execution, refs))),
     ...(values && { values: await allShown(execution, values) }),
@@ -59,10 +59,10 @@ export class Subscribers {
     return () => this.#sinks.delete(sink);
   }
 
-  async publish(execution: Execution, notices: readonly Event[]): Promise<void> {
+  async publish(execution: Execution, events: readonly Event[]): Promise<void> {
     if (this.isEmpty) return;
-    for (const notice of notices) {
-      const event = await eventOf(execution, notice);
+    for (const stored of events) {
+      const event = await eventOf(execution, stored);
       this.#tell((sink) => sink.event(event));
     }
   }

@@ -1,5 +1,5 @@
 import type { Command, MachineEvent, CommandReply, TransitionReport } from "./protocol.js";
-import { deliver, handUp } from "./replies.js";
+import { deliver, reportEnd } from "./replies.js";
 import { begin, cancel, resume, schedule } from "./schedule.js";
 import type { MachineState } from "./state.js";
 import { type Turn, issue, nextId, take } from "./turn.js";
@@ -56,15 +56,15 @@ function settle(turn: Turn): void {
   while (state.evaluating === undefined) {
     const received = state.inbox.shift();
     if (received) deliver(turn, received.pending, received.reply);
-    handUpAll(turn);
+    reportEnds(turn);
     schedule(turn);
     askNext(turn);
     if (state.inbox.length === 0 || state.ended) return;
   }
 }
 
-function handUpAll(turn: Turn): void {
-  for (let next = turn.finished.shift(); next; next = turn.finished.shift()) handUp(turn, next);
+function reportEnds(turn: Turn): void {
+  for (let next = turn.finished.shift(); next; next = turn.finished.shift()) reportEnd(turn, next);
 }
 
 function askNext(turn: Turn): void {

@@ -12,16 +12,35 @@ import type {
   TaskSite,
   StepToken,
 } from "./protocol.js";
-import type { BodyRun, Waiter } from "./state.js";
-import { type Turn, ask, compose, existing, faultAt, issue, limitReached, notify, startTimer, stepOf } from "./turn.js";
+import type { BodyRun, LoopRun, Waiter } from "./state.js";
+import {
+  ON_ERROR_ATTEMPTS,
+  type Turn,
+  ask,
+  compose,
+  existing,
+  faultAt,
+  issue,
+  limitReached,
+  notify,
+  startTimer,
+  stepOf,
+} from "./turn.js";
 
 // A body runs its tasks one after another, as each attempt's rules direct.
 
-/** Far beyond any wait that ends, and short of a time that JSON cannot hold. */
+/** Keeps an exponential delay finite, so that its end can be stored as JSON. */
 const MOST_DOUBLINGS = 40;
 
 export function localsOf(token: StepToken): Locals {
   return { ...token, items: [], labels: {}, iter: {}, ctx: {} };
+}
+
+/** The names that a loop's items start with. */
+export function localsAround({ state }: Turn, loop: LoopRun): Locals {
+  return loop.parent === undefined
+    ? localsOf(existing(state.steps, loop.run).token)
+    : existing(state.bodies, loop.parent).locals;
 }
 
 export function startBody(turn: Turn, start: Pick<BodyRun, "id" | "run" | "owner" | "path" | "locals">): void {
@@ -50,11 +69,11 @@ export function runTask(turn: Turn, body: BodyRun): void {
 }
 
 export function awaitChild(turn: Turn, body: BodyRun, child: ChildRequest): void {
-  const until = turn.now + child.timeoutMs;
+  const until = child.timeoutMs === undefined ? undefined : turn.now + child.timeoutMs;
   issue(turn, waiter(body), { id: `${attemptId(body)}.child`, type: "child", child, until });
 }
 
-/** Has the rules judge a task that ran other tasks. */
+/** Applies the `set` and rules of a task that ran other tasks. */
 export function settleNested(turn: Turn, body: BodyRun, ending: Completion): void {
   ask(turn, waiter(body), { ask: "settle", site: siteOf(turn, body), ending });
 }
@@ -81,7 +100,15 @@ export function taskSettled(turn: Turn, body: BodyRun, settled: Settled): void {
   }
 }
 
-export function endBody(turn: Turn, body: BodyRun, fault?: RunFault): void {
+export function endBody(turn: Turn, body: BodyRun, cause?: RunFault): void {
+  let fault = cause;
+  if (fault && !fault.retried && body.owner.is === "loop" && stepOf(turn, body.run).onItemError === "retry") {
+    if ((body.restarts ?? 0) + 1 < ON_ERROR_ATTEMPTS && !turn.state.failure) {
+      restartItem(turn, body, existing(turn.state.loops, body.owner.id), fault);
+      return;
+    }
+    fault = { ...fault, retried: true };
+  }
   const placed =
     fault && outlineOf(turn, body).pipeline ? faultAt(`Task \`${taskOf(turn, body).label}\``, fault) : fault;
   turn.finished.push({ what: "body", id: body.id, ending: { result: resultOf(turn, body), fault: placed } });
@@ -133,6 +160,16 @@ function retry(turn: Turn, body: BodyRun, delayMs: number, fault: RunFault | und
   notify(turn, { type: "task.retry", status: "RETRYING", step, context, error: fault?.error });
   if (delayMs > 0) startTimer(turn, waiter(body, "retry"), delayMs);
   else runTask(turn, body);
+}
+
+/** The failed attempt's variables are dropped, so that an item counts once. `taskRuns` goes on, so keys are new. */
+function restartItem(turn: Turn, body: BodyRun, loop: LoopRun, { error }: RunFault): void {
+  const restarts = (body.restarts ?? 0) + 1;
+  const context = { command_id: body.id, task: taskOf(turn, body).label, attempt: restarts + 1, delay_ms: 0 };
+  notify(turn, { type: "task.retry", status: "RETRYING", step: stepOf(turn, body.run).name, context, error });
+  const locals = { ...localsAround(turn, loop), items: body.locals.items };
+  Object.assign(body, { restarts, locals, task: 0, attempt: 1, order: [] } satisfies Partial<BodyRun>);
+  runTask(turn, body);
 }
 
 function pauseAfter(attempt: number, { backoff, delayMs }: Retry): number {

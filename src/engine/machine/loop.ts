@@ -1,4 +1,4 @@
-import { localsOf, startBody } from "./body.js";
+import { localsAround, startBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { at } from "./outline.js";
 import { type Completion, type RunFault, type Items, type LoopPlan, type CompositeValue, itemRef } from "./protocol.js";
@@ -12,14 +12,14 @@ export function startLoop(
 ): void {
   const source =
     "items" in plan
-      ? { frames: [{ items: plan.items, next: 0, running: 0 }] }
+      ? { frames: [{ items: plan.items, next: 0, running: 0 }], total: plan.items.total }
       : {
           frames: [],
           cursor: { maxFrames: plan.frames, maxRows: plan.maxRows, claims: 0, claiming: 0, filled: 0, dry: false },
         };
   const loop: LoopRun = { ...start, ...source, width: plan.width, started: 0, success: 0, failed: 0 };
   turn.state.loops[loop.id] = loop;
-  pump(turn, loop);
+  fillLoop(turn, loop);
 }
 
 export function itemEnded(turn: Turn, loop: LoopRun, { id, locals }: BodyRun, { result, fault }: Completion): void {
@@ -27,7 +27,11 @@ export function itemEnded(turn: Turn, loop: LoopRun, { id, locals }: BodyRun, { 
   for (const frame of loop.frames) if (frame.items.ref === items.ref) frame.running--;
   if (fault) loop.failed++;
   else loop.success++;
-  noteFault(loop, fault && !loop.cursor ? faultAt(`At index ${index}`, fault) : fault);
+  if (fault) {
+    const placed = loop.cursor ? fault : faultAt(`At index ${index}`, fault);
+    // Only a hard failure stops the loop.
+    noteFault(loop, stepOf(turn, loop.run).onItemError === "continue" ? { ...placed, hard: false } : placed);
+  }
   if (!loop.cursor && result !== undefined) compose(turn, id, { of: "same", ref: result });
 }
 
@@ -45,7 +49,7 @@ export function claimEnded(turn: Turn, loop: LoopRun, rows: Items | undefined, f
 }
 
 /** Starts whatever there is room for, and ends the loop when nothing is left. */
-export function pump(turn: Turn, loop: LoopRun): void {
+export function fillLoop(turn: Turn, loop: LoopRun): void {
   for (const frame of [...loop.frames]) {
     while (!isStopped(loop) && frame.running < loop.width && frame.next < frame.items.total) {
       startItem(turn, loop, frame);
@@ -62,7 +66,7 @@ export function pump(turn: Turn, loop: LoopRun): void {
 function startItem(turn: Turn, loop: LoopRun, frame: LoopFrame): void {
   const { state } = turn;
   const parent = loop.parent === undefined ? undefined : existing(state.bodies, loop.parent);
-  const outer = parent?.locals ?? localsOf(existing(state.steps, loop.run).token);
+  const outer = localsAround(turn, loop);
   const item = { iterator: loop.iterator, items: frame.items, index: frame.next++ };
   const id = itemRef(loop.id, loop.started++);
   frame.running++;
@@ -93,7 +97,8 @@ function claimMore(turn: Turn, loop: LoopRun, cursor: CursorState): void {
 }
 
 function endLoop(turn: Turn, loop: LoopRun): void {
-  const stats = { total: loop.started, success: loop.success, failed: loop.failed };
+  const { started, total = started, success, failed } = loop;
+  const stats = { total, success, failed, ...(total > started && { skipped: total - started }) };
   const recipe: CompositeValue = loop.cursor
     ? { of: "cursor", frames: loop.cursor.filled, stats }
     : { of: loop.parent === undefined ? "loop" : "iterator", loop: loop.id, stats };
@@ -101,10 +106,12 @@ function endLoop(turn: Turn, loop: LoopRun): void {
   turn.finished.push({ what: "loop", id: loop.id, ending });
 }
 
-function summarise({ fault, failed, started }: LoopRun): RunFault | undefined {
-  if (!fault || fault.hard) return fault;
-  const message = `${failed} of ${started} items failed. ${fault.error.message}`;
-  return { error: { ...fault.error, message }, hard: false };
+function summarise({ fault, failed, started, total = started }: LoopRun): RunFault | undefined {
+  if (!fault || (fault.hard && started === total)) return fault;
+  const message = fault.hard
+    ? `${fault.error.message} (${total - started} of ${total} items did not run.)`
+    : `${failed} of ${total} items failed. ${fault.error.message}`;
+  return { ...fault, error: { ...fault.error, message } };
 }
 
 function noteFault(loop: LoopRun, fault: RunFault | undefined): void {

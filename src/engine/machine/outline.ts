@@ -21,6 +21,8 @@ export interface StepOutline {
   readonly arcs: readonly ArcOutline[];
   readonly timeoutMs?: number;
   readonly onError: Step["onError"];
+  /** What follows when one item of the step's loop, or of an `iterator` in it, fails. */
+  readonly onItemError: Step["onError"];
 }
 
 export interface ArcOutline {
@@ -72,6 +74,7 @@ function stepOutline(step: Step, indexOf: (name: string) => number): StepOutline
     })),
     timeoutMs: step.timeoutMs,
     onError: step.onError,
+    onItemError: step.onError,
   };
 }
 
@@ -98,7 +101,7 @@ export function isEmpty(object: object): boolean {
   return Object.keys(object).length === 0;
 }
 
-/** The item at an index that the playbook's validation or the machine itself vouches for. */
+/** The item at an index that is known to be valid. */
 export function at<T>(items: readonly T[], index: number | undefined): T {
   const item = items[index ?? -1];
   if (item === undefined) throw new RangeError(`Nothing is at index ${String(index)}.`);

@@ -11,6 +11,8 @@ export type Refs = Readonly<Record<string, Ref>>;
 export interface RunFault {
   readonly error: Failure;
   readonly hard: boolean;
+  /** `on_error: retry` is done with it. Running the step or an outer loop again would repeat finished items. */
+  readonly retried?: true;
 }
 
 /** How a task, a pipeline, a loop or a step ended. */
@@ -102,7 +104,7 @@ export type Command = { readonly id: string } & (
   | { readonly type: "evaluate"; readonly question: Evaluation }
   | { readonly type: "timer"; readonly until: number }
   /** Start the child unless it exists, wait for it, and cancel it at the time `until` or when aborted. */
-  | { readonly type: "child"; readonly child: ChildRequest; readonly until: number }
+  | { readonly type: "child"; readonly child: ChildRequest; readonly until?: number }
 );
 
 export type Move =
@@ -115,7 +117,7 @@ export interface Retry {
   readonly delayMs: number;
 }
 
-/** What a tool call leaves for the record. */
+/** The entries that a tool call used, and the events that it emitted. */
 export interface CallTrace {
   readonly entries: readonly { readonly name: string; readonly request_id: string; readonly outcome: string }[];
   /** Events that the tool emitted, each with its stored context. */
@@ -177,6 +179,8 @@ export interface LoopStats {
   readonly total: number;
   readonly success: number;
   readonly failed: number;
+  /** Items that never started, because a hard failure stopped the loop. */
+  readonly skipped?: number;
 }
 
 /** A value made of others. It is put together only when someone reads it. */
@@ -214,7 +218,7 @@ export interface Event {
   readonly values?: Refs;
   /** A value that is the whole context. */
   readonly note?: Ref;
-  /** Where the step stands from now on. */
+  /** The step's new status. */
   readonly standing?: StepStatus;
 }
 

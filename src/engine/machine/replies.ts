@@ -1,6 +1,6 @@
 import { attemptId, awaitChild, endBody, runTask, settleNested, siteOf, taskOf, taskSettled, waiter } from "./body.js";
 import { notifyCompleted } from "./command-events.js";
-import { claimEnded, itemEnded, pump, startLoop } from "./loop.js";
+import { claimEnded, itemEnded, fillLoop, startLoop } from "./loop.js";
 import type { Completion, CommandReply, CallTrace } from "./protocol.js";
 import type { BodyRun, LoopRun, Pending, StepRun } from "./state.js";
 import { closingFailed, endStep, stepClosed, stepOpened, stepSkipped, stepTimedOut, writeVariables } from "./step.js";
@@ -36,7 +36,7 @@ export function deliver(turn: Turn, pending: Pending, reply: CommandReply): void
 }
 
 /** Tells its owner that a body or loop has ended. */
-export function handUp(turn: Turn, { what, id, ending }: Finished): void {
+export function reportEnd(turn: Turn, { what, id, ending }: Finished): void {
   const { steps, loops, bodies } = turn.state;
   if (what === "body") {
     bodyEnded(turn, existing(bodies, id), ending);
@@ -65,7 +65,7 @@ function toCursor(turn: Turn, loop: LoopRun, id: string, reply: CommandReply): v
   const entries = reply.traces?.entries ?? [];
   notifyCompleted(turn, stepOf(turn, loop.run).name, { id, result: rows?.ref, fault, entries });
   claimEnded(turn, loop, rows, fault);
-  pump(turn, loop);
+  fillLoop(turn, loop);
 }
 
 function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: CommandReply): void {
@@ -102,7 +102,7 @@ function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
     writeVariables(turn, name, body.locals.ctx);
   }
 
-  if (loop) pump(turn, loop);
+  if (loop) fillLoop(turn, loop);
   else if (parent) settleNested(turn, parent, ending);
   else endStep(turn, existing(steps, body.run), ending);
 }

@@ -14,6 +14,9 @@ import type {
   CallTrace,
 } from "./protocol.js";
 
+/** Raise it with each migration in `upgrade.ts`. */
+export const STATE_VERSION = 2;
+
 export interface RunPolicy {
   /** Soft failures do not stop a branch or fail the execution. */
   readonly lenient: boolean;
@@ -25,6 +28,7 @@ export interface RunPolicy {
 
 /** A run's position, as plain data. It grows with the playbook and the work in flight, and with nothing else. */
 export interface MachineState {
+  readonly version: number;
   readonly outline: Outline;
   readonly policy: RunPolicy;
   /** The context of the first event. */
@@ -92,8 +96,10 @@ export interface LoopRun {
   started: number;
   success: number;
   failed: number;
-  /** The first hard failure, else the first soft one. */
+  /** The first failure that stops the loop, else the first of any kind. */
   fault?: RunFault;
+  /** The items of a list, of which some may never start. */
+  readonly total?: number;
 }
 
 export interface LoopFrame {
@@ -123,6 +129,8 @@ export interface BodyRun {
   locals: Locals;
   task: number;
   attempt: number;
+  /** How often a loop item has started again from its first task, under `on_error: retry`. */
+  restarts?: number;
   taskRuns: number;
   /** The labels that have run, with the latest last. */
   order: string[];
@@ -131,6 +139,7 @@ export interface BodyRun {
 
 export function initialState(outline: Outline, policy: RunPolicy, about: JsonObject): MachineState {
   return {
+    version: STATE_VERSION,
     outline,
     policy,
     about,

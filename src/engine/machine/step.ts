@@ -5,9 +5,19 @@ import { startLoop } from "./loop.js";
 import { at, isEmpty } from "./outline.js";
 import type { Completion, RunFault, LoopPlan, Refs, Routed, StepToken } from "./protocol.js";
 import type { StepRun, Waiter } from "./state.js";
-import { type Turn, abort, ask, bind, hardFault, limitReached, notify, startTimer, stepOf, take } from "./turn.js";
-
-const STEP_ATTEMPTS = 3;
+import {
+  ON_ERROR_ATTEMPTS,
+  type Turn,
+  abort,
+  ask,
+  bind,
+  hardFault,
+  limitReached,
+  notify,
+  startTimer,
+  stepOf,
+  take,
+} from "./turn.js";
 
 export function startStep(turn: Turn, index: number, token: StepToken, attempt: number = 1): void {
   const { state } = turn;
@@ -54,19 +64,25 @@ export function notifySkipped(turn: Turn, index: number): void {
 
 export function stepTimedOut(turn: Turn, run: StepRun): void {
   if (run.ending) return;
+  const { timeoutMs = 0, onItemError } = stepOf(turn, run.id);
+  const hasFinishedItems = Object.values(turn.state.loops).some(
+    (loop) => loop.run === run.id && !loop.cursor && loop.success > 0,
+  );
   abandonWork(turn, run.id);
-  const message = `The step did not end within ${formatDuration(stepOf(turn, run.id).timeoutMs ?? 0)}.`;
-  endStep(turn, run, { fault: hardFault("timeout", "STEP_TIMEOUT", message, "Raise the step's `spec.timeout`.") });
+  const message = `The step did not end within ${formatDuration(timeoutMs)}.`;
+  const fault = hardFault("timeout", "STEP_TIMEOUT", message, "Raise the step's `spec.timeout`.");
+  // Another attempt of the step would repeat those items.
+  endStep(turn, run, { fault: hasFinishedItems && onItemError === "retry" ? { ...fault, retried: true } : fault });
 }
 
 /** The step's work is over: run it again, or bind its result and find the arcs to take. */
 export function endStep(turn: Turn, run: StepRun, ending: Completion): void {
   const step = stepOf(turn, run.id);
   // A step whose guard failed was never admitted, so it must not be run again as if it had been.
-  const mayRetry = run.entered && step.onError === "retry" && run.attempt < STEP_ATTEMPTS && !turn.state.failure;
+  const mayRetry = run.entered && step.onError === "retry" && run.attempt < ON_ERROR_ATTEMPTS && !turn.state.failure;
   if (!run.entered) enter(turn, run, undefined);
   if (run.timer !== undefined) abort(turn, run.timer);
-  if (ending.fault && mayRetry) {
+  if (ending.fault && !ending.fault.retried && mayRetry) {
     exit(turn, run, ending);
     startStep(turn, run.step, run.token, run.attempt + 1);
   } else {

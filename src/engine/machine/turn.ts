@@ -12,7 +12,10 @@ import type {
 } from "./protocol.js";
 import type { MachineState, Waiter } from "./state.js";
 
-/** Work that has ended, whose owner has yet to hear of it. */
+/** Runs in all of a step or loop item under `on_error: retry`. */
+export const ON_ERROR_ATTEMPTS = 3;
+
+/** Work that has ended, and has yet to be reported to its owner. */
 export interface Finished {
   readonly what: "body" | "loop";
   readonly id: string;
@@ -56,8 +59,8 @@ export function nextId(turn: Turn, prefix: string): string {
   return `${prefix}${++turn.state.counts.commands}`;
 }
 
-export function notify(turn: Turn, notice: Omit<Event, "id" | "at">): void {
-  turn.notices.push({ id: ++turn.state.counts.notices, at: turn.now, ...notice });
+export function notify(turn: Turn, event: Omit<Event, "id" | "at">): void {
+  turn.notices.push({ id: ++turn.state.counts.notices, at: turn.now, ...event });
 }
 
 export function compose(turn: Turn, ref: Ref, recipe: CompositeValue): Ref {
@@ -91,8 +94,8 @@ export function hardFault(kind: FailureKind, code: string, message: string, hint
   return { error: failure(kind, code, message, hint), hard: true };
 }
 
-export function faultAt(place: string, { error, hard }: RunFault): RunFault {
-  return { error: { ...error, message: `${place}: ${error.message}` }, hard };
+export function faultAt(place: string, { error, ...rest }: RunFault): RunFault {
+  return { ...rest, error: { ...error, message: `${place}: ${error.message}` } };
 }
 
 export function limitReached(message: string, setting: string): Failure {

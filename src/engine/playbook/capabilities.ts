@@ -2,7 +2,7 @@ import type * as z from "zod";
 import type { Finding } from "../../core/problems.js";
 import { didYouMean } from "../../core/suggest.js";
 import type { PlaybookHost } from "./host.js";
-import type { Placed } from "./reading.js";
+import type { Placed } from "./parse-context.js";
 import type { executorSchema } from "./schema.js";
 import { placeEach } from "./written-tool.js";
 

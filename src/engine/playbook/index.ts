@@ -3,7 +3,7 @@ import { parseYaml } from "../../core/yaml.js";
 import { readDocument } from "./document.js";
 import type { PlaybookHost } from "./host.js";
 import type { Playbook } from "./model.js";
-import { ParseContext } from "./reading.js";
+import { ParseContext } from "./parse-context.js";
 
 export type { PlaybookHost } from "./host.js";
 
@@ -18,10 +18,10 @@ export function readPlaybook(text: string, file: string, host: PlaybookHost): Re
   const source = parseYaml(text, file);
   if (source.problems.length > 0) return { problems: [...source.problems] };
 
-  const reading = new ParseContext(host);
-  const playbook = readDocument(reading, source.value);
+  const context = new ParseContext(host);
+  const playbook = readDocument(context, source.value);
   // A workbook entry is read once for each of its callers.
-  const distinct = new Map(reading.findings.map((finding) => [`${finding.path.join()} ${finding.message}`, finding]));
+  const distinct = new Map(context.findings.map((finding) => [`${finding.path.join()} ${finding.message}`, finding]));
   const problems = [...distinct.values()]
     .map((finding) => source.place(finding))
     .sort((a, b) => a.line - b.line || a.column - b.column);

@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { listed } from "../../core/suggest.js";
 import type { Action, TaskRule } from "./model.js";
-import type { Placed, ParseContext } from "./reading.js";
+import type { Placed, ParseContext } from "./parse-context.js";
 import { actionSchema, elseSchema, ruleSchema } from "./schema.js";
 
 type WrittenAction = z.infer<typeof actionSchema>;
@@ -36,56 +36,56 @@ class ActionFields {
   }
 }
 
-export function readRule(reading: ParseContext, rule: Placed<WrittenRule>, position: PipelinePosition): TaskRule {
+export function readRule(context: ParseContext, rule: Placed<WrittenRule>, position: PipelinePosition): TaskRule {
   const { value, path } = rule;
-  reading.spelling(ruleSchema, value, path);
-  reading.spelling(actionSchema, value.then, [...path, "then"]);
-  reading.spelling(elseSchema, value.else, [...path, "else"]);
-  reading.spelling(actionSchema, value.else?.then, [...path, "else", "then"]);
+  context.spelling(ruleSchema, value, path);
+  context.spelling(actionSchema, value.then, [...path, "then"]);
+  context.spelling(elseSchema, value.else, [...path, "else"]);
+  context.spelling(actionSchema, value.else?.then, [...path, "else", "then"]);
 
   const fields = new ActionFields(rule);
   const guard = value.when === undefined ? "expr" : "when";
   const set = fields.get("set") ?? fields.get("set_vars");
   return {
-    when: reading.condition(value[guard], [...path, guard]),
-    set: set ? reading.block(set.value, set.path) : {},
-    action: readAction(reading, fields, position),
+    when: context.condition(value[guard], [...path, guard]),
+    set: set ? context.block(set.value, set.path) : {},
+    action: readAction(context, fields, position),
   };
 }
 
-function readAction(reading: ParseContext, fields: ActionFields, position: PipelinePosition): Action {
+function readAction(context: ParseContext, fields: ActionFields, position: PipelinePosition): Action {
   const action = fields.get("do");
   if (!action) return { do: "continue" };
-  if (action.value === "retry") return readRetry(reading, fields);
+  if (action.value === "retry") return readRetry(context, fields);
   if (action.value !== "jump") return { do: action.value };
 
   const target = fields.get("to") ?? fields.get("target");
-  if (!target) reading.error(action.path, "The jump names no task.", "Add `to`, with the label of a task.");
-  return { do: "jump", to: target ? jumpIndex(reading, target, position) : 0 };
+  if (!target) context.error(action.path, "The jump names no task.", "Add `to`, with the label of a task.");
+  return { do: "jump", to: target ? jumpIndex(context, target, position) : 0 };
 }
 
-function readRetry(reading: ParseContext, fields: ActionFields): Action {
+function readRetry(context: ParseContext, fields: ActionFields): Action {
   const attempts = fields.get("attempts");
   const backoff = fields.get("backoff");
   const delay = fields.get("delay");
   const unstated = delay ? "fixed" : "none";
   return {
     do: "retry",
-    attempts: (attempts && reading.count(attempts.value, attempts.path)) ?? DEFAULT_ATTEMPTS,
-    backoff: backoff ? reading.word(backoff.value, ["fixed", "none", "linear", "exponential"], backoff.path) : unstated,
-    delay: (delay && reading.count(delay.value, delay.path)) ?? DEFAULT_DELAY_SECONDS,
+    attempts: (attempts && context.count(attempts.value, attempts.path)) ?? DEFAULT_ATTEMPTS,
+    backoff: backoff ? context.word(backoff.value, ["fixed", "none", "linear", "exponential"], backoff.path) : unstated,
+    delay: (delay && context.count(delay.value, delay.path)) ?? DEFAULT_DELAY_SECONDS,
   };
 }
 
-function jumpIndex(reading: ParseContext, { value: label, path }: Placed<string>, position: PipelinePosition): number {
+function jumpIndex(context: ParseContext, { value: label, path }: Placed<string>, position: PipelinePosition): number {
   if (!position) return 0;
   const { labels, index } = position;
   if (labels.includes(label)) return labels.indexOf(label);
   if (!PREVIOUS.includes(label)) {
-    const hint = reading.suggest(label, labels) ?? `Its tasks are: ${listed(labels)}. Use \`next\` to reach a step.`;
-    reading.error(path, `The pipeline has no task \`${label}\` to jump to.`, hint);
+    const hint = context.suggest(label, labels) ?? `Its tasks are: ${listed(labels)}. Use \`next\` to reach a step.`;
+    context.error(path, `The pipeline has no task \`${label}\` to jump to.`, hint);
   } else if (index === 0) {
-    reading.error(path, "The first task has no previous one to jump to.", "Use `do: retry` to run it again.");
+    context.error(path, "The first task has no previous one to jump to.", "Use `do: retry` to run it again.");
   }
   return index - 1;
 }

@@ -4,7 +4,7 @@ import { isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import { readLoop } from "./loops.js";
 import type { Arc, Step } from "./model.js";
-import type { Placed, ParseContext } from "./reading.js";
+import type { Placed, ParseContext } from "./parse-context.js";
 import { arcSchema, routerSchema, routerSpecSchema, stepSchema, stepSpecSchema, toolSchema } from "./schema.js";
 import { readBody } from "./tasks.js";
 import { placeEach } from "./written-tool.js";
@@ -21,70 +21,70 @@ const TOOL_KEYS = [...Object.keys(toolSchema.shape), "command"].filter(
 );
 
 export function readStep(
-  reading: ParseContext,
+  context: ParseContext,
   { value, path }: Placed<unknown>,
   stepNames: ReadonlySet<string>,
 ): Step | undefined {
-  const step = reading.shape(outerSchema, value, path);
+  const step = context.shape(outerSchema, value, path);
   if (!isObject(value)) return undefined;
-  checkKeys(reading, value, path);
-  const body = readBody(reading, { value: value.tool, path: [...path, "tool"] });
+  checkKeys(context, value, path);
+  const body = readBody(context, { value: value.tool, path: [...path, "tool"] });
   if (!step) return undefined;
 
-  const loop = step.loop && readLoop(reading, step.loop, [...path, "loop"]);
+  const loop = step.loop && readLoop(context, step.loop, [...path, "loop"]);
   return {
     name: step.step,
     ...(step.desc && { description: step.desc }),
-    when: reading.condition(step.when, [...path, "when"]),
+    when: context.condition(step.when, [...path, "when"]),
     input: {
-      ...reading.block(step.args, [...path, "args"], "tool"),
-      ...reading.block(step.input, [...path, "input"], "tool"),
+      ...context.block(step.args, [...path, "args"], "tool"),
+      ...context.block(step.input, [...path, "input"], "tool"),
     },
     ...(loop && { loop }),
     body,
-    vars: reading.block(step.vars, [...path, "vars"]),
-    set: reading.block(step.set, [...path, "set"]),
-    inclusive: isInclusive(reading, step, path),
-    arcs: writtenArcs(step.next, [...path, "next"]).map((arc) => readArc(reading, arc, stepNames)),
-    ...readSpec(reading, step.spec, [...path, "spec"]),
+    vars: context.block(step.vars, [...path, "vars"]),
+    set: context.block(step.set, [...path, "set"]),
+    inclusive: isInclusive(context, step, path),
+    arcs: writtenArcs(step.next, [...path, "next"]).map((arc) => readArc(context, arc, stepNames)),
+    ...readSpec(context, step.spec, [...path, "spec"]),
   };
 }
 
 export function checkStepName(
-  reading: ParseContext,
+  context: ParseContext,
   { value: name, path }: Placed<string>,
   stepNames: ReadonlySet<string>,
 ): void {
   if (stepNames.has(name)) return;
-  reading.error(
+  context.error(
     path,
     `No step is named \`${name}\`.`,
-    reading.suggest(name, stepNames) ?? "Declare it under `workflow`.",
+    context.suggest(name, stepNames) ?? "Declare it under `workflow`.",
   );
 }
 
-function checkKeys(reading: ParseContext, step: object, path: Path): void {
-  reading.spelling(stepSchema, step, path);
+function checkKeys(context: ParseContext, step: object, path: Path): void {
+  context.spelling(stepSchema, step, path);
   if ("case" in step) {
     const hint = "Route with `next.arcs` and `when`, and retry with `spec.policy.rules` on the tool.";
-    reading.findings.push({ path: [...path, "case"], atKey: true, message: "A step may not have `case`.", hint });
+    context.findings.push({ path: [...path, "case"], atKey: true, message: "A step may not have `case`.", hint });
   }
   for (const key of Object.keys(step)) {
-    if (TOOL_KEYS.includes(key)) reading.ignoredKey([...path, key], "Move it under `tool`.");
-    if (key in stepSpecSchema.shape) reading.ignoredKey([...path, key], "Move it under the step's `spec`.");
+    if (TOOL_KEYS.includes(key)) context.ignoredKey([...path, key], "Move it under `tool`.");
+    if (key in stepSpecSchema.shape) context.ignoredKey([...path, key], "Move it under the step's `spec`.");
   }
 }
 
 function readSpec(
-  reading: ParseContext,
+  context: ParseContext,
   spec: WrittenStep["spec"],
   path: Path,
 ): Pick<Step, "admit" | "onError" | "timeoutMs"> {
-  reading.spelling(stepSpecSchema, spec, path);
+  context.spelling(stepSpecSchema, spec, path);
   const timeout = spec?.timeout ?? undefined;
   const timeoutMs = parseDuration(timeout);
   if (timeout !== undefined && !timeoutMs) {
-    reading.error(
+    context.error(
       [...path, "timeout"],
       "The time limit is not a duration above zero.",
       `Write it as ${DURATION_FORMS}.`,
@@ -93,24 +93,24 @@ function readSpec(
   const rules = placeEach(spec?.policy?.admit?.rules ?? [], [...path, "policy", "admit", "rules"]);
   return {
     admit: rules.map(({ value: rule, path: rulePath }) => ({
-      when: reading.condition(rule.when, [...rulePath, "when"]),
+      when: context.condition(rule.when, [...rulePath, "when"]),
       allow: (rule.else?.then ?? rule.else ?? rule.then)?.allow ?? true,
     })),
-    onError: reading.word(spec?.on_error, ["fail", "continue", "retry"], [...path, "on_error"]),
+    onError: context.word(spec?.on_error, ["fail", "continue", "retry"], [...path, "on_error"]),
     ...(timeoutMs !== undefined && { timeoutMs }),
   };
 }
 
-function isInclusive(reading: ParseContext, { next, spec }: WrittenStep, path: Path): boolean {
-  const stepMode = reading.word(spec?.next_mode, MODES, [...path, "spec", "next_mode"]);
+function isInclusive(context: ParseContext, { next, spec }: WrittenStep, path: Path): boolean {
+  const stepMode = context.word(spec?.next_mode, MODES, [...path, "spec", "next_mode"]);
   if (!next || typeof next === "string") return false;
   if (Array.isArray(next)) return next.every((item) => typeof item === "string") || stepMode === "inclusive";
 
-  reading.spelling(routerSchema, next, [...path, "next"]);
-  reading.spelling(routerSpecSchema, next.spec, [...path, "next", "spec"]);
-  if ("mode" in next) reading.ignoredKey([...path, "next", "mode"], "Move it under `next.spec`.");
-  if ("step" in next) reading.ignoredKey([...path, "next", "step"], "Make it an item of a list: `- step: ...`.");
-  return reading.word(next.spec?.mode ?? stepMode, MODES, [...path, "next", "spec", "mode"]) === "inclusive";
+  context.spelling(routerSchema, next, [...path, "next"]);
+  context.spelling(routerSpecSchema, next.spec, [...path, "next", "spec"]);
+  if ("mode" in next) context.ignoredKey([...path, "next", "mode"], "Move it under `next.spec`.");
+  if ("step" in next) context.ignoredKey([...path, "next", "step"], "Make it an item of a list: `- step: ...`.");
+  return context.word(next.spec?.mode ?? stepMode, MODES, [...path, "next", "spec", "mode"]) === "inclusive";
 }
 
 function writtenArcs(next: WrittenStep["next"], path: Path): Placed<WrittenArc | string>[] {
@@ -119,20 +119,20 @@ function writtenArcs(next: WrittenStep["next"], path: Path): Placed<WrittenArc |
 }
 
 function readArc(
-  reading: ParseContext,
+  context: ParseContext,
   { value, path }: Placed<WrittenArc | string>,
   stepNames: ReadonlySet<string>,
 ): Arc {
   const arc: WrittenArc = typeof value === "string" ? { step: value } : value;
-  reading.spelling(arcSchema, arc, path);
+  context.spelling(arcSchema, arc, path);
   for (const key of ["cond", "condition", "if"]) {
-    if (key in arc) reading.ignoredKey([...path, key], "Did you mean `when`? Without it the arc always matches.");
+    if (key in arc) context.ignoredKey([...path, key], "Did you mean `when`? Without it the arc always matches.");
   }
-  checkStepName(reading, { value: arc.step, path: [...path, "step"] }, stepNames);
+  checkStepName(context, { value: arc.step, path: [...path, "step"] }, stepNames);
   return {
     step: arc.step,
-    when: reading.condition(arc.when, [...path, "when"]),
-    set: reading.block(arc.set, [...path, "set"]),
-    args: reading.block(arc.args, [...path, "args"]),
+    when: context.condition(arc.when, [...path, "when"]),
+    set: context.block(arc.set, [...path, "set"]),
+    args: context.block(arc.args, [...path, "args"]),
   };
 }

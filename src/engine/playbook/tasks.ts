@@ -1,7 +1,7 @@
 import { type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { Body, Task } from "./model.js";
-import type { Placed, ParseContext } from "./reading.js";
+import type { Placed, ParseContext } from "./parse-context.js";
 import { type PipelinePosition, readRule } from "./rules.js";
 import { type WrittenTool, placeEach, readTool } from "./written-tool.js";
 
@@ -17,23 +17,23 @@ const REQUIRED_FIELDS: ReadonlyMap<string, readonly string[]> = new Map([
 type Labelled = Placed<unknown> & { readonly label: string };
 
 /** One tool, or a pipeline of them. Faulty tasks are reported and left out. */
-export function readBody(reading: ParseContext, written: Placed<unknown>, through: readonly string[] = []): Body {
+export function readBody(context: ParseContext, written: Placed<unknown>, through: readonly string[] = []): Body {
   const { value, path } = written;
   const pipeline = Array.isArray(value);
   if (pipeline && value.length === 0)
-    reading.error(path, "The pipeline has no task.", "Add one, such as `kind: noop`.");
+    context.error(path, "The pipeline has no task.", "Add one, such as `kind: noop`.");
   const items = pipeline
-    ? placeEach(value, path).flatMap((item, index) => unnest(reading, item, index))
+    ? placeEach(value, path).flatMap((item, index) => unnest(context, item, index))
     : [labelled(written, 0)];
   const labels = items.map(({ label }) => label);
-  const tasks = items.flatMap((item, index) => readTask(reading, item, { labels, index }, through) ?? []);
+  const tasks = items.flatMap((item, index) => readTask(context, item, { labels, index }, through) ?? []);
   return { pipeline, tasks };
 }
 
 /** A workbook entry that a step calls was checked there, along with the fields that its caller adds. */
-export function checkUncalledEntries(reading: ParseContext): void {
-  for (const [name, tool] of reading.workbook) {
-    if (!reading.called.has(name)) readTask(reading, { ...tool, label: name }, undefined, [name]);
+export function checkUncalledEntries(context: ParseContext): void {
+  for (const [name, tool] of context.workbook) {
+    if (!context.called.has(name)) readTask(context, { ...tool, label: name }, undefined, [name]);
   }
 }
 
@@ -43,65 +43,65 @@ function labelled(item: Placed<unknown>, index: number): Labelled {
 }
 
 /** `{get: {kind: http}}` is the task `get`. Anything else is read as a flat task. */
-function unnest(reading: ParseContext, item: Placed<unknown>, index: number): Labelled[] {
+function unnest(context: ParseContext, item: Placed<unknown>, index: number): Labelled[] {
   const entries = isObject(item.value) && !("kind" in item.value) ? Object.entries(item.value) : [];
   const [nested] = entries;
   if (!nested || !isObject(nested[1])) return [labelled(item, index)];
   if (entries.length > 1) {
     const hint = "Start each task with `- `, and indent its fields under its label.";
-    reading.error(item.path, `A task without \`kind\` must have its label as its only key.`, hint);
+    context.error(item.path, `A task without \`kind\` must have its label as its only key.`, hint);
     return [];
   }
   return [{ label: nested[0], value: nested[1], path: [...item.path, nested[0]] }];
 }
 
 function readTask(
-  reading: ParseContext,
+  context: ParseContext,
   item: Labelled,
   position: PipelinePosition,
   through: readonly string[],
 ): Task | undefined {
-  if (reading.kinds.length > MAX_TASKS) return undefined;
-  const tool = readTool(reading, item, through);
-  reading.kinds.push(tool?.kind ?? { value: "workbook", path: item.path });
-  if (reading.kinds.length > MAX_TASKS) {
-    reading.error(
+  if (context.kinds.length > MAX_TASKS) return undefined;
+  const tool = readTool(context, item, through);
+  context.kinds.push(tool?.kind ?? { value: "workbook", path: item.path });
+  if (context.kinds.length > MAX_TASKS) {
+    context.error(
       item.path,
       `The playbook has more than ${MAX_TASKS} tasks.`,
       "Use a loop, or split it into children.",
     );
   }
-  if (!tool || !hasRequiredFields(reading, tool)) return undefined;
+  if (!tool || !hasRequiredFields(context, tool)) return undefined;
 
-  reading.names.add(item.label);
-  const nested = readNested(reading, tool);
+  context.names.add(item.label);
+  const nested = readNested(context, tool);
   return {
     label: item.label,
     kind: tool.kind.value,
-    fields: nested ? {} : readFields(reading, tool),
+    fields: nested ? {} : readFields(context, tool),
     input: tool.input,
     set: tool.set,
-    rules: tool.rules.map((rule) => readRule(reading, rule, position)),
+    rules: tool.rules.map((rule) => readRule(context, rule, position)),
     ...(nested && { nested }),
   };
 }
 
-function hasRequiredFields(reading: ParseContext, { kind, fields, path }: WrittenTool): boolean {
+function hasRequiredFields(context: ParseContext, { kind, fields, path }: WrittenTool): boolean {
   if (kind.value === "playbook" && !fields.has("path") && !fields.has("catalog_id")) {
     // NoETL accepts such a playbook, and fails only when the step runs.
-    reading.warn(path, "The `playbook` tool has no `path`, so this step would fail.", "Add `path` or `catalog_id`.");
+    context.warn(path, "The `playbook` tool has no `path`, so this step would fail.", "Add `path` or `catalog_id`.");
   }
   const missing = (REQUIRED_FIELDS.get(kind.value) ?? []).filter((key) => !fields.has(key));
-  for (const key of missing) reading.error(path, `The \`${kind.value}\` tool has no \`${key}\`.`, `Add \`${key}\`.`);
+  for (const key of missing) context.error(path, `The \`${kind.value}\` tool has no \`${key}\`.`, `Add \`${key}\`.`);
   return missing.length === 0;
 }
 
-function readFields(reading: ParseContext, tool: WrittenTool): JsonObject {
+function readFields(context: ParseContext, tool: WrittenTool): JsonObject {
   const fields = Object.fromEntries([...tool.fields].map(([key, { value }]) => [key, value]));
-  for (const field of tool.fields.values()) reading.sites.push({ use: "tool", ...field });
-  const kind = reading.host.kinds.get(tool.kind.value);
+  for (const field of tool.fields.values()) context.sites.push({ use: "tool", ...field });
+  const kind = context.host.kinds.get(tool.kind.value);
   for (const finding of kind?.check?.(fields) ?? []) {
-    reading.findings.push({ ...finding, path: whereWritten(tool, finding.path) });
+    context.findings.push({ ...finding, path: whereWritten(tool, finding.path) });
   }
   return fields;
 }
@@ -112,16 +112,16 @@ function whereWritten(tool: WrittenTool, path: Path): Path {
   return field ? [...field.path, ...path.slice(1)] : [...tool.path, ...path];
 }
 
-function readNested(reading: ParseContext, { kind, fields, through }: WrittenTool): Task["nested"] {
+function readNested(context: ParseContext, { kind, fields, through }: WrittenTool): Task["nested"] {
   const tasks = fields.get("tasks");
-  if (kind.value === "task_sequence" && tasks) return { body: readBody(reading, tasks, through) };
+  if (kind.value === "task_sequence" && tasks) return { body: readBody(context, tasks, through) };
 
   const task = fields.get("task");
   const collection = fields.get("collection");
   if (kind.value !== "iterator" || !task || !collection) return undefined;
   const written = fields.get("element")?.value;
   const element = typeof written === "string" ? written : "item";
-  reading.names.add(element);
-  reading.sites.push({ use: "flow", ...collection });
-  return { body: readBody(reading, task, through), each: { collection: collection.value, element } };
+  context.names.add(element);
+  context.sites.push({ use: "flow", ...collection });
+  return { body: readBody(context, task, through), each: { collection: collection.value, element } };
 }

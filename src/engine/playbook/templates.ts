@@ -5,7 +5,7 @@ import { listed } from "../../core/suggest.js";
 import type { Entry } from "../../keychain/entries/schema.js";
 import { needsOf, needsOfCondition } from "../../template/index.js";
 import type { Needs } from "../../template/types.js";
-import type { Placed, ParseContext, TemplateSite } from "./reading.js";
+import type { Placed, ParseContext, TemplateSite } from "./parse-context.js";
 
 /** The names that the engine binds somewhere. */
 const ROOTS = new Set(
@@ -21,40 +21,40 @@ const SHORTEST_CHECKED_NAME = 4;
 type NamePath = Needs["paths"][number];
 
 /** Parses every template, and compares the names that it reads with those that the playbook binds. */
-export function checkTemplates(reading: ParseContext, entries: readonly Entry[], workload: JsonObject): void {
-  const check = new NameCheck(reading, entries, workload);
-  for (const site of reading.sites) {
-    for (const { value: needs, path } of parseSite(reading, site)) {
-      if (site.use !== "tool") refuseKeychain(reading, needs, path);
+export function checkTemplates(context: ParseContext, entries: readonly Entry[], workload: JsonObject): void {
+  const check = new NameCheck(context, entries, workload);
+  for (const site of context.sites) {
+    for (const { value: needs, path } of parseSite(context, site)) {
+      if (site.use !== "tool") refuseKeychain(context, needs, path);
       for (const name of needs.paths) check.name(name, path);
     }
   }
 }
 
-function parseSite(reading: ParseContext, site: TemplateSite): Placed<Needs>[] {
+function parseSite(context: ParseContext, site: TemplateSite): Placed<Needs>[] {
   if (site.use !== "condition") {
     // The step fails if it runs, but text such as a shell's `${#list}` may sit in a branch that never does.
-    return [...stringsOf(site)].flatMap(({ value, path }) => parse(reading, () => needsOf(value), path, "warning"));
+    return [...stringsOf(site)].flatMap(({ value, path }) => parse(context, () => needsOf(value), path, "warning"));
   }
-  if (typeof site.value === "string") warnOfOperatorInText(reading, site.value, site.path);
+  if (typeof site.value === "string") warnOfOperatorInText(context, site.value, site.path);
   if (typeof site.value !== "string" || site.value.trim() !== "") {
-    return parse(reading, () => needsOfCondition(site.value), site.path, "error");
+    return parse(context, () => needsOfCondition(site.value), site.path, "error");
   }
-  reading.error(site.path, "The expression is empty.", "Write one, or remove the key.");
+  context.error(site.path, "The expression is empty.", "Write one, or remove the key.");
   return [];
 }
 
 /** `{{ n }} > 3` is the text `1 > 3`, which is true. */
-function warnOfOperatorInText(reading: ParseContext, condition: string, path: Path): void {
+function warnOfOperatorInText(context: ParseContext, condition: string, path: Path): void {
   if (!condition.includes("{{") || condition.includes("{%")) return;
   const outside = condition.split("{{").map((part, index) => (index === 0 ? part : part.split("}}").at(-1)));
   if (!/[<>]|[=!]=|\b(and|or|not)\b/.test(outside.join(" "))) return;
   const message = "An operator stands outside the braces, so this is plain text, and always true.";
-  reading.warn(path, message, "Put the whole condition inside one `{{ }}`.");
+  context.warn(path, message, "Put the whole condition inside one `{{ }}`.");
 }
 
 function parse(
-  reading: ParseContext,
+  context: ParseContext,
   findNeeds: () => Needs,
   path: Path,
   severity: "error" | "warning",
@@ -63,7 +63,7 @@ function parse(
     return [{ value: findNeeds(), path }];
   } catch (error) {
     if (!(error instanceof KeywardError)) throw error;
-    reading.findings.push({ path, severity, message: error.message, hint: error.hint });
+    context.findings.push({ path, severity, message: error.message, hint: error.hint });
     return [];
   }
 }
@@ -86,10 +86,10 @@ export function readsKeychain({ paths, calls }: Needs): boolean {
 }
 
 /** Variables and guards are journalled and shown, so a secret may not enter them. */
-function refuseKeychain(reading: ParseContext, needs: Needs, path: Path): void {
+function refuseKeychain(context: ParseContext, needs: Needs, path: Path): void {
   if (readsKeychain(needs)) {
     const message = "The keychain can be read only in a tool's fields and input, and in other entries.";
-    reading.error(path, message, "Read the value in the tool that needs it.");
+    context.error(path, message, "Read the value in the tool that needs it.");
   }
 }
 
@@ -100,20 +100,20 @@ class NameCheck {
   readonly #bareNames: ReadonlySet<string>;
 
   constructor(
-    private readonly reading: ParseContext,
+    private readonly context: ParseContext,
     entries: readonly Entry[],
     workload: JsonObject,
   ) {
     this.#entries = new Map(
       entries.map((entry) => [entry.name, { keys: new Set(Object.keys(entry.map ?? {})), text: stringifyJson(entry) }]),
     );
-    this.#entryNames = new Set([...this.#entries.keys(), ...reading.host.entryNames]);
+    this.#entryNames = new Set([...this.#entries.keys(), ...context.host.entryNames]);
     this.#workloadKeys = new Set(Object.keys(workload));
-    this.#bareNames = new Set([...reading.names, ...SUGGESTED_ROOTS]);
+    this.#bareNames = new Set([...context.names, ...SUGGESTED_ROOTS]);
   }
 
   name([root, key, field]: NamePath, path: Path): void {
-    const { names } = this.reading;
+    const { names } = this.context;
     if (root === "keychain" && key !== undefined) this.#entry(key, field, path);
     else if (root === "workload" && key !== undefined) this.#spelling("workload.", key, this.#workloadKeys, path);
     else if (root === "ctx" && key !== undefined) this.#spelling("ctx.", key, names, path);
@@ -126,7 +126,7 @@ class NameCheck {
     const own = this.#entries.get(name);
     // The name may be meant for the payload if an entry reads it too, or if the author may not know of the entry.
     const certain = own !== undefined && !own.text.includes(`{{ ${name} }}`);
-    this.reading.findings.push({
+    this.context.findings.push({
       path,
       severity: certain ? "error" : "warning",
       message: `\`${name}\` is a keychain entry and not a variable, so it would be empty here.`,
@@ -137,8 +137,8 @@ class NameCheck {
   #entry(name: string, field: string | undefined, path: Path): void {
     const keys = this.#entries.get(name)?.keys;
     if (field !== undefined && keys?.size && !keys.has(field)) {
-      const hint = this.reading.suggest(field, keys) ?? `Its keys are: ${listed(keys)}.`;
-      this.reading.warn(path, `The entry \`${name}\` has no key \`${field}\`, so this step would fail.`, hint);
+      const hint = this.context.suggest(field, keys) ?? `Its keys are: ${listed(keys)}.`;
+      this.context.warn(path, `The entry \`${name}\` has no key \`${field}\`, so this step would fail.`, hint);
     }
     this.#spelling("keychain.", name, this.#entryNames, path);
   }
@@ -146,10 +146,10 @@ class NameCheck {
   /** A payload or the store may supply any name, so only one that is close to a known name is suspect. */
   #spelling(prefix: string, name: string, known: ReadonlySet<string>, path: Path): void {
     if (name.length < SHORTEST_CHECKED_NAME || known.has(name)) return;
-    const meant = this.reading.meant(name, known);
+    const meant = this.context.meant(name, known);
     // A payload's `rows` beside an iterator `row` is no slip.
     if (meant === undefined || (prefix === "" && name === `${meant}s`)) return;
-    this.reading.warn(
+    this.context.warn(
       path,
       `Nothing in the playbook defines \`${prefix}${name}\`.`,
       `Did you mean \`${prefix}${meant}\`?`,

@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
-import type { Placed, ParseContext } from "./reading.js";
+import type { Placed, ParseContext } from "./parse-context.js";
 import type { WrittenRule } from "./rules.js";
 import { taskPolicySchema, toolSchema } from "./schema.js";
 
@@ -36,49 +36,49 @@ const NOT_FIELDS = [
 
 /** Undefined when the tool is faulty. */
 export function readTool(
-  reading: ParseContext,
+  context: ParseContext,
   written: Placed<unknown>,
   through: readonly string[],
 ): WrittenTool | undefined {
   const { path } = written;
-  const tool = reading.shape(toolSchema, written.value, path);
+  const tool = context.shape(toolSchema, written.value, path);
   if (!tool) return undefined;
-  warnOfIgnoredKeys(reading, tool, path);
+  warnOfIgnoredKeys(context, tool, path);
 
   const fields = new Map([...fieldsOf(tool.spec ?? {}, [...path, "spec"]), ...fieldsOf(tool, path)]);
   const own: WrittenTool = {
     kind: { value: tool.kind === "playbooks" ? "playbook" : tool.kind, path: [...path, "kind"] },
     path,
-    input: takeInput(reading, fields, tool.kind),
+    input: takeInput(context, fields, tool.kind),
     fields,
-    set: reading.block(tool.set, [...path, "set"]),
+    set: context.block(tool.set, [...path, "set"]),
     rules: [
       ...placeEach(tool.spec?.policy?.rules ?? [], [...path, "spec", "policy", "rules"]),
       ...placeEach(tool.eval ?? [], [...path, "eval"]),
     ],
     through,
   };
-  return tool.kind === "workbook" ? substitute(reading, own) : own;
+  return tool.kind === "workbook" ? substitute(context, own) : own;
 }
 
 export function placeEach<T>(values: readonly T[], path: Path): Placed<T>[] {
   return values.map((value, index) => ({ value, path: [...path, index] }));
 }
 
-function warnOfIgnoredKeys(reading: ParseContext, tool: z.infer<typeof toolSchema>, path: Path): void {
+function warnOfIgnoredKeys(context: ParseContext, tool: z.infer<typeof toolSchema>, path: Path): void {
   const { input, auth, spec } = toolSchema.shape;
   // The other keys are too short to tell a misspelling from a tool's own field.
-  reading.spelling(toolSchema.pick({}).extend({ input, auth, spec }), tool, path);
-  reading.spelling(taskPolicySchema, tool.spec?.policy, [...path, "spec", "policy"]);
-  if ("policy" in tool) reading.ignoredKey([...path, "policy"], "Move it under `spec`.");
+  context.spelling(toolSchema.pick({}).extend({ input, auth, spec }), tool, path);
+  context.spelling(taskPolicySchema, tool.spec?.policy, [...path, "spec", "policy"]);
+  if ("policy" in tool) context.ignoredKey([...path, "policy"], "Move it under `spec`.");
   for (const key of ["loop", "iterator"]) {
-    if (isObject(tool[key])) reading.ignoredKey([...path, key], "Give the step a `loop`, with `in` and `iterator`.");
+    if (isObject(tool[key])) context.ignoredKey([...path, key], "Give the step a `loop`, with `in` and `iterator`.");
   }
   for (const key of ["when", "next"]) {
-    if (key in tool) reading.ignoredKey([...path, key], "Move it to the step. Within a pipeline, write a rule.");
+    if (key in tool) context.ignoredKey([...path, key], "Move it to the step. Within a pipeline, write a rule.");
   }
   if ("retry" in tool)
-    reading.ignoredKey([...path, "retry"], "Write a rule with `do: retry` under `spec.policy.rules`.");
+    context.ignoredKey([...path, "retry"], "Write a rule with `do: retry` under `spec.policy.rules`.");
 }
 
 function fieldsOf(object: object, path: Path): [string, Placed<Json>][] {
@@ -88,12 +88,12 @@ function fieldsOf(object: object, path: Path): [string, Placed<Json>][] {
 }
 
 /** Takes `input` out of the fields, with `args` under it wherever that is not an argument list. */
-function takeInput(reading: ParseContext, fields: Map<string, Placed<Json>>, kind: string): JsonObject | string {
+function takeInput(context: ParseContext, fields: Map<string, Placed<Json>>, kind: string): JsonObject | string {
   let input: JsonObject | string = {};
   for (const key of kind === "container" ? ["input"] : ["args", "input"]) {
     const { value, path } = fields.get(key) ?? { value: null, path: [] };
-    if (isObject(value)) reading.block(value, path, "tool");
-    else if (typeof value === "string") reading.sites.push({ use: "tool", value, path });
+    if (isObject(value)) context.block(value, path, "tool");
+    else if (typeof value === "string") context.sites.push({ use: "tool", value, path });
     else continue;
     input = layInput(input, value);
     fields.delete(key);
@@ -108,8 +108,8 @@ function layInput(under: JsonObject | string, over: JsonObject | string): JsonOb
   return Object.keys(over).length > 0 ? over : under;
 }
 
-function substitute(reading: ParseContext, caller: WrittenTool): WrittenTool | undefined {
-  const entry = calledEntry(reading, caller);
+function substitute(context: ParseContext, caller: WrittenTool): WrittenTool | undefined {
+  const entry = calledEntry(context, caller);
   if (!entry) return undefined;
   return {
     ...entry,
@@ -120,29 +120,29 @@ function substitute(reading: ParseContext, caller: WrittenTool): WrittenTool | u
   };
 }
 
-function calledEntry(reading: ParseContext, { fields, path, through }: WrittenTool): WrittenTool | undefined {
+function calledEntry(context: ParseContext, { fields, path, through }: WrittenTool): WrittenTool | undefined {
   const name = fields.get("name")?.value;
   const at = fields.get("name")?.path ?? path;
   if (typeof name !== "string") {
-    reading.error(at, "The `workbook` tool names no entry.", "Add `name`, with the name of an entry under `workbook`.");
+    context.error(at, "The `workbook` tool names no entry.", "Add `name`, with the name of an entry under `workbook`.");
     return undefined;
   }
-  const entry = reading.workbook.get(name);
+  const entry = context.workbook.get(name);
   if (!entry) {
-    const hint = reading.suggest(name, reading.workbook.keys()) ?? "Declare it under `workbook`.";
-    reading.error(at, `The workbook has no entry \`${name}\`.`, hint);
+    const hint = context.suggest(name, context.workbook.keys()) ?? "Declare it under `workbook`.";
+    context.error(at, `The workbook has no entry \`${name}\`.`, hint);
   } else if (through.includes(name)) {
     const circle = [...through.slice(through.indexOf(name)), name].join(" -> ");
-    reading.error(at, `Workbook entries call each other in a circle: ${circle}.`, "Repeat work with a loop or an arc.");
+    context.error(at, `Workbook entries call each other in a circle: ${circle}.`, "Repeat work with a loop or an arc.");
   } else if (through.length >= MAX_WORKBOOK_DEPTH) {
-    reading.error(
+    context.error(
       at,
       `Workbook entries call each other more than ${MAX_WORKBOOK_DEPTH} deep.`,
       "Call the last one directly.",
     );
   } else {
-    reading.called.add(name);
-    return readTool(reading, entry, [...through, name]);
+    context.called.add(name);
+    return readTool(context, entry, [...through, name]);
   }
   return undefined;
 }

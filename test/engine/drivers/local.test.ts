@@ -146,3 +146,17 @@ workflow:
     await expect(start(chain(1))).rejects.toMatchObject({ code: "overloaded" });
   });
 });
+
+test("what `keyward run` began is resumed only on request", async () => {
+  const first = await testEngine({ engine: { shutdown_grace: 0 } });
+  const flow = `workflow: [{ step: start, tool: { kind: probe, hang: true } }]`;
+  const served = await first.start(flow);
+  const byHand = await first.start(flow, { host: { directory: first.directory } });
+  await first.called(2);
+  await first.engine.close();
+
+  const { engine } = await testEngine({ directory: first.directory, engine: { shutdown_grace: 0 } });
+  expect(await engine.resume()).toEqual([served]);
+  expect(await engine.resume()).toEqual([]);
+  expect(await engine.resume(undefined, { includeRuns: true })).toEqual([byHand]);
+});

@@ -76,7 +76,7 @@ describe("loops", () => {
     expect(soft.error?.message).toBe("1 of 3 items failed. At index 1: The probe failed.");
     expect(soft.steps.start?.data).toMatchObject({ results: [0, 1, 2], stats: { total: 3, success: 2, failed: 1 } });
     const hard = await run(flow, { payload: { given: ["", "hard", ""] } });
-    expect(hard).toMatchObject({ status: "FAILED", steps: { start: { data: { results: [0, 1] } } } });
+    expect(hard).toMatchObject({ status: "FAILED", steps: { start: { data: { results: [0, 1, null] } } } });
   });
 
   test("a lenient loop with failed items ends with loop.done", async () => {
@@ -120,6 +120,64 @@ workflow:
   - { step: read, tool: { kind: noop, result: "{{ start.results | length }}" } }`);
     expect([steps.count?.data, steps.read?.error?.code]).toEqual([20, "too_large"]);
     expect(steps.start?.data).toHaveProperty("_ref");
+  });
+});
+
+describe("`on_error` in a loop", () => {
+  const failing = (when: string) => `{ kind: probe, result: "{{ x }}", fail: "{{ 'hard' if ${when} }}" }`;
+
+  test.each(["sequential", "parallel"])("`continue` runs every item past a hard failure: %s", async (mode) => {
+    const { run, calls } = await testEngine();
+    const rest = `spec: { on_error: continue }, set: { failed: "{{ output.stats.failed }}" }, next: end`;
+    const { status, steps } =
+      await run(`${looping(`in: "{{ 200 }}", spec: { mode: ${mode} }`, failing("x == 20"), rest)}
+  - { step: end, tool: { kind: noop, result: "{{ [failed, start.results[199]] }}" } }`);
+    expect([status, calls.length, steps.end?.data]).toEqual(["COMPLETED", 200, [1, 199]]);
+    expect(steps.start).toMatchObject({ status: "error", data: { stats: { total: 200, success: 199, failed: 1 } } });
+    expect(steps.start?.error?.message).toBe("1 of 200 items failed. At index 20: The probe failed.");
+  });
+
+  test("`fail` counts the items that never ran", async () => {
+    const { run } = await testEngine();
+    const { steps, error } = await run(looping(`in: "{{ 200 }}"`, failing("x == 20")));
+    expect(steps.start?.data).toMatchObject({ stats: { total: 200, success: 20, failed: 1, skipped: 179 } });
+    expect(error?.message).toContain("179 of 200 items did not run");
+  });
+
+  test("`retry` repeats only the item that failed, under a new key, and drops its first attempt's variables", async () => {
+    let failures = 1;
+    const { run, calls } = await testEngine({
+      probe: ({ input }) => {
+        if (input.x === 2 && failures-- > 0) throw new Error("once");
+      },
+    });
+    const pipeline = `[{ kind: noop, set: { ctx.sum: "{{ (sum or 0) + x }}" } }, { kind: probe }]`;
+    const { steps } = await run(`${looping(`in: "{{ 4 }}"`, pipeline, "spec: { on_error: retry }, next: end")}
+  - { step: end, tool: { kind: noop, result: "{{ [sum, start.stats] }}" } }`);
+    expect(calls.map(({ input }) => input.x)).toEqual([0, 1, 2, 2, 3]);
+    expect(new Set(calls.map(({ key }) => key)).size).toBe(5);
+    expect(steps.end?.data).toEqual([6, { total: 4, success: 4, failed: 0 }]);
+  });
+
+  test.each([
+    ["a loop", looping(`in: [0, 1, 2]`, failing("x == 1"), "spec: { on_error: retry }")],
+    [
+      "an iterator",
+      `workflow: [{ step: start, spec: { on_error: retry },
+        tool: { kind: iterator, collection: [0, 1, 2], element: x, task: ${failing("x == 1")} } }]`,
+    ],
+  ])("`retry` gives up on an item of %s after three attempts, and repeats no other", async (_, flow) => {
+    const { run, calls } = await testEngine();
+    expect((await run(flow)).status).toBe("FAILED");
+    expect(calls.map(({ input }) => input.x)).toEqual([0, 1, 1, 1]);
+  });
+
+  test("`retry` does not repeat finished items after the step's timeout", async () => {
+    const { run, calls } = await testEngine();
+    const tool = `{ kind: probe, hang: "{{ x == 1 }}" }`;
+    const { error } = await run(looping("in: [0, 1]", tool, "spec: { on_error: retry, timeout: 1s }"));
+    expect(error?.code).toBe("STEP_TIMEOUT");
+    expect(calls.filter(({ input }) => input.x === 0)).toHaveLength(1);
   });
 });
 

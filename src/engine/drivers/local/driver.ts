@@ -28,6 +28,8 @@ export class LocalDriver implements Driver {
   readonly #runs = new Map<string, LocalRun>();
   /** Executions whose run is being set up, each with whether that worked. */
   readonly #claims = new Map<string, Promise<boolean>>();
+  /** Executions that `keyward run` began, remembered so that a server does not read them at each look. */
+  readonly #leftToResume = new Set<string>();
   #watching = false;
   #closed = false;
 
@@ -73,12 +75,12 @@ export class LocalDriver implements Driver {
     }
   }
 
-  async resume(id?: string): Promise<string[]> {
+  async resume(id?: string, includeRuns: boolean = id !== undefined): Promise<string[]> {
     const leases = id === undefined ? await this.#leases.all() : [await this.#leases.find(id)];
     const taken: string[] = [];
     for (const lease of leases.filter((found) => found !== undefined)) {
       try {
-        if (await this.#takeUp(lease)) taken.push(lease.execution_id);
+        if (await this.#takeUp(lease, includeRuns)) taken.push(lease.execution_id);
       } catch (error) {
         // One execution that cannot be read must not keep the others from going on.
         if (id !== undefined || asKeywardError(error).code === "store_unavailable") throw error;
@@ -100,13 +102,18 @@ export class LocalDriver implements Driver {
     await Promise.allSettled([run.stopped]);
   }
 
-  async #takeUp(lease: ExecutionLease): Promise<boolean> {
+  async #takeUp(lease: ExecutionLease, includeRuns: boolean = true): Promise<boolean> {
     const id = lease.execution_id;
     const isFree = lease.holder === this.#self.holder || isAbandoned(lease, this.#self);
     if (!isFree || this.#runs.has(id) || this.#claims.has(id)) return false;
+    if (!includeRuns && this.#leftToResume.has(id)) return false;
     return this.#claim(id, async () => {
-      // First, so that a process which lacks the key does not keep the lease from one that has it.
+      // Opened first, so that a process which lacks the key does not take the lease from one that has it.
       const execution = await Execution.open(this.runtime, id);
+      if (!includeRuns && execution.definition.heritage.host?.directory !== undefined) {
+        this.#leftToResume.add(id);
+        return false;
+      }
       if (!(await this.#leases.takeOver(lease, this.#expiry()))) return false;
       this.#drive(execution, await Journal.replay(execution), lease.epoch + 1, lease.cancel_reason);
       return true;

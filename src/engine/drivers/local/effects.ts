@@ -16,25 +16,25 @@ export interface EffectContext {
   readonly signal: AbortSignal;
 }
 
-export async function runEffect(command: Command, around: EffectContext): Promise<Performed> {
-  const { execution, names, signal } = around;
+export async function runEffect(command: Command, context: EffectContext): Promise<Performed> {
+  const { execution, names, signal } = context;
   switch (command.type) {
     case "timer":
       await sleepUntil(command.until, signal);
       return { reply: { type: "waited" }, afterJournal: [] };
     case "child":
-      return { reply: await runChild(command, around), afterJournal: [] };
+      return { reply: await runChild(command, context), afterJournal: [] };
     default:
       return perform(execution, command, names, signal);
   }
 }
 
-async function runChild({ child, until }: Command & { type: "child" }, around: EffectContext): Promise<CommandReply> {
-  const { driver, execution, signal } = around;
+async function runChild({ child, until }: Command & { type: "child" }, context: EffectContext): Promise<CommandReply> {
+  const { driver, execution, signal } = context;
   try {
     const error = await startChild(driver, execution, child, signal);
     if (error || child.detached) return { type: "waited", error };
-    await awaitEnd(child.executionId, until, around);
+    await awaitEnd(child.executionId, until ?? Infinity, context);
     return { type: "waited", error: await expireChild(driver, execution, child) };
   } finally {
     if (signal.reason === UNWANTED) await abandonChild(driver, child);

@@ -2,11 +2,13 @@ import type { Statement } from "../../../store/database.js";
 import { appendEntry, clearJournal, readJournal } from "../../../store/engine/journal.js";
 import { advance } from "../../machine/advance.js";
 import type { MachineEvent } from "../../machine/protocol.js";
-import type { MachineState } from "../../machine/state.js";
+import { type MachineState, STATE_VERSION } from "../../machine/state.js";
+import { checkVersion, upgradeState } from "../../machine/upgrade.js";
 import { firstState } from "../../task/definition.js";
 import type { Execution } from "../../task/execution.js";
 
-type Entry = { readonly events: readonly MachineEvent[] } | { readonly state: MachineState };
+/** `version` is that of the machine which had the events. An entry without one is of version 1. */
+type Entry = { readonly version?: number; readonly events: readonly MachineEvent[] } | { readonly state: MachineState };
 
 /** A whole state costs as much as the playbook is long, so it replaces the entries only this often. */
 const ENTRIES_PER_CHECKPOINT = 2_000;
@@ -25,9 +27,14 @@ export class Journal {
   static async replay(execution: Execution): Promise<Journal> {
     const entries = (await readJournal(execution.rows)) as { seq: number; entry: Entry }[];
     let state = firstState(execution.definition);
-    for (const { entry } of entries) {
-      if ("state" in entry) state = entry.state;
-      else for (const event of entry.events) advance(state, event);
+    for (const [index, { entry }] of entries.entries()) {
+      if ("state" in entry) {
+        state = upgradeState(entry.state);
+        continue;
+      }
+      if (index === 0) state = upgradeState({ ...state, version: entry.version });
+      checkVersion(entry.version ?? 1);
+      for (const event of entry.events) advance(state, event);
     }
     const journal = new Journal(execution, state, entries.at(-1)?.seq);
     journal.#sinceCheckpoint = entries.length;
@@ -47,7 +54,7 @@ export class Journal {
     const events = this.#unwritten.splice(0);
     if (this.state.ended) return [clearJournal(rows)];
     if (!checkpoint && ++this.#sinceCheckpoint < ENTRIES_PER_CHECKPOINT)
-      return [appendEntry(rows, ++this.seq, { events })];
+      return [appendEntry(rows, ++this.seq, { version: STATE_VERSION, events })];
     this.#sinceCheckpoint = 0;
     return [clearJournal(rows), appendEntry(rows, ++this.seq, { state: this.state })];
   }

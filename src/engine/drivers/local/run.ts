@@ -25,10 +25,10 @@ export interface RunHost {
   readonly subscribers: Subscribers;
 }
 
-interface Flight {
+interface RunningCommand {
   readonly command: Command;
   readonly controller: AbortController;
-  readonly landed: Promise<void>;
+  readonly done: Promise<void>;
 }
 
 /**
@@ -38,7 +38,7 @@ interface Flight {
 export class LocalRun {
   /** Resolves when this process stops driving. Rejects if the cause was a failure of the store or a lost lease. */
   readonly stopped: Promise<void>;
-  readonly #flights = new Map<string, Flight>();
+  readonly #running = new Map<string, RunningCommand>();
   /** Commands and actions that wait for the next commit. */
   #held: Command[] = [];
   #afterJournal: (() => Promise<void>)[] = [];
@@ -80,14 +80,14 @@ export class LocalRun {
   /** Starts nothing more, gives running tools a while to end, and gives up the lease. */
   async suspend(graceMs: number): Promise<void> {
     if (this.#phase === "driving") this.#phase = "draining";
-    const calls = [...this.#flights.values()].filter(
+    const calls = [...this.#running.values()].filter(
       ({ command }) => command.type !== "timer" && command.type !== "child",
     );
-    await landing(calls, graceMs);
+    await waitFor(calls, graceMs);
     while (this.#committing) await this.#committing;
     if (this.#phase === "stopped") return;
     this.#phase = "stopped";
-    // A stored state, unlike a journal, does not depend on this version's machine to be read.
+    // The whole state is stored, so that the resume has no events to replay.
     const release = this.host.leases.release(this.execution.id, this.epoch);
     await this.#commit(true, [release]).then(() => this.#stop(), this.#stop);
   }
@@ -99,7 +99,7 @@ export class LocalRun {
     this.#end = transition.end;
     this.journal.add(event);
     this.execution.record(transition);
-    for (const id of transition.aborted) this.#flights.get(id)?.controller.abort(UNWANTED);
+    for (const id of transition.aborted) this.#running.get(id)?.controller.abort(UNWANTED);
     let evaluating = false;
     for (const command of transition.commands) {
       const atOnce = command.type === "evaluate" && this.journal.unwritten < MOST_UNWRITTEN_EVENTS;
@@ -116,7 +116,7 @@ export class LocalRun {
     if (this.#phase !== "driving" || !state.pending[command.id]) return;
     const controller = new AbortController();
     const { signal } = controller;
-    const landed = runEffect(command, {
+    const done = runEffect(command, {
       driver: this.host.driver,
       execution: this.execution,
       names: state.names,
@@ -131,8 +131,8 @@ export class LocalRun {
         // During a shutdown, the wait for a child fails as the child stops. Both will be resumed.
         if (!signal.aborted && this.#phase === "driving") this.#stop(error);
       })
-      .finally(() => this.#flights.delete(command.id));
-    this.#flights.set(command.id, { command, controller, landed });
+      .finally(() => this.#running.delete(command.id));
+    this.#running.set(command.id, { command, controller, done });
   }
 
   #commitSoon(): void {
@@ -179,19 +179,19 @@ export class LocalRun {
   }
 
   async #cleanUp(cause: unknown): Promise<void> {
-    const flights = [...this.#flights.values()];
-    for (const { controller } of flights) controller.abort();
-    await landing(flights, ABORT_GRACE_MS);
+    const commands = [...this.#running.values()];
+    for (const { controller } of commands) controller.abort();
+    await waitFor(commands, ABORT_GRACE_MS);
     const finished = cause === undefined && this.journal.state.ended;
     await this.execution.close(finished);
     if (cause !== undefined) throw asKeywardError(cause);
   }
 }
 
-async function landing(flights: readonly Flight[], withinMs: number): Promise<void> {
-  if (flights.length === 0) return;
+async function waitFor(commands: readonly RunningCommand[], withinMs: number): Promise<void> {
+  if (commands.length === 0) return;
   const timer = new AbortController();
-  const landed = Promise.all(flights.map((flight) => flight.landed));
-  await Promise.race([landed, sleep(withinMs, undefined, { signal: timer.signal })]);
+  const allDone = Promise.all(commands.map(({ done }) => done));
+  await Promise.race([allDone, sleep(withinMs, undefined, { signal: timer.signal })]);
   timer.abort();
 }

@@ -2,7 +2,7 @@ import { Client, Connection, WorkflowExecutionAlreadyStartedError, WorkflowNotFo
 import type { Store } from "../../../store/index.js";
 import { StoreCodec } from "./codec.js";
 import { tlsOf, unavailable } from "./connection.js";
-import { CANCEL, type WorkflowInput, WORKFLOW, pack, queueOf, workflowIdOf } from "./protocol.js";
+import { type WorkflowInput, WORKFLOW, pack, queueOf, workflowIdOf } from "./protocol.js";
 import type { TemporalSettings } from "./settings.js";
 
 const DEADLINE_MS = 5_000;
@@ -29,15 +29,15 @@ export class TemporalClient {
   }
 
   /** Does nothing if the execution has been started before, even if it has ended since. */
-  start(position: WorkflowInput): Promise<void> {
-    const { executionId, queuePrefix, home } = position.terms;
+  start(input: WorkflowInput): Promise<void> {
+    const { executionId, queuePrefix, home } = input.terms;
     return this.#ask(async ({ workflow }) => {
       try {
         await workflow.start(WORKFLOW, {
           workflowId: workflowIdOf(executionId),
           workflowIdReusePolicy: "REJECT_DUPLICATE",
           taskQueue: queueOf(queuePrefix, home),
-          args: [pack(position)],
+          args: [pack(input)],
         });
       } catch (error) {
         if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
@@ -46,10 +46,10 @@ export class TemporalClient {
   }
 
   /** False when Temporal is not running the execution. */
-  cancel(executionId: string, reason: string): Promise<boolean> {
+  signal(executionId: string, name: string, argument: string): Promise<boolean> {
     return this.#ask(async ({ workflow }) => {
       try {
-        await workflow.getHandle(workflowIdOf(executionId)).signal(CANCEL, reason);
+        await workflow.getHandle(workflowIdOf(executionId)).signal(name, argument);
         return true;
       } catch (error) {
         if (error instanceof WorkflowNotFoundError) return false;

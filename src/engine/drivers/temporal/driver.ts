@@ -8,9 +8,9 @@ import type { Cluster, Worker } from "../engine-types.js";
 import { rowOf } from "../executions.js";
 import type { TemporalClient } from "./client.js";
 import { follow } from "./follow.js";
-import { firstPosition } from "./position.js";
-import { queueOf } from "./protocol.js";
 import type { TemporalOptions } from "./options.js";
+import { firstPosition } from "./position.js";
+import { CANCEL, CHILD_ENDED, queueOf } from "./protocol.js";
 import type { RunningWorker } from "./worker/index.js";
 
 const CLIENT_PACKAGES = ["@temporalio/client", "@temporalio/common"];
@@ -37,7 +37,7 @@ export class TemporalDriver implements Driver, Cluster {
     const writes = execution.takeWrites();
     await runtime.database.commit([...writes.statements, this.#workflows.insert(execution.id, region)]);
     writes.saved();
-    // The commit is the promise. Should this fail, or the process die, the next `resume` anywhere keeps it.
+    // The execution is stored; `resume` retries a failed start.
     await this.#handOver(execution, region).catch((error: unknown) => {
       const { code, message } = asKeywardError(error);
       runtime.log.warn({ execution_id: execution.id, code }, `${message} The execution is stored, and starts later.`);
@@ -48,7 +48,7 @@ export class TemporalDriver implements Driver, Cluster {
     const workflow = await this.#workflows.find(id);
     if (!workflow) return;
     await this.#startLate(workflow);
-    if (!(await (await this.#connect()).cancel(id, reason))) await this.#closeOrphan(id, reason);
+    if (!(await (await this.#connect()).signal(id, CANCEL, reason))) await this.#closeOrphan(id, reason);
   }
 
   ended(id: string, signal?: AbortSignal): Promise<void> {
@@ -117,13 +117,14 @@ export class TemporalDriver implements Driver, Cluster {
   /** Ends an execution whose workflow was terminated in Temporal, or lost with Temporal's database. */
   async #closeOrphan(id: string, reason: string): Promise<void> {
     const { runtime } = this.options;
-    const { status, event_count: events } = await rowOf(runtime, id);
+    const { status, event_count: events, parent_id: parentId } = await rowOf(runtime, id);
     if (status !== "RUNNING") return;
     const execution = await Execution.open(runtime, id);
     const end = { status: "CANCELLED", error: failure("unknown", "CANCELLED", reason) } as const;
     const last = { id: events + 1, at: Date.now(), type: "playbook_cancelled", ...end };
     execution.record({ notices: [last], recipes: [], end });
     await runtime.database.commit([...execution.takeWrites().statements, this.#workflows.remove(id)]);
+    if (parentId !== null) await (await this.#connect()).signal(parentId, CHILD_ENDED, id);
   }
 }
 

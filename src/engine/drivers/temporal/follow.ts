@@ -44,7 +44,7 @@ export async function follow(
   }
 }
 
-/** The execution outlasts an outage, so the wait for it does too. */
+/** The execution goes on during an outage of the store, so the wait does too. */
 function unlessStoreIsDown(error: unknown): false {
   if (asKeywardError(error).code === "store_unavailable") return false;
   throw error;

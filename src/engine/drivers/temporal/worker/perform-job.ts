@@ -8,10 +8,10 @@ import { UNWANTED } from "../../../tools/deadline.js";
 import type { TaskJob, TaskJobResult } from "../protocol.js";
 import type { WorkerSession } from "./session.js";
 
-/** The events before a quicker call share the commit of its result. */
+/** A call that ends within this time has its earlier events stored with its result, in one commit. */
 const EVENTS_WAIT_MS = 100;
 
-/** The worker that a job has come to. */
+/** The worker that runs a job. */
 export interface WorkerHost {
   /** Only this process polls it. */
   readonly ownQueue: string;

@@ -14,7 +14,7 @@ const PAUSE_BETWEEN_COMMITS_MS = 500;
 
 /** One execution on one worker: its cached values, its workspace and the writes that its calls share. */
 export class WorkerSession {
-  /** By command, what its tool has left to do. */
+  /** By command, its tool's `afterJournal` actions. */
   readonly followUps = new Map<string, readonly (() => Promise<void>)[]>();
   /** By command, the attempt that is under way here. */
   readonly attempts = new Map<string, { readonly controller: AbortController; readonly landed: Promise<unknown> }>();

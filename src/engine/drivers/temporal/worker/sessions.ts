@@ -4,7 +4,7 @@ import { ABORT_GRACE_MS, UNWANTED } from "../../../tools/deadline.js";
 import type { TemporalOptions } from "../options.js";
 import { WorkerSession } from "./session.js";
 
-/** The executions that this worker has had a part in, each kept until it ends. */
+/** The executions that this worker has run tasks of, each kept until it ends. */
 export class WorkerSessions {
   readonly #opening = new Map<string, Promise<WorkerSession>>();
   readonly #open = new Map<string, WorkerSession>();
@@ -26,7 +26,7 @@ export class WorkerSessions {
     return [...this.#open.values()].every(({ attempts, followUps }) => attempts.size + followUps.size === 0);
   }
 
-  /** Closes those whose executions have ended, which another worker may have seen to. */
+  /** Closes those whose executions have ended, perhaps on another worker. */
   async sweep(): Promise<void> {
     const ended = await new WorkflowsTable(this.options.runtime.database).ended([...this.#open.keys()]);
     await Promise.all(ended.map((id) => this.close(id, true)));

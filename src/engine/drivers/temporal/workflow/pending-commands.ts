@@ -1,4 +1,4 @@
-import { CancellationScope, sleep } from "@temporalio/workflow";
+import { CancellationScope, condition, sleep } from "@temporalio/workflow";
 import type { Command, CommandReply } from "../../../machine/protocol.js";
 import type { WorkflowInput } from "../protocol.js";
 import { FOR_EVER_MS, call } from "./calls.js";
@@ -13,7 +13,7 @@ export class PendingCommands {
   readonly #aborts = new Map<string, () => void>();
 
   constructor(
-    private readonly position: WorkflowInput,
+    private readonly input: WorkflowInput,
     private readonly replied: (id: string, reply: CommandReply) => void,
   ) {}
 
@@ -26,7 +26,7 @@ export class PendingCommands {
     }
   }
 
-  /** `afterAbort` runs at once, so that what it starts counts as busy before anyone looks. */
+  /** `afterAbort` runs synchronously, so that `busy` counts what it starts before a rollover is considered. */
   launch(id: string, work: () => Promise<CommandReply>, afterAbort?: () => void): void {
     const scope = new CancellationScope({ cancellable: true, parent: this.#scope });
     this.#aborts.set(id, () => {
@@ -57,14 +57,14 @@ export class PendingCommands {
 
   /** A child's end comes as a signal, which finds the parent in whatever history it has got to. */
   #awaitChild({ id, child, until }: Wait & { type: "child" }, isNew: boolean): void {
-    const { terms, state } = this.position;
+    const { terms, state } = this.input;
     const shielded = <T>(work: () => Promise<T>): Promise<T> => this.whileBusy(CancellationScope.nonCancellable(work));
     const { secretsFound } = state.names;
     const starting = isNew ? shielded(() => call(terms, "startChild", { child, secretsFound })) : Promise.resolve(null);
     const waiting = async (): Promise<CommandReply> => {
       const error = await starting;
       if (error || child.detached) return { type: "waited", error: error ?? undefined };
-      await sleepUntil(until);
+      await (until === undefined ? condition(() => false) : sleepUntil(until));
       return { type: "waited", error: (await shielded(() => call(terms, "expireChild", child))) ?? undefined };
     };
     this.launch(id, waiting, () => {

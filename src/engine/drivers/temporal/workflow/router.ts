@@ -16,7 +16,7 @@ import {
 import { call, unlessUntaken } from "./calls.js";
 import type { UnsavedReports } from "./unsaved-reports.js";
 
-/** A worker that is there answers sooner, and then nobody needs to read of a wait. */
+/** A running worker answers within this time, so no `task.waiting` event is needed. */
 const QUIET_WAIT_MS = 1_000;
 
 export type ToolCommand = Extract<Command, { type: "task" | "claim" }>;
@@ -30,73 +30,73 @@ export interface RoutedTask {
 
 /** Gets each task to a worker that may run it: in a region that its entries allow, and beside its files. */
 export class TaskRouter {
-  /** Searches that several tasks wait for belong to none of them, so that one's abort does not end them. */
+  /** Searches are shared between tasks, so they run in a scope that no one task can cancel. */
   readonly #scope = CancellationScope.current();
   readonly #searches = new Map<string, Promise<unknown>>();
 
   constructor(
-    private readonly position: WorkflowInput,
-    private readonly ledger: UnsavedReports,
+    private readonly input: WorkflowInput,
+    private readonly reports: UnsavedReports,
   ) {}
 
   /** Whether it can be sent without a search for a worker first. */
-  isReady(errand: RoutedTask): boolean {
-    return this.#queueFor(errand, this.#lastPlace(errand)) !== undefined;
+  isReady(task: RoutedTask): boolean {
+    return this.#queueFor(task, this.#lastPlace(task)) !== undefined;
   }
 
-  /** With `carrying`, which needs `isReady`, the ledger's batches ride along. */
-  async deliver(errand: RoutedTask, carrying: boolean): Promise<Done> {
-    const { terms, state, routes } = this.position;
-    let place = this.#lastPlace(errand);
+  /** With `carrying`, which needs `isReady`, the unsaved reports go with it. */
+  async deliver(task: RoutedTask, carrying: boolean): Promise<Done> {
+    const { terms, state, routes } = this.input;
+    let place = this.#lastPlace(task);
     let within: TaskJob["within"];
     let misses = 0;
     for (let repeated = false; ; repeated = true) {
       const { region, stay } = place;
-      const taskQueue = this.#queueFor(errand, place) ?? (await this.#pin(region));
+      const taskQueue = this.#queueFor(task, place) ?? (await this.#pin(region));
       if (taskQueue === undefined) {
-        place = await this.#place(errand, within ?? [region]);
+        place = await this.#place(task, within ?? [region]);
         continue;
       }
       // A queue that is only long must not send a task to its end again and again.
       const patience = taskQueue === this.#queueOf(terms.home) ? undefined : terms.lease * 2 ** misses;
       const send = (batches: readonly Batch[]): Promise<TaskJobResult> => {
-        const job = { command: errand.command, names: state.names, batches, within, stay, repeated };
+        const job = { command: task.command, names: state.names, batches, within, stay, repeated };
         return call(terms, "perform", job, { taskQueue, scheduleToStartTimeout: patience });
       };
-      const result = await (carrying && !repeated ? this.ledger.carry(send) : send([])).catch(unlessUntaken);
+      const result = await (carrying && !repeated ? this.reports.carry(send) : send([])).catch(unlessUntaken);
 
       const isGone = !result || result.type === "left" || (result.type === "done" && result.leaving);
-      if (isGone && routes.pins[region] === taskQueue) this.#unpin(errand, region);
+      if (isGone && routes.pins[region] === taskQueue) this.#unpin(task, region);
       if (result?.type === "done") return result;
       if (result?.type === "elsewhere") within = result.regions;
       else if (!result) misses++;
-      if (result?.type === "elsewhere" || region !== terms.home) place = await this.#place(errand, within ?? [region]);
+      if (result?.type === "elsewhere" || region !== terms.home) place = await this.#place(task, within ?? [region]);
     }
   }
 
   /** Drops what is known of step runs that are over. */
   #tidy(): void {
-    const { routes, state } = this.position;
+    const { routes, state } = this.input;
     for (const run of Object.keys(routes.places)) if (!state.steps[run]) take(routes.places, run);
   }
 
   #lastPlace({ command, run }: RoutedTask): TaskPlacement {
-    return this.position.routes.places[run]?.[siteOf(command)] ?? { region: this.position.terms.home };
+    return this.input.routes.places[run]?.[siteOf(command)] ?? { region: this.input.terms.home };
   }
 
   #queueFor({ command }: RoutedTask, { region }: TaskPlacement): string | undefined {
-    const { terms, routes } = this.position;
+    const { terms, routes } = this.input;
     if (!terms.sitesWithFiles.includes(siteOf(command))) return this.#queueOf(region);
     return Object.hasOwn(routes.pins, region) ? routes.pins[region] : undefined;
   }
 
   #queueOf(region: string): string {
-    return queueOf(this.position.terms.queuePrefix, region);
+    return queueOf(this.input.terms.queuePrefix, region);
   }
 
-  /** Undefined when a region abroad has no worker. */
+  /** Undefined when another region has no worker. */
   #pin(region: string): Promise<string | undefined> {
-    const { terms, routes } = this.position;
+    const { terms, routes } = this.input;
     return this.#shared(`pin ${region}`, async () => {
       const patience = region === terms.home ? undefined : terms.lease;
       const queue = await this.#findWorker(region, patience).catch(unlessUntaken);
@@ -106,14 +106,14 @@ export class TaskRouter {
   }
 
   #unpin({ run }: RoutedTask, region: string): void {
-    take(this.position.routes.pins, region);
+    take(this.input.routes.pins, region);
     const message = "The worker that had this execution's work directory is gone.";
     const hint = "Files that earlier tasks wrote there may be missing on the next worker.";
     this.#notify(run, { type: "warning", status: "INFO", context: { message, hint } });
   }
 
   async #place({ command, run }: RoutedTask, regions: readonly string[]): Promise<TaskPlacement> {
-    const { terms, routes } = this.position;
+    const { terms, routes } = this.input;
     const place = regions.includes(terms.home)
       ? { region: terms.home }
       : await this.#shared(`${run} ${regions.join()}`, () => this.#awaitWorker(run, regions));
@@ -124,7 +124,7 @@ export class TaskRouter {
 
   /** The first of the regions to answer, or else home. */
   async #awaitWorker(run: string, regions: readonly string[]): Promise<TaskPlacement> {
-    const { home, placementTimeout } = this.position.terms;
+    const { home, placementTimeout } = this.input.terms;
     const until = new Date(Date.now() + placementTimeout).toISOString();
     const search = new CancellationScope();
     let isOver = false;
@@ -152,7 +152,7 @@ export class TaskRouter {
   }
 
   #findWorker(region: string, scheduleToStartTimeout: number | undefined): Promise<string> {
-    return call(this.position.terms, "findWorker", null, { taskQueue: this.#queueOf(region), scheduleToStartTimeout });
+    return call(this.input.terms, "findWorker", null, { taskQueue: this.#queueOf(region), scheduleToStartTimeout });
   }
 
   #shared<T>(key: string, search: () => Promise<T>): Promise<T> {
@@ -166,12 +166,12 @@ export class TaskRouter {
     return Promise.race([searching as Promise<T>, cancelRequested]);
   }
 
-  #notify(run: string, notice: Omit<Event, "id" | "at" | "step">): void {
-    const { state } = this.position;
+  #notify(run: string, event: Omit<Event, "id" | "at" | "step">): void {
+    const { state } = this.input;
     const stepRun = state.steps[run];
     if (!stepRun) return;
     const step = at(state.outline.steps, stepRun.step).name;
-    this.ledger.add({ notices: [{ id: ++state.counts.notices, at: Date.now(), step, ...notice }], recipes: [] });
+    this.reports.add({ notices: [{ id: ++state.counts.notices, at: Date.now(), step, ...event }], recipes: [] });
   }
 }
 

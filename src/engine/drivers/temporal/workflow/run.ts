@@ -13,22 +13,22 @@ const MOST_ACTIVITIES = 200;
 const MOST_HISTORY_BYTES = 16 * 2 ** 20;
 
 /**
- * Drives one execution through one history. A tool call is one activity, and the events that led to it ride along
- * where they can, so a plain chain or loop costs Temporal no more than its calls.
+ * Drives one execution through one history. A tool call is one activity, and it also stores the events that led to it
+ * where it can, so a plain chain or loop costs Temporal no more than its calls.
  */
 export class WorkflowRun {
-  readonly #ledger = new UnsavedReports();
+  readonly #reports = new UnsavedReports();
   readonly #router: TaskRouter;
-  readonly #flights: PendingCommands;
+  readonly #commands: PendingCommands;
   #held: RoutedTask[] = [];
   readonly #followUps: { commandId: string; taskQueue: string }[] = [];
   #saving = false;
   #end: End | undefined;
 
-  constructor(private readonly position: WorkflowInput) {
-    const { state } = position;
-    this.#router = new TaskRouter(position, this.#ledger);
-    this.#flights = new PendingCommands(position, (id, reply) => this.#reply(id, reply));
+  constructor(private readonly input: WorkflowInput) {
+    const { state } = input;
+    this.#router = new TaskRouter(input, this.#reports);
+    this.#commands = new PendingCommands(input, (id, reply) => this.#reply(id, reply));
     for (const { command } of Object.values(state.pending)) this.#issue(command, false);
     if (state.counts.notices === 0) this.#receive({ type: "start", at: Date.now() });
   }
@@ -38,45 +38,45 @@ export class WorkflowRun {
   }
 
   childEnded(executionId: string): void {
-    for (const { command } of Object.values(this.position.state.pending)) {
+    for (const { command } of Object.values(this.input.state.pending)) {
       if (command.type !== "child" || command.child.executionId !== executionId) continue;
-      this.#flights.abort(command.id);
+      this.#commands.abort(command.id);
       this.#reply(command.id, { type: "waited" });
     }
   }
 
-  /** `rollOver` gets the position at a moment when it is all there is to know. */
-  async drive(rollOver: (position: WorkflowInput) => Promise<never>): Promise<void> {
-    const canRollOver = (): boolean => this.#isHistoryLong() && this.#flights.busy === 0;
+  /** `rollOver` starts a fresh history. It is called only when no activity runs and every report is stored. */
+  async drive(rollOver: (input: WorkflowInput) => Promise<never>): Promise<void> {
+    const canRollOver = (): boolean => this.#isHistoryLong() && this.#commands.busy === 0;
     for (;;) {
-      await condition(() => this.#end !== undefined || canRollOver() || this.#nextChore() !== undefined);
+      await condition(() => this.#end !== undefined || canRollOver() || this.#nextAction() !== undefined);
       if (this.#followUps.length > 0) await this.#followUp();
       else if (this.#end) return this.#finish(this.#end);
-      else if (!canRollOver()) await this.#nextChore()?.();
-      else await (this.#ledger.isEmpty ? rollOver(this.position) : this.#save());
+      else if (!canRollOver()) await this.#nextAction()?.();
+      else await (this.#reports.isEmpty ? rollOver(this.input) : this.#save());
     }
   }
 
-  /** The most pressing thing that can be done now. */
-  #nextChore(): (() => Promise<void> | void) | undefined {
-    const ledger = this.#ledger;
-    const { pending, evaluating = "" } = this.position.state;
+  /** The next thing to do, in order of priority. */
+  #nextAction(): (() => Promise<void> | void) | undefined {
+    const reports = this.#reports;
+    const { pending, evaluating = "" } = this.input.state;
     const question = pending[evaluating]?.command;
     if (this.#followUps.length > 0) return () => this.#followUp();
-    if (ledger.isFull) return () => this.#save();
+    if (reports.isFull) return () => this.#save();
     // Tasks wait for it, since it also stores the values that they may read.
     if (question?.type === "evaluate") return () => this.#evaluate(question);
     if (this.#held.length > 0 && this.#room() > 0) return () => this.#launchHeld();
-    if (ledger.needsCarrier && !this.#saving) return () => this.#saveAside();
+    if (reports.needsCarrier && !this.#saving) return () => this.#saveAside();
     return undefined;
   }
 
   #receive(event: MachineEvent): void {
-    const { commands, aborted, ...report } = advance(this.position.state, event);
-    this.#ledger.add(report);
+    const { commands, aborted, ...report } = advance(this.input.state, event);
+    this.#reports.add(report);
     this.#end ??= report.end;
     if (aborted.length > 0) this.#held = this.#held.filter(({ command }) => !aborted.includes(command.id));
-    for (const id of aborted) this.#flights.abort(id);
+    for (const id of aborted) this.#commands.abort(id);
     for (const command of commands) this.#issue(command, true);
   }
 
@@ -85,30 +85,30 @@ export class WorkflowRun {
   }
 
   #issue(command: Command, isNew: boolean): void {
-    const run = this.position.state.pending[command.id]?.run ?? "";
-    if (command.type === "timer" || command.type === "child") this.#flights.wait(command, isNew);
+    const run = this.input.state.pending[command.id]?.run ?? "";
+    if (command.type === "timer" || command.type === "child") this.#commands.wait(command, isNew);
     else if (command.type !== "evaluate") this.#held.push({ command, run });
   }
 
   async #evaluate(command: Command & { type: "evaluate" }): Promise<void> {
-    const { terms, state } = this.position;
-    this.#reply(command.id, await evaluate(terms, { command, names: state.names, batches: [this.#ledger.recipes] }));
+    const { terms, state } = this.input;
+    this.#reply(command.id, await evaluate(terms, { command, names: state.names, batches: [this.#reports.recipes] }));
   }
 
   async #launchHeld(): Promise<void> {
-    const ledger = this.#ledger;
+    const reports = this.#reports;
     const [first] = this.#held;
-    const canCarry = first !== undefined && ledger.isLight && this.#router.isReady(first);
-    if (ledger.isUrgent && !(canCarry && this.#held.length === 1)) return this.#save();
-    for (const errand of this.#held.splice(0, this.#room())) this.#launch(errand, canCarry && errand === first);
+    const canCarry = first !== undefined && reports.isLight && this.#router.isReady(first);
+    if (reports.isUrgent && !(canCarry && this.#held.length === 1)) return this.#save();
+    for (const task of this.#held.splice(0, this.#room())) this.#launch(task, canCarry && task === first);
   }
 
-  #launch(errand: RoutedTask, carrying: boolean): void {
-    const commandId = errand.command.id;
-    this.#flights.launch(commandId, async () => {
-      const { reply, followUpAt } = await this.#flights.whileBusy(this.#router.deliver(errand, carrying));
+  #launch(task: RoutedTask, carrying: boolean): void {
+    const commandId = task.command.id;
+    this.#commands.launch(commandId, async () => {
+      const { reply, followUpAt } = await this.#commands.whileBusy(this.#router.deliver(task, carrying));
       // A result that the machine no longer wants is lost, so its messages must not be acknowledged.
-      if (followUpAt !== undefined && this.position.state.pending[commandId]) {
+      if (followUpAt !== undefined && this.input.state.pending[commandId]) {
         this.#followUps.push({ commandId, taskQueue: followUpAt });
       }
       return reply;
@@ -117,7 +117,7 @@ export class WorkflowRun {
 
   /** What a dead worker had left to do is dropped, as after a crash under the local driver. */
   async #followUp(): Promise<void> {
-    const { terms } = this.position;
+    const { terms } = this.input;
     const due = this.#followUps.splice(0);
     await this.#save();
     const calls = due.map(({ commandId, taskQueue }) =>
@@ -127,7 +127,7 @@ export class WorkflowRun {
   }
 
   async #save(): Promise<void> {
-    await this.#flights.whileBusy(this.#ledger.carry((batches) => call(this.position.terms, "record", batches)));
+    await this.#commands.whileBusy(this.#reports.carry((batches) => call(this.input.terms, "record", batches)));
   }
 
   #saveAside(): void {
@@ -136,22 +136,22 @@ export class WorkflowRun {
   }
 
   async #finish(end: End): Promise<void> {
-    const { terms } = this.position;
-    await this.#ledger.carry((batches) => call(terms, "finish", { batches, end }));
+    const { terms } = this.input;
+    await this.#reports.carry((batches) => call(terms, "finish", { batches, end }));
     if (terms.parentId !== undefined) {
       const parent = getExternalWorkflowHandle(workflowIdOf(terms.parentId));
       // The parent may have ended first.
       await parent.signal(CHILD_ENDED, terms.executionId).catch(() => undefined);
     }
-    await condition(() => this.#flights.busy === 0);
+    await condition(() => this.#commands.busy === 0);
   }
 
   #room(): number {
-    return this.#isHistoryLong() ? 0 : MOST_ACTIVITIES - this.#flights.busy;
+    return this.#isHistoryLong() ? 0 : MOST_ACTIVITIES - this.#commands.busy;
   }
 
   #isHistoryLong(): boolean {
     const { historyLength, historySize } = workflowInfo();
-    return historyLength >= this.position.terms.historyEvents || historySize >= MOST_HISTORY_BYTES;
+    return historyLength >= this.input.terms.historyEvents || historySize >= MOST_HISTORY_BYTES;
   }
 }

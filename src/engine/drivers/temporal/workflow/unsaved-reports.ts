@@ -2,11 +2,11 @@ import type { Batch } from "../protocol.js";
 
 /** A task carries no more than this, so that a wide loop does not repeat the same batches in every call. */
 const MOST_CARRIED_BATCHES = 4;
-const MOST_UNSAVED_NOTICES = 1_000;
+const MOST_UNSAVED_EVENTS = 1_000;
 
 /**
- * The reports that the store may not have yet. Whoever carries them takes all, oldest first, so the stored events
- * have no gaps in whatever order the carriers arrive.
+ * The reports that the store may not have yet. Each activity that carries them takes all, oldest first, so the
+ * stored events have no gaps in whatever order the activities finish.
  */
 export class UnsavedReports {
   #sealed: Batch[] = [];
@@ -14,7 +14,7 @@ export class UnsavedReports {
   #dropped = false;
 
   add({ notices, recipes }: Batch): void {
-    for (const notice of notices) this.#open.notices.push(notice);
+    for (const event of notices) this.#open.notices.push(event);
     for (const recipe of recipes) this.#open.recipes.push(recipe);
   }
 
@@ -22,7 +22,7 @@ export class UnsavedReports {
     return this.#sealed.length === 0 && !this.#hasNew;
   }
 
-  /** Some have no carrier. */
+  /** Some are not being carried by any activity. */
   get needsCarrier(): boolean {
     return this.#hasNew || (this.#dropped && this.#sealed.length > 0);
   }
@@ -32,7 +32,7 @@ export class UnsavedReports {
   }
 
   get isFull(): boolean {
-    return this.#open.notices.length > MOST_UNSAVED_NOTICES;
+    return this.#open.notices.length > MOST_UNSAVED_EVENTS;
   }
 
   /** A step has started or ended, which the store must hold before the next tool runs. */
