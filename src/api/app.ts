@@ -1,8 +1,9 @@
 import type { RequestListener } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
+import { getPath } from "hono/utils/url";
 import { KeywardError } from "../core/errors.js";
-import { type HttpContext, type HttpEnv, type ServerParts, endpoint } from "./endpoint.js";
+import { type HttpEnv, type ServerParts, endpoint } from "./endpoint.js";
 import { healthRoutes } from "./health.js";
 import { noetlRoutes } from "./noetl/index.js";
 import { openApiRoute } from "./openapi.js";
@@ -10,24 +11,23 @@ import { routeApp } from "./route-app.js";
 import { replyOf } from "./server/reply.js";
 import { v1Routes } from "./v1/index.js";
 
-const METHODS = ["GET", "POST", "DELETE"];
+type App = Pick<Hono<HttpEnv>, "fetch">;
 
-/** Joins the apps of all protocols into the server's one request listener. */
+/** The server's one request listener, which passes each request to the Hono app of its protocol. */
 export function createApp(parts: ServerParts): RequestListener {
-  const operations = [parts.metrics.route, ...healthRoutes];
-  const openApi = openApiRoute([...v1Routes, ...noetlRoutes, ...operations]);
-  const app = new Hono<HttpEnv>();
-  app.route("/", routeApp(v1Routes, parts));
-  app.route("/", routeApp(noetlRoutes, parts));
-  app.route("/", routeApp([...operations, openApi], parts));
+  const ownRoutes = [...v1Routes, parts.metrics.route, ...healthRoutes];
+  const v1 = routeApp([...ownRoutes, openApiRoute([...ownRoutes, ...noetlRoutes])], parts);
+  const noetl = routeApp(noetlRoutes, parts);
   const pages = onFirstUse(async () => (await import("./console/index.js")).createConsole(parts));
-  app.all(
-    "/console/*",
-    endpoint(parts, "console", (context) => pages(context).then(replyOf)),
-  );
-  app.notFound(endpoint(parts, "other", (context) => Promise.reject(noSuchRoute(app, context))));
+  const consoleApp = new Hono<HttpEnv>().all("*", endpoint(parts, "console", async ({ req, env }) => replyOf(await pages.fetch(req.raw, env))));
 
-  const listener = getRequestListener(app.fetch, {
+  function appFor(request: Request): App {
+    const path = getPath(request);
+    if (path.startsWith("/api/")) return noetl;
+    return /^\/console(\/|$)/.test(path) ? consoleApp : v1;
+  }
+
+  const listener = getRequestListener((request, env) => appFor(request).fetch(request, env), {
     // keyward is a library too, and must leave its host's `Request` and `Response` alone.
     overrideGlobalObjects: false,
     errorHandler: () =>
@@ -36,16 +36,8 @@ export function createApp(parts: ServerParts): RequestListener {
   return (incoming, outgoing) => void listener(incoming, outgoing);
 }
 
-/** A handler that loads its app when it is first called. */
-function onFirstUse(load: () => Promise<Pick<Hono<HttpEnv>, "fetch">>): (context: HttpContext) => Promise<Response> {
-  let app: ReturnType<typeof load> | undefined;
-  return async ({ req, env }) => (await (app ??= load())).fetch(req.raw, env);
-}
-
-function noSuchRoute(app: Hono<HttpEnv>, { req, env }: HttpContext): KeywardError {
-  const allowed = METHODS.filter((method) => app.router.match(method, req.path)[0].length > 0).join(", ");
-  if (allowed === "")
-    return new KeywardError("not_found", "There is no such route.", "See /openapi.json for the routes.");
-  env.outgoing.setHeader("allow", allowed);
-  return new KeywardError("method_not_allowed", `This route does not take ${req.method}.`, `Use ${allowed}.`);
+/** Loads an app with its first request, so that a server which never uses it does not hold its code. */
+function onFirstUse(load: () => Promise<App>): App {
+  let app: Promise<App> | undefined;
+  return { fetch: async (request, env) => (await (app ??= load())).fetch(request, env) };
 }

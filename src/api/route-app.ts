@@ -1,4 +1,5 @@
 import { Hono } from "hono";
+import * as z from "zod";
 import { bearerToken } from "../auth/authenticator.js";
 import { KeywardError } from "../core/errors.js";
 import { mapValues } from "../core/json.js";
@@ -8,28 +9,39 @@ import type { OpenRoute, Route } from "./route.js";
 import { parseBody, readBody } from "./server/body.js";
 import type { RequestGuard } from "./server/request-guard.js";
 
+const METHODS = ["GET", "POST", "DELETE"];
+
 /** The Hono app of some declared routes. Where two paths match a request, the earlier answers it. */
 export function routeApp(routes: readonly (Route | OpenRoute)[], parts: ServerParts): Hono<HttpEnv> {
   const { guard } = parts;
   const app = new Hono<HttpEnv>();
   for (const route of routes) {
-    const handle = (context: HttpContext): Promise<object> =>
-      "roles" in route ? handleRoute(route, context, guard) : route.handle(guard.services);
+    const handle = "roles" in route ? handlerOf(route, guard) : () => route.handle(guard.services);
     app.on(route.method, route.path, endpoint(parts, `${route.method} ${route.path.replace("{.+}", "")}`, handle));
   }
-  return app;
+  return app.notFound(endpoint(parts, "other", (context) => Promise.reject(noSuchRoute(app, context))));
 }
 
-async function handleRoute(route: Route, { req, env }: HttpContext, guard: RequestGuard): Promise<object> {
-  const { incoming } = env;
-  const caller = await guard.acceptRequest(incoming, bearerToken(incoming), route.roles);
-  const work = async (): Promise<object> => {
-    const query = route.query && parseShape(route.query, singleValues(req.queries()), "invalid_request");
-    const json = route.body && parseBody(await readBody(incoming, guard.limits.body_bytes), route.verbatim);
-    const body = route.body && parseShape(route.body, json, "invalid_request");
-    return route.handle({ caller, body, query, params: req.param(), incoming }, guard);
+function handlerOf(route: Route, guard: RequestGuard): (context: HttpContext) => Promise<object> {
+  let bodyShape: z.ZodType | undefined;
+  return async ({ req, env: { incoming } }) => {
+    const caller = await guard.acceptRequest(incoming, bearerToken(incoming), route.roles);
+    const work = async (): Promise<object> => {
+      const query = route.query && parseShape(route.query, singleValues(req.queries()), "invalid_request");
+      const json = route.body && parseBody(await readBody(incoming, guard.limits.body_bytes), route.verbatim);
+      const body = route.body && parseShape((bodyShape ??= z.compile(route.body)), json, "invalid_request");
+      return route.handle({ caller, body, query, params: req.param(), incoming }, guard);
+    };
+    return route.answersUnderOverload ? work() : guard.inSlot(work);
   };
-  return route.answersUnderOverload ? work() : guard.inSlot(work);
+}
+
+function noSuchRoute(app: Hono<HttpEnv>, { req, env }: HttpContext): KeywardError {
+  const allowed = METHODS.filter((method) => app.router.match(method, req.path)[0].length > 0).join(", ");
+  if (allowed === "")
+    return new KeywardError("not_found", "There is no such route.", "See /openapi.json for the routes.");
+  env.outgoing.setHeader("allow", allowed);
+  return new KeywardError("method_not_allowed", `This route does not take ${req.method}.`, `Use ${allowed}.`);
 }
 
 /** Taking only the first of two filters would silently leave records out. */

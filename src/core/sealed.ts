@@ -5,7 +5,6 @@ import {
   createDecipheriv,
   createPublicKey,
   diffieHellman,
-  generateKeyPair,
   generateKeyPairSync,
   hkdfSync,
 } from "node:crypto";
@@ -19,7 +18,6 @@ const ASSOCIATED_DATA = Buffer.from(`${ALGORITHM}|v=${VERSION}`);
 const KEY_BYTES = 32;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
-const MAX_SPARE_KEY_PAIRS = 256;
 
 export interface Envelope {
   readonly alg: string;
@@ -39,26 +37,8 @@ const PUBLIC_AS_JWK = { publicKeyEncoding: { format: "jwk" } } as X25519KeyPairK
 
 export function newKeyPair(): KeyPair {
   const { publicKey, privateKey } = generateKeyPairSync("x25519", PUBLIC_AS_JWK);
-  return pairOf(publicKey, privateKey);
-}
-
-function pairOf(jwk: unknown, privateKey: KeyObject): KeyPair {
-  return { publicKey: Buffer.from((jwk as { x: string }).x, "base64url").toString("base64"), privateKey };
-}
-
-const spareKeyPairs: KeyPair[] = [];
-let pendingKeyPairs = 0;
-
-/** Making a key is half the cost of an envelope, so each one that is used is replaced on the thread pool. */
-function takeKeyPair(): KeyPair {
-  if (pendingKeyPairs + spareKeyPairs.length < MAX_SPARE_KEY_PAIRS) {
-    pendingKeyPairs++;
-    generateKeyPair("x25519", PUBLIC_AS_JWK, (error, publicKey, privateKey) => {
-      pendingKeyPairs--;
-      if (!error) spareKeyPairs.push(pairOf(publicKey, privateKey));
-    });
-  }
-  return spareKeyPairs.pop() ?? newKeyPair();
+  const { x } = publicKey as unknown as { x: string };
+  return { publicKey: Buffer.from(x, "base64url").toString("base64"), privateKey };
 }
 
 let probe: KeyObject | undefined;
@@ -76,7 +56,7 @@ export function parseRecipient(base64: string): KeyObject {
 }
 
 /** The nonce derives from the keys, so an `ephemeral` pair must never seal twice. */
-export function seal(plaintext: Buffer, recipient: KeyObject, ephemeral: KeyPair = takeKeyPair()): Envelope {
+export function seal(plaintext: Buffer, recipient: KeyObject, ephemeral: KeyPair = newKeyPair()): Envelope {
   const { key, nonce } = deriveKey(diffieHellman({ privateKey: ephemeral.privateKey, publicKey: recipient }));
   const cipher = createCipheriv(CIPHER, key, nonce, { authTagLength: TAG_BYTES });
   cipher.setAAD(ASSOCIATED_DATA, { plaintextLength: plaintext.length });
