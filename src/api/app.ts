@@ -19,7 +19,10 @@ export function createApp(parts: ServerParts): RequestListener {
   const v1 = routeApp([...ownRoutes, openApiRoute([...ownRoutes, ...noetlRoutes])], parts);
   const noetl = routeApp(noetlRoutes, parts);
   const pages = onFirstUse(async () => (await import("./console/index.js")).createConsole(parts));
-  const consoleApp = new Hono<HttpEnv>().all("*", endpoint(parts, "console", async ({ req, env }) => replyOf(await pages.fetch(req.raw, env))));
+  const consoleApp = new Hono<HttpEnv>().all(
+    "*",
+    endpoint(parts, "console", async ({ req, env }) => replyOf(await pages.fetch(req.raw, env))),
+  );
 
   function appFor(request: Request): App {
     const path = getPath(request);

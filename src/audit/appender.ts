@@ -46,7 +46,6 @@ type Settled = (drafts: readonly AuditDraft[], failure: KeywardError | undefined
 export class Appender {
   readonly #store: Store;
   readonly #settled: Settled;
-  readonly #printed = new WeakMap<AuditDraft, string>();
   #chainNumber = 1;
   #head: ChainHead | undefined;
   #headInDoubt = true;
@@ -62,8 +61,8 @@ export class Appender {
     return this.#head;
   }
 
-  append(draft: AuditDraft, requestId: string = draft.request_id): Promise<void> {
-    const members = requestId === draft.request_id ? membersOf(draft) : this.#membersAgain(draft, requestId);
+  append(draft: AuditDraft): Promise<void> {
+    const members = stringifyJson(draft).slice(1, -1);
     if (members.length > MAX_RECORD_LENGTH) return this.#refuse(draft, "the record is larger than 1 MiB");
     const batch = (this.#open ??= newBatch());
     if (batch.drafts.length >= MAX_WAITING) return this.#refuse(draft, `${MAX_WAITING} records are waiting already`);
@@ -75,12 +74,6 @@ export class Appender {
 
   async drained(): Promise<void> {
     await this.#writing;
-  }
-
-  #membersAgain(draft: AuditDraft, requestId: string): string {
-    let others = this.#printed.get(draft);
-    if (others === undefined) this.#printed.set(draft, (others = membersOf({ ...draft, request_id: undefined })));
-    return `"request_id":"${requestId}",${others}`;
   }
 
   #refuse(draft: AuditDraft, cause: string): Promise<void> {
@@ -104,7 +97,7 @@ export class Appender {
       } catch (error) {
         const failure = unavailable(error);
         this.#finish(batch, failure);
-        // Those who queued behind a stuck write have waited too, and are not made to wait twice.
+        // Records that queued behind the failed write fail with it, rather than wait for a second timeout.
         this.#finish(this.#open, failure);
         this.#open = undefined;
       }
@@ -184,10 +177,6 @@ async function gather({ drafts }: Batch): Promise<void> {
 export function unavailable(error: unknown): KeywardError {
   const { message, hint } = asKeywardError(error);
   return new KeywardError("audit_unavailable", `The audit log cannot be written. ${message}`, hint);
-}
-
-function membersOf(draft: object): string {
-  return stringifyJson(draft).slice(1, -1);
 }
 
 function newBatch(): Batch {

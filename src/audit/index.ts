@@ -71,7 +71,7 @@ export function openAuditLog({ store, settings = defaultAuditSettings, log = sil
     jobs.push({ name: "prune old audit records", everyMs: RETENTION_CHECK_MS, leased: true, run });
   }
   return {
-    append: (draft, requestId) => recorder.append(draft, requestId),
+    append: (draft) => recorder.append(draft),
     note: (operation, deed) => recorder.append(administrative(operation, deed)),
     noteFailedAuthentication: (failure) => recorder.noteFailedAuthentication(failure),
     adoptPolicy: (policy, client) => adoptPolicy(database, recorder, policy, client),

@@ -100,11 +100,8 @@ export function isRelease(outcome: AuditOutcome): boolean {
 }
 
 export interface AuditWriter {
-  /**
-   * Resolves once the record is durable. Rejects with `audit_unavailable` otherwise.
-   * One draft can serve many requests, each under its own `requestId`.
-   */
-  append(draft: AuditDraft, requestId?: string): Promise<void>;
+  /** Resolves once the record is durable. Rejects with `audit_unavailable` otherwise. */
+  append(draft: AuditDraft): Promise<void>;
 }
 
 /** Who did an administrative act, and to what. */

@@ -33,8 +33,8 @@ export class Recorder implements AuditWriter {
     this.#appender = new Appender(store, (drafts, failure) => this.#settled(drafts, failure));
   }
 
-  append(draft: AuditDraft, requestId?: string): Promise<void> {
-    return this.#appender.append(draft, requestId);
+  append(draft: AuditDraft): Promise<void> {
+    return this.#appender.append(draft);
   }
 
   noteFailedAuthentication(failure: FailedAuthentication): void {

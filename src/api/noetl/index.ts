@@ -1,4 +1,5 @@
 import type { Route } from "../route.js";
+import { brokerRoute } from "./broker.js";
 import { catalogRoutes } from "./catalog.js";
 import { credentialRoutes } from "./credentials.js";
 import { executeRoutes } from "./execute.js";
@@ -18,4 +19,5 @@ export const noetlRoutes: readonly Route[] = [
   ...workerRoutes,
   secretAuditRoute,
   ...walletRoutes,
+  brokerRoute,
 ];

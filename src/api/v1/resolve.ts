@@ -4,7 +4,6 @@ import { revealForReply } from "../../core/credential.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { parseShape } from "../../core/shape.js";
 import type { Release, SealedRelease } from "../../keychain/resolver-types.js";
-import { BROKER_PATH, brokerRequestSchema } from "../../residency/wire.js";
 import { withinExecution } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
 import type { Services } from "../services.js";
@@ -77,15 +76,6 @@ export const resolveRoutes: readonly Route[] = [
     async handle({ caller, body }, { services }) {
       return { invalidated: await services.keychain.invalidate(body.name, caller) };
     },
-  }),
-  route({
-    method: "POST",
-    path: BROKER_PATH,
-    summary: "Broker a secret for another region's keyward, sealed to its final recipient",
-    roles: ["peer"],
-    body: brokerRequestSchema,
-    reply: envelope.extend({ expires_at: time.optional() }),
-    handle: ({ caller, body }, { services }) => services.keychain.serveBroker(body, caller),
   }),
 ];
 
