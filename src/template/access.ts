@@ -15,7 +15,9 @@ export function memberOf(subject: Value, key: Value, budget: Budget): Value {
   }
   const index = plainNumber(key);
   if (typeof index !== "number" || !Number.isInteger(index)) return undefined;
-  if (typeof subject === "string") return charactersOf(subject, budget).at(index);
+  if (typeof subject === "string") {
+    return sliceOf(subject, [index, index === -1 ? undefined : index + 1], budget) || undefined;
+  }
   return Array.isArray(subject) ? subject.at(index) : undefined;
 }
 
@@ -34,9 +36,18 @@ export function sliceOf(subject: Value, [start, stop, step]: readonly Value[], b
   };
   const from = clamp(start, stride > 0 ? lowest : highest);
   const to = clamp(stop, stride > 0 ? highest : lowest);
-  if (typeof items === "string" && stride === 1) return items.slice(from, to);
+  if (typeof subject === "string" && stride === 1) {
+    const textBetween = (start: number, end: number): string =>
+      [items.slice(start, end) as string | string[]].flat().join("");
+    const part = textBetween(from, to);
+    budget.labels?.markPart(part, subject, textBetween(0, from).length);
+    return part;
+  }
   const length = Math.max(0, Math.ceil((to - from) / stride));
   budget.spend(length);
   const picked = Array.from({ length }, (_, index) => items[from + index * stride]);
-  return typeof subject === "string" ? (picked as string[]).join("") : picked;
+  if (typeof subject !== "string") return picked;
+  const text = (picked as string[]).join("");
+  budget.labels?.markAll(text, budget.labels.spansOf(subject));
+  return text;
 }

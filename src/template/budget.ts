@@ -1,5 +1,5 @@
-import { KeywardError } from "../core/errors.js";
 import { tooLarge } from "./fault.js";
+import type { Labels } from "./labels/labels.js";
 
 export const MAX_SOURCE_LENGTH = 1024 * 1024;
 const MAX_STEPS = 10_000_000;
@@ -14,6 +14,8 @@ const COPIES_PER_STEP = 4;
 export class Budget {
   readonly maxSteps: number;
   readonly maxNesting: number;
+  /** Every operation is handed the budget, so it also brings the labels that the operation must pass on. */
+  labels: Labels | undefined;
   #steps = 0;
   #nesting = 0;
 
@@ -55,18 +57,6 @@ export class Budget {
     const result = work();
     this.leave();
     return result;
-  }
-
-  /** Undefined if the work fails, unless a limit stopped it. */
-  attempt<T>(work: () => T): { result: T } | undefined {
-    const nesting = this.#nesting;
-    try {
-      return { result: work() };
-    } catch (error) {
-      if (error instanceof KeywardError && error.code === "too_large") throw error;
-      this.#nesting = nesting;
-      return undefined;
-    }
   }
 }
 

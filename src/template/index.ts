@@ -9,10 +9,9 @@ import { needsOfTemplate } from "./jinja/needs.js";
 import { parseBareExpression, parseTemplate } from "./jinja/parse.js";
 import { Renderer } from "./jinja/renderer.js";
 import type { Template } from "./jinja/syntax.js";
+import { labelParsed } from "./labels/json.js";
 import { evaluateScript, needsOfScript } from "./rhai/index.js";
 import type { Condition, Needs, RenderOptions, Scope } from "./types.js";
-
-export { Recording } from "./jinja/recording.js";
 
 const NO_NEEDS: Needs = { paths: [], calls: [] };
 
@@ -76,8 +75,9 @@ export function needsOfCondition(condition: Condition): Needs {
   return { paths: needsOfScript(condition.rhai).variables.map((name) => [name]), calls: [] };
 }
 
-function budgetOf({ budget }: RenderOptions): Budget {
-  return budget ?? new Budget();
+function budgetOf({ budget = new Budget(), labels }: RenderOptions): Budget {
+  budget.labels = labels;
+  return budget;
 }
 
 function expressionOf(source: string): Template {
@@ -101,7 +101,8 @@ function run({ body, whole }: Template, scope: Scope, options: RenderOptions, bu
   if (whole) return renderer.result(whole);
   const text = renderer.print(body);
   const value = !options.keepText && /^\s*[[{]/.test(text) ? (parseVerbatim(text) ?? text) : text;
-  return renderer.observed(body, value) as Json;
+  if (options.labels && value !== text) labelParsed(options.labels, text);
+  return value;
 }
 
 function mapTemplates(root: Json, changeValue: (source: string) => Json, changeKey: (source: string) => string): Json {

@@ -8,7 +8,9 @@ export function joinTexts(items: readonly Value[], separator: string, budget: Bu
   const parts = items.map((item) => (typeof item === "string" ? item : textOf(item, budget)));
   budget.spend(parts.length);
   budget.text(parts.reduce((length, part) => length + part.length + separator.length, 0));
-  return parts.join(separator);
+  const joined = parts.join(separator);
+  if (budget.labels) budget.spend(budget.labels.markJoined(joined, parts, separator));
+  return joined;
 }
 
 /** Cuts at most `limit` times; a negative limit is none. */

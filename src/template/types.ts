@@ -1,6 +1,6 @@
 import type { Json } from "../core/json.js";
 import type { Budget } from "./budget.js";
-import type { Value } from "./values.js";
+import type { Labels } from "./labels/labels.js";
 
 /**
  * An object in a scope may hold a function under this symbol, asked for keys that it lacks.
@@ -18,13 +18,6 @@ export type Scope = Readonly<Record<string, Json | undefined>>;
 /** A YAML boolean, a template, a bare expression, or a Rhai expression. */
 export type Condition = boolean | string | { readonly rhai: string };
 
-/** Stands between a rendering and each of its expressions. */
-export interface RenderObserver {
-  /** The rendering adds what each `{{ }}` writes into a longer text. */
-  readonly printed: string[];
-  value(expression: object, evaluate: () => Value, budget: Budget): Value;
-}
-
 export interface RenderOptions {
   /** Using an undefined value, other than through `default` or `is defined`, is an error that names it. */
   readonly strict?: boolean;
@@ -34,7 +27,8 @@ export interface RenderOptions {
   readonly keepText?: boolean;
   /** For renderings that share one bound on their work. By default each has its own. */
   readonly budget?: Budget;
-  readonly observer?: RenderObserver | undefined;
+  /** Says which values came from secrets, and gains a label for all that the template makes of them. */
+  readonly labels?: Labels;
   /** Functions of the host, such as `now` and `token`. */
   readonly functions?: Readonly<Record<string, (...args: (Json | undefined)[]) => Json>>;
 }

@@ -2,6 +2,7 @@ import { type Json, MAX_JSON_DEPTH, VerbatimNumber, isObject, own, plainNumber, 
 import { type Budget, checkTextLength } from "./budget.js";
 import { compareNumbers } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
+import { labelPrinted } from "./labels/json.js";
 
 /** JSON with holes: a list or mapping that a template builds may hold undefined. */
 export type Value = undefined | null | boolean | number | bigint | VerbatimNumber | string | Value[] | Mapping;
@@ -71,7 +72,17 @@ function itemsOfText(text: string, budget: Budget): string[] {
 /** What a loop over the value visits. */
 export function itemsOf(value: Value, budget: Budget): readonly Value[] {
   if (isAbsent(value)) return [];
-  if (typeof value === "string") return itemsOfText(value, budget);
+  if (typeof value === "string") {
+    const characters = itemsOfText(value, budget);
+    if (budget.labels?.spansOf(value).length) {
+      let offset = 0;
+      for (const character of characters) {
+        budget.labels.markPart(character, value, offset);
+        offset += character.length;
+      }
+    }
+    return characters;
+  }
   if (isMapping(value)) return keysOf(value, budget);
   if (!Array.isArray(value)) throw wrongKind("a list, a mapping or text", value);
   budget.spend(value.length);
@@ -95,12 +106,14 @@ export function textOf(value: Value, budget: Budget): string {
   if (isCollection(value)) return jsonTextOf(value, budget);
   const text = String(value);
   budget.text(text.length);
+  if (typeof value !== "string") budget.labels?.mark(text, budget.labels.spansOf(value));
   return text;
 }
 
 export function jsonTextOf(value: Value, budget: Budget, indent: number = 0): string {
   const text = stringifyJson(toJson(value, budget, indent), indent);
   checkTextLength(text.length);
+  if (budget.labels) labelPrinted(budget.labels, text);
   return text;
 }
 
@@ -108,7 +121,9 @@ export function jsonTextOf(value: Value, budget: Budget, indent: number = 0): st
 export function concatenate(left: string, right: string, budget: Budget): string {
   checkTextLength(left.length + right.length);
   budget.text(Math.min(left.length, right.length));
-  return left + right;
+  const joined = left + right;
+  if (budget.labels) budget.spend(budget.labels.markJoined(joined, [left, right]));
+  return joined;
 }
 
 /**

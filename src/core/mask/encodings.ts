@@ -64,6 +64,17 @@ export function encodedForms(bytes: Buffer): SecretForm[] {
   ];
 }
 
+/** The text as it is, and inside JSON. */
+export function plainForms(text: string): SecretForm[] {
+  if (!/[^ !#-[\]-~]/.test(text)) return [text];
+  return [text, jsonEscaped(text)].map((form) => Buffer.from(form).toString("latin1"));
+}
+
+/** Lower-case hex, and standard base64 at any position. */
+export function commonForms(bytes: Buffer): SecretForm[] {
+  return [bytes.toString("hex"), ...[0, 1, 2].map((shift) => base64Inside(bytes, shift))];
+}
+
 /** JSON is often encoded whole, as in a JWT or a message's payload. */
 export function encodedJsonForms(text: string): SecretForm[] {
   const json = jsonEscaped(text);

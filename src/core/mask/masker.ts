@@ -1,8 +1,9 @@
 import type { Credential } from "../credential.js";
 import { type Json, isObject } from "../json.js";
 import { Secret } from "../secret.js";
-import { formsOf, isConnectionFact, isJsonConstant } from "./forms.js";
-import { PatternMatcher, type Span } from "./matcher.js";
+import { formsOf, isJsonConstant, isTooShort } from "./forms.js";
+import { type ByteRange, PatternMatcher, unionOf } from "./matcher.js";
+import { isConnectionFact } from "./parts.js";
 
 export const MASK = "[secret]";
 
@@ -21,67 +22,96 @@ export interface Maskable {
   readonly tooShort: string[];
 }
 
+/** A place in a text that spells secrets. Offsets count UTF-16 code units. */
+export interface Occurrence {
+  readonly start: number;
+  readonly end: number;
+  readonly secrets: readonly Secret[];
+}
+
 type Values = Pick<Credential, "name" | "value" | "publicKeys" | "ingredients">;
 
 /** What must not be shown of a credential and of those it was made from: all but connection facts and public keys. */
 export function maskable(credential: Values): Maskable {
-  const hidden = labelledSecrets(credential).filter(([, secret]) => !isJsonConstant(secret));
+  const hidden = namedSecrets(credential).filter(([, secret]) => !isJsonConstant(secret));
   return {
-    secrets: hidden.map(([, secret]) => secret).filter((secret) => formsOf(secret).length > 0),
-    tooShort: hidden.filter(([, secret]) => formsOf(secret).length === 0).map(([label]) => label),
+    secrets: hidden.map(([, secret]) => secret).filter((secret) => !isTooShort(secret)),
+    tooShort: hidden.filter(([, secret]) => isTooShort(secret)).map(([name]) => name),
   };
 }
 
-function labelledSecrets({ name, value, publicKeys, ingredients = [] }: Values): [label: string, Secret][] {
+function namedSecrets({ name, value, publicKeys, ingredients = [] }: Values): [name: string, Secret][] {
   const own: [string, Secret][] =
     value instanceof Secret
       ? [[name, value]]
       : Object.entries(value)
           .filter(([key]) => !isConnectionFact(key) && !publicKeys.includes(key))
           .map(([key, secret]) => [`${name}.${key}`, secret]);
-  return [...own, ...ingredients.flatMap(labelledSecrets)];
+  return [...own, ...ingredients.flatMap(namedSecrets)];
 }
 
 /** Replaces secrets, in any of their common spellings, with `[secret]`. */
 export class Masker {
-  readonly #secrets: Set<Secret>;
-  #matcher: PatternMatcher | undefined;
+  /** Those that no matcher holds yet. */
+  #added: Secret[];
+  /** Each is at most half the size of the one before, so adding a secret seldom rebuilds a large one. */
+  readonly #matchers: PatternMatcher<Secret>[] = [];
 
-  constructor(secrets: Iterable<Secret> = []) {
-    this.#secrets = new Set(secrets);
+  /** It also masks all that `parent` does, at no cost to set up. */
+  constructor(
+    secrets: Iterable<Secret> = [],
+    private readonly parent?: Masker,
+  ) {
+    this.#added = [...secrets];
+  }
+
+  get isEmpty(): boolean {
+    return this.#added.length + this.#matchers.length === 0 && (this.parent?.isEmpty ?? true);
   }
 
   /** Streams that are open mask it too, from their next write. */
   add(secret: Secret): void {
-    if (!this.#secrets.has(secret)) this.#matcher = undefined;
-    this.#secrets.add(secret);
+    this.#added.push(secret);
   }
 
   maskText(text: string): string {
-    if (this.#secrets.size === 0) return text;
+    if (this.isEmpty) return text;
     const bytes = Buffer.from(text);
-    const spans = this.#currentMatcher().spansIn(bytes);
-    return spans.length === 0 ? text : blank(bytes, spans, 0, bytes.length).toString();
+    const ranges = this.#rangesIn(bytes);
+    return ranges.length === 0 ? text : blank(bytes, ranges, 0, bytes.length).toString();
   }
 
   /** Masks strings, keys and numbers. Any part in which nothing changed is the same reference. */
   maskJson(value: Json): Json {
-    return this.#secrets.size === 0 ? value : mapTexts(value, (text) => this.maskText(text));
+    return this.isEmpty ? value : mapTexts(value, (text) => this.maskText(text));
+  }
+
+  /** Where secrets occur in the text, in any form. */
+  locate(text: string): Occurrence[] {
+    if (this.isEmpty) return [];
+    const bytes = Buffer.from(text);
+    let [bytesRead, unitsRead] = [0, 0];
+    const offsetOf = (byte: number): number => {
+      unitsRead += bytes.toString("utf8", bytesRead, byte).length;
+      bytesRead = byte;
+      return unitsRead;
+    };
+    return this.#rangesIn(bytes).map(([start, end]) => ({
+      start: offsetOf(start),
+      end: offsetOf(end),
+      secrets: [...new Set(this.#allMatchers().flatMap((matcher) => matcher.ownersIn(bytes.subarray(start, end))))],
+    }));
   }
 
   /** The secrets that occur in the value, in any form. */
   found(value: Json): Secret[] {
-    if (this.#secrets.size === 0) return [];
-    const sightings = new Set<string>();
+    if (this.isEmpty) return [];
+    const found = new Set<Secret>();
     mapTexts(value, (text) => {
-      const bytes = Buffer.from(text);
-      for (const span of this.#currentMatcher().spansIn(bytes)) sightings.add(bytes.toString("latin1", ...span));
+      for (const { secrets } of this.locate(text)) for (const secret of secrets) found.add(secret);
       return text;
     });
-    const seen = [...sightings];
-    return [...this.#secrets].filter((secret) =>
-      formsOf(secret).some((form) => seen.some((sighting) => sighting.includes(form))),
-    );
+    return [...found];
   }
 
   stream(): MaskStream {
@@ -89,11 +119,12 @@ export class Masker {
     /** How many of the held bytes a mark has already stood for. */
     let covered = 0;
     const release = (chunk: Buffer, isLast: boolean): Buffer => {
-      if (this.#secrets.size === 0) return chunk;
+      if (this.isEmpty) return chunk;
       const bytes = held.length === 0 ? chunk : Buffer.concat([held, chunk]);
-      const { spans, undecided } = this.#currentMatcher().scan(bytes);
+      const scans = this.#allMatchers().map((matcher) => matcher.scan(bytes));
+      const undecided = Math.max(...scans.map((scan) => scan.undecided));
       const until = isLast ? bytes.length : bytes.length - undecided;
-      const decided = spans.filter(([start]) => start < until);
+      const decided = unionOf(scans.map((scan) => scan.ranges)).filter(([start]) => start < until);
       const shown = blank(bytes, decided, covered, until);
       covered = Math.max(until, covered, decided.at(-1)?.[1] ?? 0) - until;
       held = Buffer.from(bytes.subarray(until));
@@ -102,16 +133,28 @@ export class Masker {
     return { write: (chunk) => release(chunk, false), end: () => release(NOTHING, true) };
   }
 
-  #currentMatcher(): PatternMatcher {
-    return (this.#matcher ??= new PatternMatcher([...this.#secrets].flatMap(formsOf)));
+  #rangesIn(bytes: Buffer): readonly ByteRange[] {
+    return unionOf(this.#allMatchers().map((matcher) => matcher.rangesIn(bytes)));
+  }
+
+  #allMatchers(): readonly PatternMatcher<Secret>[] {
+    if (this.#added.length > 0) {
+      let patterns = this.#added.flatMap((owner) => formsOf(owner).map((form) => ({ form, owner })));
+      while ((this.#matchers.at(-1)?.patterns.length ?? Infinity) <= 2 * patterns.length) {
+        patterns = [...(this.#matchers.pop()?.patterns ?? []), ...patterns];
+      }
+      this.#matchers.push(new PatternMatcher(patterns));
+      this.#added = [];
+    }
+    return this.parent ? [...this.parent.#allMatchers(), ...this.#matchers] : this.#matchers;
   }
 }
 
-/** The bytes between two offsets, with a mark for each span that starts there. */
-function blank(bytes: Buffer, spans: readonly Span[], from: number, until: number): Buffer {
-  if (spans.length === 0) return bytes.subarray(from, until);
+/** The bytes between two offsets, with a mark for each range that starts there. */
+function blank(bytes: Buffer, ranges: readonly ByteRange[], from: number, until: number): Buffer {
+  if (ranges.length === 0) return bytes.subarray(from, until);
   // The input is copied in behind room for every mark, and moved up piece by piece: slices cost more than the search.
-  const room = spans.length * MARK.length;
+  const room = ranges.length * MARK.length;
   const shown = Buffer.concat([Buffer.alloc(room), bytes]);
   let length = 0;
   let offset = from;
@@ -119,7 +162,7 @@ function blank(bytes: Buffer, spans: readonly Span[], from: number, until: numbe
     shown.copyWithin(length, room + offset, room + end);
     length += end - offset;
   };
-  for (const [start, end] of spans) {
+  for (const [start, end] of ranges) {
     if (start >= offset) {
       keepUntil(start);
       shown.set(MARK, length);
@@ -132,20 +175,21 @@ function blank(bytes: Buffer, spans: readonly Span[], from: number, until: numbe
   return shown.fill(0, length).subarray(0, length);
 }
 
-function mapTexts(value: Json, change: (text: string) => string): Json {
+/** Changes strings, keys and numbers. Any part in which nothing changed is the same reference. */
+export function mapTexts(value: Json, change: (text: string, leaf: Json) => string): Json {
   if (Array.isArray(value)) {
     const items = value.map((item) => mapTexts(item, change));
     return items.every((item, index) => item === value[index]) ? value : items;
   }
   if (isObject(value)) {
     const entries = Object.entries(value);
-    const changed = entries.map(([key, item]): [string, Json] => [change(key), mapTexts(item, change)]);
+    const changed = entries.map(([key, item]): [string, Json] => [change(key, key), mapTexts(item, change)]);
     const isSame = changed.every(([key, item], index) => key === entries[index]?.[0] && item === entries[index][1]);
     return isSame ? value : Object.fromEntries(withDistinctKeys(changed));
   }
   if (value === null || typeof value === "boolean") return value;
   const text = String(value);
-  const changed = change(text);
+  const changed = change(text, value);
   return changed === text ? value : changed;
 }
 

@@ -8,61 +8,70 @@ const SLOTS_PER_PATTERN = 128;
 const MAX_TABLE_BITS = 20;
 const GOLDEN_RATIO = 0x9e3779b1;
 
-export type Span = [start: number, end: number];
+export type ByteRange = [start: number, end: number];
 
 export interface Scan {
-  /** In order. Matches that overlap are one span. */
-  readonly spans: readonly Span[];
+  /** In order. Matches that overlap are one range. */
+  readonly ranges: readonly ByteRange[];
   /** How many of the last bytes may be the start of a pattern. */
   readonly undecided: number;
 }
 
+export interface Pattern<Owner> {
+  readonly form: SecretForm;
+  readonly owner: Owner;
+}
+
 /**
  * Finds patterns in bytes. A small hash table of their first four bytes skims the input, and only
- * where it hits does the automaton run. Most output never needs the automaton to be built.
+ * where it hits does the automaton run.
  */
-export class PatternMatcher {
-  readonly #patterns: readonly SecretForm[];
+export class PatternMatcher<Owner> {
+  /** Sorted by form. */
+  readonly patterns: readonly Pattern<Owner>[];
   readonly #table: Uint8Array;
   readonly #shift: number;
-  /** The first one, two and three bytes of each pattern. */
-  readonly #shortStarts = new Set<SecretForm>();
-  #automaton: Automaton | undefined;
+  readonly #automaton: Automaton;
 
-  constructor(patterns: readonly SecretForm[]) {
+  constructor(patterns: readonly Pattern<Owner>[]) {
     const bits = Math.min(MAX_TABLE_BITS, Math.ceil(Math.log2((patterns.length + 1) * SLOTS_PER_PATTERN)));
-    this.#patterns = patterns;
+    this.patterns = patterns.toSorted((a, b) => (a.form < b.form ? -1 : Number(a.form > b.form)));
+    this.#automaton = new Automaton(this.patterns.map(({ form }) => form));
     this.#table = new Uint8Array(2 ** bits);
     this.#shift = 32 - bits;
-    for (const pattern of patterns) {
+    for (const { form } of patterns) {
       let window = 0;
-      for (let index = 0; index < SHORTEST_PATTERN; index++) {
-        if (index > 0) this.#shortStarts.add(pattern.slice(0, index));
-        window = (window << 8) | pattern.charCodeAt(index);
-      }
+      for (let index = 0; index < SHORTEST_PATTERN; index++) window = (window << 8) | form.charCodeAt(index);
       this.#table[Math.imul(window, GOLDEN_RATIO) >>> this.#shift] = 1;
     }
   }
 
+  /** The owner of each pattern that occurs in the bytes. */
+  ownersIn(bytes: Buffer): Owner[] {
+    return this.#automaton.patternsIn(bytes).flatMap((index) => this.patterns[index]?.owner ?? []);
+  }
+
   /** For input that is complete. */
-  spansIn(bytes: Buffer): readonly Span[] {
-    return this.#skim(bytes, 0) < 0 ? [] : this.scan(bytes).spans;
+  rangesIn(bytes: Buffer): readonly ByteRange[] {
+    return this.#skim(bytes, 0) < 0 ? [] : this.scan(bytes).ranges;
   }
 
   scan(bytes: Buffer): Scan {
-    const spans: Span[] = [];
+    const automaton = this.#automaton;
+    const ranges: ByteRange[] = [];
     for (let start = this.#skim(bytes, 0); start >= 0;) {
-      const automaton = (this.#automaton ??= new Automaton(this.#patterns));
       let state = ROOT;
       let end = start;
       do {
         state = automaton.step(state, bytes[end++] ?? 0);
-        if (automaton.matched(state) > 0) addSpan(spans, end - automaton.matched(state), end);
-        if (end === bytes.length) return { spans, undecided: automaton.undecided(state) };
+        if (automaton.matched(state) > 0) addRange(ranges, end - automaton.matched(state), end);
+        if (end === bytes.length) return { ranges, undecided: automaton.undecided(state) };
       } while (end - start < SHORTEST_PATTERN || automaton.depth(state) >= SHORTEST_PATTERN);
       start = this.#skim(bytes, end - automaton.depth(state));
     }
-    return { spans, undecided: this.#shortStartAtEnd(bytes) };
+    // The window cannot see a pattern that starts in the last three bytes.
+    const last = bytes.subarray(1 - SHORTEST_PATTERN).reduce((state, byte) => automaton.step(state, byte), ROOT);
+    return { ranges, undecided: automaton.undecided(last) };
   }
 
   /** The first offset at which a pattern may start, or -1. */
@@ -77,19 +86,22 @@ export class PatternMatcher {
     }
     return -1;
   }
-
-  #shortStartAtEnd(bytes: Buffer): number {
-    let length = Math.min(SHORTEST_PATTERN - 1, bytes.length);
-    while (length > 0 && !this.#shortStarts.has(bytes.toString("latin1", bytes.length - length))) length--;
-    return length;
-  }
 }
 
-function addSpan(spans: Span[], start: number, end: number): void {
+function addRange(ranges: ByteRange[], start: number, end: number): void {
   let from = start;
-  for (let last = spans.at(-1); last && last[1] > from; last = spans.at(-1)) {
+  for (let last = ranges.at(-1); last && last[1] > from; last = ranges.at(-1)) {
     from = Math.min(from, last[0]);
-    spans.pop();
+    ranges.pop();
   }
-  spans.push([from, end]);
+  ranges.push([from, end]);
+}
+
+/** The ranges of several matchers as one list. */
+export function unionOf(lists: readonly (readonly ByteRange[])[]): readonly ByteRange[] {
+  const found = lists.filter((list) => list.length > 0);
+  if (found.length <= 1) return found[0] ?? [];
+  const ranges: ByteRange[] = [];
+  for (const [start, end] of found.flat().sort((a, b) => a[1] - b[1])) addRange(ranges, start, end);
+  return ranges;
 }

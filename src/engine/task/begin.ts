@@ -5,19 +5,22 @@ import { secretWorkloadPaths } from "../../keychain/entries/templates.js";
 import { renderValue } from "../../template/index.js";
 import type { Scope } from "../../template/types.js";
 import { VARS, WORKLOAD } from "../machine/protocol.js";
-import type { KnownSecret } from "./call-types.js";
+import { DataLabels, type StoredLabel } from "./data-labels.js";
 import { type Definition, flowOptions } from "./definition.js";
 import { Execution } from "./execution.js";
 import type { Runtime } from "./runtime.js";
+import type { KnownSecret } from "./secret-set.js";
 
 export interface StartInputs extends Omit<Definition, "policy" | "recordedAt"> {
   readonly payload: JsonObject;
   /** Secrets that the payload may hold. */
   readonly secrets: readonly KnownSecret[];
+  readonly payloadLabels?: readonly StoredLabel[];
 }
 
 /** A new execution with its workload rendered, for a driver to commit and start. */
-export async function begin(runtime: Runtime, { payload, secrets, ...given }: StartInputs): Promise<Execution> {
+export async function begin(runtime: Runtime, inputs: StartInputs): Promise<Execution> {
+  const { payload, secrets, payloadLabels = [], ...given } = inputs;
   const { settings } = runtime;
   const { playbook, heritage } = given;
   const policy = {
@@ -30,12 +33,15 @@ export async function begin(runtime: Runtime, { payload, secrets, ...given }: St
   const feedingEntries = (workload: JsonObject): KnownSecret[] =>
     secretWorkloadPaths(playbook.keychain).flatMap((path) => secretsAt(workload, path));
 
-  execution.secrets.add([...secrets, ...feedingEntries(payload)]);
+  execution.secrets.keep([...secrets, ...feedingEntries(payload)]);
   try {
-    const workload = renderWorkload(playbook.workload, payload, execution.ambient);
-    execution.secrets.add(feedingEntries(workload));
-    execution.keep(WORKLOAD, workload);
-    execution.keep(VARS, renderDefault("vars", playbook.vars, { ...execution.ambient, ...workload, workload }));
+    const labels = new DataLabels(execution.secrets);
+    labels.labelData(() => payload, payloadLabels);
+    const workload = renderWorkload(playbook.workload, payload, execution.ambient, labels);
+    if (execution.secrets.keep(feedingEntries(workload)) > 0) labels.search(workload);
+    execution.keep(WORKLOAD, workload, labels);
+    const vars = renderDefault("vars", playbook.vars, { ...execution.ambient, ...workload, workload }, labels);
+    execution.keep(VARS, vars, labels);
   } catch (error) {
     if (!(error instanceof KeywardError)) throw error;
     const { message, hint } = execution.secrets.mask({ message: error.message, hint: error.hint });
@@ -45,20 +51,25 @@ export async function begin(runtime: Runtime, { payload, secrets, ...given }: St
 }
 
 /** Defaults are rendered once, in the order written. A payload is data, and never rendered. */
-export function renderWorkload(defaults: JsonObject, payload: JsonObject, ambient: JsonObject): JsonObject {
+export function renderWorkload(
+  defaults: JsonObject,
+  payload: JsonObject,
+  ambient: JsonObject,
+  labels?: DataLabels,
+): JsonObject {
   let rendered: JsonObject = {};
   for (const [key, written] of Object.entries(defaults)) {
     const workload = { ...rendered, ...payload };
     const scope = { ...ambient, payload, input: payload, ...workload, workload, execution_id: ambient.execution_id };
-    const value = Object.hasOwn(payload, key) ? null : renderDefault(`workload.${key}`, written, scope);
+    const value = Object.hasOwn(payload, key) ? null : renderDefault(`workload.${key}`, written, scope, labels);
     rendered = { ...rendered, [key]: value };
   }
   return { ...rendered, ...payload };
 }
 
-function renderDefault(place: string, written: Json, scope: Scope): Json {
+function renderDefault(place: string, written: Json, scope: Scope, labels: DataLabels | undefined): Json {
   try {
-    return renderValue(written, scope, flowOptions);
+    return renderValue(written, scope, { ...flowOptions, labels });
   } catch (error) {
     throw error instanceof KeywardError ? error.at(`\`${place}\``) : error;
   }

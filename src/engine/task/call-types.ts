@@ -1,14 +1,14 @@
 import type { Caller } from "../../core/caller.js";
-import type { Credential } from "../../core/credential.js";
 import type { Json, JsonObject } from "../../core/json.js";
-import type { Secret } from "../../core/secret.js";
 import type { Entry } from "../../keychain/entries/schema.js";
 import type { Needs, Scope } from "../../template/types.js";
 import type { Outcome } from "../machine/outcome.js";
 import type { Task } from "../playbook/model.js";
 import type { ToolCall } from "../tools/tool.js";
+import type { StoredLabel } from "./data-labels.js";
+import type { KnownSecret, SecretSet } from "./secret-set.js";
 
-/** Stand-ins for a run with no cloud. */
+/** What replaces real credentials and servers, for a run with no cloud. */
 export interface Fixtures {
   /** Values by entry name. */
   readonly entries: JsonObject;
@@ -16,15 +16,12 @@ export interface Fixtures {
   readonly origins: Readonly<Record<string, string>>;
 }
 
-/** A secret that an execution's data holds. All but `secret` is plain JSON, to be stored beside it. */
-export interface KnownSecret {
-  readonly secret: Secret;
-  /** The entries that it came from, where they limit where it may go or rest. */
-  readonly bounds?: readonly {
-    readonly entry: string;
-    readonly destinations: Credential["destinations"];
-    readonly confinedTo?: readonly string[];
-  }[];
+/** What an execution's calls in this process leave for its later ones. It is in memory only. */
+export interface CallHistory {
+  /** The values that a warning has named, so that a loop warns once and not for each item. */
+  readonly warnedTooShort: Set<string>;
+  /** The secrets that code was handed lately, newest first. */
+  handedToCode: readonly KnownSecret[];
 }
 
 /** One attempt of one task, with all that it may read. */
@@ -43,7 +40,10 @@ export interface Call extends Pick<
   readonly workload: JsonObject;
   readonly fixtures?: Fixtures;
   /** Secrets that the execution's data already holds. This call is masked against them too. */
-  readonly knownSecrets: readonly KnownSecret[];
+  readonly knownSecrets: SecretSet;
+  /** The labels of the stored values that `inputValues` and `scope` have loaded so far. */
+  readonly storedLabels: readonly StoredLabel[];
+  readonly history: CallHistory;
   /** Loads the names that templates need, or all of them. */
   scope(needs: Needs | "all"): Promise<Scope>;
   /** Both receive masked text only. */
@@ -56,6 +56,8 @@ export interface CallResult {
   readonly outcome: Outcome;
   /** `data` as people may see it. Undefined when masking changed nothing. */
   readonly maskedData?: Json;
+  /** To be stored beside `data`. */
+  readonly labels?: readonly StoredLabel[];
   /** Secrets newly found in the outcome. They must be stored with it and join `knownSecrets`. */
   readonly foundSecrets: readonly KnownSecret[];
   /** The entries that the call resolved, for the execution's record. */

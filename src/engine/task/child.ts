@@ -52,7 +52,8 @@ export async function beginChild(
     depth: definition.depth + 1,
     heritage: { ...heritage, host },
     payload: [fields.input, fields.payload].filter(isObject).find((given) => !isEmpty(given)) ?? {},
-    secrets: parent.secrets.all,
+    secrets: parent.secrets.own,
+    payloadLabels: (await parent.values.get(request)).labels,
   });
 }
 
@@ -79,11 +80,11 @@ export async function childOutcome(
 
   const fields = await fieldsOf(parent, child.request);
   const { status, error: cause } = await endOf(execution);
-  const { intact, shown } = await resultOf(execution, fields.result_step ?? fields.return_step);
+  const { intact, shown, labels } = await resultOf(execution, fields.result_step ?? fields.return_step);
   const complete = (data: Json): Json =>
     isObject(data) || data === null ? { status, ...data, execution_id: id } : data;
-  byproducts.secretsFound += parent.secrets.add(execution.secrets.all);
-  const result = parent.values.put(evaluator.newRef(), complete(intact), parent.secrets.mask(complete(shown)));
+  byproducts.secretsFound += parent.secrets.keep(execution.secrets.own);
+  const result = parent.values.put(evaluator.newRef(), complete(intact), parent.secrets.mask(complete(shown)), labels);
   if (status === "COMPLETED") return { result };
 
   const where = cause?.step === undefined ? "" : ` in step \`${cause.step}\``;

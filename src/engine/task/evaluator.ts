@@ -1,15 +1,15 @@
 import { KeywardError } from "../../core/errors.js";
-import { type Json, type JsonObject, mapValues, stringifyJson } from "../../core/json.js";
+import { type Json, type JsonObject, stringifyJson } from "../../core/json.js";
 import { evaluate, holds, needsOf, needsOfCondition, needsOfExpression, renderValue } from "../../template/index.js";
 import type { Condition } from "../../template/types.js";
 import type { Failure } from "../machine/outcome.js";
-import { isEmpty } from "../machine/outline.js";
 import type { RunFault, Ref, Refs } from "../machine/protocol.js";
 import type { Count } from "../playbook/model.js";
 import { failureOf } from "./call/failures.js";
+import { DataLabels, type StoredLabel, valuesRead } from "./data-labels.js";
 import { flowOptions } from "./definition.js";
 import type { Execution } from "./execution.js";
-import { type ScopeContext, loadScope } from "./scope.js";
+import { type ScopeContext, loadScope, notingLabels } from "./scope.js";
 
 const LONGEST_MESSAGE = 8_000;
 
@@ -27,8 +27,8 @@ export class FlowEvaluator {
     return `${this.commandId}.v${++this.#values}`;
   }
 
-  keep(value: Json): Ref {
-    return this.execution.keep(this.newRef(), value);
+  keep(value: Json, labels?: DataLabels): Ref {
+    return this.execution.keep(this.newRef(), value, labels);
   }
 
   holds(condition: Condition, from: ScopeContext, place: string): Promise<boolean> {
@@ -37,22 +37,32 @@ export class FlowEvaluator {
   }
 
   /** Text is a template or a bare expression. In any other value, each string is a template. */
-  value(written: Json, from: ScopeContext, place: string): Promise<Json | undefined> {
-    return within(place, async () =>
-      typeof written === "string"
-        ? evaluate(written, await loadScope(from, needsOfExpression(written)), flowOptions)
-        : renderValue(written, await loadScope(from, needsOf(written)), flowOptions),
-    );
+  value(written: Json, from: ScopeContext, place: string): Promise<{ value: Json | undefined; labels: DataLabels }> {
+    return within(place, async () => {
+      const needs = typeof written === "string" ? needsOfExpression(written) : needsOf(written);
+      const stored: StoredLabel[] = [];
+      const scope = await loadScope(notingLabels(from, stored), needs);
+      const labels = new DataLabels(this.execution.secrets);
+      labels.labelData(() => valuesRead(needs, scope), stored);
+      const options = { ...flowOptions, labels };
+      const value =
+        typeof written === "string" ? evaluate(written, scope, options) : renderValue(written, scope, options);
+      return { value, labels };
+    });
   }
 
-  /** Renders a block such as `set` against one snapshot, and stores each of its values. */
+  /** Renders a block such as `set` against one snapshot, and stores each of its values with labels of its own. */
   async block(written: JsonObject, from: ScopeContext, place: string): Promise<Refs> {
-    if (isEmpty(written)) return {};
-    return mapValues((await this.value(written, from, place)) as JsonObject, (value) => this.keep(value));
+    const refs: [string, Ref][] = [];
+    for (const entry of Object.entries(written)) {
+      const { value, labels } = await this.value(Object.fromEntries([entry]), from, place);
+      for (const [key, item] of Object.entries(value as JsonObject)) refs.push([key, this.keep(item, labels)]);
+    }
+    return Object.fromEntries(refs);
   }
 
   async number(written: Count, from: ScopeContext, place: string, least: number): Promise<number> {
-    const value = typeof written === "number" ? written : await this.value(written, from, place);
+    const value = typeof written === "number" ? written : (await this.value(written, from, place)).value;
     const number = typeof value === "string" && value.trim() !== "" ? Number(value) : value;
     if (typeof number === "number" && Number.isFinite(number) && number >= least) return number;
     const hint = "Correct the template, or give it a `default`.";

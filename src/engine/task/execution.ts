@@ -8,6 +8,8 @@ import { type StoredStep, saveStep } from "../../store/engine/steps.js";
 import { readValues, saveValue } from "../../store/engine/values.js";
 import type { Event, Ref, TransitionReport } from "../machine/protocol.js";
 import type { Workspace } from "../tools/workspace.js";
+import type { CallHistory } from "./call-types.js";
+import type { DataLabels } from "./data-labels.js";
 import { type Definition, ambientNames } from "./definition.js";
 import { KnownSecrets } from "./known-secrets.js";
 import type { Runtime } from "./runtime.js";
@@ -28,6 +30,7 @@ export class Execution {
   readonly values: ValueStore;
   readonly secrets: KnownSecrets;
   readonly ambient: JsonObject;
+  readonly callHistory: CallHistory = { warnedTooShort: new Set(), handedToCode: [] };
   #statements: Statement[] = [];
   #notices: Event[] = [];
   #secretsFound = 0;
@@ -80,9 +83,10 @@ export class Execution {
     return (this.#workspace ??= this.runtime.toolbox.workspace(this.id, this.definition.heritage.host));
   }
 
-  /** Stores a value that a template made, with its masked view. */
-  keep(ref: Ref, value: Json): Ref {
-    return this.values.put(ref, value, this.secrets.mask(value));
+  /** Stores a value that a template made, with its labels and its masked view. */
+  keep(ref: Ref, value: Json, labels?: DataLabels): Ref {
+    this.secrets.keep(labels?.derivedIn(value) ?? []);
+    return this.values.put(ref, value, this.secrets.mask(labels?.mask(value) ?? value), labels?.toStore(value));
   }
 
   /** Reads the secrets again if results have held more, which may have been on another worker. */

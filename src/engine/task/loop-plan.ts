@@ -1,7 +1,10 @@
 import { KeywardError } from "../../core/errors.js";
 import { type Json, isObject, parseJson } from "../../core/json.js";
+import { labelParsed } from "../../template/labels/json.js";
+import { labelParts } from "../../template/labels/operations.js";
 import type { Items, LoopPlan } from "../machine/protocol.js";
 import type { Count, Loop } from "../playbook/model.js";
+import type { DataLabels } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
 import type { ScopeContext } from "./scope.js";
 
@@ -27,29 +30,36 @@ export async function collectItems(
   place: string,
 ): Promise<Items> {
   const { maxLoopItems } = evaluator.execution.definition.policy;
-  const value = await evaluator.value(written, from, place);
-  const items = typeof value === "number" && Number.isInteger(value) && value >= 0 ? value : listOf(value, place);
+  const { value, labels } = await evaluator.value(written, from, place);
+  const items =
+    typeof value === "number" && Number.isInteger(value) && value >= 0 ? value : listOf(value, labels, place);
   const total = typeof items === "number" ? items : items.length;
   if (total > maxLoopItems) {
     const hint = "Loop over batches, or raise `engine.max_loop_items`.";
     throw new KeywardError("too_large", `${place} gives ${total} items, and the limit is ${maxLoopItems}.`, hint);
   }
   const list = typeof items === "number" ? Array.from({ length: total }, (_, index) => index) : items;
+  const { secrets, values } = evaluator.execution;
+  secrets.keep(labels.derivedIn(list));
   // Nothing shows the list itself, so it needs no masked view.
-  return { ref: evaluator.execution.values.put(evaluator.newRef(), list, null), total, from: "list" };
+  return { ref: values.put(evaluator.newRef(), list, null, labels.toStore(list)), total, from: "list" };
 }
 
-function listOf(value: Json | undefined, place: string): Json[] {
+function listOf(value: Json | undefined, labels: DataLabels, place: string): Json[] {
   if (Array.isArray(value)) return value;
   if (isObject(value)) return Object.entries(value).map(([key, item]) => ({ key, value: item }));
   if (typeof value === "string") {
     const parsed = parseJson(value);
-    return Array.isArray(parsed)
-      ? parsed
-      : value
-          .split(/[,\n]/)
-          .map((part) => part.trim())
-          .filter(Boolean);
+    if (Array.isArray(parsed)) {
+      labelParsed(labels, value);
+      return parsed;
+    }
+    const parts = value
+      .split(/[,\n]/)
+      .map((part) => part.trim())
+      .filter(Boolean);
+    labelParts(labels, parts, value);
+    return parts;
   }
   const given =
     value === undefined || value === null

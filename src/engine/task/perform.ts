@@ -134,6 +134,6 @@ function locate(site: TaskSite, { evaluator, names }: Context): TaskInContext & 
     step,
     task,
     stepInput,
-    from: { execution, names, locals: site.locals, roots: taskRoots(evaluator, task, site) },
+    from: { execution, names, locals: site.locals, roots: taskRoots(task, site) },
   };
 }

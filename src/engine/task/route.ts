@@ -27,7 +27,7 @@ export async function closeStep(
   { ending, event, arcs }: Evaluation & { ask: "close" },
   outside: ScopeContext,
 ): Promise<Routed> {
-  const roots = outcomeRoots(outside, ending, { name: event, step: step.name });
+  const roots = outcomeRoots(ending, { name: event, step: step.name });
   // From here on `error` is the step's own, and no longer that of the step that led to it.
   let from: ScopeContext = { ...outside, roots, locals: { ...outside.locals, error: ending.fault?.error } };
   if (!ending.fault?.hard) {
@@ -69,10 +69,10 @@ function withVariables(from: ScopeContext, written: Refs): ScopeContext {
   return { ...from, locals: { ...from.locals, ctx: { ...from.locals.ctx, ...iter, ...ctx } } };
 }
 
-function outcomeRoots({ execution }: ScopeContext, { result, fault }: Completion, event: Json): Record<string, Root> {
+function outcomeRoots({ result, fault }: Completion, event: Json): Record<string, Root> {
   const error = fault?.error as Json | undefined;
-  const view: Root = (keys) => viewOf(execution, result, keys);
-  const output: Root = async (keys) => {
+  const view: Root = (keys, execution) => viewOf(execution, result, keys);
+  const output: Root = async (keys, execution) => {
     const viewed = await viewOf(execution, result, keys);
     const envelope = { status: fault ? "error" : "success", error };
     if (isObject(viewed)) return withFallbacks(viewed, envelope);

@@ -1,9 +1,10 @@
 import type { JsonObject } from "../../core/json.js";
 import type { Ref, CallTrace } from "../machine/protocol.js";
 import type { Task } from "../playbook/model.js";
+import type { StoredLabel } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
 import { resultsFor } from "./result-refs.js";
-import { type ScopeContext, loadAll, loadScope, loopNames, workloadOf } from "./scope.js";
+import { type ScopeContext, loadAll, loadScope, loopNames, notingLabels, workloadOf } from "./scope.js";
 import type { TaskResult } from "./settle.js";
 
 const MOST_NOTES = 1_000;
@@ -34,9 +35,11 @@ export function keyOf(executionId: string, commandId: string): string {
 export async function runTool(evaluator: FlowEvaluator, run: ToolRun, byproducts: SideEffects): Promise<TaskResult> {
   const { execution } = evaluator;
   const { runtime, definition, values, secrets } = execution;
-  const { id, step, task, stepInput, from, signal } = run;
+  const { id, step, task, stepInput, signal } = run;
+  const storedLabels: StoredLabel[] = [];
+  const from = notingLabels(run.from, storedLabels);
   const { items, args } = from.locals;
-  const { outcome, maskedData, foundSecrets, used } = await runtime.callTool({
+  const { outcome, maskedData, labels, foundSecrets, used } = await runtime.callTool({
     executionId: execution.id,
     step,
     task,
@@ -45,12 +48,14 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, byproducts
     key: keyOf(execution.id, id),
     recordedAt: definition.recordedAt,
     workspace: execution.workspace,
-    inputValues: { ...(await loadAll(execution, args)), ...(await loopNames(execution, items, "input")) },
+    inputValues: { ...(await loadAll(from.execution, args)), ...(await loopNames(from.execution, items, "input")) },
     caller: runtime.callerOf(definition.heritage.starter),
     entries: definition.playbook.keychain,
     workload: await workloadOf(execution),
     fixtures: definition.heritage.fixtures,
-    knownSecrets: secrets.all,
+    knownSecrets: secrets,
+    storedLabels,
+    history: execution.callHistory,
     results: resultsFor(execution.id, values, () => evaluator.newRef()),
     scope: (needs) => loadScope(from, needs),
     afterJournal: (action) => byproducts.afterJournal.push(action),
@@ -62,9 +67,9 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, byproducts
   signal.throwIfAborted();
 
   byproducts.entries.push(...used.map(({ name, requestId, outcome }) => ({ name, request_id: requestId, outcome })));
-  byproducts.secretsFound += secrets.add(foundSecrets);
+  byproducts.secretsFound += secrets.keep(foundSecrets);
   return {
-    result: values.put(id, outcome.data, maskedData),
+    result: values.put(id, outcome.data, maskedData, labels),
     fault: outcome.status === "error" ? { error: outcome.error, hard: outcome.hard } : undefined,
     facts: outcome.facts,
   };

@@ -10,16 +10,24 @@ import {
   VARS,
   WORKLOAD,
 } from "../machine/protocol.js";
+import type { StoredLabel } from "./data-labels.js";
 import type { Execution } from "./execution.js";
 import { isLarge, pointerTo } from "./result-refs.js";
+import type { StoredValue, ValueStore } from "./values.js";
 
 /** The keys that templates read below a name. Undefined when they may read any. */
 export type ReadKeys = readonly string[] | undefined;
-export type Root = (keys: ReadKeys) => Json | undefined | Promise<Json | undefined>;
+/** It must load values through `execution`, so that their labels are noted. */
+export type Root = (keys: ReadKeys, execution: ExecutionData) => Json | undefined | Promise<Json | undefined>;
 
-/** The place in an execution from which templates look at its names. */
+/** What templates read of an execution. */
+export interface ExecutionData extends Pick<Execution, "id" | "ambient"> {
+  readonly values: Pick<ValueStore, "get" | "summary">;
+}
+
+/** Where in an execution a template is rendered, which decides the names that it sees. */
 export interface ScopeContext {
-  readonly execution: Execution;
+  readonly execution: ExecutionData;
   readonly names: Names;
   readonly locals: Locals;
   /** Writes to `vars` that the machine has yet to hear of. */
@@ -36,6 +44,20 @@ const FIXED_ROOTS = ["workload", "ctx", "steps", "iter", "error", "execution_id"
 /** A name that the playbook defines hides these. */
 const YIELDING_ROOTS = ["job", "vars", "env", "path", "result"];
 
+/** The same context, but it adds to `labels` those of each value that it loads. */
+export function notingLabels(from: ScopeContext, labels: StoredLabel[]): ScopeContext {
+  const { id, ambient, values } = from.execution;
+  const seen = new Set<StoredValue["labels"]>();
+  const noted = (value: StoredValue): StoredValue => {
+    if (!seen.has(value.labels)) for (const label of value.labels ?? []) labels.push(label);
+    seen.add(value.labels);
+    return value;
+  };
+  const get: ValueStore["get"] = async (ref) => noted(await values.get(ref));
+  const summary: ValueStore["summary"] = async (ref) => noted(await values.summary(ref));
+  return { ...from, execution: { id, ambient, values: { get, summary } } };
+}
+
 /** Loads only the values that the templates need, so a step costs the same however much came before it. */
 export async function loadScope(from: ScopeContext, needs: Needs | "all"): Promise<Scope> {
   const wanted = needs === "all" ? await everyName(from) : keysByRoot(needs);
@@ -43,7 +65,7 @@ export async function loadScope(from: ScopeContext, needs: Needs | "all"): Promi
 }
 
 /** A result as templates see it under a step's name or a task's label. */
-export async function viewOf({ id, values }: Execution, ref: Ref | undefined, keys: ReadKeys): Promise<Json> {
+export async function viewOf({ id, values }: ExecutionData, ref: Ref | undefined, keys: ReadKeys): Promise<Json> {
   const value = await (keys?.every((key) => SUMMARY_KEYS.includes(key)) ? values.summary(ref) : values.get(ref));
   const data = value.intact;
   if (!isObject(data) || ref === undefined) return data;
@@ -58,7 +80,7 @@ export function withFallbacks(object: JsonObject, fallbacks: Readonly<Record<str
   return Object.defineProperty({ ...object }, missingKey, { value });
 }
 
-async function itemOf({ values }: Execution, { items, index }: LoopItem): Promise<Json> {
+async function itemOf({ values }: ExecutionData, { items, index }: LoopItem): Promise<Json> {
   const { intact } = await values.get(items.ref);
   const list = items.from === "list" ? intact : (intact as JsonObject).rows;
   return (items.from === "frame" ? list : (list as Json[])[index]) ?? null;
@@ -76,17 +98,17 @@ async function objectOf(
   return Object.fromEntries(entries);
 }
 
-export function loadAll({ values }: Execution, refs: Refs): Promise<JsonObject> {
+export function loadAll({ values }: ExecutionData, refs: Refs): Promise<JsonObject> {
   return objectOf(Object.keys(refs), async (name) => (await values.get(refs[name])).intact);
 }
 
-export async function workloadOf({ values }: Execution): Promise<JsonObject> {
+export async function workloadOf({ values }: ExecutionData): Promise<JsonObject> {
   return (await values.get(WORKLOAD)).intact as JsonObject;
 }
 
 async function lookUp(from: ScopeContext, name: string, keys: ReadKeys): Promise<Json | undefined> {
   const root = from.roots && own(from.roots, name);
-  const local = await root?.(keys);
+  const local = await root?.(keys, from.execution);
   if (local !== undefined) return local;
   const fixed = FIXED_ROOTS.includes(name) ? await engineRoot(from, name, keys) : undefined;
   if (fixed !== undefined) return fixed;
@@ -142,7 +164,7 @@ async function bareName(from: ScopeContext, name: string, keys: ReadKeys): Promi
 
 /** The iterators and counters of the loops around a task, in one of their three spellings. */
 export async function loopNames(
-  execution: Execution,
+  execution: ExecutionData,
   items: readonly LoopItem[],
   use: "iter" | "bare" | "input",
 ): Promise<JsonObject> {
@@ -161,7 +183,7 @@ export async function loopNames(
   };
 }
 
-async function callOf({ values }: Execution, ending: Completion | undefined): Promise<Json | undefined> {
+async function callOf({ values }: ExecutionData, ending: Completion | undefined): Promise<Json | undefined> {
   if (!ending) return undefined;
   const { result, fault } = ending;
   const data = (await values.get(result)).intact;

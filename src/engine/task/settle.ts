@@ -2,7 +2,7 @@ import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import type { RunFault, Move, Ref, Refs, Settled, TaskSite } from "../machine/protocol.js";
 import type { Action, Step, Task } from "../playbook/model.js";
 import { type FlowEvaluator, abridged, byScope, faultOf, throwIfInterrupted } from "./evaluator.js";
-import { type Root, type ScopeContext, withFallbacks } from "./scope.js";
+import { type ExecutionData, type Root, type ScopeContext, withFallbacks } from "./scope.js";
 
 /** What a task's attempt came to, before its `set` and rules. */
 export interface TaskResult {
@@ -19,13 +19,9 @@ export interface TaskInContext {
 }
 
 /** The names that a pipeline gives each of its tasks. */
-export function taskRoots(
-  { execution }: FlowEvaluator,
-  task: Task,
-  { attempt, locals }: TaskSite,
-): Record<string, Root> {
+export function taskRoots(task: Task, { attempt, locals }: TaskSite): Record<string, Root> {
   return {
-    _prev: async () =>
+    _prev: async (_, execution) =>
       locals.previous === undefined ? undefined : (await execution.values.get(locals.previous)).intact,
     _task: () => task.label,
     _attempt: () => attempt,
@@ -65,7 +61,8 @@ async function judge(
   outside: ScopeContext,
 ): Promise<Pick<Settled, "ctx" | "iter" | "move">> {
   const { result, fault } = attempt;
-  const data = async (): Promise<Json> => (await evaluator.execution.values.get(result)).intact;
+  const data = async ({ values }: ExecutionData): Promise<Json> => (await values.get(result)).intact;
+  const envelope: Root = async (_, execution) => envelopeOf(attempt, await data(execution));
   const labels = result === undefined ? outside.locals.labels : { ...outside.locals.labels, [task.label]: result };
   const seeing = (output: Root, written: Refs): ScopeContext => {
     const { ctx, iter } = byScope(written);
@@ -73,14 +70,14 @@ async function judge(
     return {
       ...outside,
       locals: { ...locals, result, labels, ctx: { ...locals.ctx, ...ctx }, iter: { ...locals.iter, ...iter } },
-      roots: { ...outside.roots, output, outcome: async () => envelopeOf(attempt, await data()) },
+      roots: { ...outside.roots, output, outcome: envelope },
     };
   };
 
-  const raw = seeing(async () => rawOutput(await data()), {});
+  const raw = seeing(async (_, execution) => rawOutput(await data(execution)), {});
   const written = fault?.hard ? {} : await evaluator.block(task.set, raw, "`set`");
   for (const [index, rule] of task.rules.entries()) {
-    const from = seeing(async () => envelopeOf(attempt, await data()), written);
+    const from = seeing(envelope, written);
     const place = `Rule ${index + 1}`;
     if (!(await evaluator.holds(rule.when, from, place))) continue;
     const ruleWritten = await evaluator.block(rule.set, from, place);

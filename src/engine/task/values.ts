@@ -6,11 +6,13 @@ import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
 import { readValues, saveValue } from "../../store/engine/values.js";
 import { type CompositeValue, type Ref, itemRef } from "../machine/protocol.js";
+import type { StoredLabel } from "./data-labels.js";
 
 /** A value as later steps get it, and as people may see it. */
 export interface StoredValue {
   readonly intact: Json;
   readonly shown: Json;
+  readonly labels?: readonly StoredLabel[];
   /** About the length of its JSON. */
   readonly size: number;
 }
@@ -36,12 +38,13 @@ export class ValueStore {
     this.#cache = new LRUCache({ maxSize, sizeCalculation: (item) => leastWeight + ("size" in item ? item.size : 0) });
   }
 
-  put(ref: Ref, intact: Json, shown: Json = intact): Ref {
+  put(ref: Ref, intact: Json, shown: Json = intact, labels: readonly StoredLabel[] = []): Ref {
     checkDepth(intact, MAX_JSON_DEPTH - 1);
     const text = stringifyJson(intact);
     this.#checkSize(Buffer.byteLength(text));
-    const stored = shown === intact ? `{"intact":${text}}` : `{"intact":${text},"shown":${stringifyJson(shown)}}`;
-    this.#add(ref, { intact, shown, size: text.length }, stored);
+    const masked = shown === intact ? "" : `,"shown":${stringifyJson(shown)}`;
+    const labelled = labels.length === 0 ? "" : `,"labels":${JSON.stringify(labels)}`;
+    this.#add(ref, { intact, shown, labels, size: text.length }, `{"intact":${text}${masked}${labelled}}`);
     return ref;
   }
 
@@ -182,7 +185,8 @@ function build(recipe: CompositeValue, parts: readonly StoredValue[]): StoredVal
 function combine(parts: readonly StoredValue[], join: (parts: Json[]) => Json): StoredValue {
   const intact = join(parts.map((part) => part.intact));
   const masked = parts.some((part) => part.shown !== part.intact);
-  return { intact, shown: masked ? join(parts.map((part) => part.shown)) : intact, size: sizeOf(parts) };
+  const labels = parts.flatMap((part) => part.labels ?? []);
+  return { intact, shown: masked ? join(parts.map((part) => part.shown)) : intact, labels, size: sizeOf(parts) };
 }
 
 function sizeOf(parts: readonly StoredValue[]): number {

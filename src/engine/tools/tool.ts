@@ -57,6 +57,13 @@ export interface ToolCall {
    * `only` narrows the named credentials to those that this connection carries.
    */
   admit(destination: URL, only?: readonly string[]): Promise<URL>;
+  /** Asked before a redirect to another origin, with what would be sent there. It throws if that holds a secret. */
+  checkRedirect(
+    destination: URL,
+    sent: { url: string; headers: Record<string, string>; body: string | Buffer | undefined },
+  ): Promise<void>;
+  /** The text with this call's secrets masked. */
+  mask(text: string): string;
   /** Adds a secret that the tool derived, such as a session token, to what is masked. */
   conceal(secret: string): void;
   /** Output of a child process, for people who are watching. It is masked on the way. */

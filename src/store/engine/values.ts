@@ -32,7 +32,9 @@ export function saveSecret(rows: ExecutionRows, id: string, secret: unknown): St
   return rows.statement(sql, id, rows.seal(secret, `secret ${id}`));
 }
 
-export async function readSecrets(rows: ExecutionRows): Promise<unknown[]> {
+/** Each with its id, but for those whose ids are in `except`. */
+export async function readSecrets(rows: ExecutionRows, except: ReadonlySet<string>): Promise<[string, unknown][]> {
   const sql = "SELECT id, body FROM execution_secrets WHERE execution_id = ?";
-  return (await rows.query<{ id: string; body: Buffer }>(sql)).map(({ id, body }) => rows.open(body, `secret ${id}`));
+  const found = await rows.query<{ id: string; body: Buffer }>(sql);
+  return found.filter(({ id }) => !except.has(id)).map(({ id, body }) => [id, rows.open(body, `secret ${id}`)]);
 }

@@ -1,5 +1,6 @@
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
+import { applyLabelled } from "../labels/operations.js";
 import type { Value } from "../values.js";
 
 export type Keywords = readonly (readonly [string, Value])[];
@@ -28,14 +29,24 @@ export interface BuiltinCall {
   readonly keywords: Keywords;
 }
 
-export function invoke<Subject>(
+export function invoke<Subject extends Value>(
   { parameters, apply }: Builtin<Subject>,
   subject: Subject,
   call: BuiltinCall,
   budget: Budget,
 ): Value {
   budget.spend(1 + call.positional.length + call.keywords.length);
-  return apply(subject, budget, arrange(parameters, call), call.keywords);
+  const args = arrange(parameters, call);
+  if (!budget.labels) return apply(subject, budget, args, call.keywords);
+  return applyLabelled(
+    {
+      name: call.name,
+      subject,
+      args: parameters.includes("**") ? [...args, ...call.keywords.map(([, value]) => value)] : args,
+      apply: (value) => apply(value as Subject, budget, args, call.keywords),
+    },
+    budget,
+  );
 }
 
 /** The arguments in the order of the parameters. */

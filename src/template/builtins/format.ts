@@ -1,8 +1,9 @@
 import { own } from "../../core/json.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
+import { applyLabelled } from "../labels/operations.js";
 import { type Numeric, numberOf, truncate } from "../numbers.js";
-import { pad } from "../strings.js";
+import { joinTexts, pad } from "../strings.js";
 import { type Mapping, type Value, charactersOf, isMapping, isNumber, jsonTextOf, textOf } from "../values.js";
 import { checkPrecision, fixed } from "./rounding.js";
 
@@ -37,7 +38,7 @@ export function formatPercent(format: string, values: Value, budget: Budget): st
       /[+ ]/.exec(flags)?.[0],
       /^[^-]*0[^-]*$/.exec(flags)?.[0],
     ];
-    return formatValue(value, { type, align, sign, zeros, width, precision }, budget);
+    return formatField(value, { type, align, sign, zeros, width, precision }, budget);
   });
   if (used < positional.length && !isMapping(values))
     throw new TemplateFault("The format has fewer fields than values.");
@@ -54,20 +55,27 @@ export function formatBraces(format: string, positional: readonly Value[], named
     const value = /^\d*$/.test(key)
       ? argumentAt(positional, key === "" ? used++ : Number(key))
       : argumentNamed(named, key);
-    return formatValue(value, specification, budget);
+    return formatField(value, specification, budget);
   });
 }
 
 function substitute(format: string, field: RegExp, budget: Budget, fill: (match: RegExpExecArray) => string): string {
   budget.text(format.length);
-  let text = "";
+  const parts: string[] = [];
   let offset = 0;
+  const keepUntil = (end: number): void => {
+    const kept = format.slice(offset, end);
+    budget.labels?.markPart(kept, format, offset);
+    parts.push(kept);
+  };
   for (const match of format.matchAll(field)) {
     budget.spend(STEPS_PER_FIELD);
-    text += format.slice(offset, match.index) + fill(match);
+    keepUntil(match.index);
+    parts.push(fill(match));
     offset = match.index + match[0].length;
   }
-  return textOf(text + format.slice(offset), budget);
+  keepUntil(format.length);
+  return joinTexts(parts, "", budget);
 }
 
 function argumentAt(values: readonly Value[], index: number): Value {
@@ -79,6 +87,11 @@ function argumentNamed(values: Value, key: string): Value {
   if (!isMapping(values) || !Object.hasOwn(values, key))
     throw new TemplateFault("A named field of the format has no value.");
   return values[key];
+}
+
+function formatField(subject: Value, specification: Specification, budget: Budget): string {
+  const apply = (value: Value): string => formatValue(value, specification, budget);
+  return applyLabelled({ name: "field", subject, args: [], apply }, budget) as string;
 }
 
 function formatValue(value: Value, specification: Specification, budget: Budget): string {

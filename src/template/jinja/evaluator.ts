@@ -8,6 +8,7 @@ import { groupMember } from "../builtins/lists.js";
 import { callMethod, changesSubject } from "../builtins/methods.js";
 import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
+import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
 import { type Mapping, type Value, isMapping, isTruthy, setKey, textOf, toJson } from "../values.js";
 import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
@@ -51,12 +52,6 @@ export abstract class JinjaEvaluator {
     return value;
   }
 
-  /** For a value that steers the template, and that no expression gave. */
-  observed(place: object, value: Value): Value {
-    const { observer } = this.options;
-    return observer ? observer.value(place, () => value, this.budget) : value;
-  }
-
   protected holds(expression: Expression, frame: Frame): boolean {
     return isTruthy(this.value(expression, frame), this.budget);
   }
@@ -73,10 +68,7 @@ export abstract class JinjaEvaluator {
   #lookUp(expression: Expression, frame: Frame): Value {
     try {
       this.budget.enter();
-      const { observer } = this.options;
-      const value = observer
-        ? observer.value(expression, () => this.#evaluate(expression, frame), this.budget)
-        : this.#evaluate(expression, frame);
+      const value = this.#evaluate(expression, frame);
       this.budget.leave();
       return value;
     } catch (error) {
@@ -135,6 +127,7 @@ export abstract class JinjaEvaluator {
   #member(expression: ExpressionOf<"member">, frame: Frame): Value {
     const subject = this.#lookUp(expression.subject, frame);
     const key = this.value(expression.key, frame);
+    if (expression.key.kind !== "literal") this.#noteTested([key]);
     const member = memberOf(subject, key, this.budget);
     if (member !== undefined) return this.#isGiven(subject) ? this.#fromScope(member) : member;
     const root = rootOf(expression);
@@ -180,10 +173,16 @@ export abstract class JinjaEvaluator {
     let left = this.value(first, frame);
     for (const [operator, operand] of rest) {
       const right = this.value(operand, frame);
+      this.#noteTested([left, right]);
       if (!operator(left, right, this.budget)) return false;
       left = right;
     }
     return true;
+  }
+
+  #noteTested(operands: Value[]): void {
+    const { labels } = this.budget;
+    labels?.noteTested(spansIn(labels, operands, this.budget));
   }
 
   #call({ name, args }: { name: string; args: Arguments }, frame: Frame): BuiltinCall {

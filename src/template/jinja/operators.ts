@@ -1,6 +1,7 @@
 import type { Budget } from "../budget.js";
 import { formatPercent } from "../builtins/format.js";
 import { TemplateFault } from "../fault.js";
+import { applyLabelled } from "../labels/operations.js";
 import {
   type Arithmetic,
   add,
@@ -48,7 +49,7 @@ const times: JinjaOperator = (left, right, budget) => {
   const length = sequence.length * copies;
   if (typeof sequence === "string") {
     budget.text(length);
-    return sequence.repeat(copies);
+    return applyLabelled({ name: "*", subject: sequence, args: [count], apply: () => sequence.repeat(copies) }, budget);
   }
   budget.list(length);
   budget.spend(length);
@@ -78,7 +79,11 @@ export const operators: Readonly<Record<string, readonly [number, JinjaOperator]
 function numeric(symbol: string, calculate: Arithmetic): JinjaOperator {
   const counts = (value: Value): boolean => isNumber(value) || typeof value === "boolean";
   return (left, right, budget) => {
-    if (counts(left) && counts(right)) return calculate(numberOf(left), numberOf(right), budget);
+    if (counts(left) && counts(right)) {
+      const result = calculate(numberOf(left), numberOf(right), budget);
+      budget.labels?.markAll(result, [...budget.labels.spansOf(left), ...budget.labels.spansOf(right)]);
+      return result;
+    }
     throw new TemplateFault(
       `Cannot apply \`${symbol}\` to ${kindOf(left)} and ${kindOf(right)}.`,
       "Convert with `int` or `float`, give a `default`, or join text with `~`.",

@@ -2,6 +2,7 @@ import { checkTextLength } from "../budget.js";
 import { type BuiltinCall, arrange } from "../builtins/builtin.js";
 import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
+import { type Span, shifted } from "../labels/spans.js";
 import { type Mapping, type Value, isMapping, itemsOf, setKey, textOf, wrongKind } from "../values.js";
 import { JinjaEvaluator } from "./evaluator.js";
 import type { Block, JinjaStatement, StatementOf } from "./syntax.js";
@@ -13,13 +14,16 @@ const STEPS_PER_FRAME = 4;
 /** Runs the statements of one template, once. */
 export class Renderer extends JinjaEvaluator {
   #output = "";
+  /** The labelled parts of the output. */
+  #spans: Span<unknown>[] = [];
 
   override print(block: Block, frame: Frame = new Frame()): string {
-    const outer = this.#output;
-    this.#output = "";
+    const outer = [this.#output, this.#spans] as const;
+    [this.#output, this.#spans] = ["", []];
     this.#run(block, frame);
     const printed = this.#output;
-    this.#output = outer;
+    this.budget.labels?.mark(printed, this.#spans);
+    [this.#output, this.#spans] = outer;
     return printed;
   }
 
@@ -40,13 +44,11 @@ export class Renderer extends JinjaEvaluator {
   #execute(statement: JinjaStatement, frame: Frame): Jump {
     switch (statement.kind) {
       case "text":
-        this.#write(statement.text);
+        this.#write(textOf(statement.text, this.budget));
         break;
-      case "print": {
-        const text = this.#write(this.value(statement.value, frame));
-        this.options.observer?.printed.push(text);
+      case "print":
+        this.#writeValue(this.value(statement.value, frame));
         break;
-      }
       case "do":
         this.value(statement.value, frame);
         break;
@@ -78,11 +80,17 @@ export class Renderer extends JinjaEvaluator {
     return undefined;
   }
 
-  #write(value: Value): string {
+  #writeValue(value: Value): void {
     const text = textOf(value, this.budget);
+    const spans = this.budget.labels?.spansOf(text) ?? [];
+    this.budget.spend(spans.length);
+    for (const span of shifted(spans, this.#output.length)) this.#spans.push(span);
+    this.#write(text);
+  }
+
+  #write(text: string): void {
     checkTextLength(this.#output.length + text.length);
     this.#output += text;
-    return text;
   }
 
   #inside(frame: Frame): Frame {
@@ -98,8 +106,7 @@ export class Renderer extends JinjaEvaluator {
   }
 
   #loop({ target, items, filter, body, otherwise }: StatementOf<"for">, frame: Frame): Jump {
-    const frameFor = (item: Value): Frame =>
-      this.#inside(frame).bind(target, typeof target === "string" ? item : this.observed(target, item), this.budget);
+    const frameFor = (item: Value): Frame => this.#inside(frame).bind(target, item, this.budget);
     const visited = itemsOf(this.value(items, frame), this.budget).filter(
       (item) => !filter || this.holds(filter, frameFor(item)),
     );

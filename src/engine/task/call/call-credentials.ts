@@ -35,7 +35,7 @@ export class CallCredentials {
   constructor(
     private readonly resolver: Resolver,
     private readonly call: Call,
-    private readonly concealment: Redactor,
+    private readonly redactor: Redactor,
     private readonly forFreeCode: boolean,
   ) {}
 
@@ -62,13 +62,6 @@ export class CallCredentials {
     return release;
   }
 
-  /** Like `read`, but it resolves nothing: a branch that only a stand-in takes must cause no release. */
-  readAgain(source: CredentialOrigin): Release {
-    const release = this.#released.get(keyOf(source));
-    if (!release) throw new KeywardError("entry_not_found", `The task has not read \`${source.name}\`.`);
-    return release;
-  }
-
   /** Records that a secret of `entry` was kept from `place`. Only a release can, so an earlier step's entry is resolved again. */
   async recordRefusal(entry: string, place: string): Promise<void> {
     const held = this.releases.find(({ name }) => name === entry);
@@ -83,7 +76,7 @@ export class CallCredentials {
     const release = await this.resolver.resolve(request).catch((error: unknown) => {
       throw source.from === "operator" ? askTheOperator(error, source.name) : error;
     });
-    this.concealment.addCredential(release.credential, [release]);
+    this.redactor.addCredential(release.credential, [release]);
     this.#released.set(keyOf(source), release);
     return release;
   }
@@ -93,11 +86,11 @@ export class CallCredentials {
    * A name that exists stays as it is, since a weak password may be part of one.
    */
   async #withoutSecrets(source: CredentialOrigin, request: ResolveRequest): Promise<ResolveRequest> {
-    if (source.from === "provider" && this.concealment.mask(source.reference) === MASK) {
+    if (source.from === "provider" && this.redactor.mask(source.reference) === MASK) {
       const hint = "Write the reference in the playbook or its workload: references go into the audit log.";
       throw new KeywardError("invalid_reference", `The reference of \`${source.name}\` is itself a secret.`, hint);
     }
-    const name = this.concealment.mask(request.name);
+    const name = this.redactor.mask(request.name);
     if (name === request.name) return request;
     const { error } = await this.resolver.plan(request);
     return error?.code === "entry_not_found" ? { ...request, name } : request;

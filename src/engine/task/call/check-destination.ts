@@ -11,13 +11,13 @@ export type CarriedEntry = Pick<Credential, "name" | "destinations">;
 export async function checkDestination(
   destination: URL,
   carried: readonly CarriedEntry[],
-  keyring: CallCredentials,
+  callCredentials: CallCredentials,
   fixtures: Fixtures | undefined,
 ): Promise<URL> {
   const refused = new Set(carried.filter((entry) => !allowsDestination(entry, destination)).map(({ name }) => name));
   if (refused.size === 0) return fixtures ? redirectToFixture(destination, fixtures.origins) : destination;
 
-  for (const name of refused) await keyring.recordRefusal(name, originOf(destination));
+  for (const name of refused) await callCredentials.recordRefusal(name, originOf(destination));
   throw destinationForbidden([...refused], destination);
 }
 

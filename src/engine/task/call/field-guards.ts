@@ -1,8 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
 import { KeywardError } from "../../../core/errors.js";
 import { type Json, type JsonObject, isObject, own } from "../../../core/json.js";
+import { type Spans, covering, sliced } from "../../../template/labels/spans.js";
 import type { Tool } from "../../tools/tool.js";
-import { stringsIn } from "./task-templates.js";
+import { type DataLabels, leavesOf } from "../data-labels.js";
+import type { Origin } from "../secret-set.js";
 
 const LANGUAGES = {
   shell: {
@@ -17,43 +18,53 @@ const LANGUAGES = {
   },
 } as const;
 
-export function withoutSpecialCharacters(text: string): string {
-  return Object.values(LANGUAGES).reduce((tamed, { special }) => tamed.replace(special, "_"), text);
+/** A task's fields before and after rendering. */
+export interface LabelledFields {
+  readonly written: JsonObject;
+  readonly rendered: JsonObject;
+  readonly labels: DataLabels;
 }
 
-export function hasGuardedField(tool: Pick<Tool, "programs" | "published">, fields: JsonObject): boolean {
-  return tool.published !== undefined || guardedPrograms(tool, fields).length > 0;
-}
+type LabelledText = readonly [text: string, spans: Spans<Origin>];
 
-function guardedPrograms({ programs = {} }: Pick<Tool, "programs">, fields: JsonObject): string[] {
-  return Object.keys(programs).filter((key) => programs[key] !== "code" && fieldAt(fields, key) !== undefined);
-}
-
-/**
- * Compares each program with `harmless`, the same template rendered with plain letters for every secret.
- * If their special characters differ, a secret brought one, whatever filters it passed through on the way.
- */
-export function guardPrograms(tool: Pick<Tool, "programs">, fields: JsonObject, harmless: JsonObject): void {
-  for (const key of guardedPrograms(tool, fields)) {
-    const { special, name, hint } = LANGUAGES[tool.programs?.[key] === "shell" ? "shell" : "sql"];
-    const skeleton = (program: Json = null): string => textOf(program, key).match(special)?.join("") ?? "";
-    if (skeleton(fieldAt(fields, key)) === skeleton(fieldAt(harmless, key))) continue;
+/** Refuses a program in which a character that is special in its language came from a secret. */
+export function guardPrograms({ programs = {} }: Pick<Tool, "programs">, fields: LabelledFields): void {
+  for (const [key, language] of Object.entries(programs)) {
+    if (language === "code") continue;
+    const { special, name, hint } = LANGUAGES[language];
+    const hasSpecial = ([text, spans]: LabelledText): boolean =>
+      [...text.matchAll(special)].some(({ 0: match, index }) => sliced(spans, index, index + match.length).length > 0);
+    const texts = labelledIn(fields, key).map((text) => (key.endsWith("_b64") ? decoded(text, fields.labels) : text));
+    if (!texts.some(hasSpecial)) continue;
     const message = `A secret in \`${key}\` holds a character that is special in ${name}, so nothing was run.`;
     throw new KeywardError("invalid_value", message, hint);
   }
 }
 
-/** A field that differs in `harmless` was made from a secret. */
-export function guardPublished(
-  { published = [] }: Pick<Tool, "published">,
-  fields: JsonObject,
-  harmless: JsonObject,
-): void {
-  const exposed = published.find((key) => !isDeepStrictEqual(fieldAt(fields, key), fieldAt(harmless, key)));
+/** Refuses a secret in a field that others can read. */
+export function guardPublished({ published = [] }: Pick<Tool, "published">, fields: LabelledFields): void {
+  const exposed = published.find((key) =>
+    labelledIn(fields, key).some(([, spans]) => spans.some(({ shown }) => !shown)),
+  );
   if (exposed === undefined) return;
   const message = `\`${exposed}\` holds a secret and would be written where others can read it, so nothing was run.`;
   const hint = "Pass a secret under `auth` or `env`. If it is there by chance, as a weak password may be, change it.";
   throw new KeywardError("invalid_value", message, hint);
+}
+
+/** A text that the author wrote out in that field is theirs, even if a secret equals it. */
+function labelledIn({ written, rendered, labels }: LabelledFields, key: string): LabelledText[] {
+  const labelled = [...labels.leavesIn(fieldAt(rendered, key))];
+  const literals = new Set(labelled.length > 0 ? leavesOf(fieldAt(written, key) ?? null) : []);
+  return labelled.filter(([leaf]) => !literals.has(leaf)).map(([leaf, spans]) => [String(leaf), spans]);
+}
+
+/** If a template encoded the program, its text has labels already. Otherwise all of a secret's decoding is secret. */
+function decoded([encoded, spans]: LabelledText, labels: DataLabels): LabelledText {
+  const text = Buffer.from(encoded, "base64").toString();
+  labels.search(text);
+  const found = labels.spansOf(text);
+  return [text, found.length > 0 ? found : [covering(spans, text.length)]];
 }
 
 /** A key with dots is a path, such as `source.query`. */
@@ -61,9 +72,4 @@ function fieldAt(fields: JsonObject, key: string): Json | undefined {
   return key
     .split(".")
     .reduce<Json | undefined>((value, name) => (isObject(value) ? own(value, name) : undefined), fields);
-}
-
-function textOf(program: Json, key: string): string {
-  const decode = (text: string): string => (key.endsWith("_b64") ? Buffer.from(text, "base64").toString() : text);
-  return stringsIn(program).map(decode).join("\n");
 }

@@ -4,20 +4,28 @@ import type { Resolver } from "../../../keychain/resolver-types.js";
 import type { Failure, Outcome } from "../../machine/outcome.js";
 import { configError } from "../../tools/errors.js";
 import type { Tool, ToolCall } from "../../tools/tool.js";
-import type { Call, CallResult, KnownSecret } from "../call-types.js";
+import type { Call, CallResult } from "../call-types.js";
+import type { DataLabels } from "../data-labels.js";
+import { type Bound, type KnownSecret, boundsOf } from "../secret-set.js";
 import { CallCredentials } from "./call-credentials.js";
 import { type CarriedEntry, checkDestination } from "./check-destination.js";
+import { refuseRedirect } from "./check-redirect.js";
 import { outcomeOfError } from "./failures.js";
 import { type Prepared, prepare } from "./prepare.js";
 import { Redactor } from "./redactor.js";
 
+/** These return what their templates made, so their results keep the labels. */
+const ECHOING_KINDS = ["noop", "playbook"];
+
 /** One call from its templates to its masked result. No secret leaves it but through `foundSecrets`. */
 export class ToolInvocation {
-  readonly #concealment: Redactor;
-  readonly #keyring: CallCredentials;
+  readonly #redactor: Redactor;
+  readonly #callCredentials: CallCredentials;
   /** Secrets in what the tool has put in the result store. */
   readonly #stored: KnownSecret[] = [];
   readonly #followUps: (() => Promise<void>)[] = [];
+  /** The labels that hold for the result too. */
+  #resultLabels: DataLabels | undefined;
 
   constructor(
     private readonly call: Call,
@@ -25,8 +33,8 @@ export class ToolInvocation {
     resolver: Resolver,
     private readonly storeRegions: readonly string[] | undefined,
   ) {
-    this.#concealment = new Redactor(call);
-    this.#keyring = new CallCredentials(resolver, call, this.#concealment, tool?.freeCode ?? false);
+    this.#redactor = new Redactor(call);
+    this.#callCredentials = new CallCredentials(resolver, call, this.#redactor, tool?.freeCode ?? false);
   }
 
   async perform(): Promise<CallResult> {
@@ -37,9 +45,7 @@ export class ToolInvocation {
       return failed(error);
     });
     try {
-      const result = this.#concealment.isEmpty
-        ? { outcome, foundSecrets: [], used: this.#keyring.used }
-        : await this.#conclude(outcome);
+      const result = await this.#conclude(outcome);
       // Only now is it certain that the outcome may be stored.
       for (const action of this.#followUps) this.call.afterJournal(action);
       return result;
@@ -55,17 +61,18 @@ export class ToolInvocation {
         `This runtime has no tool kind \`${call.task.kind}\`.`,
         "Run it where that kind is registered.",
       );
-    const prepared = await prepare(call, tool, this.#keyring, this.#concealment);
-    await this.#clearForFreeCode(prepared.fromData);
+    const prepared = await prepare(call, tool, this.#callCredentials, this.#redactor);
+    if (ECHOING_KINDS.includes(tool.kind)) this.#resultLabels = prepared.labels;
+    await this.#checkData(prepared.fromData);
     call.signal.throwIfAborted();
     return tool.run(this.#toolCall(prepared));
   }
 
-  #toolCall({ fields, input, credentials, fromData }: Prepared): ToolCall {
+  #toolCall({ fields, input, credentials, labels, fromData }: Prepared): ToolCall {
     const { call } = this;
-    const concealment = this.#concealment;
+    const redactor = this.#redactor;
     const carried: CarriedEntry[] = [
-      ...[...this.#keyring.templated].map(({ credential }) => credential),
+      ...[...this.#callCredentials.templated].map(({ credential }) => credential),
       ...entriesOf(fromData),
     ];
     return {
@@ -80,26 +87,34 @@ export class ToolInvocation {
       signal: call.signal,
       context: async () => {
         const context = await this.#context();
-        const secrets = concealment.find(context);
-        await this.#clearForFreeCode(secrets);
-        carried.push(...entriesOf(secrets));
+        labels.labelData(() => context, call.storedLabels);
+        const bounds = boundsOf(labels.read);
+        await this.#checkData(bounds);
+        carried.push(...entriesOf(bounds));
         return context;
       },
       admit: (destination, only) => {
         const named = [...credentials]
           .filter(([name]) => only?.includes(name) ?? true)
           .map(([, credential]) => credential);
-        return checkDestination(destination, [...named, ...carried], this.#keyring, call.fixtures);
+        return checkDestination(destination, [...named, ...carried], this.#callCredentials, call.fixtures);
       },
-      conceal: (secret) => concealment.addDerived(secret, this.#keyring.releases),
-      output: (stream, chunk) => concealment.write(stream, chunk),
-      emit: (type, context) => call.emit(type, concealment.mask(context)),
+      checkRedirect: async (destination, { url, headers, body }) => {
+        // A search cannot find a labelled part of under four bytes, so any body may hold one that the fields have.
+        const unsearchable = body === undefined ? [] : labels.shortPartsIn([fields, input]);
+        const origins = [...redactor.find([url, headers, body?.toString() ?? ""]), ...unsearchable];
+        if (origins.length > 0) await refuseRedirect(destination, origins, this.#callCredentials);
+      },
+      mask: (text) => redactor.mask(text),
+      conceal: (secret) => redactor.addDerived(secret, this.#callCredentials.releases),
+      output: (stream, chunk) => redactor.write(stream, chunk),
+      emit: (type, context) => call.emit(type, redactor.mask(context)),
       afterJournal: (action) => this.#followUps.push(action),
       results: {
         get: (ref) => call.results.get(ref),
         put: async (value, name) => {
           this.#stored.push(...(await this.#secretsToStore(value)));
-          return call.results.put(value, name && concealment.mask(name));
+          return call.results.put(value, name && redactor.mask(name));
         },
       },
     };
@@ -113,26 +128,25 @@ export class ToolInvocation {
   }
 
   /** A value that came through data is judged as if the call had named its entry. */
-  async #clearForFreeCode(secrets: readonly KnownSecret[]): Promise<void> {
+  async #checkData(bounds: readonly Bound[]): Promise<void> {
     if (!this.tool?.freeCode) return;
-    for (const { name } of entriesOf(secrets)) await this.#keyring.resolve({ from: "entry", name });
+    for (const { name } of entriesOf(bounds)) await this.#callCredentials.resolve({ from: "entry", name });
   }
 
   async #conclude(outcome: Outcome): Promise<CallResult> {
-    this.#concealment.endOutput();
-    return this.#masked(outcome, await this.#secretsToStore([outcome.data, outcome.facts ?? null]));
+    this.#redactor.endOutput();
+    const found = await this.#secretsToStore([outcome.data, outcome.facts ?? null]);
+    return { ...this.#masked(outcome, found), labels: this.#resultLabels?.toStore(outcome.data) };
   }
 
   #masked(outcome: Outcome, found: readonly KnownSecret[]): CallResult {
-    const concealment = this.#concealment;
-    const maskedData = found.length === 0 ? outcome.data : concealment.mask(outcome.data);
+    const unlabelled = this.#resultLabels?.mask(outcome.data) ?? outcome.data;
+    const maskedData = found.length === 0 ? unlabelled : this.#redactor.mask(unlabelled);
     return {
       outcome: outcome.status === "error" ? { ...outcome, error: this.#maskFailure(outcome.error) } : outcome,
       ...(maskedData !== outcome.data && { maskedData }),
-      foundSecrets: [...new Set([...this.#stored, ...found])].filter(
-        (secret) => !this.call.knownSecrets.includes(secret),
-      ),
-      used: this.#keyring.used,
+      foundSecrets: [...new Set([...this.#stored, ...found])].filter((secret) => !this.call.knownSecrets.has(secret)),
+      used: this.#callCredentials.used,
     };
   }
 
@@ -140,18 +154,18 @@ export class ToolInvocation {
   #maskFailure(error: Failure): Failure {
     const { message, hint, details } = error;
     const shown = { message, ...(hint !== undefined && { hint }), ...(details && { details }) };
-    return { ...error, ...this.#concealment.mask(shown) };
+    return { ...error, ...this.#redactor.mask(shown) };
   }
 
   /** The secrets in a value that is about to be stored. A strict one may not rest outside its regions. */
   async #secretsToStore(value: Json): Promise<KnownSecret[]> {
-    const secrets = this.#concealment.find(value);
+    const secrets = this.#redactor.find(value);
     const regions = this.storeRegions ?? [this.call.caller.region];
-    for (const { entry, confinedTo } of secrets.flatMap(({ bounds = [] }) => bounds)) {
+    for (const { entry, confinedTo } of boundsOf([...secrets, ...(this.#resultLabels?.shortPartsIn(value) ?? [])])) {
       const outside = regions.filter((region) => confinedTo?.includes(region?.toLowerCase() ?? "") === false);
       if (outside.length === 0) continue;
       const place = outside.map((region) => region ?? "an unknown region").join(", ");
-      await this.#keyring.recordRefusal(entry, `the store in ${place}`);
+      await this.#callCredentials.recordRefusal(entry, `the store in ${place}`);
       throw new KeywardError(
         "residency_violation",
         `The result holds the strict secret \`${entry}\`, which may not be stored in ${place}. The tool ran, and its result was dropped.`,
@@ -162,10 +176,9 @@ export class ToolInvocation {
   }
 }
 
-/** The entries behind these secrets that limit where they may be sent. */
-function entriesOf(secrets: readonly KnownSecret[]): CarriedEntry[] {
-  return secrets
-    .flatMap(({ bounds = [] }) => bounds)
+/** The entries that limit where they may be sent. */
+function entriesOf(bounds: readonly Bound[]): CarriedEntry[] {
+  return bounds
     .filter(({ destinations }) => destinations.length > 0)
     .map(({ entry, destinations }) => ({ name: entry, destinations }));
 }

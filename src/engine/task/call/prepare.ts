@@ -1,60 +1,58 @@
-import { type Credential, revealForTemplate } from "../../../core/credential.js";
-import { type Json, type JsonObject, isObject, own } from "../../../core/json.js";
+import type { Credential } from "../../../core/credential.js";
+import { type Json, type JsonObject, isObject } from "../../../core/json.js";
 import { needsOf } from "../../../template/index.js";
-import { type MissingKeyHook, type Needs, type Scope, missingKey } from "../../../template/types.js";
 import { SCRIPT_CREDENTIAL } from "../../tools/scripts/source.js";
 import type { Tool } from "../../tools/tool.js";
-import type { Call, KnownSecret } from "../call-types.js";
+import type { Call } from "../call-types.js";
+import { DataLabels, valuesRead } from "../data-labels.js";
+import { type Bound, boundsOf } from "../secret-set.js";
 import { type Auth, readAuth } from "./auth.js";
 import { type CallCredentials, withCredentials } from "./call-credentials.js";
-import { redactDerived } from "./derived.js";
-import { guardPrograms, guardPublished, hasGuardedField } from "./field-guards.js";
+import { guardPrograms, guardPublished } from "./field-guards.js";
 import type { Redactor } from "./redactor.js";
-import { type Rendered, TaskRenderer, type RenderInputs } from "./render.js";
+import { type Rendered, TaskRenderer } from "./render.js";
 import { resolveAuth } from "./resolve-auth.js";
-import { renderBothWays } from "./stand-in.js";
-import { type TaskPart, joinNeeds, literalsIn, stepInputOf, templatesOf } from "./task-templates.js";
+import { type TaskPart, joinNeeds, partOf, templatesOf } from "./task-templates.js";
 
 /** A task with its templates rendered and its credentials resolved. */
 export interface Prepared {
   readonly input: JsonObject;
   readonly fields: JsonObject;
   readonly credentials: ReadonlyMap<string, Credential>;
-  /** The secrets of earlier steps that its templates read. */
-  readonly fromData: readonly KnownSecret[];
+  readonly labels: DataLabels;
+  /** The entries behind the data that its templates read. */
+  readonly fromData: readonly Bound[];
 }
 
 export async function prepare(
   call: Call,
   tool: Tool,
-  keyring: CallCredentials,
-  concealment: Redactor,
+  callCredentials: CallCredentials,
+  redactor: Redactor,
 ): Promise<Prepared> {
   const templates = templatesOf(call.task, tool);
-  const parts = [stepInputOf(call.stepInput), templates.input, templates.fields, templates.auth];
+  const parts = [partOf(call.stepInput), templates.input, templates.fields, templates.auth];
   const needs = joinNeeds(parts);
   const scope = await call.scope(needs);
   const { inputValues } = call;
-  const values: RenderInputs = { scope, inputValues, keyring, now: new Date(), reveal: revealForTemplate };
-  const renderTask = (from: RenderInputs): Rendered => new TaskRenderer(from).task(call.stepInput, templates, tool);
+  const dataRead = (): Json => [inputValues, ...valuesRead(needs, scope)];
+  const labels = new DataLabels(redactor);
+  labels.labelData(dataRead, call.storedLabels);
+  const fromData = boundsOf(labels.read);
+  const renderer = new TaskRenderer({ scope, inputValues, callCredentials, labels });
 
   if (parts.some(({ secretStrings }) => secretStrings.length > 0)) {
-    await resolveTogether(call, tool, parts, templates.auth.value, new TaskRenderer(values), keyring);
+    await resolveTogether(call, tool, parts, templates.auth.value, renderer, callCredentials);
   }
-  const rendered = await withCredentials(() => renderTask(values));
-  const credentials = await resolveAuth(authsOf(rendered, tool), keyring, concealment);
-  const dataRead = (): Json => [inputValues, ...valuesRead(needs, scope)];
-  const fromData = call.knownSecrets.length === 0 ? [] : concealment.find(dataRead());
+  const { input, fields, auth } = await withCredentials(() => renderer.task(call.stepInput, templates, tool));
+  for (const derived of labels.derivedIn([input, fields, auth])) redactor.add(derived);
+  const credentials = await resolveAuth(authsOf({ auth, fields }, tool), callCredentials, redactor);
 
-  if (keyring.templated.size > 0 || (fromData.length > 0 && hasGuardedField(tool, rendered.fields))) {
-    const plain = (): Json => [dataRead(), parts.map(({ value }) => literalsIn(value))];
-    const renderings = renderBothWays({ values, keyring, plain, render: renderTask }, concealment);
-    guardPrograms(tool, rendered.fields, renderings.harmless.fields);
-    guardPublished(tool, rendered.fields, renderings.harmless.fields);
-    redactDerived(renderings, concealment, [...keyring.templated]);
-  }
-  if (tool.freeCode) concealment.shareWithOtherCode();
-  return { input: rendered.input, fields: rendered.fields, credentials, fromData };
+  const labelled = { written: templates.fields.value, rendered: fields, labels };
+  guardPrograms(tool, labelled);
+  guardPublished(tool, labelled);
+  if (tool.freeCode) redactor.shareWithOtherCode();
+  return { input, fields, credentials, labels, fromData };
 }
 
 export function authsOf(
@@ -79,7 +77,7 @@ function authsAt(place: string, value: Json, { takesTokens = false }: Pick<Tool,
 
 /**
  * Starts at once every resolve whose name does not depend on the rendered input.
- * A failure is left for the real rendering to meet, so that the first as written is the one reported.
+ * A failure is left for the rendering of the whole task to meet, so that the first as written is the one reported.
  */
 async function resolveTogether(
   { task, stepInput }: Call,
@@ -87,7 +85,7 @@ async function resolveTogether(
   parts: readonly TaskPart[],
   auth: JsonObject,
   renderer: TaskRenderer,
-  keyring: CallCredentials,
+  callCredentials: CallCredentials,
 ): Promise<void> {
   const isInputName = (name: string): boolean =>
     name === "input" || Object.hasOwn(stepInput, name) || !isObject(task.input) || Object.hasOwn(task.input, name);
@@ -96,22 +94,9 @@ async function resolveTogether(
   const renderEarly = (value: Json): Promise<Json> => withCredentials(() => renderer.early(value));
   const resolveNamed = async ([place, value]: [string, Json]): Promise<void> => {
     const sources = authsAt(place, await renderEarly(value), tool).flatMap(({ source }) => source ?? []);
-    await Promise.allSettled(sources.map((source) => keyring.resolve(source)));
+    await Promise.allSettled(sources.map((source) => callCredentials.resolve(source)));
   };
   const secretStrings = parts.flatMap((part) => part.secretStrings).filter(isIndependent);
   const named = Object.entries(auth).filter(([, value]) => isIndependent(value));
   await Promise.allSettled([...secretStrings.map(renderEarly), ...named.map(resolveNamed)]);
-}
-
-/** The value at each path that the templates read, or the nearest above it that exists. */
-function valuesRead({ paths }: Needs, scope: Scope): Json[] {
-  const values = paths.map(([root, ...keys]) => {
-    let value = own(scope, root) ?? null;
-    for (const key of keys) {
-      if (!isObject(value)) break;
-      value = own(value, key) ?? (value as MissingKeyHook)[missingKey]?.(key) ?? null;
-    }
-    return value;
-  });
-  return [...new Set(values)];
 }

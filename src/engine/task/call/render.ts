@@ -1,18 +1,18 @@
-import type { Credential } from "../../../core/credential.js";
+import { type Credential, revealForTemplate } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import { type Json, type JsonObject, isObject, mapValues } from "../../../core/json.js";
+import { isConnectionFact } from "../../../core/mask/parts.js";
+import { Secret } from "../../../core/secret.js";
+import type { Release } from "../../../keychain/resolver-types.js";
 import { renderValue } from "../../../template/index.js";
-import {
-  type MissingKeyHook,
-  type RenderObserver,
-  type RenderOptions,
-  type Scope,
-  missingKey,
-} from "../../../template/types.js";
+import { type MissingKeyHook, type RenderOptions, type Scope, missingKey } from "../../../template/types.js";
 import { credentialText, keysOf, singleText } from "../../tools/credentials.js";
 import { configError } from "../../tools/errors.js";
 import type { Tool } from "../../tools/tool.js";
+import type { DataLabels } from "../data-labels.js";
+import type { CredentialOrigin } from "./auth.js";
 import type { CallCredentials } from "./call-credentials.js";
+import { originIn } from "./redactor.js";
 import type { TaskTemplates } from "./task-templates.js";
 
 /** These stay text for every kind, even when they spell JSON. */
@@ -25,11 +25,8 @@ const RESERVED_NAMES = ["workload", "ctx", "steps", "iter", "execution_id", "cat
 export interface RenderInputs {
   readonly scope: Scope;
   readonly inputValues: JsonObject;
-  readonly keyring: Pick<CallCredentials, "read">;
-  /** Read once, so that two renderings differ only by their secrets. */
-  readonly now: Date;
-  readonly observer?: RenderObserver;
-  reveal(credential: Credential): Json;
+  readonly callCredentials: Pick<CallCredentials, "read">;
+  readonly labels: DataLabels;
 }
 
 export interface Rendered {
@@ -42,14 +39,16 @@ export interface Rendered {
 export class TaskRenderer {
   readonly #keychain: JsonObject & MissingKeyHook;
   readonly #options: RenderOptions;
+  readonly #labelled = new Set<Release>();
 
   constructor(private readonly values: RenderInputs) {
-    this.#keychain = { [missingKey]: (name) => values.reveal(values.keyring.read({ from: "entry", name }).credential) };
+    this.#keychain = { [missingKey]: (name) => revealForTemplate(this.#read({ from: "entry", name })) };
+    const now = new Date().toISOString();
     const functions = {
-      now: (): Json => values.now.toISOString(),
+      now: (): Json => now,
       token: (name: Json | undefined): Json => this.#token(name),
     };
-    this.#options = { functions, strictRoots: ["keychain"], observer: values.observer };
+    this.#options = { functions, strictRoots: ["keychain"], labels: values.labels };
   }
 
   task(stepInput: JsonObject, templates: TaskTemplates, tool: Pick<Tool, "programs">): Rendered {
@@ -85,6 +84,21 @@ export class TaskRenderer {
     return names;
   }
 
+  /** Gives the credential, with its values labelled. */
+  #read(source: CredentialOrigin): Credential {
+    const { callCredentials, labels } = this.values;
+    const release = callCredentials.read(source);
+    const { value, publicKeys } = release.credential;
+    if (this.#labelled.has(release)) return release.credential;
+    this.#labelled.add(release);
+    for (const [key, secret] of value instanceof Secret ? [["", value] as const] : Object.entries(value)) {
+      // A key that may be shown can still hold a secret, as when an entry was built from another.
+      if (isConnectionFact(key) || publicKeys.includes(key)) labels.search(secret.revealJson());
+      else labels.markAll(secret.revealJson(), [{ start: 0, end: 0, origins: [originIn([release])] }]);
+    }
+    return release.credential;
+  }
+
   #token(name: Json | undefined): Json {
     if (typeof name !== "string" || name === "") {
       throw configError(
@@ -92,13 +106,13 @@ export class TaskRenderer {
         "Give it an entry's name, and set any variable that it reads.",
       );
     }
-    const { credential } = this.values.keyring.read({ from: "token", name });
+    const credential = this.#read({ from: "token", name });
     const key = ["access_token", "token", "id_token"].find((known) => credentialText(credential, known) !== undefined);
     if (key === undefined && singleText(credential) === undefined) {
       const hint = "Name a credential that has `access_token`, `token` or `id_token`, or a Google key.";
       throw new KeywardError("field_not_found", `The credential \`${name}\` holds no token.`, hint);
     }
-    return this.values.reveal(key === undefined ? credential : withOnly(credential, key));
+    return revealForTemplate(key === undefined ? credential : withOnly(credential, key));
   }
 }
 

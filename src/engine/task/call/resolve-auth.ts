@@ -21,11 +21,11 @@ const KEY_OF_TYPE: ReadonlyMap<string | undefined, string> = new Map([
 /** Resolves a call's credentials together. When several fail, the first as written is the one reported. */
 export async function resolveAuth(
   auths: readonly Auth[],
-  keyring: CallCredentials,
-  concealment: Redactor,
+  callCredentials: CallCredentials,
+  redactor: Redactor,
 ): Promise<Map<string, Credential>> {
   const resolving = auths.map(
-    async (auth) => [auth.localName, await credentialOf(auth, keyring, concealment)] as const,
+    async (auth) => [auth.localName, await credentialOf(auth, callCredentials, redactor)] as const,
   );
   await Promise.allSettled(resolving);
   const credentials = new Map<string, Credential>();
@@ -33,7 +33,7 @@ export async function resolveAuth(
   return credentials;
 }
 
-async function credentialOf(auth: Auth, keyring: CallCredentials, concealment: Redactor): Promise<Credential> {
+async function credentialOf(auth: Auth, callCredentials: CallCredentials, redactor: Redactor): Promise<Credential> {
   const { localName, source, type } = auth;
   const fields = mapValues(auth.fields, (value) => Secret.fromJson(value));
   const written: Credential = {
@@ -43,13 +43,13 @@ async function credentialOf(auth: Auth, keyring: CallCredentials, concealment: R
     publicKeys: ["header", "scope"],
     destinations: [],
   };
-  concealment.addCredential(written);
+  redactor.addCredential(written);
   if (!source) return written;
 
-  const { credential } = await keyring.resolve(source);
+  const { credential } = await callCredentials.resolve(source);
   const typed = { ...credential, type: type ?? credential.type };
   if (Object.keys(fields).length === 0) return typed;
-  await refuseAnotherAddress(credential, fields, keyring);
+  await refuseAnotherAddress(credential, fields, callCredentials);
   return { ...typed, value: overlay(typed, fields) };
 }
 
@@ -66,11 +66,11 @@ function overlay(credential: Credential, fields: SecretMap): SecretMap {
 async function refuseAnotherAddress(
   credential: Credential,
   fields: SecretMap,
-  keyring: CallCredentials,
+  callCredentials: CallCredentials,
 ): Promise<void> {
   const key = Object.keys(fields).find((written) => ADDRESS_KEY.test(written));
   if (key === undefined || !Object.keys(keysOf(credential)).some((stored) => ADDRESS_KEY.test(stored))) return;
-  await keyring.recordRefusal(credential.name, `another ${key}`);
+  await callCredentials.recordRefusal(credential.name, `another ${key}`);
   throw new KeywardError(
     "destination_forbidden",
     `The credential \`${credential.name}\` has its own address, and \`fields.${key}\` would send it elsewhere.`,

@@ -5,6 +5,7 @@ import type { Needs } from "../../../template/types.js";
 import type { Task } from "../../playbook/model.js";
 import { readsKeychain } from "../../playbook/templates.js";
 import type { Tool } from "../../tools/tool.js";
+import { leavesOf } from "../data-labels.js";
 
 /** A part of a task that is rendered as one. */
 export interface TaskPart<T extends Json = Json> {
@@ -22,49 +23,23 @@ export interface TaskTemplates {
   readonly auth: TaskPart<JsonObject>;
 }
 
-const parts = new WeakMap<JsonObject, TaskPart<JsonObject>>();
-const tasks = new WeakMap<Task, TaskTemplates>();
-
 export function templatesOf(task: Task, tool: Pick<Tool, "authPaths"> | undefined): TaskTemplates {
-  let templates = tasks.get(task);
-  if (!templates) {
-    const { auth, fields } = separateAuth(task.fields, tool?.authPaths ?? []);
-    templates = { input: partOf(task.input), fields: partOf(fields), auth: partOf(auth) };
-    tasks.set(task, templates);
-  }
-  return templates;
-}
-
-export function stepInputOf(input: JsonObject): TaskPart<JsonObject> {
-  const part = parts.get(input) ?? partOf(input);
-  parts.set(input, part);
-  return part;
+  const { auth, fields } = separateAuth(task.fields, tool?.authPaths ?? []);
+  return { input: partOf(task.input), fields: partOf(fields), auth: partOf(auth) };
 }
 
 export function joinNeeds(all: readonly TaskPart[]): Needs {
   return { paths: all.flatMap(({ needs }) => needs.paths), calls: all.flatMap(({ needs }) => needs.calls) };
 }
 
-function partOf<T extends Json>(value: T): TaskPart<T> {
+export function partOf<T extends Json>(value: T): TaskPart<T> {
   const needs = needsOf(value);
   const secretStrings = readsKeychain(needs) ? stringsIn(value).filter((text) => readsKeychain(needsOf(text))) : [];
   return { value, needs, secretStrings };
 }
 
-/** Keys are among them. */
-export function leavesOf(value: Json): Json[] {
-  if (Array.isArray(value)) return value.flatMap(leavesOf);
-  return isObject(value) ? Object.entries(value).flatMap(leavesOf) : [value];
-}
-
-export function stringsIn(value: Json): string[] {
+function stringsIn(value: Json): string[] {
   return leavesOf(value).filter((leaf) => typeof leaf === "string");
-}
-
-/** What the author wrote, with each quoted text in it on its own. */
-export function literalsIn(written: Json): Json {
-  const quoted = stringsIn(written).flatMap((text) => [...text.matchAll(/"([^"]*)"/g), ...text.matchAll(/'([^']*)'/g)]);
-  return [written, quoted.map(([, text = ""]) => text)];
 }
 
 function separateAuth(written: JsonObject, authPaths: readonly Path[]): { auth: JsonObject; fields: JsonObject } {

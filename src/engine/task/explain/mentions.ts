@@ -6,7 +6,7 @@ import type { Task } from "../../playbook/model.js";
 import type { Tool } from "../../tools/tool.js";
 import type { CredentialOrigin } from "../call/auth.js";
 import { authsOf } from "../call/prepare.js";
-import { type TaskPart, stepInputOf, templatesOf } from "../call/task-templates.js";
+import { type TaskPart, partOf, templatesOf } from "../call/task-templates.js";
 import type { StaticScope } from "./static-scope.js";
 
 /** A credential that a task names. With no `source`, its name is known only at run time, from the template `written`. */
@@ -31,7 +31,7 @@ export function mentionsOf(
     secretStrings.flatMap((text) => mentionsInTemplate(text, known));
   const all = [
     ...mentionsInAuth(auth.value, fields.value, tool ?? {}, forFields),
-    ...inTemplates(stepInputOf(stepInput), foresight),
+    ...inTemplates(partOf(stepInput), foresight),
     ...inTemplates(input, forInput),
     ...inTemplates(fields, forFields),
     ...inTemplates(auth, forFields),

@@ -23,7 +23,7 @@ export interface GenerationRequest {
   readonly strict: boolean;
   readonly credential: Credential | undefined;
   /** Its `signal` also fires at the step's deadline. */
-  readonly call: Pick<ToolCall, "signal" | "admit" | "conceal" | "workspace">;
+  readonly call: Pick<ToolCall, "signal" | "admit" | "checkRedirect" | "conceal" | "workspace">;
 }
 
 /** The model's answer, which keyward checks itself, or else the provider's reasons for having none. */

@@ -34,7 +34,7 @@ export interface ToolHttpResponse<Body = Buffer> {
   readonly body: Body;
 }
 
-export type Requester = Pick<ToolCall, "workspace" | "signal" | "admit">;
+export type Requester = Pick<ToolCall, "workspace" | "signal" | "admit" | "checkRedirect">;
 
 interface Hop {
   readonly url: URL;
@@ -75,7 +75,17 @@ export function streamRequest<T>(
       try {
         const location = REDIRECTS.has(response.status) ? response.headers.location : undefined;
         if (location === undefined || request.followRedirects === false) return await consume(response);
-        hop = nextHop(hop, response.status, location);
+        const next = nextHop(hop, response.status, location);
+        if (next.url.origin !== hop.url.origin) {
+          // The host that is moving a request to HTTPS has seen its URL already.
+          const isUpgrade = next.url.href === hop.url.href.replace(/^http:/, "https:");
+          await call.checkRedirect(next.url, {
+            url: isUpgrade ? "" : next.url.href,
+            headers: next.headers,
+            body: next.body,
+          });
+        }
+        hop = next;
       } finally {
         response.body.on("error", () => undefined).destroy();
       }

@@ -56,7 +56,7 @@ export class SnowflakeApi {
     headers: Headers = {},
   ): Promise<ToolHttpResponse> {
     return sendRequest(
-      { workspace: this.call.workspace, admit: (url, only) => this.call.admit(url, only), signal },
+      { ...this.call, signal },
       {
         url: this.login.origin + path,
         method: body ? "POST" : "GET",

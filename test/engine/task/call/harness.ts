@@ -5,6 +5,7 @@ import { Secret } from "../../../../src/core/secret.js";
 import type { Outcome } from "../../../../src/engine/machine/outcome.js";
 import type { Call } from "../../../../src/engine/task/call-types.js";
 import { type CallOptions, createCallTool } from "../../../../src/engine/task/call/index.js";
+import { type KnownSecret, SecretSet } from "../../../../src/engine/task/secret-set.js";
 import type { Tool, ToolCall } from "../../../../src/engine/tools/tool.js";
 import type { Release, ResolveRequest, Resolver } from "../../../../src/keychain/resolver-types.js";
 
@@ -16,7 +17,8 @@ export interface Held {
   confinedTo?: string[];
 }
 
-interface Options extends Partial<Omit<Call, "task" | "scope">>, Pick<CallOptions, "storeRegions"> {
+interface Options extends Partial<Omit<Call, "task" | "scope" | "knownSecrets">>, Pick<CallOptions, "storeRegions"> {
+  knownSecrets?: readonly KnownSecret[];
   kind?: string;
   input?: JsonObject | string;
   scope?: JsonObject;
@@ -36,8 +38,11 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
     run = () => null,
     outcome,
     storeRegions,
+    knownSecrets = [],
     ...overrides
   } = options;
+  const known = new SecretSet();
+  for (const secret of knownSecrets) known.add(secret);
   const { resolver, ...log } = holding(entries);
   const seen = {
     handed: undefined as ToolCall | undefined,
@@ -76,7 +81,9 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
     caller: operatorIn("us-east-1"),
     entries: [{ name: "own" }],
     workload: {},
-    knownSecrets: [],
+    knownSecrets: known,
+    storedLabels: [],
+    history: { warnedTooShort: new Set(), handedToCode: [] },
     scope: () => Promise.resolve(scope),
     output: (_, chunk) => (seen.output += chunk.toString()),
     emit: (type, context) => seen.events.push([type, context]),

@@ -51,7 +51,7 @@ export async function performJob(session: WorkerSession, job: TaskJob, host: Wor
 
 /** Each worker counts only the secrets that are new to it, so any at all must make the others read them again. */
 export function withSecretsNoted({ execution }: WorkerSession, reply: CommandReply): CommandReply {
-  return { ...reply, secretsFound: execution.secrets.all.length > 0 ? 1 : undefined };
+  return { ...reply, secretsFound: execution.secrets.isEmpty ? undefined : 1 };
 }
 
 async function attempt(
