@@ -3,7 +3,7 @@ import { keyward, serve } from "../support/command.js";
 import { startHttp } from "../support/http.js";
 import { scratch } from "../support/scratch.js";
 
-export const STORED = '{"password":"tulip-42-zebra\\n","id":9007199254740993}';
+const STORED = '{"password":"tulip-42-zebra\\n","id":9007199254740993}';
 
 /** `keyward serve` with the stored credential `db`, entries on it, and a client whose token is `worker-token`. */
 export async function serveWorker() {
