@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import * as z from "zod";
+import { Network } from "../core/network/index.js";
 import type { Environment, SecretSetting, SettingsContext } from "../core/settings.js";
 import { fileSecret, literalSecret, variableSecret } from "./secret-setting.js";
 
@@ -28,5 +29,6 @@ export function settingsContext(directory: string, env: Environment, files: Set<
     if (typeof source === "string") return literalSecret(source);
     return source.file === undefined ? variableSecret(source.env ?? "", env) : fileSecret(locate(source.file));
   };
-  return { env, secretFrom, secret: secretSource.transform(secretFrom), path: z.string().min(1).transform(locate) };
+  const path = z.string().min(1).transform(locate);
+  return { env, network: new Network(env), secretFrom, secret: secretSource.transform(secretFrom), path };
 }

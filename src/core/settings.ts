@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { DURATION_FORMS, parseDuration } from "./duration.js";
+import type { Network } from "./network/index.js";
 import type { Secret } from "./secret.js";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -16,6 +17,7 @@ export interface SecretSetting {
 export interface SettingsContext {
   /** For the vendors' own variables, such as `VAULT_ADDR`. */
   readonly env: Environment;
+  readonly network: Network;
   readonly secret: z.ZodType<SecretSetting>;
   /** Yields an absolute path. A relative one starts at the configuration file. */
   readonly path: z.ZodType<string>;

@@ -81,5 +81,7 @@ export interface Backends {
   get(name: string): Backend;
   /** Why the glob of a rule or grant, `<type>:<pattern>`, can match no canonical reference. */
   patternProblem(type: string, pattern: string): string | undefined;
+  /** Renews the logins that are due, so that they last while nothing is read. Never throws. */
+  keepAlive(): Promise<void>;
   close(): Promise<void>;
 }

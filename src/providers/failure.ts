@@ -3,7 +3,7 @@ import { type ErrorCode, KeywardError, systemCode } from "../core/errors.js";
 const CODES = {
   /** The secret is gone, disabled or out of date. */
   absent: "secret_not_found",
-  /** The login is good, and may not do this. */
+  /** The backend, or whoever logs keyward in to it, said no. Unlike an outage, this ends the use of cached values. */
   denied: "provider_denied",
   /** The login itself was refused, so a new one may help. */
   rejected: "provider_denied",
@@ -48,14 +48,19 @@ export function statusFailure(status: number, retryAfter?: string): ProviderFail
   const retryAfterMs = (Number(retryAfter) || 0) * 1_000;
   if (status === 429) return new ProviderFailure("transient", "it is throttling requests (429)", { retryAfterMs });
   const mayPass = status >= 500 || status === 408 || status === 412;
-  return new ProviderFailure(mayPass ? "transient" : "broken", `it answered with status ${status}`, { retryAfterMs });
+  if (mayPass) return new ProviderFailure("transient", `it answered with status ${status}`, { retryAfterMs });
+  return new ProviderFailure("denied", `it refused the request (${status})`);
 }
 
 /** Of a foreign error only the system code is kept: SDKs put tokens and reply bodies in theirs. */
 export function asFailure(error: unknown): ProviderFailure | KeywardError {
   if (error instanceof ProviderFailure || error instanceof KeywardError) return error;
   const code = systemCode(error) ?? "";
-  if (!/^(E[A-Z_]{3,40}|[A-Z_]*(UND_ERR|CERT|SSL|VERIFY)[A-Z_]*)$/.test(code)) return garbled();
+  if (/^ERR_SSL_.*ALERT_(CERTIFICATE_[A-Z]+|BAD_CERTIFICATE|UNKNOWN_CA|ACCESS_DENIED)$/.test(code)) {
+    const hint = "Set the provider's `cert` and `key` to a current certificate that it accepts.";
+    return new ProviderFailure("denied", `the client certificate is missing or was refused (${code})`, { hint });
+  }
+  if (!/^(E[A-Z_]{3,40}|[A-Z_]*(UND_ERR|CERT|SSL|VERIFY)[A-Z\d_]*)$/.test(code)) return garbled();
   if (!/CERT|SSL|VERIFY/.test(code)) return new ProviderFailure("transient", `the connection failed (${code})`);
   const hint = "Check the address, and set `ca` to the authority that signed the provider's certificate.";
   return new ProviderFailure("broken", `no trusted TLS connection could be made (${code})`, { hint });

@@ -1,5 +1,6 @@
 import { KeywardError } from "../core/errors.js";
 import { compileGlob } from "../core/glob.js";
+import { Network } from "../core/network/index.js";
 import { didYouMean } from "../core/suggest.js";
 import type { Backends } from "./backend.js";
 import { type CredentialSource, local } from "./local.js";
@@ -33,6 +34,9 @@ export function createBackends({ settings, credentials }: BackendsOptions): Back
       throw new KeywardError("invalid_reference", `There is no provider \`${name}\`.`, hint);
     },
     patternProblem: (type, pattern) => patternProblem(types, type, pattern),
+    async keepAlive() {
+      await Promise.all(backends.map(({ backend }) => backend.keepAlive()));
+    },
     async close() {
       await Promise.all(backends.map(({ backend }) => backend.close()));
     },
@@ -40,7 +44,8 @@ export function createBackends({ settings, credentials }: BackendsOptions): Back
 }
 
 function localSettings(credentials: CredentialSource): ProviderSettings {
-  return { name: "local", type: local(credentials), configured: false, base: DEFAULT_RETRY_POLICY, regions: new Map() };
+  const base = { ...DEFAULT_RETRY_POLICY, network: new Network({}) };
+  return { name: "local", type: local(credentials), configured: false, base, regions: new Map() };
 }
 
 function patternProblem(types: readonly ProviderType[], name: string, pattern: string): string | undefined {

@@ -5,7 +5,11 @@ import { refuseVersion } from "./reference.js";
 
 /** The part of the store's table of credentials that this provider reads. */
 export interface CredentialSource {
-  get(nameOrId: string): Promise<{ readonly name: string; readonly type: string; readonly data: Secret } | undefined>;
+  get(
+    nameOrId: string,
+  ): Promise<
+    { readonly name: string; readonly type: string; readonly data: Secret; readonly updated_at?: string } | undefined
+  >;
 }
 
 /** The store finds a credential by its id too, which no grant, rule or entry for its name would see. */
@@ -21,7 +25,12 @@ export function local(credentials: CredentialSource): ProviderType {
   const session: Session = {
     async read({ canonical }) {
       const stored = ifNamed(canonical, await credentials.get(canonical));
-      return stored && { content: fieldsOf(stored.data) ?? stored.data, type: stored.type.toLowerCase() };
+      if (!stored) return undefined;
+      return {
+        content: fieldsOf(stored.data) ?? stored.data,
+        type: stored.type.toLowerCase(),
+        version: stored.updated_at,
+      };
     },
   };
   return {

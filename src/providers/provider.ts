@@ -1,4 +1,6 @@
 import type * as z from "zod";
+import type { KeywardError } from "../core/errors.js";
+import type { Network } from "../core/network/index.js";
 import type { SecretSetting, SettingsContext } from "../core/settings.js";
 import type { Reading, Location, RegionRoute } from "./backend.js";
 import type { Field } from "./field.js";
@@ -21,8 +23,8 @@ export interface ProviderType<Settings extends object = object, Where extends Ta
   readonly example: string;
   /** A schema for each key. Any key may be left out, and may be set again under `regions`. */
   settings(context: SettingsContext): SettingsShape<Settings>;
-  /** What holds where the configuration is silent, such as the vendor's own variables. */
-  defaults?(context: SettingsContext): Settings & Partial<CommonSettings>;
+  /** What holds where the configuration is silent, such as the vendor's own variables. `written` is what it says. */
+  defaults?(context: SettingsContext, written: Partial<Settings>): Settings & Partial<CommonSettings>;
   /** Groups of keys that replace each other, as two ways to log in do. */
   readonly alternatives?: readonly (readonly string[])[];
   /** Why a rule's or grant's glob can match no canonical reference. */
@@ -34,7 +36,15 @@ export interface ProviderType<Settings extends object = object, Where extends Ta
 /** What every provider can be told, beside its own settings. */
 export interface CommonSettings extends RetryPolicy {
   readonly ca?: SecretSetting;
+  readonly cert?: SecretSetting;
+  readonly key?: SecretSetting;
+  readonly server_name?: string;
+  readonly proxy?: SecretSetting;
   readonly allow_http?: boolean;
+  /** Not a key of the configuration. */
+  readonly network: Network;
+  /** Not a key of the configuration. Names something in the vendor's variables or files that keyward cannot apply. */
+  readonly fault?: KeywardError;
 }
 
 export type SettingsShape<Settings> = { readonly [Key in keyof Settings]-?: z.ZodType<NonNullable<Settings[Key]>> };
@@ -65,7 +75,7 @@ export interface Target extends Pick<
   readonly unwrap?: boolean;
 }
 
-/** A call throws a `Failure` to say what went wrong. Of any other error, only a system code is passed on. */
+/** A call throws a `ProviderFailure` to say what went wrong. Of any other error, only a system code is passed on. */
 export interface Session<Where extends Target = Target> {
   /** When the login ends, in milliseconds since the epoch. keyward logs in again ahead of that. */
   readonly expiresAt?: number;
@@ -73,5 +83,7 @@ export interface Session<Where extends Target = Target> {
   read(target: Where, signal: AbortSignal): Promise<Reading | undefined>;
   /** Makes a call that needs the login and returns no secret. A `denied` failure shows that the login works. */
   check?(signal: AbortSignal): Promise<unknown>;
+  /** Called every second or so by a running server. Renews the login when that is due. */
+  keepAlive?(signal: AbortSignal): Promise<void>;
   close?(): Promise<void>;
 }

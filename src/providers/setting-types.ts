@@ -1,9 +1,6 @@
-import { readFileSync } from "node:fs";
 import * as z from "zod";
-import { systemCode } from "../core/errors.js";
 import { isLoopbackUrl } from "../core/loopback.js";
-import { Secret } from "../core/secret.js";
-import { type Environment, type SecretSetting, type SettingsContext, duration } from "../core/settings.js";
+import { type SecretSetting, type SettingsContext, duration } from "../core/settings.js";
 import { missingSetting } from "./failure.js";
 
 export const text = z.string().min(1);
@@ -37,66 +34,14 @@ export function pem(context: SettingsContext): z.ZodType<SecretSetting> {
   return z.union([inline, context.path.transform((file) => context.secretFrom({ file })), context.secret]);
 }
 
-const LONGEST_DEADLINE_MS = 10 * 60_000;
+export const MAX_ATTEMPTS = 10;
+export const LONGEST_DEADLINE_MS = 10 * 60_000;
 
 export const deadline = duration.refine(
   (ms) => ms > 0 && ms <= LONGEST_DEADLINE_MS,
   "must be more than 0 and at most 10m",
 );
 
-/** A certificate is no secret, and a variable may name the system's own bundle, which a sandbox must not hide. */
-export function certificateFile(path: string): SecretSetting {
-  return {
-    read() {
-      try {
-        return new Secret(readFileSync(path));
-      } catch (error) {
-        const message = `The certificate file ${path} cannot be read (${String(systemCode(error))}).`;
-        throw missingSetting(message, "Set `ca` to a PEM file that keyward may read.");
-      }
-    },
-  };
-}
-
-/** The vendors' own variables, as settings. An empty variable counts as unset. */
-export class Variables {
-  readonly #env: Environment;
-
-  constructor(private readonly context: SettingsContext) {
-    this.#env = context.env;
-  }
-
-  text(...names: string[]): string | undefined {
-    return names.map((name) => this.#env[name]?.trim()).find(Boolean);
-  }
-
-  address(...names: string[]): string | undefined {
-    return this.#convert(names, withoutFinalSlash);
-  }
-
-  /** Yields milliseconds. */
-  seconds(name: string): number | undefined {
-    return Number(this.text(name)) * 1_000 || undefined;
-  }
-
-  secret(name: string): SecretSetting | undefined {
-    return this.#convert([name], () => this.context.secretFrom({ env: name }));
-  }
-
-  secretFile(name: string): SecretSetting | undefined {
-    return this.#convert([name], (file) => this.context.secretFrom({ file }));
-  }
-
-  certificate(...names: string[]): SecretSetting | undefined {
-    return this.#convert(names, certificateFile);
-  }
-
-  #convert<T>(names: string[], convert: (value: string) => T): T | undefined {
-    const value = this.text(...names);
-    return value === undefined ? undefined : convert(value);
-  }
-}
-
-function withoutFinalSlash(value: string): string {
+export function withoutFinalSlash(value: string): string {
   return value.replace(/\/$/, "");
 }

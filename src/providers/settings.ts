@@ -1,11 +1,12 @@
 import * as z from "zod";
+import { KeywardError } from "../core/errors.js";
 import { isObject, mapValues, own } from "../core/json.js";
 import { type SettingsContext, regionName } from "../core/settings.js";
 import { didYouMean } from "../core/suggest.js";
 import { builtInTypes } from "./built-in.js";
 import type { CommonSettings, ProviderType } from "./provider.js";
 import { DEFAULT_RETRY_POLICY } from "./runtime/retry.js";
-import { deadline, pem } from "./setting-types.js";
+import { MAX_ATTEMPTS, deadline, pem, text } from "./setting-types.js";
 
 export interface ProviderSettings {
   readonly name: string;
@@ -55,8 +56,16 @@ function providerSchema(type: ProviderType, typeKey: z.ZodType, context: Setting
   const layer = z
     .strictObject({
       timeout: deadline.describe("The time for one read, with its login and retries. Default: 10s."),
-      attempts: z.int().min(1).max(10).describe("How often a read is tried when it may pass next time. Default: 4."),
+      attempts: z
+        .int()
+        .min(1)
+        .max(MAX_ATTEMPTS)
+        .describe("How often a read is tried when it may pass next time. Default: 4."),
       ca: pem(context).describe("The authority that signed the provider's certificate: a file or PEM text."),
+      cert: pem(context).describe("A client certificate: a file or PEM text."),
+      key: pem(context).describe("The client certificate's key: a file or PEM text."),
+      server_name: text.describe("The name in the provider's certificate, when it is not the address's."),
+      proxy: context.secret.describe("A proxy's URL, in place of HTTPS_PROXY and NO_PROXY."),
       allow_http: z.boolean().describe("Allow plain HTTP to a host other than loopback."),
       ...(type.settings(context) as z.ZodRawShape),
     })
@@ -98,8 +107,13 @@ function resolveSettings(
 ): ProvidersSettings {
   const resolveOne = (name: string, type: ProviderType, configured: Written | undefined): ProviderSettings => {
     const { type: _, regions = {}, ...layer } = configured ?? {};
-    const base = overlay(type, overlay(type, DEFAULT_RETRY_POLICY, type.defaults?.(context) ?? {}), layer);
-    const byRegion = Object.entries(mapValues(regions, (own) => overlay(type, base, own)));
+    // The defaults are found for each region, since a region may name another profile.
+    const complete = (written: object): CommonSettings => {
+      const common = { ...DEFAULT_RETRY_POLICY, network: context.network };
+      return overlay(type, overlay(type, common, defaultsOf(type, context, written)), written);
+    };
+    const base = complete(layer);
+    const byRegion = Object.entries(mapValues(regions, (own) => complete(overlay(type, layer, own))));
     return { name, type, configured: configured !== undefined, base, regions: new Map(byRegion) };
   };
   const configured = Object.entries(written).flatMap(([name, settings]) =>
@@ -111,10 +125,24 @@ function resolveSettings(
   return [...configured, ...leftOut.map((type) => resolveOne(type.type, type, undefined))];
 }
 
+/** A fault in one vendor's variables or files fails that provider's reads, and not the whole configuration. */
+function defaultsOf(type: ProviderType, context: SettingsContext, written: object): object {
+  try {
+    return type.defaults?.(context, written) ?? {};
+  } catch (error) {
+    if (error instanceof KeywardError) return { fault: error };
+    throw error;
+  }
+}
+
 /** A key that `upper` sets also hides its alternatives in `lower`, so a region's AppRole replaces the default token. */
-function overlay({ alternatives = [] }: ProviderType, lower: CommonSettings, upper: object): CommonSettings {
+function overlay<Settings extends object>(
+  { alternatives = [] }: ProviderType,
+  lower: Settings,
+  upper: object,
+): Settings {
   const given = Object.entries(upper).filter(([, value]) => value !== undefined);
   const hidden = alternatives.filter((group) => given.some(([key]) => group.includes(key))).flat();
   const kept = Object.entries(lower).filter(([key]) => !hidden.includes(key));
-  return Object.fromEntries([...kept, ...given]) as CommonSettings;
+  return Object.fromEntries([...kept, ...given]) as Settings;
 }

@@ -1,7 +1,6 @@
 import { type SecureContext, createSecureContext } from "node:tls";
 import type { Agent, Dispatcher } from "undici";
 import { KeywardError } from "../errors.js";
-import type { Environment } from "../settings.js";
 import { proxyFor } from "./proxy.js";
 import { machineAuthorities } from "./trust.js";
 
@@ -24,11 +23,11 @@ export interface ConnectionOptions extends TlsFiles {
 
 /** The machine's trust store and proxy rules, for every outgoing connection. Nothing is read before its first use. */
 export class Network {
-  readonly #env: Environment;
+  readonly #env: Readonly<NodeJS.ProcessEnv>;
   #authorities: readonly string[] | undefined;
   #defaultContext: SecureContext | undefined;
 
-  constructor(env: Environment) {
+  constructor(env: Readonly<NodeJS.ProcessEnv>) {
     this.#env = env;
   }
 

@@ -1,12 +1,11 @@
 import { BlockList, isIP } from "node:net";
 import { KeywardError } from "../errors.js";
 import { isLoopback } from "../loopback.js";
-import type { Environment } from "../settings.js";
 
 const PROXY_PROTOCOLS = ["http:", "https:", "socks5:"];
 
 /** The proxy that the variables name for `url`, by the rules of Go's `httpproxy`, which `vault` and `kubectl` use. */
-export function proxyFor(url: URL, env: Environment): URL | undefined {
+export function proxyFor(url: URL, env: Readonly<NodeJS.ProcessEnv>): URL | undefined {
   const isSet = (name: string): boolean => Boolean(env[name]?.trim());
   const variable = (url.protocol === "http:" ? ["HTTP_PROXY", "http_proxy"] : ["HTTPS_PROXY", "https_proxy"]).find(
     isSet,

@@ -1,7 +1,6 @@
 import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { rootCertificates } from "node:tls";
-import type { Environment } from "../settings.js";
 
 /** Where Debian, Red Hat, SUSE, Alpine and macOS keep their authorities. */
 const SYSTEM_BUNDLES = [
@@ -16,13 +15,14 @@ const SYSTEM_DIRECTORIES = ["/etc/ssl/certs", "/etc/pki/tls/certs"];
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----([\s\w+/=]+)-----END CERTIFICATE-----/g;
 
 /**
- * The authorities that this machine trusts, in PEM: Node's, and the system's as Go finds them.
+ * The authorities that this machine trusts, in PEM: Node's, the system's as Go finds them, and those named for Python.
  * As for Go and Node, a file that cannot be read adds nothing.
  */
-export function machineAuthorities(env: Environment): string[] {
+export function machineAuthorities(env: Readonly<NodeJS.ProcessEnv>): string[] {
   const bundle = env.SSL_CERT_FILE || SYSTEM_BUNDLES.find((file) => existsSync(file));
   const directories = env.SSL_CERT_DIR ? env.SSL_CERT_DIR.split(delimiter) : SYSTEM_DIRECTORIES;
-  const files = [bundle, env.NODE_EXTRA_CA_CERTS, ...directories.flatMap(filesIn)];
+  const extra = [env.NODE_EXTRA_CA_CERTS, env.REQUESTS_CA_BUNDLE, env.CURL_CA_BUNDLE];
+  const files = [bundle, ...extra, ...directories.flatMap(filesIn)];
   const texts = [...rootCertificates, ...files.map((file) => (file ? readOrSkip(file) : ""))];
   // Most authorities appear several times, and OpenSSL is slow to parse each.
   return [...new Set(texts.flatMap(certificatesIn))];

@@ -1,7 +1,8 @@
 import * as z from "zod";
 import type { SecretSetting, SettingsContext } from "../../core/settings.js";
 import type { CommonSettings, SettingsShape } from "../provider.js";
-import { Variables, address, ambient, text } from "../setting-types.js";
+import { address, ambient, text } from "../setting-types.js";
+import { Variables } from "../variables.js";
 
 export const AWS_REGION = /^[a-z]{2,4}(-[a-z]+){1,3}-\d{1,2}$/i;
 export const ROLE_ARN = /^arn:([a-z-]+):iam::(\d+):role\/(?:[\x21-\x7e]*\/)?([\w+=,.@-]{1,64})$/;

@@ -4,7 +4,7 @@ import { garbled, missingSetting } from "../failure.js";
 import { parseField } from "../field.js";
 import type { ProviderType } from "../provider.js";
 import { badReference, checked, refuseVersion, splitAt } from "../reference.js";
-import { Variables } from "../setting-types.js";
+import { Variables } from "../variables.js";
 import { clientConfig } from "./client.js";
 import { DEFAULT_SESSION_NAME, type AwsRole, assumeRole, findIdentity } from "./identity.js";
 import { type AwsTarget, routeAws, splitRegion } from "./region.js";

@@ -5,7 +5,8 @@ import { ProviderFailure, garbled } from "../failure.js";
 import type { ProviderType, Reading } from "../provider.js";
 import { revealToken } from "../runtime/login.js";
 import type { AccessToken } from "../runtime/oauth.js";
-import { Variables, address, text } from "../setting-types.js";
+import { address, text } from "../setting-types.js";
+import { Variables } from "../variables.js";
 import { openClient } from "./client.js";
 import {
   type AzureLogin,

@@ -5,7 +5,8 @@ import type { SettingsShape } from "../provider.js";
 import type { Http } from "../runtime/http.js";
 import { type Login, revealSetting } from "../runtime/login.js";
 import { type AccessToken, metadataToken, noAmbientLogin, requestGrant, tokenIn } from "../runtime/oauth.js";
-import { Variables, address, ambient, requireAmbient, text } from "../setting-types.js";
+import { address, ambient, requireAmbient, text } from "../setting-types.js";
+import { Variables } from "../variables.js";
 
 export const DEFAULT_AUTHORITY = "https://login.microsoftonline.com";
 const TENANT = /^[a-z0-9][a-z0-9.-]{0,252}$/i;

@@ -1,7 +1,8 @@
 import type { ProviderType, Target } from "../provider.js";
 import { badReference, checked, refuseVersion } from "../reference.js";
 import { tokenReading } from "../runtime/oauth.js";
-import { Variables, address, text } from "../setting-types.js";
+import { address, text } from "../setting-types.js";
+import { Variables } from "../variables.js";
 import { type AzureLogin, DEFAULT_AUTHORITY, azureLoginDefaults, azureLoginSettings, requestToken } from "./login.js";
 
 /** What stands before `://` is a scheme, not a tenant. */

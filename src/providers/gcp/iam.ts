@@ -6,7 +6,8 @@ import type { ProviderType, Target } from "../provider.js";
 import { checked, refuseVersion } from "../reference.js";
 import { replyObject } from "../runtime/http.js";
 import { bearer, tokenReading } from "../runtime/oauth.js";
-import { Variables, address, text } from "../setting-types.js";
+import { address, text } from "../setting-types.js";
+import { Variables } from "../variables.js";
 import { GOOGLE_LOGIN_KEYS, type GoogleLogin, googleLoginDefaults, googleLoginSettings, logIn } from "./login.js";
 import { CLOUD_PLATFORM } from "./tokens.js";
 

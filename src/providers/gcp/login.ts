@@ -8,7 +8,8 @@ import type { SettingsShape } from "../provider.js";
 import type { Http } from "../runtime/http.js";
 import { Login, revealSetting, revealToken } from "../runtime/login.js";
 import { type AccessToken, metadataToken } from "../runtime/oauth.js";
-import { Variables, address, ambient, requireAmbient } from "../setting-types.js";
+import { address, ambient, requireAmbient } from "../setting-types.js";
+import { Variables } from "../variables.js";
 import { CLOUD_PLATFORM, GOOGLE_LOGINS, accessToken, libraryToken, tokenEndpoint } from "./tokens.js";
 
 export interface GoogleLogin {

@@ -1,5 +1,6 @@
 import type { Dispatcher } from "undici";
 import type { Credential, SecretMap } from "../../core/credential.js";
+import { Network } from "../../core/network/index.js";
 import { Secret } from "../../core/secret.js";
 import type { Reading } from "../backend.js";
 import { Http, type Sender, sendThrough } from "../runtime/http.js";
@@ -41,7 +42,7 @@ async function mint(
   dispatcher: Dispatcher | undefined,
   request: (http: Sender, signal: AbortSignal) => Promise<AccessToken>,
 ): Promise<AccessToken> {
-  const own = new Http();
+  const own = new Http(new Network({}));
   const http: Sender = dispatcher ? { send: (outgoing) => sendThrough(dispatcher, outgoing) } : own;
   try {
     return await withRetry(`Google did not issue ${what}`, DEFAULT_RETRY_POLICY, (signal) => request(http, signal));

@@ -1,58 +1,60 @@
-import type { RequestOptions } from "node:https";
 import type * as Kubernetes from "@kubernetes/client-node";
+import { type ConnectionOptions, Network } from "../../core/network/index.js";
+import { parseProxy } from "../../core/network/proxy.js";
 import type { SecretSetting } from "../../core/settings.js";
-import { ProviderFailure, missingSetting } from "../failure.js";
-import { type ConnectionOptions, Http, type HttpReply } from "../runtime/http.js";
+import { missingSetting } from "../failure.js";
+import { Http, type HttpReply } from "../runtime/http.js";
 import { type Login, revealToken } from "../runtime/login.js";
 import type { KubernetesCluster } from "./cluster.js";
+import { type KubeconfigCluster, type KubeconfigContext, pemOf, readContext } from "./kubeconfig.js";
+import { type ClusterIdentity, identityOf } from "./user.js";
 
 type Sdk = typeof Kubernetes;
 
+/** What keyward's own settings say. Each part replaces the kubeconfig's. */
 export interface ClusterLogin {
   readonly token?: SecretSetting;
-  readonly ca: ConnectionOptions["ca"];
+  readonly connection: ConnectionOptions;
   readonly login?: Login;
 }
 
 export interface ClusterConnection {
   readonly sdk: Sdk;
+  /** When the login ends, in milliseconds since the epoch. */
+  readonly expiresAt?: number;
   /** For one of the SDK's APIs. `refusal` makes the error for a reply that is no success. */
   configure(signal: AbortSignal, refusal: (reply: HttpReply) => Error): Kubernetes.Configuration;
   close(): Promise<void>;
 }
 
-interface Access {
-  readonly connection: ConnectionOptions;
-  readonly headers: Readonly<Record<string, string>>;
-}
-
 export async function connect(
   cluster: KubernetesCluster,
-  { token = cluster.token, ca, login }: ClusterLogin,
+  own: ClusterLogin,
+  signal?: AbortSignal,
 ): Promise<ClusterConnection> {
-  const given = login?.revealToken();
-  if (login && given === undefined) throw login.unusable("a `token`");
-  if (!login && !token && !cluster.kubeconfig) {
-    throw missingSetting("No login is configured.", "Set the provider's `token`.");
-  }
+  const context = currentContext(cluster);
+  const identity = await logIn(cluster, context, own, signal);
+  const inherited = context ? connectionTo(context.cluster) : { ca: cluster.ca?.read().revealText() };
+  const { ca = inherited.ca, servername = inherited.servername, proxy = inherited.proxy } = own.connection;
+  const { cert, key } = identity;
+  const options = { ...inherited, ca, servername, proxy, cert, key };
+  const http = new Http(cluster.variables?.network ?? new Network({}), () => options);
   const sdk = await import("@kubernetes/client-node");
-  const access = await kubeconfigAccess(sdk, cluster, !login && !token);
-  const authority = ca ?? access.connection.ca ?? cluster.ca?.read().revealText();
-  const http = new Http(() => ({ ...access.connection, ca: authority }));
-  const headers = (): Access["headers"] => {
-    const bearer = given ?? (token && revealToken(token));
-    return bearer === undefined ? access.headers : { authorization: `Bearer ${bearer}` };
-  };
 
   return {
     sdk,
+    expiresAt: identity.expiresAt,
     configure(signal, refusal) {
       // The SDK's own transport opens a connection for every call, follows redirects and quotes replies in its errors.
       const send = async (request: Kubernetes.RequestContext): Promise<Kubernetes.ResponseContext> => {
         const reply = await http.send({
           url: request.getUrl(),
           method: request.getHttpMethod(),
-          headers: { accept: "application/json", "content-type": request.getHeaders()["Content-Type"], ...headers() },
+          headers: {
+            accept: "application/json",
+            "content-type": request.getHeaders()["Content-Type"],
+            ...identity.headers(),
+          },
           body: request.getBody() as string | undefined,
           signal,
         });
@@ -70,30 +72,41 @@ export async function connect(
   };
 }
 
-/** The SDK knows the kubeconfig's logins: certificates, tokens, exec plug-ins and OIDC. */
-async function kubeconfigAccess(sdk: Sdk, { kubeconfig }: KubernetesCluster, asItsUser: boolean): Promise<Access> {
-  if (!kubeconfig) return { connection: {}, headers: {} };
-  const options: RequestOptions = {};
-  const config = new sdk.KubeConfig();
-  try {
-    const parts = kubeconfig.files.map((file) => {
-      const part = new sdk.KubeConfig();
-      part.loadFromFile(file, { onInvalidEntry: "filter" });
-      return part;
-    });
-    const contexts = parts.flatMap((part) => part.contexts);
-    const clusters = parts.flatMap((part) => part.clusters);
-    // The SDK applies a cluster's authority only when the context has a user.
-    const nameless = contexts.map(({ user }) => ({ name: user }));
-    const users = asItsUser ? [...parts.flatMap((part) => part.users), ...nameless] : nameless;
-    config.loadFromOptions({ clusters, contexts, users, currentContext: kubeconfig.context });
-    await config.applyToHTTPSOptions(options);
-  } catch {
-    const hint = `Check that \`kubectl --context ${kubeconfig.context} get secrets\` works for keyward's user.`;
-    throw new ProviderFailure("broken", "the kubeconfig's login could not be had", { hint });
+/** Read again for each login, since `kubectl config` and cloud CLIs rewrite a user's token in place. */
+function currentContext({ kubeconfig, server }: KubernetesCluster): KubeconfigContext | undefined {
+  const context = kubeconfig && readContext(kubeconfig.files, kubeconfig.context);
+  if (!context || context.server === server) return context;
+  throw missingSetting(`The context \`${context.name}\` now names another server.`, "Reload keyward to use it.");
+}
+
+function connectionTo(cluster: KubeconfigCluster): ConnectionOptions {
+  const proxy = cluster["proxy-url"];
+  return {
+    ca: pemOf(cluster["certificate-authority-data"], cluster["certificate-authority"]),
+    servername: cluster["tls-server-name"],
+    rejectUnauthorized: cluster["insecure-skip-tls-verify"] !== true,
+    proxy: proxy === undefined ? undefined : parseProxy(proxy, "The kubeconfig's `proxy-url`"),
+  };
+}
+
+/** The API server prefers a certificate to a token, so an entry's login is sent without keyward's certificate. */
+async function logIn(
+  cluster: KubernetesCluster,
+  context: KubeconfigContext | undefined,
+  { login, token = cluster.token, connection: { cert, key } }: ClusterLogin,
+  signal: AbortSignal | undefined,
+): Promise<ClusterIdentity> {
+  if (login) {
+    const given = login.revealToken();
+    if (given === undefined) throw login.unusable("a `token`");
+    return { headers: () => ({ authorization: `Bearer ${given}` }) };
   }
-  const { ca, cert, key, servername, rejectUnauthorized } = options as ConnectionOptions;
-  const connection = { ca, cert, key, servername, proxy: config.getCurrentCluster()?.proxyUrl };
-  const headers = (options.headers ?? {}) as Access["headers"];
-  return { connection: { ...connection, rejectUnauthorized: rejectUnauthorized ?? true }, headers };
+  if (token ?? cert) {
+    const headers = (): Record<string, string | undefined> => ({
+      authorization: token && `Bearer ${revealToken(token)}`,
+    });
+    return { headers, cert: cert?.toString(), key: key?.toString() };
+  }
+  if (!context) throw missingSetting("No login is configured.", "Set the provider's `token`.");
+  return identityOf(context, cluster.variables?.env ?? {}, signal);
 }

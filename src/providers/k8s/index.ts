@@ -42,7 +42,8 @@ export const kubernetes: ProviderType<KubernetesSettings, KubernetesTarget> = {
           unwrap: true,
         };
       },
-      connect: (_target, login) => openSession(cluster, { token: settings.token, ca: http.connection.ca, login }),
+      connect: (_target, login, signal) =>
+        openSession(cluster, { token: settings.token, connection: http.connection, login }, signal),
     };
   },
 };

@@ -12,13 +12,18 @@ export interface KubernetesTarget extends Target {
   readonly version: string | undefined;
 }
 
-export async function openSession(cluster: KubernetesCluster, login: ClusterLogin): Promise<Session<KubernetesTarget>> {
-  const connection = await connect(cluster, login);
+export async function openSession(
+  cluster: KubernetesCluster,
+  login: ClusterLogin,
+  loginSignal: AbortSignal,
+): Promise<Session<KubernetesTarget>> {
+  const connection = await connect(cluster, login, loginSignal);
   const { CoreV1Api } = connection.sdk;
   const api = (signal: AbortSignal): InstanceType<typeof CoreV1Api> =>
     new CoreV1Api(connection.configure(signal, replyFailure));
 
   return {
+    expiresAt: connection.expiresAt,
     async read({ namespace, name, version }, signal) {
       const { metadata, data = {} } = await api(signal).readNamespacedSecret({ namespace, name });
       if (!metadata && Object.keys(data).length === 0) throw garbled();
@@ -27,7 +32,7 @@ export async function openSession(cluster: KubernetesCluster, login: ClusterLogi
         throw new ProviderFailure("absent", `the secret is no longer at version ${version}`, { hint });
       }
       if (!isObject(data)) throw garbled();
-      return { content: mapValues(data, decode) };
+      return { content: mapValues(data, decode), version: metadata?.resourceVersion };
     },
     check: (signal) => api(signal).getAPIResources(),
     close: () => connection.close(),

@@ -1,7 +1,8 @@
 import { delimiter, join } from "node:path";
 import type { SecretSetting, SettingsContext } from "../../core/settings.js";
 import type { CommonSettings, SettingsShape } from "../provider.js";
-import { Variables, address, text } from "../setting-types.js";
+import { address, text } from "../setting-types.js";
+import { Variables } from "../variables.js";
 
 export const POD_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -19,7 +20,7 @@ export interface KubernetesSettings {
 /** What the environment offers, for when the settings name no cluster. */
 export interface AmbientClusters {
   readonly kubeconfigs?: readonly string[];
-  readonly homeKubeconfig?: string;
+  readonly variables?: Variables;
   readonly pod?: { readonly server: string; readonly token: SecretSetting };
 }
 
@@ -38,7 +39,6 @@ export function kubernetesDefaults(
   context: SettingsContext,
 ): KubernetesSettings & AmbientClusters & Pick<CommonSettings, "ca"> {
   const variables = new Variables(context);
-  const home = variables.text("HOME", "USERPROFILE");
   const named = variables.address("NOETL_K8S_API_URL");
   const server = named ?? podServer(variables);
   return {
@@ -46,7 +46,7 @@ export function kubernetesDefaults(
     ca: variables.certificate("NOETL_K8S_CA_FILE"),
     namespace: variables.text("NOETL_K8S_NAMESPACE"),
     kubeconfigs: named ? undefined : variables.text("KUBECONFIG")?.split(delimiter).filter(Boolean),
-    homeKubeconfig: home && join(home, ".kube", "config"),
+    variables,
     pod: server ? { server, token: context.secretFrom({ file: join(POD_ACCOUNT, "token") }) } : undefined,
   };
 }

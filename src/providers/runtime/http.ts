@@ -1,20 +1,25 @@
 import type { Dispatcher } from "undici";
 import { type JsonObject, isObject, parseJson } from "../../core/json.js";
-import { isLoopbackUrl } from "../../core/loopback.js";
+import type { ConnectionOptions, Network } from "../../core/network/index.js";
 import { ProviderFailure, garbled, statusFailure } from "../failure.js";
 
 const MAX_REPLY_MIB = 8;
 export const MAX_REPLY_BYTES = MAX_REPLY_MIB * 1024 * 1024;
 const CONNECTIONS_PER_ORIGIN = 64;
 
+type HttpRoute = "provider" | "login" | "metadata";
+
 export interface HttpRequest {
   readonly url: string;
   readonly method?: string;
-  readonly headers?: Readonly<Record<string, string | undefined>>;
+  readonly headers?: Readonly<Record<string, string | string[] | undefined>>;
   readonly body?: string | Uint8Array;
   readonly signal: AbortSignal | undefined;
-  /** Goes past any proxy, as a call to the machine's own metadata service must. */
-  readonly direct?: boolean;
+  /**
+   * Default: `provider`. A `login` goes to another host, so it gets no client certificate and may chain to `ca` or to
+   * the machine's authorities. A `metadata` request is a login that also bypasses every proxy.
+   */
+  readonly route?: HttpRoute;
 }
 
 export interface HttpReply {
@@ -23,25 +28,18 @@ export interface HttpReply {
   readonly body: Buffer;
 }
 
-export interface ConnectionOptions {
-  readonly ca?: string | Buffer;
-  readonly cert?: string | Buffer;
-  readonly key?: string | Buffer;
-  readonly servername?: string;
-  readonly rejectUnauthorized?: boolean;
-  /** The proxy variables apply when this is absent. */
-  readonly proxy?: string;
-}
-
 /**
  * The transport under every SDK. Their own differ in what they do with redirects, proxies, private
  * authorities, cancellation and endless replies, and some put the token in their errors.
  */
 export class Http {
   readonly #connection: () => ConnectionOptions;
-  readonly #dispatchers = new Map<boolean, Dispatcher>();
+  readonly #pools = new Map<HttpRoute, { readonly files: string; readonly dispatcher: Promise<Dispatcher> }>();
 
-  constructor(connection: () => ConnectionOptions = () => ({})) {
+  constructor(
+    readonly network: Network,
+    connection: () => ConnectionOptions = () => ({}),
+  ) {
     this.#connection = connection;
   }
 
@@ -51,28 +49,31 @@ export class Http {
 
   /** Follows no redirect. Resolves for any status. */
   async send(request: HttpRequest): Promise<HttpReply> {
-    return sendThrough(await this.#dispatcher(request.direct ?? isLoopbackUrl(request.url)), request);
+    return sendThrough(await this.#dispatcher(request.route ?? "provider"), request);
   }
 
   /** Lets requests in flight finish. */
   async close(): Promise<void> {
-    const dispatchers = [...this.#dispatchers.values()];
-    this.#dispatchers.clear();
-    await Promise.all(dispatchers.map((dispatcher) => dispatcher.close()));
+    const pools = [...this.#pools.values()];
+    this.#pools.clear();
+    await Promise.all(pools.map(async ({ dispatcher }) => (await dispatcher).close()));
   }
 
-  async #dispatcher(direct: boolean): Promise<Dispatcher> {
-    const { Agent, EnvHttpProxyAgent } = await import("undici");
-    const existing = this.#dispatchers.get(direct);
-    if (existing) return existing;
-    const { proxy, ...tls } = this.connection;
-    const options = { connect: tls, connections: CONNECTIONS_PER_ORIGIN };
-    const dispatcher =
-      direct && proxy === undefined
-        ? new Agent(options)
-        : new EnvHttpProxyAgent({ ...options, requestTls: tls, httpProxy: proxy, httpsProxy: proxy });
-    this.#dispatchers.set(direct, dispatcher);
+  /** A renewed certificate gets a new pool. */
+  #dispatcher(route: HttpRoute): Promise<Dispatcher> {
+    const connection = this.connection;
+    const files = [connection.ca, connection.cert, connection.key].join("\n");
+    const known = this.#pools.get(route);
+    if (known?.files === files) return known.dispatcher;
+    void known?.dispatcher.then((old) => old.close());
+    const options = route === "provider" ? connection : this.#forLogin(connection, route);
+    const dispatcher = this.network.dispatcher(options, { connections: CONNECTIONS_PER_ORIGIN });
+    this.#pools.set(route, { files, dispatcher });
     return dispatcher;
+  }
+
+  #forLogin({ ca, proxy }: ConnectionOptions, route: HttpRoute): ConnectionOptions {
+    return { ca: ca && [ca, ...this.network.authorities].join("\n"), proxy: route === "metadata" ? false : proxy };
   }
 }
 

@@ -5,7 +5,7 @@ import { Secret } from "../../core/secret.js";
 import { ProviderFailure, garbled } from "../failure.js";
 import type { Reading } from "../provider.js";
 import { isAddress } from "../setting-types.js";
-import { type Sender, replyObject } from "./http.js";
+import { type HttpReply, type Sender, errorObject, replyFailure, replyObject } from "./http.js";
 
 export interface AccessToken {
   readonly token: Secret;
@@ -23,10 +23,10 @@ export async function requestGrant(
     throw new KeywardError("invalid_value", "The login's token endpoint is not an https address.", "Correct it.");
   }
   const headers = { "content-type": "application/x-www-form-urlencoded", accept: "application/json" };
-  const reply = await http.send({ url, method: "POST", headers, body: new URLSearchParams(form).toString(), signal });
-  if (reply.status === 400 || reply.status === 401) throw loginRefused(reply.status);
-  if (reply.status === 404) throw noTokenEndpoint();
-  return replyObject(reply);
+  const body = new URLSearchParams(form).toString();
+  const reply = await http.send({ url, method: "POST", headers, body, signal, route: "login" });
+  if (reply.status === 404) throw new ProviderFailure("broken", "the token endpoint does not exist (404)");
+  return loginObject(reply);
 }
 
 /** Asks a metadata service, at an address that the operator named, for the machine's token. */
@@ -36,17 +36,46 @@ export async function metadataToken(
   headers: Readonly<Record<string, string>>,
   signal: AbortSignal,
 ): Promise<AccessToken> {
-  const reply = await http.send({ url, headers, signal, direct: true });
-  if (reply.status === 404) throw noTokenEndpoint();
-  return tokenIn(replyObject(reply));
+  return tokenIn(loginObject(await http.send({ url, headers, signal, route: "metadata" })));
 }
 
-export function tokenIn({ access_token, expires_in }: JsonObject): AccessToken {
+/** The JSON object in the reply to a login that succeeded. */
+export function loginObject(reply: HttpReply): JsonObject {
+  const failure = loginFailure(reply);
+  if (failure) throw failure;
+  return replyObject(reply);
+}
+
+/** Whether the reply to a login is a refusal or an outage. Undefined when it is neither. */
+export function loginFailure(reply: HttpReply): ProviderFailure | undefined {
+  const { status } = reply;
+  // Some token endpoints, such as GitHub's and Slack's, answer 200 with an `error`.
+  const { error } = errorObject(reply);
+  if (status < 300 && !error) return undefined;
+  // Azure's metadata service answers 410 while it is being updated.
+  if (status === 410 || (status < 500 && isOAuthOutage(error))) {
+    return new ProviderFailure("transient", `the login service is unavailable (${status})`);
+  }
+  if (status < 300) return loginRefused(status);
+  const failure = replyFailure(reply);
+  return failure.kind === "transient" || failure.kind === "broken" ? failure : loginRefused(status);
+}
+
+/** The values of a reply's `error` that ask the client to come back, and do not refuse it. */
+export function isOAuthOutage(error: unknown): boolean {
+  return error === "temporarily_unavailable" || error === "server_error" || error === "slow_down";
+}
+
+/** A metadata service may repeat a cached token's first `expires_in`, so the earlier of the two ends counts. */
+export function tokenIn({ access_token, expires_in, expires_on }: JsonObject): AccessToken {
   if (typeof access_token !== "string" || access_token === "") throw garbled();
-  // Azure's metadata service sends the number as text.
-  const seconds = typeof expires_in === "string" || typeof expires_in === "number" ? Number(expires_in) : NaN;
-  const expiresAt = Number.isFinite(seconds) ? Date.now() + seconds * 1_000 : undefined;
-  return { token: new Secret(access_token), expiresAt };
+  const ends = [Date.now() + millisecondsIn(expires_in), millisecondsIn(expires_on)].filter(Number.isFinite);
+  return { token: new Secret(access_token), expiresAt: ends.length > 0 ? Math.min(...ends) : undefined };
+}
+
+/** Azure's metadata service sends its numbers as text. */
+function millisecondsIn(seconds: unknown): number {
+  return typeof seconds === "number" || (typeof seconds === "string" && seconds !== "") ? Number(seconds) * 1_000 : NaN;
 }
 
 export function bearer({ token }: AccessToken): string {
@@ -54,7 +83,12 @@ export function bearer({ token }: AccessToken): string {
 }
 
 export function tokenReading({ token, expiresAt }: AccessToken): Reading {
-  return { content: token, type: "bearer", expiresAt };
+  return { content: token, type: "bearer", expiresAt, version: versionByExpiry(expiresAt) };
+}
+
+/** An issuer gives a token no name, and its expiry is the one fact about it that is no secret. */
+export function versionByExpiry(expiresAt: number | undefined): string | undefined {
+  return expiresAt === undefined ? undefined : new Date(expiresAt).toISOString();
 }
 
 export function loginRefused(status: number): ProviderFailure {
@@ -66,8 +100,4 @@ export function loginRefused(status: number): ProviderFailure {
 export function noAmbientLogin(logins: string): ProviderFailure {
   const hint = `Set ${logins}, or run keyward where the machine has an identity.`;
   return new ProviderFailure("broken", "no login is configured, and the machine's own could not be had", { hint });
-}
-
-function noTokenEndpoint(): ProviderFailure {
-  return new ProviderFailure("broken", "the token endpoint does not exist (404)");
 }

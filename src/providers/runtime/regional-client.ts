@@ -1,6 +1,8 @@
 import type { Credential } from "../../core/credential.js";
 import type { KeywardError } from "../../core/errors.js";
 import { isExposed } from "../../core/loopback.js";
+import type { ConnectionOptions } from "../../core/network/index.js";
+import { parseProxy } from "../../core/network/proxy.js";
 import { ProviderFailure, isFailure, missingSetting } from "../failure.js";
 import type { CommonSettings, Provider, ProviderType, Reading, Target } from "../provider.js";
 import { Http } from "./http.js";
@@ -18,13 +20,14 @@ export class RegionalClient {
     type: ProviderType,
     private readonly settings: CommonSettings,
   ) {
-    this.#http = new Http(() => ({ ca: settings.ca?.read().revealText() }));
+    this.#http = new Http(settings.network, () => connectionOf(settings));
     this.provider = type.create(settings, this.#http);
     this.#sessions = new SessionPool(this.provider, settings.timeout);
   }
 
   /** Why the target's endpoint may not be used. */
   refusal({ endpoint }: Target): KeywardError | undefined {
+    if (this.settings.fault) return this.settings.fault;
     if (/^http/i.test(endpoint) && !URL.canParse(endpoint)) {
       return missingSetting(`The address of \`${this.name}\` is not a URL.`, "Correct the variable that sets it.");
     }
@@ -57,6 +60,10 @@ export class RegionalClient {
     );
   }
 
+  keepAlive(): Promise<void> {
+    return this.#sessions.keepAlive();
+  }
+
   async close(): Promise<void> {
     await this.#sessions.close();
     await this.#http.close();
@@ -74,4 +81,19 @@ export class RegionalClient {
       },
     };
   }
+}
+
+function connectionOf(settings: CommonSettings): ConnectionOptions {
+  const [ca, cert, key, proxy] = [settings.ca, settings.cert, settings.key, settings.proxy].map((setting) =>
+    setting?.read().revealText(),
+  );
+  if (!cert !== !key)
+    throw missingSetting("Only one of a client certificate and its key is set.", "Set both, or neither.");
+  return {
+    ca,
+    cert,
+    key,
+    servername: settings.server_name,
+    proxy: proxy ? parseProxy(proxy, "The provider's `proxy`") : undefined,
+  };
 }

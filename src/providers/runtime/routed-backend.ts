@@ -46,6 +46,10 @@ export class RoutedBackend implements Backend {
     return Promise.all([...defaults, ...this.regions].map((region) => this.#checkRegion(region)));
   }
 
+  async keepAlive(): Promise<void> {
+    await Promise.all([...this.#clients.values()].map((client) => client.keepAlive()));
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.#clients.values()].map((client) => client.close()));
   }

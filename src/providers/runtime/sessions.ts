@@ -10,7 +10,9 @@ const LONGEST_MARGIN_MS = 5 * 60_000;
 
 interface Slot {
   readonly session: Promise<Session>;
-  renewAt: number;
+  /** When to log in again, on the monotonic clock. */
+  replaceAt: number;
+  closing?: Promise<void>;
 }
 
 /** The logins to one provider in one region. Reads that need the same login share it, and share the wait for it. */
@@ -31,9 +33,18 @@ export class SessionPool {
       return await work(session);
     } catch (error) {
       if (!isFailure(error, "rejected")) throw error;
-      slot.renewAt = 0;
+      slot.replaceAt = 0;
       return work(await this.#current(key, target, login).session);
     }
+  }
+
+  /** A failure is left for the next call, or for the next read to report. */
+  async keepAlive(): Promise<void> {
+    const renew = async (slot: Slot): Promise<void> => {
+      const session = await slot.session;
+      if (session.keepAlive) await withDeadline(this.timeout, session.keepAlive.bind(session));
+    };
+    await Promise.allSettled([...this.#slots.values()].map(renew));
   }
 
   async close(): Promise<void> {
@@ -44,30 +55,26 @@ export class SessionPool {
 
   #current(key: string, target: Target, login: Credential | undefined): Slot {
     const existing = this.#slots.get(key);
-    if (existing && Date.now() < existing.renewAt) return existing;
+    if (existing && performance.now() < existing.replaceAt) return existing;
     const connect = (signal: AbortSignal): Promise<Session> =>
       this.provider.connect(target, login && new Login(login), signal);
-    const slot = { session: withDeadline(this.timeout, connect), renewAt: Infinity };
+    const slot: Slot = { session: withDeadline(this.timeout, connect), replaceAt: Infinity };
     slot.session.then(
-      ({ expiresAt }) => (slot.renewAt = this.#renewalTime(expiresAt)),
-      () => (slot.renewAt = 0),
+      ({ expiresAt }) => (slot.replaceAt = performance.now() + this.#usableMs(expiresAt)),
+      () => (slot.replaceAt = 0),
     );
     this.#slots.set(key, slot);
     return slot;
   }
 
-  /** Early enough that a read which takes all its time still ends within the login's life. */
-  #renewalTime(expiresAt: number | undefined): number {
-    if (expiresAt === undefined) return Infinity;
-    return expiresAt - Math.max(this.timeout, Math.min(LONGEST_MARGIN_MS, (expiresAt - Date.now()) / 2));
+  /** Leaves a margin, so that a read which takes all its time still ends within the login's life. */
+  #usableMs(expiresAt: number = Infinity): number {
+    const life = expiresAt - Date.now();
+    return life - Math.max(this.timeout, Math.min(LONGEST_MARGIN_MS, life / 2));
   }
 }
 
-const closings = new WeakMap<Slot, Promise<void>>();
-
 function closeSlot(slot: Slot): Promise<void> {
   // A login that failed has nothing to close, and its error has gone to those who waited for it.
-  const closing = closings.get(slot) ?? slot.session.then((session) => session.close?.()).catch(() => undefined);
-  closings.set(slot, closing);
-  return closing;
+  return (slot.closing ??= slot.session.then((session) => session.close?.()).catch(() => undefined));
 }

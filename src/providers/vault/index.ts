@@ -1,9 +1,10 @@
 import type { ProviderType } from "../provider.js";
 import { badReference, checked, pathSegments } from "../reference.js";
 import { openVault } from "./api.js";
+import { vaultDefaults } from "./defaults.js";
 import { DEFAULT_MOUNT, INTERNAL_MOUNTS, Mounts } from "./mounts.js";
 import { VaultSession, type VaultTarget } from "./session.js";
-import { type VaultSettings, vaultDefaults, vaultSettings } from "./settings.js";
+import { type VaultSettings, vaultSettings } from "./settings.js";
 import { logIn } from "./token.js";
 
 /** HashiCorp Vault: `[<mount>/]<path>`, written as for `vault kv get` or `vault read`. */
@@ -38,8 +39,12 @@ export const vault: ProviderType<VaultSettings, VaultTarget> = {
       };
     },
     async connect({ endpoint }, login, signal) {
-      const api = await openVault(http, endpoint, settings.namespace);
-      return new VaultSession(api, await logIn(api, settings, login, signal), new Mounts(api, settings));
+      const api = await openVault(http, endpoint, settings);
+      return new VaultSession(
+        api,
+        await logIn(api, { ...settings, endpoint }, login, signal),
+        new Mounts(api, settings),
+      );
     },
   }),
 };

@@ -23,7 +23,7 @@ export interface Mount {
 export class Mounts {
   readonly #declared: ReadonlyMap<string, SecretsEngine>;
   readonly #defaultMount: string;
-  readonly #learnt = new LRUCache<string, SecretsEngine>({ max: 1_000, ttl: REMEMBERED_MS });
+  readonly #discovered = new LRUCache<string, SecretsEngine>({ max: 1_000, ttl: REMEMBERED_MS });
 
   constructor(
     private readonly api: VaultApi,
@@ -38,14 +38,14 @@ export class Mounts {
    * `data` segment: under a wrong guess, that could spell the API path of a secret with another name.
    */
   presumed(path: string): Mount | undefined {
-    if (mountOf(path, this.#learnt) || path.split("/").includes("data")) return undefined;
+    if (mountOf(path, this.#discovered) || path.split("/").includes("data")) return undefined;
     const mount = this.#expected(path);
     return mount?.engine === 2 ? mount : undefined;
   }
 
   async find(path: string, token: Secret, signal: AbortSignal): Promise<Mount> {
-    const learnt = mountOf(path, this.#learnt);
-    if (learnt) return learnt;
+    const discovered = mountOf(path, this.#discovered);
+    if (discovered) return discovered;
     const actual = await this.#ask(path, token, signal);
     if (!actual) return this.#expected(path) ?? { path: path.slice(0, path.indexOf("/")), engine: 2 };
     const declared = this.#declared.get(actual.path) ?? actual.engine;
@@ -55,7 +55,7 @@ export class Mounts {
         "Correct the provider's `kv_version` or `mounts`, or leave it out so that Vault is asked.",
       );
     }
-    this.#learnt.set(actual.path, actual.engine);
+    this.#discovered.set(actual.path, actual.engine);
     return actual;
   }
 
@@ -74,12 +74,17 @@ export class Mounts {
         hint: "Name a path in a secrets engine.",
       });
     }
-    if (!mount.endsWith("/") || !path.startsWith(mount)) {
+    // Vault puts the client's namespace in front of the mount, and the path is written without it.
+    const own = mount
+      .split("/")
+      .map((_, index, segments) => segments.slice(index).join("/"))
+      .find((suffix) => suffix.endsWith("/") && `${path}/`.startsWith(suffix));
+    if (own === undefined || own === `${path}/`) {
       throw new ProviderFailure("absent", "the path is a mount, not a secret in one");
     }
     const isKv = type === "kv" || type === "generic";
     const version = isObject(options) && options.version === "2" ? 2 : 1;
-    return { path: mount.slice(0, -1), engine: isKv ? version : "dynamic" };
+    return { path: own.slice(0, -1), engine: isKv ? version : "dynamic" };
   }
 }
 

@@ -6,38 +6,43 @@ import type { Reading, Session, Target } from "../provider.js";
 import { badReference } from "../reference.js";
 import { type VaultApi, type VaultReply, bodyOf, endOf, isRefusal, partOf } from "./api.js";
 import { leaseReading } from "./lease.js";
+import { expiryOfCurrent, statedEnd } from "./lifetime.js";
 import { type Mount, type Mounts, describe } from "./mounts.js";
-import { type VaultToken, lookUpExpiry } from "./token.js";
+import type { VaultToken } from "./token.js";
 
 export interface VaultTarget extends Target {
   readonly version: string | undefined;
 }
 
 export class VaultSession implements Session<VaultTarget> {
-  readonly expiresAt: number | undefined;
-
   constructor(
     private readonly api: VaultApi,
     private readonly token: VaultToken,
     private readonly mounts: Mounts,
-  ) {
-    this.expiresAt = token.expiresAt;
-  }
+  ) {}
 
   async read(target: VaultTarget, signal: AbortSignal): Promise<Reading> {
     try {
-      return await this.#read(target, this.token.current(), signal);
+      return await this.#read(target, await this.token.forRead(signal), signal);
     } catch (error) {
-      // Vault answers 403 to a dead token too. Only a token that keyward logged in for can be replaced.
-      if (isFailure(error, "denied") && this.token.expiresAt !== undefined) await this.check(signal);
-      throw error;
+      // Vault answers 403 to a dead token too, and a new login may replace that. A failed check leaves the refusal.
+      if (!isFailure(error, "denied") || !this.token.isReplaceable) throw error;
+      const checked = await this.check(signal).catch((found: unknown) => found);
+      throw isFailure(checked, "rejected") ? checked : error;
     }
   }
 
   async check(signal: AbortSignal): Promise<void> {
-    const reply = await this.api({ path: "auth/token/lookup-self", token: this.token.current(), signal });
-    if (isRefusal(reply)) throw new ProviderFailure("rejected", `the token was refused (${reply.status})`);
+    const reply = await this.api({ path: "auth/token/lookup-self", token: await this.token.forRead(signal), signal });
+    if (isRefusal(reply)) {
+      this.token.discard();
+      throw new ProviderFailure("rejected", `the token was refused (${reply.status})`);
+    }
     partOf(reply, "data");
+  }
+
+  keepAlive(signal: AbortSignal): Promise<void> {
+    return this.token.renewIfDue(signal);
   }
 
   async #read(target: VaultTarget, token: Secret, signal: AbortSignal): Promise<Reading> {
@@ -56,13 +61,12 @@ export class VaultSession implements Session<VaultTarget> {
     }
     if (version) throw badReference(`names a version, and \`${mount.path}\` is ${describe(mount.engine)}`);
     if (mount.engine === "dynamic") return this.#readLeased(path, token, signal);
-    // KV v1 reports a lease duration of 32 days, which binds nothing.
-    return { content: secretMapOf(partOf(await this.api({ path, token, signal }), "data")) };
+    return unversionedReading(Date.now(), await this.api({ path, token, signal }));
   }
 
   async #readLeased(path: string, token: Secret, signal: AbortSignal): Promise<Reading> {
     // Asked first, so that a failure here leaves no lease behind.
-    const tokenEndsAt = this.token.expiresAt ?? (await lookUpExpiry(this.api, token, signal));
+    const tokenEndsAt = await this.token.expiresAt(signal);
     const start = Date.now();
     const reply = await this.api({ path, token, signal });
     if (reply.status === 400)
@@ -71,12 +75,24 @@ export class VaultSession implements Session<VaultTarget> {
     const { lease_id: id, lease_duration, renewable } = bodyOf(reply);
     const content = secretMapOf(data);
     if (typeof id === "string" && id !== "") {
-      const endsAt = endOf(start, lease_duration);
+      // The fields of a renewable lease describe only its first term.
+      const endsAt = Math.min(endOf(start, lease_duration), renewable === true ? Infinity : statedEnd(data, start));
       return leaseReading(this.api, { id, renewable: renewable === true, content, endsAt, token, tokenEndsAt });
     }
-    // A static role has no lease, and says in `ttl` when its password is next changed.
-    return { content, expiresAt: typeof data.ttl === "number" ? start + data.ttl * 1_000 : undefined };
+    const expiresAt = expiryOfCurrent(Math.min(endOf(start, lease_duration), statedEnd(data, start)));
+    return {
+      content,
+      expiresAt,
+      version: typeof data.last_vault_rotation === "string" ? data.last_vault_rotation : undefined,
+    };
   }
+}
+
+/** KV v1 reports the secret's `ttl` or `lease` field as its lease duration. Without one it reports a default. */
+function unversionedReading(start: number, reply: VaultReply): Reading {
+  const data = partOf(reply, "data");
+  const end = (data.ttl ?? data.lease) === undefined ? Infinity : endOf(start, reply.body?.lease_duration);
+  return { content: secretMapOf(data), expiresAt: expiryOfCurrent(end) };
 }
 
 /** A KV v1 secret may have fields named `data` and `metadata`, but its reply has a lease duration. */
@@ -92,8 +108,12 @@ function versionedReading(reply: VaultReply, path: string): Reading {
     throw new ProviderFailure("broken", "the reply is not that of KV v2", { hint });
   }
   if (!isObject(data)) throw garbled();
-  const deletionTime = isObject(metadata) && typeof metadata.deletion_time === "string" ? metadata.deletion_time : "";
-  return { content: secretMapOf(data), expiresAt: Date.parse(deletionTime) || undefined };
+  const { deletion_time, version } = isObject(metadata) ? metadata : {};
+  return {
+    content: secretMapOf(data),
+    version: typeof version === "number" ? String(version) : undefined,
+    expiresAt: (typeof deletion_time === "string" && Date.parse(deletion_time)) || undefined,
+  };
 }
 
 function absence({ body }: VaultReply, path: string): ProviderFailure {

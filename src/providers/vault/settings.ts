@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { SecretSetting, SettingsContext } from "../../core/settings.js";
-import type { CommonSettings, SettingsShape } from "../provider.js";
-import { Variables, address, text } from "../setting-types.js";
+import type { SettingsShape } from "../provider.js";
+import { address, text } from "../setting-types.js";
 
 /** A version of the KV engine, or any engine that makes a secret on each read. */
 export type SecretsEngine = 1 | 2 | "dynamic";
@@ -18,6 +18,15 @@ export interface VaultSettings {
   readonly kubernetes?: { readonly role: string; readonly jwt: SecretSetting; readonly mount?: string };
 }
 
+/** What the `vault` command's variables and files give, and the configuration has no key for. */
+export interface VaultCommandSettings {
+  readonly headers?: () => Readonly<Record<string, string>>;
+  /** The login when no other is set. */
+  readonly savedToken?: (signal: AbortSignal) => Promise<SecretSetting | undefined>;
+  /** The address is an agent's, which may add a token of its own. */
+  readonly viaAgent?: boolean;
+}
+
 const POD_TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 const mount = z
@@ -29,25 +38,14 @@ export function vaultSettings(context: SettingsContext): SettingsShape<VaultSett
   const { secret } = context;
   const jwt = secret.optional().transform((given) => given ?? context.secretFrom({ file: POD_TOKEN_FILE }));
   return {
-    address: address.describe("Default: VAULT_ADDR, else http://127.0.0.1:8200."),
+    address: address.describe("Default: VAULT_AGENT_ADDR, VAULT_ADDR, else http://127.0.0.1:8200."),
     endpoint: address.describe("Another name for `address`."),
     namespace: text.describe("Default: VAULT_NAMESPACE."),
     mount: mount.describe("The mount of a reference without a slash. Default: secret."),
     kv_version: z.literal([1, 2]).describe("The KV version of `mount`. Vault is asked when it is not set."),
     mounts: z.record(mount, z.literal([1, 2, "dynamic"])).describe("Engines by mount. Vault is asked about others."),
-    token: secret.describe("Default: VAULT_TOKEN."),
+    token: secret.describe("Default: VAULT_TOKEN, else what `vault login` saved."),
     approle: z.strictObject({ role_id: secret, secret_id: secret.optional(), mount: mount.optional() }),
     kubernetes: z.strictObject({ role: text, jwt, mount: mount.optional() }),
-  };
-}
-
-export function vaultDefaults(context: SettingsContext): VaultSettings & Pick<CommonSettings, "ca"> {
-  const variables = new Variables(context);
-  return {
-    address: variables.address("VAULT_ADDR"),
-    namespace: variables.text("VAULT_NAMESPACE"),
-    mount: variables.address("NOETL_VAULT_KV_MOUNT"),
-    token: variables.secret("VAULT_TOKEN") ?? variables.secretFile("NOETL_VAULT_TOKEN_FILE"),
-    ca: variables.certificate("VAULT_CACERT", "NOETL_VAULT_CA_FILE"),
   };
 }

@@ -99,7 +99,7 @@ export class JobCluster {
   async #open(): Promise<ClusterConnection> {
     const cluster = findCluster(this.settings);
     if (cluster instanceof KeywardError) throw cluster;
-    return connect(cluster, { token: this.settings.token, ca: this.settings.ca?.read().revealText() });
+    return connect(cluster, { token: this.settings.token, connection: { ca: this.settings.ca?.read().revealText() } });
   }
 }
 

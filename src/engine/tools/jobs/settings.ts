@@ -48,8 +48,8 @@ export function jobsSettings(context: SettingsContext) {
     .transform((written) => {
       // The variables that set up the secrets provider say nothing about where Jobs may run.
       const env = { ...context.env, NOETL_K8S_API_URL: undefined };
-      const { kubeconfigs, homeKubeconfig, pod } = kubernetesDefaults({ ...context, env });
-      return { ...written, kubeconfigs, homeKubeconfig, pod };
+      const { kubeconfigs, variables, pod } = kubernetesDefaults({ ...context, env });
+      return { ...written, kubeconfigs, variables, pod };
     })
     .optional()
     .describe("The cluster for the `container` and `script` tools, which are unavailable without it.");
