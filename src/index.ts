@@ -2,7 +2,7 @@
 export { type Config, type ConfigOptions, configJsonSchema, loadConfig, parseConfig } from "./config/index.js";
 export { type Keyward, type KeywardOptions, type RunRequest, createKeyward } from "./app/keyward.js";
 export { type Service, type WorkerService, startService, startWorker } from "./app/service.js";
-export { playbookJsonSchema } from "./engine/playbook/json-schema.js";
+export { playbookJsonSchema } from "./app/playbook-schema.js";
 
 // What it returns and throws.
 export type { AuditRecord } from "./audit/record.js";

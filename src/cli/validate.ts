@@ -2,14 +2,15 @@ import type { Command } from "commander";
 import { toolboxFor } from "../app/toolbox.js";
 import type { Config } from "../config/index.js";
 import { asKeywardError } from "../core/errors.js";
-import { type Problem, isError } from "../core/problems.js";
+import { type Problem, ProblemsError, isError } from "../core/problems.js";
 import { type PlaybookHost, readPlaybook } from "../engine/playbook/index.js";
+import type { Playbook } from "../engine/playbook/model.js";
 import { profileOf } from "../engine/settings.js";
 import { command, jsonOption } from "./command.js";
 import { exitStatus, formatProblem } from "./failure.js";
 import { readText } from "./files.js";
 import { configOf } from "./open.js";
-import { counted, print, printJson, styled } from "./terminal.js";
+import { counted, print, printJson, remark, styled } from "./terminal.js";
 
 interface Validation {
   readonly file: string;
@@ -20,18 +21,27 @@ interface Validation {
 export function validateCommand(): Command {
   return command("validate", "Report every error and warning in playbooks", "keyward validate playbooks/*.yaml")
     .argument("<file...>", "the playbooks")
+    .option("--strict", "fail on warnings too")
     .addOption(jsonOption())
-    .action(async (files: string[], options: { json?: boolean }, self: Command) => {
+    .action(async (files: string[], options: { json?: boolean; strict?: boolean }, self: Command) => {
       const host = playbookHostFor(configOf(self));
       const results: Validation[] = [];
       for (const file of files) {
         const problems = await problemsIn(file, host);
-        results.push({ file, valid: !problems.some(isError), problems });
+        results.push({ file, valid: options.strict ? problems.length === 0 : !problems.some(isError), problems });
       }
       if (options.json) await printJson(results);
       else for (const result of results) await printValidation(result);
       if (results.some(({ valid }) => !valid)) process.exitCode = exitStatus.invalid;
     });
+}
+
+/** Reads a playbook that a command is about to use, and shows its warnings. */
+export function readWithWarnings(content: string, file: string, config: Config): Playbook {
+  const { playbook, problems } = readPlaybook(content, file, playbookHostFor(config));
+  if (!playbook) throw new ProblemsError("invalid_playbook", problems);
+  for (const problem of problems) remark(formatProblem(problem));
+  return playbook;
 }
 
 export function playbookHostFor(config: Config): PlaybookHost {
@@ -58,6 +68,6 @@ async function printValidation({ file, valid, problems }: Validation): Promise<v
   const warnings = problems.length > errors ? `, ${counted(problems.length - errors, "warning")}` : "";
   const summary = valid
     ? styled("green", "valid", process.stdout)
-    : styled("red", counted(errors, "error"), process.stdout);
+    : styled("red", errors > 0 ? counted(errors, "error") : "invalid under --strict", process.stdout);
   await print(`${file}: ${summary}${warnings}`);
 }

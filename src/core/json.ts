@@ -57,6 +57,13 @@ export function mapValues<T, U>(
   return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
 }
 
+/** A copy with `change` applied to all that is neither an array nor a plain object. */
+export function mapLeaves(value: unknown, change: (leaf: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
+  const isPlain = isObject(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value) as null);
+  return isPlain ? mapValues(value, (item) => mapLeaves(item, change)) : change(value);
+}
+
 /** A number where that is exact, and a bigint otherwise. */
 export function exactInteger(value: bigint): number | bigint {
   return Number.isSafeInteger(Number(value)) ? Number(value) : value;

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { type ErrorCode, KeywardError } from "./errors.js";
+import { VerbatimNumber, mapLeaves } from "./json.js";
 import { type Finding, type Path, formatPath } from "./problems.js";
 import { didYouMean } from "./suggest.js";
 
@@ -24,7 +25,19 @@ const knownKeysByUnknown = new WeakMap<readonly string[], string[]>();
 /** Checks a value against a schema. Findings name keys and types, never a value: it may be a secret. */
 export function checkShape<T>(schema: z.ZodType<T>, value: unknown, base: Path = []): Checked<T> {
   // Most schemas are used once in a process, so compiling them costs more than it saves.
-  const result = schema.safeParse(value, { error: reword, reportInput: true, jitless: true });
+  const parse = (input: unknown): z.ZodSafeParseResult<T> =>
+    schema.safeParse(input, { error: reword, reportInput: true, jitless: true });
+  let result = parse(value);
+  // Where the schema refuses a number such as `1.10`, it is offered the digits as text, and then the plain number.
+  const refused = refusedNumbers(result.error?.issues ?? [], value, []);
+  if (refused.size > 0)
+    result = parse(replaceNumbers(value, (number) => (refused.has(number) ? number.digits : number)));
+  if (refused.size > 0 && result.error) {
+    const notText = refusedNumbers(result.error.issues, value, []);
+    const asAccepted = (number: VerbatimNumber): unknown =>
+      notText.has(number) ? Number(number.digits) : refused.has(number) ? number.digits : number;
+    result = parse(replaceNumbers(value, asAccepted));
+  }
   return result.success ? { value: result.data } : { findings: result.error.issues.flatMap((i) => describe(i, base)) };
 }
 
@@ -33,6 +46,21 @@ export function parseShape<T>(schema: z.ZodType<T>, value: unknown, code: ErrorC
   const checked = checkShape(schema, value, base);
   if (!checked.findings) return checked.value;
   throw new KeywardError(code, checked.findings[0]?.message ?? "The value is invalid.", checked.findings[0]?.hint);
+}
+
+/** The verbatim numbers of `root` that stand where the issues point. */
+function refusedNumbers(issues: readonly Issue[], root: unknown, base: Path): Set<VerbatimNumber> {
+  const found = issues.flatMap((issue) => {
+    const path = [...base, ...(issue.path as Path)];
+    const value = path.reduce((parent, key) => (parent as Record<string, unknown> | null | undefined)?.[key], root);
+    if (value instanceof VerbatimNumber) return [value];
+    return issue.code === "invalid_union" ? [...refusedNumbers(issue.errors.flat(), root, path)] : [];
+  });
+  return new Set(found);
+}
+
+function replaceNumbers(value: unknown, change: (number: VerbatimNumber) => unknown): unknown {
+  return mapLeaves(value, (leaf) => (leaf instanceof VerbatimNumber ? change(leaf) : leaf));
 }
 
 function reword(issue: z.core.$ZodRawIssue): string | undefined {

@@ -10,10 +10,12 @@ import {
   isScalar,
   isSeq,
 } from "yaml";
-import { type Json, type JsonObject, MAX_JSON_DEPTH, exactInteger, isObject } from "./json.js";
+import { type Json, type JsonObject, MAX_JSON_DEPTH, exactInteger, exactNumber, isObject } from "./json.js";
 import type { Finding } from "./problems.js";
 
 const MAX_REPEATED_MIB = 4;
+const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?$/i;
+const BARE_POINT = /^-?(?:\.\d+|(?:0|[1-9]\d*)\.)$/;
 
 type Member = Pair<Scalar, Node | null>;
 
@@ -67,7 +69,7 @@ export class YamlTree {
     if (!node) return null;
     if (isAlias(node)) return this.#valueOf(this.#follow(node), depth, true);
     if (node.anchor && !isRepeat) this.#anchors.set(node.anchor, node);
-    if (isScalar(node)) return typeof node.value === "bigint" ? exactInteger(node.value) : (node.value as Json);
+    if (isScalar(node)) return scalarValue(node);
     if (depth === MAX_JSON_DEPTH) {
       const message = `The value is nested more than ${MAX_JSON_DEPTH} levels deep.`;
       throw new YamlError(node, message, "Nest it less deeply, with no circular alias.");
@@ -111,6 +113,17 @@ export class YamlTree {
     }
     return target;
   }
+}
+
+/**
+ * A number keeps its spelling. One that JSON cannot spell, such as `0012345`, `+4930123` or `123e456`, is more
+ * likely an identifier than a quantity, and stays text.
+ */
+function scalarValue({ value, source = "", tag }: Scalar): Json {
+  if (typeof value !== "number" && typeof value !== "bigint") return value as Json;
+  if (tag !== undefined || BARE_POINT.test(source)) return typeof value === "bigint" ? exactInteger(value) : value;
+  const isFinite = typeof value === "bigint" || Number.isFinite(value);
+  return isFinite && JSON_NUMBER.test(source) ? exactNumber(source) : source;
 }
 
 function merged({ key }: Member, value: Json): [string, Json][] {

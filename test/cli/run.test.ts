@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { readWorkload } from "../../src/cli/run/inputs.js";
 import { Progress } from "../../src/cli/run/progress.js";
 import { auditRecords, keyward, keywardJson, serve, spawnKeyward } from "../support/command.js";
 import { startHttp } from "../support/http.js";
@@ -9,7 +10,33 @@ import { scratch } from "../support/scratch.js";
 const playbook = (rest: string) => `apiVersion: noetl.io/v2\nkind: Playbook\nmetadata: { name: p }\n${rest}`;
 const oneStep = (tool: string, rest = "") => playbook(`${rest}\nworkflow: [{ step: start, tool: ${tool} }]`);
 
-test("--set gives strings and wins over --payload, which keeps its types", async () => {
+test("--set takes the default's type, and warnings are shown", async () => {
+  const workload = "workload: { dry: true, n: 1, ids: [], db: {}, name: a, v: 3.10, account: 012345678901 }";
+  const result = "{{ [dry, n, ids, db, name, 'v' ~ v, account] }}";
+  const cwd = scratch({ "p.yaml": oneStep(`{ kind: noop, result: "${result}", retry: 3 }`, workload) });
+  const sets = ["dry=False", "n=2.5", "ids=[1]", 'db={"a":1}', "name=5"].flatMap((pair) => ["--set", pair]);
+  const { json, stderr } = await keywardJson(["run", "p.yaml", ...sets], { cwd });
+  expect(json.steps.start.data).toEqual([false, 2.5, [1], { a: 1 }, "5", "v3.10", "012345678901"]);
+  expect(stderr).toMatch(/p.yaml:5:\d+: warning: .*retry` has no effect/);
+  expect((await keyward(["validate", "--strict", "p.yaml"], { cwd })).status).toBe(2);
+});
+
+test.each([
+  [{ set: { dry: "maybe" } }, "--set dry must be a boolean"],
+  [{ set: { dry: "" } }, "--set dry must be a boolean"],
+  [{ set: { n: "1,000" } }, "--set n must be a number"],
+  [{ set: { n: "true" } }, "--set n must be a number"],
+  [{ set: { ids: "1,2" } }, "--set ids must be a list"],
+  [{ set: { "db.host": "x" } }, "cannot set one key of `db`"],
+  [{ payload: '{"a": 1,\n "b": 2,}' }, "line 2, column 9"],
+  [{ payload: '{"a": [1,]}' }, "line 1, column 10"],
+  [{ payload: '{"a": True}' }, "line 1, column 7"],
+  [{ payload: '{"a": "b' }, "line 1, column 9"],
+])("%j is refused", async (options, message) => {
+  await expect(readWorkload(options, { dry: true, n: 1, ids: [], db: {} })).rejects.toThrow(message);
+});
+
+test("--set keeps leading zeros and wins over --payload, which keeps its types", async () => {
   const cwd = scratch({
     "p.yaml": oneStep('{ kind: noop, result: "{{ [zip, limit, kept] }}" }', "workload: { zip: 1, limit: 1, kept: k }"),
     "payload.json": '\uFEFF{"zip": 2, "limit": 5}\r\n',
@@ -113,12 +140,11 @@ test("SIGTERM leaves the execution for `resume`", async () => {
   expect((await keyward(["resume"], { cwd })).stderr).toContain("nothing to resume");
 });
 
-test("`serve` finishes an execution whose process was killed", async () => {
+test("`serve` leaves a killed `run` to `resume`", async () => {
   const { cwd } = await interrupted("SIGKILL");
   await serve({ cwd });
-  const statuses = async () =>
-    (await keywardJson(["executions", "list"], { cwd })).json.map((each: any) => each.status);
-  await expect.poll(statuses, { timeout: 30_000 }).toEqual(["COMPLETED"]);
+  const { json } = await keywardJson(["resume"], { cwd });
+  expect(json).toMatchObject({ status: "COMPLETED" });
 });
 
 test("a terminal gets a bar for a loop, which is erased when the step ends", () => {

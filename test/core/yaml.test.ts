@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import * as z from "zod";
+import { stringifyJson } from "../../src/core/json.js";
 import { duration } from "../../src/core/settings.js";
 import { checkShape } from "../../src/core/shape.js";
 import { parseYaml } from "../../src/core/yaml.js";
@@ -66,4 +67,19 @@ test("alias bombs, circular aliases, deep nesting and huge files are refused", (
   expect(problemsOf("a: &a [*a]")?.[0]).toContain("nested more than 200");
   expect(problemsOf("[".repeat(20_000) + "]".repeat(20_000))?.[0]).toMatch(/less deeply/);
   expect(problemsOf(`a: ${"x".repeat(1024 * 1024)}`)?.[0]).toContain("larger than 1 MiB");
+});
+
+test("a number keeps its spelling, as text where JSON cannot spell it", () => {
+  const { value } = parseYaml("[3.10, 1e3, 7, .5, !!int 010, 012345678901, 123e456, +4930123, 0x1F, .inf]", "f");
+  expect(stringifyJson(value)).toBe('[3.10,1e3,7,0.5,10,"012345678901","123e456","+4930123","0x1F",".inf"]');
+});
+
+test("a schema gets a verbatim number as text or as a number, whichever it takes", () => {
+  const schema = z.object({
+    pin: z.union([z.string(), z.number()]),
+    delay: z.union([z.number(), z.string().startsWith("{")]),
+    data: z.unknown(),
+  });
+  const checked = checkShape(schema, parseYaml("{ pin: 1.10, delay: 0.50, data: 2.0 }", "f").value);
+  expect(stringifyJson(checked)).toBe('{"value":{"pin":"1.10","delay":0.5,"data":2.0}}');
 });

@@ -15,6 +15,7 @@ export const executeRoutes: readonly Route[] = [
     path: "/api/execute",
     summary: "Start a playbook of the catalog, without waiting for it",
     roles: ["execute"],
+    verbatim: true,
     body: catalogChoice.extend({
       payload: jsonObject.nullish().describe("Laid over the playbook's workload."),
       workload: jsonObject.nullish().describe("Another name for `payload`."),

@@ -1,5 +1,6 @@
 import type { MessagePort, Worker } from "node:worker_threads";
 import { type ErrorBody, KeywardError, asKeywardError } from "../../core/errors.js";
+import { VerbatimNumber, mapLeaves } from "../../core/json.js";
 import { type Problem, ProblemsError } from "../../core/problems.js";
 
 /** Functions whose arguments and results are plain data. */
@@ -27,7 +28,8 @@ export class Channel<Theirs extends Methods<Theirs>, Ours extends Methods<Ours>>
     private readonly port: MessagePort | Worker,
     private readonly ours: Ours,
   ) {
-    port.on("message", (message: Message) => {
+    port.on("message", (received: unknown) => {
+      const message = mapLeaves(received, unbox) as Message;
       if ("method" in message) void this.#answer(message.id, message.method as keyof Ours, message.args);
       else this.#settle(message.id, message.result, message.failure);
     });
@@ -38,7 +40,7 @@ export class Channel<Theirs extends Methods<Theirs>, Ours extends Methods<Ours>>
     ...args: Parameters<Theirs[Name]>
   ): Promise<Awaited<ReturnType<Theirs[Name]>>> {
     return new Promise((resolve, reject) => {
-      this.port.postMessage({ id: ++this.#lastId, method, args });
+      this.port.postMessage(mapLeaves({ id: ++this.#lastId, method, args }, box));
       this.#waiters.set(this.#lastId, { resolve, reject });
     });
   }
@@ -51,7 +53,7 @@ export class Channel<Theirs extends Methods<Theirs>, Ours extends Methods<Ours>>
 
   async #answer(id: number, method: keyof Ours, args: unknown[]): Promise<void> {
     try {
-      this.port.postMessage({ id, result: await this.ours[method](...(args as never[])) });
+      this.port.postMessage(mapLeaves({ id, result: await this.ours[method](...(args as never[])) }, box));
     } catch (thrown) {
       const problems = thrown instanceof ProblemsError ? thrown.problems : undefined;
       this.port.postMessage({ id, failure: { ...asKeywardError(thrown).toJSON(), problems } });
@@ -65,4 +67,13 @@ export class Channel<Theirs extends Methods<Theirs>, Ours extends Methods<Ours>>
     else if (failure.problems) waiter?.reject(new ProblemsError(failure.code, failure.problems));
     else waiter?.reject(new KeywardError(failure.code, failure.error, failure.hint));
   }
+}
+
+/** A copy between threads loses an object's class, but keeps a boxed string apart from a plain one. */
+function box(leaf: unknown): unknown {
+  return leaf instanceof VerbatimNumber ? Object(leaf.digits) : leaf;
+}
+
+function unbox(leaf: unknown): unknown {
+  return leaf instanceof String ? new VerbatimNumber(leaf.valueOf()) : leaf;
 }

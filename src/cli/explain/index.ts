@@ -2,22 +2,20 @@ import { type Command, Option } from "commander";
 import type { AuditStore } from "../../app/audit-store.js";
 import { toolboxFor } from "../../app/toolbox.js";
 import { operatorIn } from "../../core/caller.js";
-import { ProblemsError } from "../../core/problems.js";
 import { regionName } from "../../core/settings.js";
 import { parseShape } from "../../core/shape.js";
-import { readPlaybook } from "../../engine/playbook/index.js";
 import { type Explanation, explainPlaybook } from "../../engine/task/explain/index.js";
 import { createKeychain } from "../../keychain/index.js";
 import type { Keychain } from "../../keychain/keychain-types.js";
 import { createBackends } from "../../providers/index.js";
 import { command, jsonOption, setOption } from "../command.js";
-import { exitStatus, formatProblem, wasRefused } from "../failure.js";
+import { exitStatus, wasRefused } from "../failure.js";
 import { readText } from "../files.js";
 import { withAuditStore } from "../open.js";
 import { readFixtures } from "../run/fixtures.js";
-import { readPayload } from "../run/inputs.js";
-import { print, printJson, remark } from "../terminal.js";
-import { playbookHostFor } from "../validate.js";
+import { readWorkload } from "../run/inputs.js";
+import { print, printJson } from "../terminal.js";
+import { readWithWarnings } from "../validate.js";
 import { mermaidGraph } from "./mermaid.js";
 import { printExplanation } from "./table.js";
 
@@ -60,9 +58,7 @@ export function explainCommand(): Command {
 }
 
 async function explain(file: string, options: Options, { config, store, audit }: AuditStore): Promise<Explanation> {
-  const { playbook, problems } = readPlaybook(await readText(file), file, playbookHostFor(config));
-  if (!playbook) throw new ProblemsError("invalid_playbook", problems);
-  for (const problem of problems) remark(formatProblem(problem));
+  const playbook = readWithWarnings(await readText(file), file, config);
 
   const region = parseShape(regionName.optional(), options.region, "invalid_request", ["--region"]) ?? config.region;
   const { credentials } = store;
@@ -78,7 +74,7 @@ async function explain(file: string, options: Options, { config, store, audit }:
   try {
     return await explainPlaybook({
       playbook,
-      payload: { ...(await readPayload(options.payload)), ...options.set },
+      payload: await readWorkload(options, playbook.workload),
       fixtures: options.fixtures === undefined ? undefined : await readFixtures(options.fixtures),
       env: Object.fromEntries(config.engine.env.map((name) => [name, config.env[name] ?? null])),
       caller: operatorIn(region),

@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
+import { playbookJsonSchema } from "../../app/playbook-schema.js";
 import { configJsonSchema } from "../../config/index.js";
 import { KeywardError, systemCode } from "../../core/errors.js";
 import { stringifyJson } from "../../core/json.js";
-import { playbookJsonSchema } from "../../engine/playbook/json-schema.js";
 import { command } from "../command.js";
 import { remark } from "../terminal.js";
 import { CONFIG_SCHEMA_FILE, PLAYBOOK_SCHEMA_FILE, starterConfig, starterPlaybook } from "./starter.js";

@@ -1,13 +1,15 @@
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
+import type { Config } from "../../config/index.js";
 import type { StartRequest } from "../../engine/drivers/engine-types.js";
 import { command, jsonOption, listOption, pairsOption, setOption } from "../command.js";
 import { readText } from "../files.js";
-import { withKeyward } from "../open.js";
+import { configOf, withKeyward } from "../open.js";
 import { remark } from "../terminal.js";
+import { readWithWarnings } from "../validate.js";
 import { readFixtures } from "./fixtures.js";
 import { follow } from "./follow.js";
-import { readPayload, readSecrets } from "./inputs.js";
+import { readSecrets, readWorkload } from "./inputs.js";
 
 interface Options {
   readonly set?: Record<string, string>;
@@ -32,14 +34,14 @@ export function runCommand(): Command {
     .addOption(setOption())
     .addOption(pairsOption("--secret <key=@file>", "set a workload value from a file, and mask it (repeatable)"))
     .option("--payload <json|@file>", "a JSON object to lay over the workload, under --set")
-    .option("--lenient", "go on after a tool reports an error, as NoETL does")
+    .option("--lenient", "go on after a tool's error, and print undefined names as nothing, as NoETL does")
     .option("--catalog <directory>", "where else to look for child playbooks, by `metadata.path`")
     .option("--fixtures <file>", "use these values and loopback origins in place of providers and services")
     .addOption(listOption("--expose <path>", "let the playbook's code read this path; audited (repeatable)"))
     .addOption(listOption("--pass-env <name>", "give the playbook's code this variable; audited (repeatable)"))
     .addOption(jsonOption())
     .action(async (file: string, options: Options, self: Command) => {
-      const request = await requestFor(file, options);
+      const request = await requestFor(file, options, configOf(self));
       await withKeyward(self, (keyward) =>
         follow(keyward.engine, async () => [await keyward.start(request)], options.json),
       );
@@ -67,10 +69,12 @@ export function resumeCommand(): Command {
     );
 }
 
-async function requestFor(file: string, options: Options): Promise<Omit<StartRequest, "starter">> {
+async function requestFor(file: string, options: Options, config: Config): Promise<Omit<StartRequest, "starter">> {
+  const content = await readText(file);
+  const { workload } = readWithWarnings(content, file, config);
   return {
-    playbook: { content: await readText(file), file },
-    payload: { ...(await readPayload(options.payload)), ...options.set },
+    playbook: { content, file },
+    payload: await readWorkload(options, workload),
     secrets: await readSecrets(options.secret),
     lenient: options.lenient,
     catalogDirectory: options.catalog === undefined ? undefined : resolve(options.catalog),

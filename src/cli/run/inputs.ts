@@ -1,20 +1,31 @@
 import { isUtf8 } from "node:buffer";
 import { KeywardError } from "../../core/errors.js";
-import { type JsonObject, isObject, parseJson } from "../../core/json.js";
+import { describeJsonError } from "../../core/json-error.js";
+import { type JsonObject, isObject, mapValues, parseVerbatim } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { readBytes, readText } from "../files.js";
+import { typedSetting } from "./typed-setting.js";
+
+/** What `--payload` and `--set` lay over the workload's `defaults`. */
+export async function readWorkload(
+  { payload, set = {} }: { readonly payload?: string; readonly set?: Readonly<Record<string, string>> },
+  defaults: JsonObject,
+): Promise<JsonObject> {
+  return { ...(await readPayload(payload)), ...mapValues(set, (text, key) => typedSetting(key, text, defaults)) };
+}
 
 /** `--payload`: a JSON object, or `@FILE` for one in a file. */
-export async function readPayload(option: string | undefined): Promise<JsonObject> {
+async function readPayload(option: string | undefined): Promise<JsonObject> {
   if (option === undefined) return {};
   const file = option.startsWith("@") ? option.slice(1) : undefined;
-  const payload = parseJson(file === undefined ? option : await readText(file));
+  const text = file === undefined ? option : await readText(file);
+  const payload = parseVerbatim(text);
   if (isObject(payload)) return payload;
-  throw new KeywardError(
-    "invalid_request",
-    `${file ?? "--payload"} is not ${payload === undefined ? "valid JSON" : "a JSON object"}.`,
-    `Give an object, as in --payload '{"limit": 10}' or --payload @payload.json.`,
-  );
+  const [cause, hint] =
+    payload === undefined
+      ? describeJsonError(text)
+      : ["is not a JSON object", `Give an object, as in --payload '{"limit": 10}' or --payload @payload.json.`];
+  throw new KeywardError("invalid_request", `${file ?? "--payload"} ${cause}.`, hint);
 }
 
 /** `--secret KEY=@FILE`. A value is never taken from the arguments, which every process on the machine can read. */

@@ -12,7 +12,9 @@ export interface PlaybookHost {
   readonly entryNames: readonly string[];
 }
 
-interface ToolCheck {
+export interface ToolCheck {
+  /** Every field that it reads. A nested one is dotted. */
+  readonly fields?: readonly string[];
   /** What is wrong with the fields as written. Paths start at the tool. */
   check?(fields: JsonObject): readonly Finding[];
 }

@@ -3,6 +3,7 @@ import type { Path } from "../../core/problems.js";
 import type { Body, Task } from "./model.js";
 import type { Placed, ParseContext } from "./parse-context.js";
 import { type PipelinePosition, readRule } from "./rules.js";
+import { checkFields } from "./tool-fields.js";
 import { type WrittenTool, placeEach, readTool } from "./written-tool.js";
 
 /** Counted after workbook entries are substituted, since entries that call each other twice multiply. */
@@ -71,6 +72,7 @@ function readTask(
       "Use a loop, or split it into children.",
     );
   }
+  if (tool) checkFields(context, tool);
   if (!tool || !hasRequiredFields(context, tool)) return undefined;
 
   context.names.add(item.label);

@@ -66,9 +66,6 @@ export function placeEach<T>(values: readonly T[], path: Path): Placed<T>[] {
 }
 
 function warnOfIgnoredKeys(context: ParseContext, tool: z.infer<typeof toolSchema>, path: Path): void {
-  const { input, auth, spec } = toolSchema.shape;
-  // The other keys are too short to tell a misspelling from a tool's own field.
-  context.spelling(toolSchema.pick({}).extend({ input, auth, spec }), tool, path);
   context.spelling(taskPolicySchema, tool.spec?.policy, [...path, "spec", "policy"]);
   if ("policy" in tool) context.ignoredKey([...path, "policy"], "Move it under `spec`.");
   for (const key of ["loop", "iterator"]) {

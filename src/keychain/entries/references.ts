@@ -1,5 +1,5 @@
 import { KeywardError } from "../../core/errors.js";
-import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
+import { type Json, type JsonObject, isObject, own, plainNumber } from "../../core/json.js";
 import { needsOf, renderText } from "../../template/index.js";
 import type { RenderOptions, Scope } from "../../template/types.js";
 import { MAX_NAME_LENGTH } from "./schema.js";
@@ -66,7 +66,7 @@ function renderFilled(source: string, workload: Readonly<JsonObject>, options: R
   const unconditional = source.includes("{%") ? [] : (source.match(PLAIN_VARIABLE) ?? []);
   for (const path of unconditional.flatMap((variable) => workloadReads(needsOf(variable)))) {
     const value = valueAt(workload, path);
-    if (value === "" || typeof value === "object") {
+    if (value === "" || typeof plainNumber(value) === "object") {
       const message = `\`${["workload", ...path].join(".")}\` is empty, a list or a mapping.`;
       throw new KeywardError("invalid_reference", message, "Give it a name or a number.");
     }
@@ -90,5 +90,5 @@ function valueAt(workload: Readonly<JsonObject>, path: readonly string[]): Json 
 
 function textsIn(value: Json | undefined): string[] {
   if (typeof value === "string") return [value];
-  return typeof value === "object" && value !== null ? Object.values(value).flatMap(textsIn) : [];
+  return Array.isArray(value) || isObject(value) ? Object.values(value).flatMap(textsIn) : [];
 }
