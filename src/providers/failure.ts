@@ -62,7 +62,8 @@ export function asFailure(error: unknown): ProviderFailure | KeywardError {
   }
   if (!/^(E[A-Z_]{3,40}|[A-Z_]*(UND_ERR|CERT|SSL|VERIFY)[A-Z\d_]*)$/.test(code)) return garbled();
   if (!/CERT|SSL|VERIFY/.test(code)) return new ProviderFailure("transient", `the connection failed (${code})`);
-  const hint = "Check the address, and set `ca` to the authority that signed the provider's certificate.";
+  const hint =
+    "Check the address, and set `ca` to the authority that signed the provider's certificate. No variable, such as VAULT_SKIP_VERIFY, turns this check off.";
   return new ProviderFailure("broken", `no trusted TLS connection could be made (${code})`, { hint });
 }
 

@@ -1,10 +1,15 @@
 import { missingSetting } from "../failure.js";
+import type { Sender } from "../runtime/http.js";
 import { type Login, revealSetting, revealToken } from "../runtime/login.js";
-import { noAmbientLogin } from "../runtime/oauth.js";
+import { failureInText } from "../runtime/program.js";
+import { LoginTransport, NO_IDENTITY, identityHint } from "../runtime/sdk-login.js";
 import { requireAmbient } from "../setting-types.js";
-import { type ClientConfig, rethrow } from "./client.js";
-import type { AwsSettings } from "./settings.js";
+import { unsupported } from "../variables.js";
+import { type ClientConfig, namedFailure, rethrow, transportConfig } from "./client.js";
+import type { AwsCommandSettings, AwsSettings } from "./settings.js";
 
+const PROFILE_LOGIN = /^(aws_access_key_id|role_arn|credential_process|sso_account_id|login_session)$/;
+const CONTAINER_VARIABLES = ["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"];
 const LOGINS = "the provider's `credentials` or `profile`";
 
 export const DEFAULT_SESSION_NAME = "keyward";
@@ -26,11 +31,16 @@ export interface AwsRole {
   readonly externalId?: string;
 }
 
-export async function findIdentity(
-  { credentials, profile, web_identity_token, ambient }: AwsSettings,
-  login: Login | undefined,
-  { endpoint, scope: region }: { endpoint: string; scope: string },
-): Promise<AwsIdentity> {
+interface IdentityRequest {
+  readonly http: Sender;
+  readonly target: { readonly endpoint: string; readonly scope: string };
+  readonly login: Login | undefined;
+  readonly signal: AbortSignal;
+}
+
+export async function findIdentity(settings: AwsSettings, request: IdentityRequest): Promise<AwsIdentity> {
+  const { credentials, profile, web_identity_token, ambient } = settings;
+  const { login, target } = request;
   if (login) return keysOf(login);
   if (web_identity_token) return { webToken: () => revealToken(web_identity_token) };
   if (credentials) {
@@ -40,16 +50,41 @@ export async function findIdentity(
       sessionToken: credentials.session_token && revealSetting(credentials.session_token),
     };
   }
-  if (profile === undefined) requireAmbient(ambient, endpoint, LOGINS);
-  const { fromIni, fromNodeProviderChain } = await import("@aws-sdk/credential-providers");
-  const options = { profile, ignoreCache: true, clientConfig: { region } };
-  return (profile === undefined ? fromNodeProviderChain : fromIni)(options)().catch(() => {
-    if (profile === undefined) throw noAmbientLogin(LOGINS);
-    throw missingSetting(
-      `The AWS profile \`${profile}\` gave no login.`,
-      "Check it with `aws sts get-caller-identity`.",
-    );
-  });
+  if (profile === undefined) requireAmbient(ambient, target.endpoint, LOGINS);
+  return machineKeys(settings, request);
+}
+
+/** A profile's login, or else the machine's: a web identity, a container's role or an instance's. */
+async function machineKeys(
+  { profile, sharedFiles: { profileKeys, ...files } = {}, variables }: AwsSettings & AwsCommandSettings,
+  { http, target, signal }: IdentityRequest,
+): Promise<AwsKeys> {
+  const title = `the AWS profile \`${profile ?? "default"}\``;
+  if (profileKeys?.includes("mfa_serial") && profileKeys.includes("role_arn")) {
+    throw unsupported(`\`mfa_serial\`, which ${title} has`, "Use a profile that asks for no code.");
+  }
+  const sdk = await import("@aws-sdk/credential-providers");
+  const transport = new LoginTransport(http);
+  const clientConfig = transportConfig(transport, signal);
+  // The region is the caller's, and not in `clientConfig`, where it would replace a profile's `sso_region`.
+  const callerClientConfig = { ...clientConfig, region: () => Promise.resolve(target.scope) };
+  const options = { ...files, profile, ignoreCache: true, clientConfig };
+  // The SDK's chain goes on to the next source when one fails: it would hide the cause, and change keyward's identity.
+  const usesProfile = profileKeys ? profileKeys.some((key) => PROFILE_LOGIN.test(key)) : profile !== undefined;
+  const usesContainer = variables?.text(...CONTAINER_VARIABLES) && !variables.text("AWS_WEB_IDENTITY_TOKEN_FILE");
+  try {
+    if (usesProfile) return await sdk.fromIni(options)({ callerClientConfig });
+    if (usesContainer) return await sdk.fromHttp({ maxRetries: 0 })();
+    return await sdk.fromNodeProviderChain(options)({ callerClientConfig });
+  } catch (error) {
+    const known = transport.failure && (namedFailure(error) ?? transport.failure);
+    if (known) throw known;
+    if (!usesProfile) throw failureInText(String(error), NO_IDENTITY, identityHint("aws configure", LOGINS));
+    const hint = "Check it with `aws sts get-caller-identity`, and log in again if it has expired.";
+    throw profileKeys
+      ? failureInText(String(error), `${title} gave no login`, hint)
+      : missingSetting(`There is no AWS profile \`${String(profile)}\`.`, "Check its name in ~/.aws/config.");
+  }
 }
 
 export async function assumeRole(identity: AwsIdentity, role: AwsRole, clientConfig: ClientConfig): Promise<AwsKeys> {

@@ -7,12 +7,14 @@ import type { ProviderType, Reading } from "../provider.js";
 import { badReference, checked } from "../reference.js";
 import type { Http } from "../runtime/http.js";
 import type { Login } from "../runtime/login.js";
+import { LoginTransport } from "../runtime/sdk-login.js";
 import { address } from "../setting-types.js";
 import { Variables } from "../variables.js";
 import { clientConfig, rethrow } from "./client.js";
+import { awsDefaults } from "./defaults.js";
 import { DEFAULT_SESSION_NAME, type AwsKeys, assumeRole, findIdentity } from "./identity.js";
 import { type AwsTarget, routeAws, serviceUrl, splitRegion } from "./region.js";
-import { AWS_LOGINS, AWS_REGION, type AwsSettings, awsDefaults, awsSettings } from "./settings.js";
+import { AWS_LOGINS, AWS_REGION, type AwsSettings, awsSettings } from "./settings.js";
 
 const SECRET_ARN = /^arn:[a-z-]+:secretsmanager:([^:]*):\d+:secret:(.*)$/;
 const SECRET_NAME = /^[\w/+=.@!-]{1,512}$/;
@@ -36,14 +38,10 @@ export const secretsManager: ProviderType<Settings, SecretTarget> = {
   aliases: ["aws_sm"],
   example: "prod/db#password",
   settings: (context) => ({ ...awsSettings(context), sts_endpoint: address.describe("Where `role_arn` is assumed.") }),
-  defaults: (context) => ({
-    ...awsDefaults(context),
-    endpoint: new Variables(context).address(
-      "NOETL_AWS_SM_ENDPOINT",
-      "AWS_ENDPOINT_URL_SECRETS_MANAGER",
-      "AWS_ENDPOINT_URL",
-    ),
-  }),
+  defaults(context, written) {
+    const defaults = awsDefaults(context, written, "secrets_manager");
+    return { ...defaults, endpoint: new Variables(context).address("NOETL_AWS_SM_ENDPOINT") ?? defaults.endpoint };
+  },
   alternatives: [AWS_LOGINS],
   patternProblem: (pattern) =>
     pattern.startsWith("arn:")
@@ -92,18 +90,25 @@ async function logIn(
   login: Login | undefined,
   signal: AbortSignal,
 ): Promise<AwsKeys> {
-  const identity = await findIdentity(settings, login, target);
+  const identity = await findIdentity(settings, { http, target, login, signal });
   // An entry's own login stands in for the provider's, role and all.
   if (settings.role_arn !== undefined && !login) {
-    const usual = isLoopbackUrl(target.endpoint) ? target.endpoint : serviceUrl("sts", target.scope);
+    const usual = isLoopbackUrl(target.endpoint) ? target.endpoint : serviceUrl("sts", target.scope, settings);
     const role = { arn: settings.role_arn, sessionName: DEFAULT_SESSION_NAME, externalId: settings.external_id };
-    return assumeRole(identity, role, clientConfig(http, target.scope, settings.sts_endpoint ?? usual, signal));
+    return assumeRole(
+      identity,
+      role,
+      clientConfig(new LoginTransport(http), target.scope, settings.sts_endpoint ?? usual, signal),
+    );
   }
   if ("webToken" in identity) throw missingSetting("`web_identity_token` needs a role.", "Set `role_arn`.");
   return identity;
 }
 
-function readingOf({ Name, SecretString, SecretBinary }: GetSecretValueCommandOutput, canonical: string): Reading {
+function readingOf(
+  { Name, VersionId, SecretString, SecretBinary }: GetSecretValueCommandOutput,
+  canonical: string,
+): Reading {
   // An ARN without its suffix looks complete when the name ends like one, as `shop-tokens` does.
   // Rules and grants were then matched with the wrong name.
   if (Name !== undefined && Name !== canonical) {
@@ -112,5 +117,5 @@ function readingOf({ Name, SecretString, SecretBinary }: GetSecretValueCommandOu
   }
   const value: unknown = SecretString ?? SecretBinary;
   if (typeof value !== "string" && !(value instanceof Uint8Array)) throw garbled();
-  return { content: new Secret(value) };
+  return { content: new Secret(value), version: VersionId };
 }

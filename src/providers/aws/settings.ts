@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { SecretSetting, SettingsContext } from "../../core/settings.js";
-import type { CommonSettings, SettingsShape } from "../provider.js";
+import type { SettingsShape } from "../provider.js";
 import { address, ambient, text } from "../setting-types.js";
-import { Variables } from "../variables.js";
+import type { Variables } from "../variables.js";
 
 export const AWS_REGION = /^[a-z]{2,4}(-[a-z]+){1,3}-\d{1,2}$/i;
 export const ROLE_ARN = /^arn:([a-z-]+):iam::(\d+):role\/(?:[\x21-\x7e]*\/)?([\w+=,.@-]{1,64})$/;
@@ -11,6 +11,8 @@ export const ROLE_ARN = /^arn:([a-z-]+):iam::(\d+):role\/(?:[\x21-\x7e]*\/)?([\w
 export interface AwsSettings {
   readonly endpoint?: string;
   readonly region?: string;
+  readonly fips?: boolean;
+  readonly dualstack?: boolean;
   readonly credentials?: {
     readonly access_key_id: SecretSetting;
     readonly secret_access_key: SecretSetting;
@@ -23,6 +25,17 @@ export interface AwsSettings {
   readonly external_id?: string;
 }
 
+/** What the `aws` command's variables and files give, and the configuration has no key for. */
+export interface AwsCommandSettings {
+  readonly variables?: Variables;
+  readonly sharedFiles?: {
+    readonly configFilepath?: string;
+    readonly filepath?: string;
+    /** Undefined when the files have no such profile. */
+    readonly profileKeys?: readonly string[];
+  };
+}
+
 export const AWS_LOGINS = ["credentials", "profile", "web_identity_token"];
 
 export function awsSettings({ secret }: SettingsContext): SettingsShape<AwsSettings> {
@@ -31,26 +44,18 @@ export function awsSettings({ secret }: SettingsContext): SettingsShape<AwsSetti
     region: text
       .regex(AWS_REGION, "must be an AWS region such as eu-west-1")
       .toLowerCase()
-      .describe("Used when the home region is unknown or is not an AWS region. Default: AWS_REGION."),
+      .describe(
+        "Used when the home region is unknown or is not an AWS region. Default: AWS_REGION, else the profile's.",
+      ),
+    fips: z.boolean().describe("Use FIPS endpoints. Default: AWS_USE_FIPS_ENDPOINT, else the profile's."),
+    dualstack: z
+      .boolean()
+      .describe("Use endpoints that have IPv6. Default: AWS_USE_DUALSTACK_ENDPOINT, else the profile's."),
     credentials: z.strictObject({ access_key_id: secret, secret_access_key: secret, session_token: secret.optional() }),
     profile: text.describe("A profile in the AWS configuration files."),
     web_identity_token: secret.describe("An OIDC token that `role_arn` trusts."),
     ambient,
     role_arn: text.regex(ROLE_ARN, "must be the ARN of a role").describe("The role to assume."),
     external_id: text.describe("Sent when a role is assumed."),
-  };
-}
-
-export function awsDefaults(context: SettingsContext): AwsSettings & Pick<CommonSettings, "ca"> {
-  const variables = new Variables(context);
-  const access_key_id = variables.secret("AWS_ACCESS_KEY_ID");
-  const secret_access_key = variables.secret("AWS_SECRET_ACCESS_KEY");
-  const session_token = variables.secret("AWS_SESSION_TOKEN");
-  const credentials = access_key_id && secret_access_key && { access_key_id, secret_access_key, session_token };
-  return {
-    region: variables.text("AWS_REGION", "AWS_DEFAULT_REGION"),
-    credentials,
-    profile: credentials ? undefined : variables.text("AWS_PROFILE"),
-    ca: variables.certificate("AWS_CA_BUNDLE"),
   };
 }

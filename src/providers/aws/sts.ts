@@ -4,11 +4,13 @@ import { garbled, missingSetting } from "../failure.js";
 import { parseField } from "../field.js";
 import type { ProviderType } from "../provider.js";
 import { badReference, checked, refuseVersion, splitAt } from "../reference.js";
+import { versionByExpiry } from "../runtime/oauth.js";
 import { Variables } from "../variables.js";
 import { clientConfig } from "./client.js";
+import { awsDefaults } from "./defaults.js";
 import { DEFAULT_SESSION_NAME, type AwsRole, assumeRole, findIdentity } from "./identity.js";
 import { type AwsTarget, routeAws, splitRegion } from "./region.js";
-import { AWS_LOGINS, type AwsSettings, ROLE_ARN, awsDefaults, awsSettings } from "./settings.js";
+import { AWS_LOGINS, type AwsSettings, ROLE_ARN, awsSettings } from "./settings.js";
 
 const FIELD = /^([/*]|(access_key_id|secret_access_key|session_token)$)/;
 
@@ -26,13 +28,13 @@ export const sts: ProviderType<Settings, RoleTarget> = {
   aliases: ["aws_iam"],
   example: "arn:aws:iam::123456789012:role/etl",
   settings: (context) => ({ ...awsSettings(context), lifetime: duration.describe("Of the keys. Default: 1h.") }),
-  defaults(context) {
+  defaults(context, written) {
     const variables = new Variables(context);
-    const defaults = awsDefaults(context);
+    const defaults = awsDefaults(context, written, "sts");
     return {
       ...defaults,
       region: defaults.region ?? "us-east-1",
-      endpoint: variables.address("NOETL_AWS_STS_ENDPOINT_OVERRIDE", "AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"),
+      endpoint: variables.address("NOETL_AWS_STS_ENDPOINT_OVERRIDE") ?? defaults.endpoint,
       role_arn: variables.text("AWS_ROLE_ARN"),
       web_identity_token: variables.secretFile("AWS_WEB_IDENTITY_TOKEN_FILE"),
       lifetime: variables.seconds("NOETL_AWS_STS_DURATION_SECS"),
@@ -62,8 +64,8 @@ export const sts: ProviderType<Settings, RoleTarget> = {
         role: { arn, sessionName, seconds, externalId: settings.external_id },
       };
     },
-    async connect(target, login) {
-      const identity = await findIdentity(settings, login, target);
+    async connect(target, login, loginSignal) {
+      const identity = await findIdentity(settings, { http, target, login, signal: loginSignal });
       return {
         expiresAt: "webToken" in identity ? undefined : identity.expiration?.getTime(),
         async read({ role, scope, endpoint }, signal) {
@@ -74,7 +76,8 @@ export const sts: ProviderType<Settings, RoleTarget> = {
             secret_access_key: new Secret(keys.secretAccessKey),
             session_token: new Secret(keys.sessionToken),
           };
-          return { content, type: "aws", expiresAt: keys.expiration.getTime() };
+          const expiresAt = keys.expiration.getTime();
+          return { content, type: "aws", expiresAt, version: versionByExpiry(expiresAt) };
         },
       };
     },

@@ -42,10 +42,11 @@ export const keyVault: ProviderType<Settings, AzureTarget> = {
   }),
   defaults(context) {
     const variables = new Variables(context);
+    const defaults = azureLoginDefaults(context);
     return {
-      ...azureLoginDefaults(context),
+      ...defaults,
       vault: variables.text("AZURE_KEYVAULT_VAULT"),
-      dns_suffix: variables.text("NOETL_AZURE_KEYVAULT_DNS_SUFFIX"),
+      dns_suffix: variables.text("NOETL_AZURE_KEYVAULT_DNS_SUFFIX") ?? defaults.dns_suffix,
       api_version: variables.text("NOETL_AZURE_KEYVAULT_API_VERSION"),
       access_token: variables.secret("AZURE_KEYVAULT_TOKEN"),
     };
@@ -78,7 +79,7 @@ async function logIn(settings: Settings, request: AzureTokenRequest): Promise<Ac
 }
 
 /** Key Vault hands out a secret whatever its dates say. */
-function readingOf({ value, properties: { notBefore, expiresOn } }: KeyVaultSecret): Reading {
+function readingOf({ value, properties: { notBefore, expiresOn, version } }: KeyVaultSecret): Reading {
   if (typeof value !== "string") throw garbled();
   const hint = "Store a new version, or change this one's dates.";
   if (notBefore && notBefore.getTime() > Date.now()) {
@@ -87,5 +88,5 @@ function readingOf({ value, properties: { notBefore, expiresOn } }: KeyVaultSecr
   if (expiresOn && expiresOn.getTime() <= Date.now()) {
     throw new ProviderFailure("absent", `the version expired at ${expiresOn.toISOString()}`, { hint });
   }
-  return { content: new Secret(value), expiresAt: expiresOn?.getTime() };
+  return { content: new Secret(value), version, expiresAt: expiresOn?.getTime() };
 }

@@ -1,17 +1,16 @@
 import * as z from "zod";
-import { Secret } from "../../core/secret.js";
 import type { SecretSetting, SettingsContext } from "../../core/settings.js";
-import type { SettingsShape } from "../provider.js";
+import type { CommonSettings, SettingsShape } from "../provider.js";
 import type { Http } from "../runtime/http.js";
 import { type Login, revealSetting } from "../runtime/login.js";
-import { type AccessToken, metadataToken, noAmbientLogin, requestGrant, tokenIn } from "../runtime/oauth.js";
+import { type AccessToken, metadataToken, requestGrant, tokenIn } from "../runtime/oauth.js";
 import { address, ambient, requireAmbient, text } from "../setting-types.js";
 import { Variables } from "../variables.js";
+import { AZURE_LOGINS, ambientToken } from "./ambient.js";
+import { activeCloud } from "./cloud.js";
 
 export const DEFAULT_AUTHORITY = "https://login.microsoftonline.com";
 const TENANT = /^[a-z0-9][a-z0-9.-]{0,252}$/i;
-
-const LOGINS = "the provider's `credentials`";
 
 export interface AzureLogin {
   readonly credentials?: {
@@ -53,14 +52,19 @@ export function azureLoginSettings({ secret }: SettingsContext): SettingsShape<A
   };
 }
 
-export function azureLoginDefaults(context: SettingsContext): AzureLogin {
+export function azureLoginDefaults(
+  context: SettingsContext,
+): AzureLogin & Partial<CommonSettings> & { dns_suffix?: string } {
   const variables = new Variables(context);
   const tenant_id = variables.text("AZURE_TENANT_ID");
   const client_id = variables.text("AZURE_CLIENT_ID");
   const client_secret = variables.secret("AZURE_CLIENT_SECRET");
+  const cloud = activeCloud(variables);
   return {
+    ...cloud,
+    network: variables.networkWithAllProxy,
     credentials: tenant_id && client_id && client_secret ? { tenant_id, client_id, client_secret } : undefined,
-    authority: variables.address("NOETL_AZURE_AAD_HOST", "AZURE_AUTHORITY_HOST"),
+    authority: variables.address("NOETL_AZURE_AAD_HOST", "AZURE_AUTHORITY_HOST") ?? cloud.authority,
     metadata_url: variables.address("NOETL_AZURE_IMDS_TOKEN_URL"),
   };
 }
@@ -80,8 +84,8 @@ export async function requestToken(settings: AzureLogin, request: AzureTokenRequ
     url.searchParams.set("resource", scope.replace(/\/\.default$/, ""));
     return metadataToken(http, url.href, { Metadata: "true" }, signal);
   }
-  requireAmbient(settings.ambient, request.endpoint, LOGINS);
-  return ambientToken(settings, request);
+  requireAmbient(settings.ambient, request.endpoint, AZURE_LOGINS);
+  return ambientToken(http, { scope, signal, authority: settings.authority, tenant: request.tenant });
 }
 
 function applicationOf({ credentials }: AzureLogin, { login, tenant }: AzureTokenRequest): Application | undefined {
@@ -95,19 +99,4 @@ function applicationOf({ credentials }: AzureLogin, { login, tenant }: AzureToke
   );
   if (TENANT.test(tenant_id) && client_id && client_secret) return { tenant: tenant_id, client_id, client_secret };
   throw login.unusable("a `tenant_id`, a `client_id` and a `client_secret`");
-}
-
-/** Workload identity, a managed identity or the `az` command's login. */
-async function ambientToken(
-  { authority }: AzureLogin,
-  { scope, tenant, signal }: AzureTokenRequest,
-): Promise<AccessToken> {
-  const { DefaultAzureCredential } = await import("@azure/identity");
-  try {
-    const credential = new DefaultAzureCredential({ authorityHost: authority, tenantId: tenant });
-    const { token, expiresOnTimestamp } = await credential.getToken(scope, { abortSignal: signal });
-    return { token: new Secret(token), expiresAt: expiresOnTimestamp };
-  } catch {
-    throw noAmbientLogin(LOGINS);
-  }
 }

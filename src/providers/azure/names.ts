@@ -48,7 +48,8 @@ function fromUrl(name: string, suffix: string): string | undefined {
   if (!name.includes("://")) return undefined;
   const [, vault = "", domain, path = ""] = SECRET_URL.exec(name) ?? [];
   if (domain?.toLowerCase() !== suffix) throw badReference(`is a URL, but not of a secret at <vault>.${suffix}`);
-  return `${vault}/${path}`;
+  // A final slash stands for the latest version.
+  return `${vault}/${path.replace(/\/$/, "")}`;
 }
 
 function placeOf(

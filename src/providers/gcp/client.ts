@@ -1,7 +1,7 @@
 import type { SecretManagerServiceClient } from "@google-cloud/secret-manager";
 import { KeywardError } from "../../core/errors.js";
 import { isObject } from "../../core/json.js";
-import { ProviderFailure, type ProviderFailureKind, asFailure } from "../failure.js";
+import { ProviderFailure, type ProviderFailureKind, asFailure, missingSetting } from "../failure.js";
 import { type Http, type HttpReply, MAX_REPLY_BYTES, errorObject, replyFailure } from "../runtime/http.js";
 import { silenceGoogle } from "./tokens.js";
 
@@ -14,7 +14,7 @@ const DISABLED = new ProviderFailure("absent", "the version is disabled or destr
 });
 
 const GRPC_FAILURES: Readonly<Record<number, readonly [ProviderFailureKind, string]>> = {
-  3: ["broken", "it refused the request as invalid"],
+  3: ["denied", "it refused the request as invalid"],
   4: ["transient", "it did not answer in time"],
   5: ["absent", "there is no such secret or version"],
   7: ["denied", "access was denied"],
@@ -44,21 +44,44 @@ export async function openClient(
   };
   const client = new SecretManagerServiceClient({
     ...options,
-    ...(transport === "rest" ? restOptions(http, endpoint, timeout) : await grpcOptions(http, isPlain)),
+    ...(transport === "rest"
+      ? restOptions(http, endpoint, timeout)
+      : await grpcOptions(http, new URL(endpoint), options.port)),
   });
   // A start-up that fails inside a call raises an unhandled rejection.
   await client.initialize();
   return client;
 }
 
-async function grpcOptions(http: Http, isPlain: boolean): Promise<ClientOptions> {
+async function grpcOptions(http: Http, url: URL, port: number): Promise<ClientOptions> {
   const { credentials } = await import("@grpc/grpc-js");
-  const { ca } = http.connection;
+  const { connection, network } = http;
+  const proxy = connection.proxy ?? network.proxyFor(url);
+  const isPlain = url.protocol === "http:";
   return {
-    sslCreds: isPlain ? credentials.createInsecure() : credentials.createSsl(ca === undefined ? ca : Buffer.from(ca)),
+    sslCreds: isPlain
+      ? credentials.createInsecure()
+      : credentials.createFromSecureContext(network.secureContext(connection)),
     "grpc.service_config_disable_resolution": 1,
     "grpc.max_receive_message_length": MAX_REPLY_BYTES,
-    ...(isPlain && { "grpc.enable_http_proxy": 0 }),
+    // gRPC has proxy rules of its own, and reads only the variables in lower case.
+    "grpc.enable_http_proxy": 0,
+    ...(connection.servername && { "grpc.ssl_target_name_override": connection.servername }),
+    ...(proxy && tunnelOptions(proxy, `${url.hostname}:${port}`)),
+  };
+}
+
+/** The options that gRPC itself sets for a proxy that it finds in the variables. */
+function tunnelOptions(proxy: URL, authority: string): ClientOptions {
+  if (proxy.protocol !== "http:") {
+    throw missingSetting("gRPC can use only an http:// proxy.", "Set the provider's `transport` to `rest`.");
+  }
+  return {
+    apiEndpoint: proxy.hostname,
+    port: Number(proxy.port) || 80,
+    "grpc.http_connect_target": `dns:${authority}`,
+    "grpc.default_authority": authority,
+    ...(proxy.username && { "grpc.http_connect_creds": decodeURIComponent(`${proxy.username}:${proxy.password}`) }),
   };
 }
 

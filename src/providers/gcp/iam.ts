@@ -1,15 +1,19 @@
-import { stringifyJson } from "../../core/json.js";
-import { Secret } from "../../core/secret.js";
 import { duration } from "../../core/settings.js";
-import { garbled, missingSetting } from "../failure.js";
+import { missingSetting } from "../failure.js";
 import type { ProviderType, Target } from "../provider.js";
 import { checked, refuseVersion } from "../reference.js";
-import { replyObject } from "../runtime/http.js";
-import { bearer, tokenReading } from "../runtime/oauth.js";
+import { tokenReading } from "../runtime/oauth.js";
 import { address, text } from "../setting-types.js";
 import { Variables } from "../variables.js";
-import { GOOGLE_LOGIN_KEYS, type GoogleLogin, googleLoginDefaults, googleLoginSettings, logIn } from "./login.js";
-import { CLOUD_PLATFORM } from "./tokens.js";
+import {
+  GOOGLE_LOGIN_KEYS,
+  type GoogleLogin,
+  googleLoginDefaults,
+  googleLoginSettings,
+  headersFor,
+  logIn,
+} from "./login.js";
+import { CLOUD_PLATFORM, impersonate } from "./tokens.js";
 
 const ACCOUNT = /^(\d{1,30}|[\w.-]{1,64}@[a-z0-9.-]{1,253})$/i;
 
@@ -36,9 +40,10 @@ export const iamCredentials: ProviderType<Settings, AccountTarget> = {
   }),
   defaults(context) {
     const variables = new Variables(context);
+    const defaults = googleLoginDefaults(context);
     return {
-      ...googleLoginDefaults(context),
-      endpoint: variables.address("NOETL_GCP_IAM_CREDENTIALS_ENDPOINT"),
+      ...defaults,
+      endpoint: variables.address("NOETL_GCP_IAM_CREDENTIALS_ENDPOINT") ?? defaults.gcloud.endpoint("iamcredentials"),
       service_account: variables.text("NOETL_GCP_IMPERSONATE_SA"),
       lifetime: variables.seconds("NOETL_GCP_IAM_LIFETIME_SECS"),
     };
@@ -66,19 +71,13 @@ export const iamCredentials: ProviderType<Settings, AccountTarget> = {
     async connect({ endpoint }, login, loginSignal) {
       const own = await logIn(settings, { http, endpoint, login, signal: loginSignal });
       const accounts = `${endpoint.replace(/\/v1$/, "")}/v1/projects/-/serviceAccounts`;
-      const headers = { authorization: bearer(own), "content-type": "application/json" };
+      const headers = headersFor(own);
       const lifetime = `${Math.ceil((settings.lifetime ?? 3_600_000) / 1_000)}s`;
       return {
         expiresAt: own.expiresAt,
         async read({ canonical, scopes }, signal) {
           const url = `${accounts}/${canonical}:generateAccessToken`;
-          const body = stringifyJson({ scope: scopes, lifetime });
-          const { accessToken, expireTime } = replyObject(
-            await http.send({ url, method: "POST", headers, body, signal }),
-          );
-          const expiresAt = typeof expireTime === "string" ? Date.parse(expireTime) : NaN;
-          if (typeof accessToken !== "string" || Number.isNaN(expiresAt)) throw garbled();
-          return tokenReading({ token: new Secret(accessToken), expiresAt });
+          return tokenReading(await impersonate(http, { url, headers, signal }, { scope: [...scopes], lifetime }));
         },
       };
     },

@@ -5,9 +5,9 @@ import { Secret } from "../../core/secret.js";
 import type { Reading } from "../backend.js";
 import { Http, type Sender, sendThrough } from "../runtime/http.js";
 import { Login } from "../runtime/login.js";
-import type { AccessToken } from "../runtime/oauth.js";
+import { type AccessToken, versionByExpiry } from "../runtime/oauth.js";
 import { DEFAULT_RETRY_POLICY, withRetry } from "../runtime/retry.js";
-import { CLOUD_PLATFORM, accessToken, idToken, libraryToken, tokenEndpoint } from "./tokens.js";
+import { CLOUD_PLATFORM, accessToken, idToken, libraryToken, noGoogleIdentity, tokenEndpoint } from "./tokens.js";
 
 /** A service-account key or an OAuth credential, as a map of fields or as JSON text. */
 type Key = Pick<Credential, "name" | "value">;
@@ -19,9 +19,11 @@ export async function mintAccessToken(
   dispatcher?: Dispatcher,
 ): Promise<Reading> {
   const minted = await mint("an access token", dispatcher, (http, signal) =>
-    key ? accessToken(http, new Login(key), scopes, signal) : libraryToken(scopes),
+    key
+      ? accessToken(http, new Login(key), scopes, signal)
+      : libraryToken(http, scopes, signal).then((token) => token ?? noGoogleIdentity()),
   );
-  return fetchedOf(minted, {});
+  return readingOf(minted, {});
 }
 
 /** `{id_token, access_token, token_type, audience}`, where the two tokens are the same. */
@@ -29,7 +31,7 @@ export async function mintIdToken(key: Key, audience: string, dispatcher?: Dispa
   const minted = await mint("an ID token", dispatcher, (http, signal) =>
     idToken(http, new Login(key), audience, signal),
   );
-  return fetchedOf(minted, { id_token: minted.token, audience: new Secret(audience) });
+  return readingOf(minted, { id_token: minted.token, audience: new Secret(audience) });
 }
 
 /** Where the key is sent, for checking against its destinations. */
@@ -43,7 +45,11 @@ async function mint(
   request: (http: Sender, signal: AbortSignal) => Promise<AccessToken>,
 ): Promise<AccessToken> {
   const own = new Http(new Network({}));
-  const http: Sender = dispatcher ? { send: (outgoing) => sendThrough(dispatcher, outgoing) } : own;
+  // Only the machine's own credentials lead to a metadata service, which the guard would refuse.
+  const http: Sender = {
+    send: (outgoing) =>
+      dispatcher && outgoing.route !== "metadata" ? sendThrough(dispatcher, outgoing) : own.send(outgoing),
+  };
   try {
     return await withRetry(`Google did not issue ${what}`, DEFAULT_RETRY_POLICY, (signal) => request(http, signal));
   } finally {
@@ -51,6 +57,11 @@ async function mint(
   }
 }
 
-function fetchedOf({ token, expiresAt }: AccessToken, more: SecretMap): Reading {
-  return { content: { access_token: token, token_type: new Secret("Bearer"), ...more }, type: "bearer", expiresAt };
+function readingOf({ token, expiresAt }: AccessToken, more: SecretMap): Reading {
+  return {
+    content: { access_token: token, token_type: new Secret("Bearer"), ...more },
+    type: "bearer",
+    expiresAt,
+    version: versionByExpiry(expiresAt),
+  };
 }

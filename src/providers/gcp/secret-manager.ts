@@ -5,15 +5,23 @@ import { Secret } from "../../core/secret.js";
 import { regionName } from "../../core/settings.js";
 import { ProviderFailure, garbled } from "../failure.js";
 import type { ProviderType, Reading } from "../provider.js";
-import { bearer } from "../runtime/oauth.js";
 import { isAddress, text } from "../setting-types.js";
 import { Variables } from "../variables.js";
 import { type Transport, openClient, rethrow } from "./client.js";
 import { crc32c } from "./crc32c.js";
-import { GOOGLE_LOGIN_KEYS, type GoogleLogin, googleLoginDefaults, googleLoginSettings, logIn } from "./login.js";
+import {
+  GOOGLE_LOGIN_KEYS,
+  type GoogleLogin,
+  googleLoginDefaults,
+  googleLoginSettings,
+  headersFor,
+  logIn,
+} from "./login.js";
 import { type GoogleNameSettings, PROJECT, type GoogleTarget, parseName } from "./names.js";
 
 const LATEST_ENABLED = "/versions/latest-enabled";
+/** The SDK takes no signal, so a list that never ends would go on after the deadline. */
+const MAX_PAGES = 1_000;
 
 interface Settings extends GoogleLogin, GoogleNameSettings {
   readonly transport?: Transport;
@@ -29,7 +37,7 @@ export const secretManager: ProviderType<Settings, GoogleTarget> = {
   type: "gcp",
   example: "projects/acme/secrets/db#password",
   settings: (context) => ({
-    project: z.union([projectId, z.int().transform(String)]).describe("Default: GOOGLE_CLOUD_PROJECT."),
+    project: z.union([projectId, z.int().transform(String)]).describe("Default: GOOGLE_CLOUD_PROJECT, else gcloud's."),
     project_numbers: z
       .record(z.string().regex(/^\d+$/, "must be a number"), projectId)
       .describe("Project ids by number."),
@@ -43,11 +51,14 @@ export const secretManager: ProviderType<Settings, GoogleTarget> = {
   }),
   defaults(context) {
     const variables = new Variables(context);
+    const defaults = googleLoginDefaults(context);
     return {
-      ...googleLoginDefaults(context),
-      project: variables.text("GOOGLE_CLOUD_PROJECT", "GCP_PROJECT", "GCLOUD_PROJECT"),
-      endpoint: variables.address("NOETL_GCP_SM_ENDPOINT"),
-      ca: variables.certificate("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
+      ...defaults,
+      project:
+        variables.text("GOOGLE_CLOUD_PROJECT", "GCP_PROJECT", "GCLOUD_PROJECT") ??
+        defaults.gcloud.property("core/project"),
+      endpoint: variables.address("NOETL_GCP_SM_ENDPOINT") ?? defaults.gcloud.endpoint("secretmanager"),
+      ca: variables.certificate("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH") ?? defaults.ca,
     };
   },
   alternatives: [GOOGLE_LOGIN_KEYS],
@@ -71,7 +82,7 @@ export const secretManager: ProviderType<Settings, GoogleTarget> = {
       async connect({ endpoint, resource }, login, signal) {
         const token = await logIn(settings, { http, endpoint, login, signal });
         const client = await openClient(http, { endpoint, transport, timeout: settings.timeout });
-        const headers = { authorization: bearer(token) };
+        const headers = headersFor(token);
         const options = { timeout: settings.timeout, retry: null, autoPaginate: false, otherArgs: { headers } };
         // The SDK writes into the options that it is given.
         const fresh = (): CallOptions => structuredClone(options);
@@ -101,8 +112,8 @@ async function read(
   resource: string,
   options: () => CallOptions,
 ): Promise<Reading> {
-  const name = resource.endsWith(LATEST_ENABLED) ? await latestEnabled(client, resource, options()) : resource;
-  const [{ payload }] = await client.accessSecretVersion({ name }, options()).catch(rethrow);
+  const name = resource.endsWith(LATEST_ENABLED) ? await latestEnabled(client, resource, options) : resource;
+  const [{ name: actual, payload }] = await client.accessSecretVersion({ name }, options()).catch(rethrow);
   // Secret Manager stores no empty payload.
   if (!payload?.data?.length) throw garbled();
   const bytes = Buffer.from(payload.data);
@@ -110,18 +121,28 @@ async function read(
   const checksum = Number(payload.dataCrc32c?.toString() ?? 0);
   if (checksum !== 0 && checksum !== crc32c(bytes))
     throw new ProviderFailure("transient", "the value does not match its checksum");
-  return { content: new Secret(bytes) };
+  return { content: new Secret(bytes), version: versionIn(actual) };
 }
 
 async function latestEnabled(
   client: SecretManagerServiceClient,
   resource: string,
-  options: CallOptions,
+  options: () => CallOptions,
 ): Promise<string> {
   const parent = resource.slice(0, -LATEST_ENABLED.length);
-  // Versions are listed newest first.
-  const [[newest]] = await client.listSecretVersions({ parent, filter: "state:ENABLED" }, options).catch(rethrow);
-  const number = /\/versions\/(\d+)$/.exec(newest?.name ?? "")?.[1];
-  if (number === undefined) throw new ProviderFailure("absent", "no version is enabled");
-  return `${parent}/versions/${number}`;
+  let pageToken: string | null | undefined;
+  // Versions are listed newest first. A filtered page can be empty and still have a next one.
+  for (let page = 0; page < MAX_PAGES; page++) {
+    const request = { parent, filter: "state:ENABLED", ...(pageToken && { pageToken }) };
+    const [[newest], next] = await client.listSecretVersions(request, options()).catch(rethrow);
+    const number = versionIn(newest?.name);
+    if (number !== undefined) return `${parent}/versions/${number}`;
+    pageToken = next?.pageToken;
+    if (!pageToken) throw new ProviderFailure("absent", "no version is enabled");
+  }
+  throw garbled();
+}
+
+function versionIn(name: string | null | undefined): string | undefined {
+  return /\/versions\/(\d+)$/.exec(name ?? "")?.[1];
 }

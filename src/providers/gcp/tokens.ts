@@ -1,13 +1,17 @@
 import { type KeyObject, createPrivateKey } from "node:crypto";
+import { type JsonObject, isObject, stringifyJson } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
-import { garbled } from "../failure.js";
-import type { Sender } from "../runtime/http.js";
+import { ProviderFailure, garbled } from "../failure.js";
+import { type HttpRequest, type Sender, replyObject } from "../runtime/http.js";
 import type { Login } from "../runtime/login.js";
-import { type AccessToken, noAmbientLogin, requestGrant, tokenIn } from "../runtime/oauth.js";
+import { type AccessToken, requestGrant, tokenIn } from "../runtime/oauth.js";
+import { failureInText } from "../runtime/program.js";
+import { LoginTransport, NO_IDENTITY, identityHint } from "../runtime/sdk-login.js";
 
 export const CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform";
 export const GOOGLE_LOGINS = "the provider's `credentials` or `access_token`";
 
+const GOOGLE_HINT = identityHint("gcloud auth application-default login", GOOGLE_LOGINS);
 const ASSERTION_GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const KEY_FORMS = "a service-account key, or a `client_id`, `client_secret` and `refresh_token`";
 
@@ -48,19 +52,67 @@ export async function idToken(http: Sender, login: Login, audience: string, sign
   return { token: new Secret(id_token), expiresAt: exp * 1_000 };
 }
 
-/** Application Default Credentials, or the operator's own file of a kind that only Google's library reads. */
-export async function libraryToken(scopes: readonly string[], credentials?: object): Promise<AccessToken> {
+/**
+ * Application Default Credentials, or the operator's own file of a kind that only Google's library reads.
+ * Undefined when the machine has none.
+ */
+export async function libraryToken(
+  http: Sender,
+  scopes: readonly string[],
+  signal: AbortSignal,
+  credentials?: JsonObject,
+): Promise<AccessToken | undefined> {
   await silenceGoogle();
   const { GoogleAuth } = await import("google-auth-library");
+  const transport = new LoginTransport(http);
+  const fetchImplementation = async (url: string | URL | Request, init?: RequestInit): Promise<Response> => {
+    const request = new Request(url, { method: init?.method, headers: init?.headers, body: init?.body });
+    const body = request.body ? await request.text() : undefined;
+    const headers = Object.fromEntries(request.headers);
+    const reply = await transport.send({ url: request.url, method: request.method, headers, body, signal });
+    return new Response(reply.body, reply);
+  };
+  // For an X.509 identity the library needs its own transport, which presents the certificate.
+  const isX509 = isObject(credentials?.credential_source) && "certificate" in credentials.credential_source;
+  const clientOptions = isX509 ? {} : { transporterOptions: { fetchImplementation, retryConfig: { retry: 0 } } };
   try {
+    // With a project given, the library does not search for the machine's own.
     // eslint-disable-next-line @typescript-eslint/no-deprecated -- The risk is an untrusted file; this is the operator's.
-    const client = await new GoogleAuth({ scopes: [...scopes], credentials }).getClient();
+    const client = await new GoogleAuth({
+      scopes: [...scopes],
+      credentials,
+      clientOptions,
+      projectId: "unused",
+    }).getClient();
     const { token } = await client.getAccessToken();
-    if (token) return { token: new Secret(token), expiresAt: client.credentials.expiry_date ?? undefined };
-  } catch {
-    // Reported below: the library's errors hold its requests.
+    if (!token) throw garbled();
+    return { token: new Secret(token), expiresAt: client.credentials.expiry_date ?? undefined };
+  } catch (error) {
+    if (transport.failure) throw transport.failure;
+    if (String(error).includes("Could not load the default credentials")) return undefined;
+    // The metadata service is asked by another library, with a transport of its own.
+    const { status } = (error as { response?: { status?: number } }).response ?? {};
+    const text = status === undefined ? String(error) : `status ${status}`;
+    throw failureInText(text, "Google's library gave no login", GOOGLE_HINT);
   }
-  throw noAmbientLogin(GOOGLE_LOGINS);
+}
+
+export function noGoogleIdentity(): never {
+  throw new ProviderFailure("denied", NO_IDENTITY, { hint: GOOGLE_HINT });
+}
+
+/** Asks IAM Credentials, at `url`, for another service account's token. */
+export async function impersonate(
+  http: Sender,
+  request: Pick<HttpRequest, "url" | "headers" | "signal">,
+  body: JsonObject,
+): Promise<AccessToken> {
+  const headers = { ...request.headers, "content-type": "application/json" };
+  const reply = await http.send({ ...request, method: "POST", headers, body: stringifyJson(body) });
+  const { accessToken, expireTime } = replyObject(reply);
+  const expiresAt = typeof expireTime === "string" ? Date.parse(expireTime) : NaN;
+  if (typeof accessToken !== "string" || Number.isNaN(expiresAt)) throw garbled();
+  return { token: new Secret(accessToken), expiresAt };
 }
 
 /** With GOOGLE_SDK_NODE_LOGGING set, Google's libraries print every token and payload. */

@@ -95,9 +95,3 @@ export function loginRefused(status: number): ProviderFailure {
   const hint = "Check that the login's key or secret is current, and that this machine's clock is right.";
   return new ProviderFailure("denied", `the login was refused (${status})`, { hint });
 }
-
-/** The SDKs that search for the machine's identity do not say, in a stable way, why they found none. */
-export function noAmbientLogin(logins: string): ProviderFailure {
-  const hint = `Set ${logins}, or run keyward where the machine has an identity.`;
-  return new ProviderFailure("broken", "no login is configured, and the machine's own could not be had", { hint });
-}
