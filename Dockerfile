@@ -13,7 +13,7 @@ RUN npm pkg set --json "dependencies=$(node -p 'const p = require("./package.jso
 
 FROM node:22-bookworm-slim
 RUN apt-get update \
-  && apt-get install --yes --no-install-recommends bubblewrap ca-certificates python3 tini \
+  && apt-get install --yes --no-install-recommends bubblewrap ca-certificates iproute2 nftables python3 tini \
   && rm -rf /var/lib/apt/lists/* \
   && useradd --uid 10001 --user-group --home-dir /var/lib/keyward keyward \
   && install --directory --owner keyward --group keyward --mode 700 /var/lib/keyward \

@@ -4,6 +4,7 @@ import type { Config } from "../config/index.js";
 import { type Caller, operatorIn } from "../core/caller.js";
 import type { JsonObject } from "../core/json.js";
 import { type Log, silentLog } from "../core/log.js";
+import { Network } from "../core/network/index.js";
 import type { Problem } from "../core/problems.js";
 import { createNetworkGuard } from "../egress/guard.js";
 import type { Engine, ExecutionResult, StartRequest } from "../engine/drivers/engine-types.js";
@@ -62,10 +63,10 @@ function assemble(auditStore: AuditStore, { log = silentLog, ...extensions }: Ke
   let { config } = auditStore;
   let backends = createBackends({ settings: config.providers, credentials });
   const operator = operatorIn(config.region);
-  const network = createNetworkGuard(config.engine.network);
+  const network = createNetworkGuard(config.engine.network, new Network(config.env));
   const keychain = createKeychain({ settings: config, backends, credentials, audit, invalidations, network });
   const clients = createClients(config.api);
-  const toolbox = toolboxFor(config, extensions);
+  const toolbox = toolboxFor(config, extensions, log);
   const engine = engineFor(() => config, { store, toolbox, clients, log, resolver: keychain });
 
   async function start(request: RunRequest): Promise<string> {

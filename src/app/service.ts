@@ -31,7 +31,7 @@ export interface WorkerService extends Worker, Pick<Service, "reload"> {
 export async function startService(keyward: Keyward, engine: Engine = keyward.engine): Promise<Service> {
   const { audit, log, operator } = keyward;
   // On a cluster only workers run a playbook's code.
-  const sandbox = keyward.engine.cluster ? null : await checkSandbox(keyward);
+  const isolation = keyward.engine.cluster ? { sandbox: null } : await checkSandbox(keyward);
   logWarnings(keyward);
 
   const { startServer } = await import("../api/index.js");
@@ -39,7 +39,7 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
   const { adminTokenFile } = keyward.config.api;
   if (adminTokenFile) log.info({}, `No client is configured, so the admin token is in ${adminTokenFile}`);
   try {
-    await audit.note("start", { client: operator.name, detail: { url: server.url, sandbox } });
+    await audit.note("start", { client: operator.name, detail: { url: server.url, ...isolation } });
   } catch (error) {
     await server.close();
     throw error;
@@ -65,10 +65,10 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
     throw new KeywardError("invalid_config", "A worker needs `engine.temporal`.", hint);
   }
   const { queue } = engine.cluster;
-  const sandbox = await checkSandbox(keyward);
+  const isolation = await checkSandbox(keyward);
   logWarnings(keyward);
   const { failed } = await engine.cluster.work();
-  await audit.note("start", { client: operator.name, detail: { queue, sandbox } });
+  await audit.note("start", { client: operator.name, detail: { queue, ...isolation } });
 
   const resuming = keepResuming(keyward);
   return {
@@ -83,11 +83,12 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
   };
 }
 
-/** Gives whether the sandbox is active. */
-async function checkSandbox({ toolbox, log }: Keyward): Promise<boolean> {
-  const sandbox = await toolbox.sandboxStatus();
-  if (!sandbox.active) log.warn({ hint: sandbox.hint }, sandbox.message);
-  return sandbox.active;
+/** A service runs other people's code, and never with less isolation than the operator left on. Gives what it has. */
+async function checkSandbox({ toolbox, log }: Keyward): Promise<{ sandbox: boolean; private_network: boolean }> {
+  toolbox.requireIsolation();
+  const status = await toolbox.sandboxStatus();
+  if (!status.privateNetwork) log.warn({ hint: status.hint }, status.message);
+  return { sandbox: status.active, private_network: status.privateNetwork };
 }
 
 async function reload(keyward: Keyward, next: Config, server?: { reload(api: Config["api"]): unknown }): Promise<void> {

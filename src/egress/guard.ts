@@ -3,6 +3,7 @@ import { type LookupFunction, type Socket, connect, isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import type { Agent } from "undici";
 import { KeywardError } from "../core/errors.js";
+import { Network } from "../core/network/index.js";
 import { type AddressRules, addressFilter } from "./addresses.js";
 
 /**
@@ -16,11 +17,16 @@ export interface NetworkGuard {
   checkLiteral(host: string): void;
   /** A socket that is connecting. A refusal is thrown for an address, and is the socket's error for a name. */
   connect(host: string, port: number): Socket;
-  /** A new pool of HTTP connections, which the caller closes. */
-  dispatcher(tls?: Pick<ConnectionOptions, "ca" | "cert" | "key" | "rejectUnauthorized">): Promise<Agent>;
+  /** A new pool of HTTP connections, which the caller closes. It uses no proxy, which would hide the address. */
+  dispatcher(tls?: Pick<ConnectionOptions, "rejectUnauthorized">): Promise<Agent>;
+  /** The machine's trust store. */
+  readonly trust: Pick<Network, "authorities" | "secureContext">;
 }
 
-export function createNetworkGuard(rules: AddressRules = { allow: [], deny: [] }): NetworkGuard {
+export function createNetworkGuard(
+  rules: AddressRules = { allow: [], deny: [] },
+  trust: NetworkGuard["trust"] = new Network({}),
+): NetworkGuard {
   const mayDial = addressFilter(rules);
 
   const guardedLookup: LookupFunction = (host, options, done) => {
@@ -43,18 +49,22 @@ export function createNetworkGuard(rules: AddressRules = { allow: [], deny: [] }
   return {
     lookup: guardedLookup,
     checkLiteral,
+    trust,
     connect(host, port) {
       checkLiteral(host);
       return connect({ host: bareHost(host), port, lookup: guardedLookup });
     },
     async dispatcher(tls = {}) {
       const { Agent, buildConnector } = await import("undici");
-      const dial = buildConnector({ ...tls, lookup: guardedLookup });
+      const plain = buildConnector({ lookup: guardedLookup });
+      let secure: typeof plain | undefined;
       return new Agent({
         connect(options, done) {
           try {
             checkLiteral(options.hostname);
-            dial(options, done);
+            if (options.protocol !== "https:") return plain(options, done);
+            secure ??= buildConnector({ ...tls, secureContext: trust.secureContext(), lookup: guardedLookup });
+            secure(options, done);
           } catch (error) {
             done(error as Error, null);
           }

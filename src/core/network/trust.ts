@@ -19,13 +19,17 @@ const CERTIFICATE = /-----BEGIN CERTIFICATE-----([\s\w+/=]+)-----END CERTIFICATE
  * As for Go and Node, a file that cannot be read adds nothing.
  */
 export function machineAuthorities(env: Readonly<NodeJS.ProcessEnv>): string[] {
-  const bundle = env.SSL_CERT_FILE || SYSTEM_BUNDLES.find((file) => existsSync(file));
+  const bundle = env.SSL_CERT_FILE || systemBundle();
   const directories = env.SSL_CERT_DIR ? env.SSL_CERT_DIR.split(delimiter) : SYSTEM_DIRECTORIES;
   const extra = [env.NODE_EXTRA_CA_CERTS, env.REQUESTS_CA_BUNDLE, env.CURL_CA_BUNDLE];
   const files = [bundle, ...extra, ...directories.flatMap(filesIn)];
   const texts = [...rootCertificates, ...files.map((file) => (file ? readOrSkip(file) : ""))];
   // Most authorities appear several times, and OpenSSL is slow to parse each.
   return [...new Set(texts.flatMap(certificatesIn))];
+}
+
+export function systemBundle(): string | undefined {
+  return SYSTEM_BUNDLES.find((file) => existsSync(file));
 }
 
 /** The certificates in PEM text, each with the same line breaks however the text was saved. */

@@ -4,24 +4,22 @@ import { delimiter, isAbsolute, join } from "node:path";
 import { promisify } from "node:util";
 import { KeywardError } from "../../core/errors.js";
 import type { Environment } from "../../core/settings.js";
+import type { Shortfall } from "./fallback.js";
 import { SYSTEM_PATHS, type MountPlan, mountArguments } from "./mounts.js";
 import type { SandboxSettings } from "./settings.js";
-import type { SandboxStatus } from "./types.js";
 
 export const DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin";
 
 const PROBE_TIMEOUT_MS = 30_000;
-const LOST =
-  "Python, shell and DuckDB steps run as keyward's own user: they can read its configuration, keys and " +
-  "environment, your cloud logins and other executions' secrets.";
 
-/** Root keeps its capabilities in a sandbox unless they are dropped, and could then unmount what hides keyward's files. */
+/**
+ * Root keeps its capabilities in a sandbox unless they are dropped, and could then unmount what hides keyward's files.
+ * The network that is shared is the one that bubblewrap starts in: the execution's private one.
+ */
 const ISOLATION = ["--unshare-all", "--share-net", "--cap-drop", "ALL", "--die-with-parent"];
 
-export type Isolation = { readonly status: SandboxStatus; readonly bubblewrap?: string };
-
 /** Tries bubblewrap out, since it can be installed and still be refused namespaces. */
-export async function detectIsolation(mode: SandboxSettings["sandbox"], env: Environment): Promise<Isolation> {
+export async function findBubblewrap(mode: SandboxSettings["sandbox"], env: Environment): Promise<string | Shortfall> {
   if (mode === "off") return unavailable(mode, "`engine.sandbox` is `off`", "Remove that setting to use the sandbox.");
   if (process.platform !== "linux") {
     return unavailable(mode, "it needs Linux", "Run only playbooks that you trust here.");
@@ -32,7 +30,7 @@ export async function detectIsolation(mode: SandboxSettings["sandbox"], env: Env
   try {
     const trial = [...bubblewrapArguments(plan, "/"), "/bin/sh", "-c", ":"];
     await promisify(execFile)(bubblewrap, trial, { env: {}, timeout: PROBE_TIMEOUT_MS });
-    return { status: { active: true }, bubblewrap };
+    return bubblewrap;
   } catch (error) {
     const said = (error as { stderr?: string }).stderr?.trim().split("\n")[0] ?? "";
     return unavailable(mode, `bubblewrap cannot start (${said})`, "Allow it user namespaces; see docs/sandbox.md.");
@@ -40,8 +38,19 @@ export async function detectIsolation(mode: SandboxSettings["sandbox"], env: Env
 }
 
 /** All that goes between `bwrap` and the command. */
-export function bubblewrapArguments(plan: MountPlan, directory: string): string[] {
-  return [...ISOLATION, "--dev", "/dev", ...mountArguments(plan), "--proc", "/proc", "--chdir", directory, "--"];
+export function bubblewrapArguments(plan: MountPlan, directory: string, more: readonly string[] = []): string[] {
+  return [
+    ...ISOLATION,
+    "--dev",
+    "/dev",
+    ...mountArguments(plan),
+    ...more,
+    "--proc",
+    "/proc",
+    "--chdir",
+    directory,
+    "--",
+  ];
 }
 
 export function findOnPath(name: string, path: string = DEFAULT_PATH): string | undefined {
@@ -51,9 +60,9 @@ export function findOnPath(name: string, path: string = DEFAULT_PATH): string | 
     .find((file) => isAbsolute(file) && existsSync(file));
 }
 
-function unavailable(mode: SandboxSettings["sandbox"], reason: string, hint: string): Isolation {
+function unavailable(mode: SandboxSettings["sandbox"], reason: string, hint: string): Shortfall {
   if (mode === "required") {
     throw new KeywardError("invalid_config", `\`engine.sandbox\` is \`required\`, but ${reason}.`, hint);
   }
-  return { status: { active: false, message: `There is no sandbox: ${reason}. ${LOST}`, hint } };
+  return { part: "sandbox", reason, hint, isChosen: mode === "off" };
 }

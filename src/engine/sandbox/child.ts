@@ -79,7 +79,7 @@ export function startChild(
     control.destroy();
     return status;
   });
-  return { stdin, stdout, stderr, ended, kill };
+  return { pid: supervisor.pid, stdin, stdout, stderr, ended, kill };
 }
 
 function bytesRead(stream: Readable): number {

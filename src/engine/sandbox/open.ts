@@ -1,50 +1,69 @@
-import { mkdir, realpath } from "node:fs/promises";
+import { mkdir, realpath, writeFile } from "node:fs/promises";
+import { release } from "node:os";
 import { join, resolve } from "node:path";
 import type { Environment } from "../../core/settings.js";
-import { DEFAULT_PATH, type Isolation, bubblewrapArguments, detectIsolation } from "./bubblewrap.js";
+import type { NetworkGuard } from "../../egress/guard.js";
+import { Relay } from "../../egress/relay/index.js";
+import { DEFAULT_PATH, bubblewrapArguments } from "./bubblewrap.js";
+import { Cgroup } from "./cgroup.js";
 import { startChild } from "./child.js";
-import { ambientLogins } from "./logins.js";
+import type { Shortfall } from "./fallback.js";
+import { LimitWatcher, codeLimits } from "./limits.js";
 import { SYSTEM_PATHS, type MountPlan, checkExposed, isWithin, realPath, withTargets } from "./mounts.js";
+import { writeNetworkFiles } from "./network-files.js";
+import { socketFilter } from "./seccomp.js";
 import type { SandboxSettings } from "./settings.js";
+import { type SandboxSupport, tryPrivateNetwork } from "./support.js";
 import type { SandboxProcess, HostAccess, Sandbox } from "./types.js";
-
-/** What all of a process's sandboxes have in common. */
-export interface SandboxSupport extends Isolation, Pick<MountPlan, "hidden" | "logins"> {}
 
 export interface SandboxOptions {
   readonly settings: SandboxSettings;
   readonly env: Environment;
   readonly support: SandboxSupport;
+  readonly guard: NetworkGuard;
   readonly host: HostAccess;
   /** The execution's directory, which no child sees whole. */
   readonly root: string;
+  /** Is told what isolation the code would lack, and throws if it may not run so. */
+  checkShortfall(shortfall: Shortfall): void;
 }
 
 const INHERITED = ["LANG", "LC_ALL", "TZ"];
+const FILTER_DESCRIPTOR = 9;
 
-/** Links are followed before any step has run, since a step could remove one to uncover what it led to. */
-export async function detectSandboxSupport(
-  mode: SandboxSettings["sandbox"],
-  env: Environment,
-  hidden: readonly string[],
-): Promise<SandboxSupport> {
-  return {
-    ...(await detectIsolation(mode, env)),
-    hidden: withTargets(hidden),
-    logins: withTargets(ambientLogins(env)),
-  };
-}
+/**
+ * Runs before each program, outside its sandbox. Its arguments are the cgroup's file, the most processes and the
+ * filter's file, each of which may be empty, and the command. When memory runs out, the kernel ends code before keyward.
+ */
+const PREPARE = `
+{ echo 1000 >/proc/self/oom_score_adj; [ -z "$2" ] || ulimit -u "$2" || ulimit -p "$2"; } 2>/dev/null
+[ -z "$1" ] || echo $$ >"$1" || exit
+[ -z "$3" ] || exec ${FILTER_DESCRIPTOR}<"$3"
+shift 3; exec "$@"`;
 
 /** Each launch gets its own process namespace over the same files, so one step's processes are hidden from the next. */
 export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { close(): Promise<unknown> }> {
-  const { host } = options;
-  const { bubblewrap, hidden } = options.support;
-  const workDirectory = await privateDirectory(join(options.root, "work"));
-  const temporary = await privateDirectory(join(options.root, "tmp"));
+  const { host, root, support } = options;
+  const { bubblewrap, hidden } = support;
+  if (support.shortfall) options.checkShortfall(support.shortfall);
+  const [workDirectory, temporary] = await Promise.all([privateDirectory(root, "work"), privateDirectory(root, "tmp")]);
   const plan = mountPlan(options, { [workDirectory]: workDirectory, "/tmp": temporary });
   const currentDirectory = offeredDirectory(host.directory, hidden) ?? workDirectory;
-  const env = { ...baseEnvironment(options), HOME: workDirectory, TMPDIR: bubblewrap ? "/tmp" : temporary };
+  const passed = baseEnvironment(options);
+  const network = support.shortfall ? undefined : await openNetwork(options, passed);
+  const env = { ...passed, ...network?.env, HOME: workDirectory, TMPDIR: bubblewrap ? "/tmp" : temporary };
+
+  const limits = codeLimits(options.settings);
+  const cgroup = await (support.cgroup === undefined ? undefined : Cgroup.create(support.cgroup, limits))?.catch(
+    () => undefined,
+  );
   const running = new Set<SandboxProcess>();
+  const killAll = (): void => running.forEach((child) => child.kill());
+  const pids = (): number[] => [...running].flatMap(({ pid }) => pid ?? []);
+  const watcher = new LimitWatcher(limits, { directories: [workDirectory, temporary], cgroup, pids, killAll });
+  // It stops a fork bomb between two checks. It is above the limit, so that a check finds the excess and names it.
+  const backstop = network && countsProcessesByNamespace() ? String(limits.processes * 2) : "";
+  const prepare = ["/bin/sh", "-c", PREPARE, "keyward", cgroup?.membersFile ?? "", backstop, network?.filterFile ?? ""];
   let closed = false;
 
   return {
@@ -52,21 +71,72 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { 
     currentDirectory,
     scriptDirectories: [currentDirectory, ...(host.playbookDirectory ? [realPath(host.playbookDirectory)] : [])],
     env,
+    limits,
+    relay: network?.relay,
+    watchLimits: () => watcher.watch(),
     launch(command, readable = []) {
       const widened = { ...plan, readable: [...plan.readable, ...readable] };
-      const prefix = bubblewrap ? [bubblewrap, ...bubblewrapArguments(widened, currentDirectory)] : [];
-      const child = startChild([...prefix, ...command], currentDirectory, env);
+      const confine = bubblewrap
+        ? [bubblewrap, ...bubblewrapArguments(widened, currentDirectory, network?.arguments)]
+        : [];
+      const child = startChild(
+        [...(network?.enter() ?? []), ...prepare, ...confine, ...command],
+        currentDirectory,
+        env,
+      );
       running.add(child);
       void child.ended.then(() => running.delete(child));
       if (closed) child.kill();
       return child;
     },
-    close() {
+    async close() {
       closed = true;
-      for (const child of running) child.kill();
-      return Promise.all([...running].map((child) => child.ended));
+      watcher.close();
+      killAll();
+      await Promise.all([network?.close(), ...[...running].map((child) => child.ended)]);
+      await cgroup?.remove();
     },
   };
+}
+
+interface SandboxNetwork {
+  readonly relay: Relay;
+  readonly env: Readonly<Record<string, string>>;
+  readonly filterFile: string | undefined;
+  /** For bubblewrap. */
+  readonly arguments: readonly string[];
+  enter(): string[];
+  close(): Promise<unknown>;
+}
+
+async function openNetwork(
+  options: SandboxOptions,
+  passed: Readonly<Record<string, string>>,
+): Promise<SandboxNetwork | undefined> {
+  const files = await writeNetworkFiles(join(options.root, "network"), passed);
+  const filter = socketFilter();
+  const filterFile = filter && join(options.root, "filter");
+  if (filterFile) await writeFile(filterFile, filter);
+  const relay = new Relay(options.guard, (certificate) => files.addAuthority(certificate));
+  const network = await tryPrivateNetwork(relay, options.env);
+  if ("part" in network) return void options.checkShortfall(network);
+  return {
+    ...{ relay, filterFile, env: files.env },
+    arguments: [
+      ...Object.entries(files.mounts).flatMap(([target, source]) => ["--ro-bind", source, target]),
+      ...(filter ? ["--seccomp", String(FILTER_DESCRIPTOR)] : []),
+    ],
+    enter: () => network.enter(),
+    close() {
+      relay.close();
+      return network.close();
+    },
+  };
+}
+
+/** Before Linux 5.14 the kernel's limit counts all processes of a user, keyward's own included. */
+function countsProcessesByNamespace(): boolean {
+  return release().localeCompare("5.14", "en", { numeric: true }) >= 0;
 }
 
 function mountPlan({ settings, support, host }: SandboxOptions, own: MountPlan["own"]): MountPlan {
@@ -102,7 +172,8 @@ function baseEnvironment({ settings, env, host }: SandboxOptions): Record<string
   return { PATH: env.PATH ?? DEFAULT_PATH, LANG: "C.UTF-8", ...Object.fromEntries(passed) };
 }
 
-async function privateDirectory(path: string): Promise<string> {
+async function privateDirectory(root: string, name: string): Promise<string> {
+  const path = join(root, name);
   await mkdir(path, { recursive: true, mode: 0o700 });
   return realpath(path);
 }

@@ -1,4 +1,7 @@
 import type { Readable, Writable } from "node:stream";
+import type { KeywardError } from "../../core/errors.js";
+import type { Relay } from "../../egress/relay/index.js";
+import type { CodeLimits } from "./limits.js";
 
 /** How the person who started an execution widened its view of the machine. Stored with the execution. */
 export interface HostAccess {
@@ -11,9 +14,16 @@ export interface HostAccess {
 }
 
 export type SandboxStatus =
-  | { readonly active: true }
-  /** `message` says why, and what is lost. */
-  | { readonly active: false; readonly message: string; readonly hint: string };
+  | { readonly active: true; readonly privateNetwork: true }
+  | {
+      /** Whether bubblewrap is in use. */
+      readonly active: boolean;
+      readonly privateNetwork: false;
+      readonly refusesCode: boolean;
+      /** What is missing and why, and what follows from that. */
+      readonly message: string;
+      readonly hint: string;
+    };
 
 /** One execution's view of the machine. Without bubblewrap it is only a work directory and a clean environment. */
 export interface Sandbox {
@@ -25,6 +35,11 @@ export interface Sandbox {
   readonly scriptDirectories: readonly string[];
   /** The base environment, which is all that a child starts with. */
   readonly env: Readonly<Record<string, string>>;
+  readonly limits: CodeLimits;
+  /** What carries its connections. Undefined when it shares the machine's network. */
+  readonly relay: Relay | undefined;
+  /** Enforces `limits` during a call. The function returned ends that, and gives the error if one was passed. */
+  watchLimits(): () => Promise<KeywardError | undefined>;
   /**
    * Starts a program that may also read the paths in `readable`. Arguments are visible to the whole machine,
    * and variables would reach bubblewrap itself, so whatever comes from a playbook goes to standard input.
@@ -34,6 +49,7 @@ export interface Sandbox {
 
 /** A program and all that it started. None of it outlives the program, or keyward. */
 export interface SandboxProcess {
+  readonly pid: number | undefined;
   readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;

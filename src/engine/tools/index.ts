@@ -1,8 +1,11 @@
 import { resolve } from "node:path";
 import { KeywardError } from "../../core/errors.js";
+import { type Log, silentLog } from "../../core/log.js";
+import { Network } from "../../core/network/index.js";
 import type { Environment } from "../../core/settings.js";
 import { createNetworkGuard } from "../../egress/guard.js";
-import type { SandboxSupport } from "../sandbox/open.js";
+import { type Shortfall, noticeOrRefusal, statusOf } from "../sandbox/fallback.js";
+import type { SandboxSupport } from "../sandbox/support.js";
 import type { HostAccess, SandboxStatus } from "../sandbox/types.js";
 import { builtInKinds } from "./kinds.js";
 import { openWorkspace } from "./open-workspace.js";
@@ -20,30 +23,47 @@ export interface ToolboxOptions {
   readonly workRoot: string;
   /** Further kinds. One with the name of a built-in kind replaces it. */
   readonly extraTools?: readonly Tool[];
+  /** Is told once when code runs with less isolation than was asked for. */
+  readonly log?: Log;
 }
 
 export interface Toolbox {
   readonly kinds: ReadonlyMap<string, Tool>;
   /** A new workspace, which the caller closes. It finds the files of an earlier one of the same execution. */
   workspace(executionId: string, host?: HostAccess): Workspace;
+  /** From now on code is refused, rather than run without a sandbox or network that the operator left on. */
+  requireIsolation(): void;
   /** Rejects with `invalid_config` when the sandbox is `required` and does not work here. */
   sandboxStatus(): Promise<SandboxStatus>;
   /** Adds to `hidden`, for the sandboxes that are opened from now on. */
   hide(paths: readonly string[]): void;
 }
 
-export function createToolbox({ settings, env, hidden, workRoot, extraTools = [] }: ToolboxOptions): Toolbox {
-  const network = createNetworkGuard(settings.network);
+export function createToolbox(options: ToolboxOptions): Toolbox {
+  const { settings, env, hidden, workRoot, extraTools = [], log = silentLog } = options;
+  const network = createNetworkGuard(settings.network, new Network(env));
   const hiddenSince = new Set<string>();
+  let isRequired = settings.sandbox === "required";
+  let hasWarned = false;
   let detected: Promise<SandboxSupport> | undefined;
   const support = (): Promise<SandboxSupport> =>
-    (detected ??= import("../sandbox/open.js").then(({ detectSandboxSupport }) =>
-      detectSandboxSupport(settings.sandbox, env, [...hidden, resolve(workRoot)]),
+    (detected ??= import("../sandbox/support.js").then(({ detectSandboxSupport }) =>
+      detectSandboxSupport(settings, env, [...hidden, resolve(workRoot)]),
     ));
+
+  function checkShortfall(shortfall: Shortfall): void {
+    const notice = noticeOrRefusal(shortfall, isRequired);
+    if (notice && !hasWarned) log.warn({ hint: notice.hint }, `${notice.message} ${notice.hint}`);
+    hasWarned ||= notice !== undefined;
+  }
 
   return {
     kinds: new Map([...builtInKinds({ settings, env }), ...extraTools].map((tool) => [tool.kind, tool])),
-    sandboxStatus: async () => (await support()).status,
+    requireIsolation: () => void (isRequired = true),
+    async sandboxStatus() {
+      const { findShortfall } = await import("../sandbox/support.js");
+      return statusOf(await findShortfall(await support(), env), isRequired);
+    },
     hide: (paths) => paths.forEach((path) => hiddenSince.add(path)),
     workspace(executionId, host = {}) {
       if (!/^[\w-]+$/.test(executionId)) throw new KeywardError("internal", "An execution id is not a plain name.");
@@ -56,7 +76,7 @@ export function createToolbox({ settings, env, hidden, workRoot, extraTools = []
           const { openSandbox } = await import("../sandbox/open.js");
           const known = await support();
           const current = { ...known, hidden: [...known.hidden, ...hiddenSince] };
-          return openSandbox({ settings, env, host, root, support: current });
+          return openSandbox({ settings, env, host, root, support: current, guard: network, checkShortfall });
         },
       });
     },

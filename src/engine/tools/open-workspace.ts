@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
+import { promisify } from "node:util";
 import type { NetworkGuard } from "../../egress/guard.js";
 import type { Sandbox } from "../sandbox/types.js";
 import { toolError } from "./errors.js";
@@ -43,11 +44,9 @@ export function openWorkspace({ settings, network, root, openSandbox }: Workspac
 }
 
 async function removeTree(root: string): Promise<void> {
-  const remove = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
-  await remove().catch(async () => {
-    // A step may leave directories that their owner cannot write to, as Go's module cache does.
+  await rm(root, { recursive: true, force: true, maxRetries: 3 }).catch(async () => {
+    // A step may leave directories that their owner cannot write to, or paths longer than a system call takes.
     const { execFile } = await import("node:child_process");
-    await new Promise((resolve) => execFile("chmod", ["-R", "u+rwX", root], resolve));
-    await remove();
+    await promisify(execFile)("/bin/sh", ["-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', root], { env: {} });
   });
 }

@@ -15,10 +15,11 @@ const outcomeSchema = z.union([
  * the masker cannot see into a `URL` or another object that spells itself out only when it is stored.
  */
 export function registered(tool: Tool): Tool {
-  const { kind, freeCode, programs, fields, verbatim, published, authPaths, takesTokens } = tool;
+  const { kind, freeCode, sandboxed, programs, fields, verbatim, published, authPaths, takesTokens } = tool;
   return {
     kind,
     freeCode,
+    sandboxed,
     programs,
     fields,
     verbatim,

@@ -1,20 +1,10 @@
 import * as z from "zod";
 import type { SettingsContext } from "../../core/settings.js";
-import { isAddressRange } from "../../egress/addresses.js";
 import { sandboxSettings } from "../sandbox/settings.js";
 
 const MIB = 2 ** 20;
 
 export type ToolSettings = z.output<z.ZodObject<ReturnType<typeof toolSettings>>>;
-
-const addressRanges = z
-  .array(z.string().refine(isAddressRange, "must be an IP address or a range such as 10.0.0.0/8"))
-  .default([]);
-
-const network = z.strictObject({
-  allow: addressRanges.describe("Addresses that tools may dial although they are link-local, metadata or denied."),
-  deny: addressRanges.describe("Further addresses that tools may not dial."),
-});
 
 const limits = z.strictObject({
   response_bytes: byteLimit(64).describe("The largest HTTP response, query result or Python result."),
@@ -34,7 +24,6 @@ export function toolSettings({ path }: Pick<SettingsContext, "path">) {
       .default("python3")
       .describe("The Python interpreter: a name on PATH or an absolute path."),
     duckdb_extensions: path.optional().describe("The only directory that DuckDB loads extensions from."),
-    network: network.prefault({}).describe("Which addresses tools may dial."),
     tool_limits: limits.prefault({}).describe("Limits on one tool call."),
   };
 }

@@ -9,6 +9,8 @@ export interface Tool {
   readonly kind: string;
   /** It runs the playbook's own code, which no list of destinations can hold. */
   readonly freeCode?: boolean;
+  /** That code runs in the execution's sandbox, where it has limits and can use a placeholder. */
+  readonly sandboxed?: boolean;
   /**
    * Fields that hold a program, by language. They stay text when rendered, and a secret
    * written into shell or SQL text may hold no character that is special there.

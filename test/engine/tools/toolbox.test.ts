@@ -1,5 +1,7 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { silentLog } from "../../../src/core/log.js";
 import { scratch } from "../../support/scratch.js";
 import { startTools } from "./harness.js";
 import { childrenDieWithKeyward } from "./own-process.js";
@@ -36,6 +38,40 @@ describe("the toolbox", () => {
     const strict = startTools({ env, settings: { sandbox: "required" } });
     await expect(strict.toolbox.sandboxStatus()).rejects.toMatchObject({ code: "invalid_config" });
     expect((await strict.run("shell", { command: "echo ran" })).error.code).toBe("invalid_config");
+  });
+
+  test("without bubblewrap, code runs with one notice, and a service refuses it and names the package", async () => {
+    const env = { PATH: scratch() };
+    const command = { command: "echo ran", shell: "/bin/sh", env: { PATH: "/usr/bin:/bin" } };
+    symlinkSync("/bin/cat", join(env.PATH, "cat"));
+    const warnings: string[] = [];
+    const log = { ...silentLog, warn: (_: unknown, message: string) => void warnings.push(message) };
+    const laptop = startTools({ env, log, settings: { sandbox: "auto" } });
+    expect((await laptop.run("shell", command)).data.stdout).toBe("ran\n");
+    const second = laptop.toolbox.workspace("2");
+    await second.sandbox().finally(() => second.close({ finished: true }));
+    expect(warnings).toEqual([expect.stringContaining("There is no sandbox")]);
+
+    const service = startTools({ env, settings: { sandbox: "auto" } });
+    service.toolbox.requireIsolation();
+    expect((await service.run("shell", command)).error).toMatchObject({
+      code: "missing_dependency",
+      hint: expect.stringMatching(process.platform === "linux" ? /`bubblewrap`.*`engine.sandbox: off`/ : /off/),
+    });
+    expect((await service.run("noop", { result: 1 })).data).toBe(1);
+
+    const switchedOff = startTools({ env, settings: { sandbox: "off" } });
+    switchedOff.toolbox.requireIsolation();
+    expect((await switchedOff.run("shell", command)).data.stdout).toBe("ran\n");
+  });
+
+  test("a work directory is removed although it holds a path of over 4,096 bytes", async () => {
+    const { run, workspace, workRoot } = startTools();
+    const code =
+      "for _ in range(30):\n    os.mkdir('d' * 200)\n    os.chdir('d' * 200)\nopen('f', 'w').close()\nos.chmod('.', 0o500)";
+    expect((await run("python", { code })).status).toBe("success");
+    await workspace.close({ finished: true });
+    expect(readdirSync(workRoot)).toEqual([]);
   });
 
   childrenDieWithKeyward("off");

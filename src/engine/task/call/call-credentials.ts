@@ -1,6 +1,7 @@
 import { KeywardError } from "../../../core/errors.js";
 import { MASK } from "../../../core/mask/masker.js";
 import type { Release, ResolveRequest, Resolver } from "../../../keychain/resolver-types.js";
+import type { CodeCall } from "../../tools/code-call.js";
 import type { Call, CallResult } from "../call-types.js";
 import type { CredentialOrigin } from "./auth.js";
 import type { Redactor } from "./redactor.js";
@@ -31,6 +32,7 @@ export class CallCredentials {
   readonly templated = new Set<Release>();
   readonly #resolving = new Map<string, Promise<Release>>();
   readonly #released = new Map<string, Release>();
+  #code: CodeCall | undefined;
 
   constructor(
     private readonly resolver: Resolver,
@@ -47,16 +49,38 @@ export class CallCredentials {
     return this.releases.map(({ name, requestId, outcome }) => ({ name, requestId, outcome }));
   }
 
+  /** For a call of sandboxed code, before anything is resolved. The caller ends it. */
+  async startCode(): Promise<CodeCall> {
+    const { workspace, fixtures, step } = this.call;
+    const [{ CodeCall }, sandbox] = await Promise.all([import("../../tools/code-call.js"), workspace.sandbox()]);
+    return (this.#code = await CodeCall.start(sandbox, {
+      step,
+      fixtureOrigins: fixtures?.origins,
+      recordRefusal: (destination) =>
+        Promise.resolve(this.call.emit("network.refused", { destination: this.redactor.mask(destination) })),
+    }));
+  }
+
+  /** Sandboxed code gets placeholders for a credential that has `destinations`. */
   resolve(source: CredentialOrigin): Promise<Release> {
-    const key = keyOf(source);
-    const resolving = this.#resolving.get(key) ?? this.#ask(source);
+    return this.#once(source, this.#code?.canUsePlaceholders ?? false);
+  }
+
+  /** For a value that code could come to hold whatever it is given, so that no placeholder can stand for it. */
+  resolveValue(source: CredentialOrigin): Promise<Release> {
+    return this.#once(source, false);
+  }
+
+  #once(source: CredentialOrigin, canUsePlaceholder: boolean): Promise<Release> {
+    const key = keyOf(source, canUsePlaceholder);
+    const resolving = this.#resolving.get(key) ?? this.#ask(source, canUsePlaceholder);
     this.#resolving.set(key, resolving);
     return resolving;
   }
 
   /** For a template: the release, or else it throws `Unresolved`. */
   read(source: CredentialOrigin): Release {
-    const release = this.#released.get(keyOf(source));
+    const release = this.#released.get(keyOf(source, this.#code?.canUsePlaceholders ?? false));
     if (!release) throw new Unresolved(this.resolve(source));
     this.templated.add(release);
     return release;
@@ -69,7 +93,7 @@ export class CallCredentials {
     await this.resolver.recordUse(release.receipt, { destination: place, outcome: "forbidden" });
   }
 
-  async #ask(source: CredentialOrigin): Promise<Release> {
+  async #ask(source: CredentialOrigin, canUsePlaceholder: boolean): Promise<Release> {
     const { caller, workload, entries, executionId, step, fixtures, signal } = this.call;
     const base = { caller, workload, entries, executionId, step, signal, forFreeCode: this.forFreeCode };
     const request = await this.#withoutSecrets(source, requestFor(source, base, fixtures));
@@ -77,7 +101,7 @@ export class CallCredentials {
       throw source.from === "operator" ? askTheOperator(error, source.name) : error;
     });
     this.redactor.addCredential(release.credential, [release]);
-    this.#released.set(keyOf(source), release);
+    this.#released.set(keyOf(source, canUsePlaceholder), release);
     return release;
   }
 
@@ -97,8 +121,8 @@ export class CallCredentials {
   }
 }
 
-function keyOf(source: CredentialOrigin): string {
-  return JSON.stringify(Object.values(source));
+function keyOf(source: CredentialOrigin, canUsePlaceholder: boolean): string {
+  return JSON.stringify([...Object.values(source), canUsePlaceholder]);
 }
 
 function askTheOperator(error: unknown, name: string): unknown {

@@ -40,8 +40,7 @@ export class ToolInvocation {
   async perform(): Promise<CallResult> {
     const failed = (error: unknown): Outcome => outcomeOfError(error, this.call.signal);
     const outcome = await this.#run().catch((error: unknown) => {
-      // An outage of the store is no outcome of the task: the driver makes the call again.
-      if (error instanceof KeywardError && error.code === "store_unavailable") throw error;
+      if (isOutage(error)) throw error;
       return failed(error);
     });
     try {
@@ -61,6 +60,21 @@ export class ToolInvocation {
         `This runtime has no tool kind \`${call.task.kind}\`.`,
         "Run it where that kind is registered.",
       );
+    if (!tool.sandboxed) return this.#prepareAndRun(tool);
+
+    const code = await this.#callCredentials.startCode();
+    const outcome = await this.#prepareAndRun(tool).catch(async (error: unknown) => {
+      if (!isOutage(error)) return outcomeOfError(error, call.signal);
+      await code.end();
+      throw error;
+    });
+    const excess = await code.end();
+    // What the code printed before it was stopped stays with the error.
+    return excess ? { ...outcomeOfError(excess, call.signal), data: outcome.data } : code.explain(outcome);
+  }
+
+  async #prepareAndRun(tool: Tool): Promise<Outcome> {
+    const { call } = this;
     const prepared = await prepare(call, tool, this.#callCredentials, this.#redactor);
     if (ECHOING_KINDS.includes(tool.kind)) this.#resultLabels = prepared.labels;
     await this.#checkData(prepared.fromData);
@@ -130,7 +144,7 @@ export class ToolInvocation {
   /** A value that came through data is judged as if the call had named its entry. */
   async #checkData(bounds: readonly Bound[]): Promise<void> {
     if (!this.tool?.freeCode) return;
-    for (const { name } of entriesOf(bounds)) await this.#callCredentials.resolve({ from: "entry", name });
+    for (const { name } of entriesOf(bounds)) await this.#callCredentials.resolveValue({ from: "entry", name });
   }
 
   async #conclude(outcome: Outcome): Promise<CallResult> {
@@ -174,6 +188,11 @@ export class ToolInvocation {
     }
     return secrets;
   }
+}
+
+/** An outage of the store is no outcome of the task: the driver makes the call again. */
+function isOutage(error: unknown): boolean {
+  return error instanceof KeywardError && error.code === "store_unavailable";
 }
 
 /** The entries that limit where they may be sent. */

@@ -3,6 +3,7 @@ import { KeywardError } from "../../../core/errors.js";
 import { mapValues } from "../../../core/json.js";
 import { Secret } from "../../../core/secret.js";
 import { keysOf } from "../../tools/credentials.js";
+import { SCRIPT_CREDENTIAL } from "../../tools/scripts/source.js";
 import type { Auth } from "./auth.js";
 import type { CallCredentials } from "./call-credentials.js";
 import type { Redactor } from "./redactor.js";
@@ -46,7 +47,9 @@ async function credentialOf(auth: Auth, callCredentials: CallCredentials, redact
   redactor.addCredential(written);
   if (!source) return written;
 
-  const { credential } = await callCredentials.resolve(source);
+  // A script's server could repeat the credential in the code that it sends.
+  const isForScript = localName.endsWith(SCRIPT_CREDENTIAL);
+  const { credential } = await (isForScript ? callCredentials.resolveValue(source) : callCredentials.resolve(source));
   const typed = { ...credential, type: type ?? credential.type };
   if (Object.keys(fields).length === 0) return typed;
   await refuseAnotherAddress(credential, fields, callCredentials);

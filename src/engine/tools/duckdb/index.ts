@@ -18,6 +18,7 @@ export function duckdb(extensionDirectory: string | undefined): Tool {
     kind: "duckdb",
     fields: FIELDS,
     freeCode: true,
+    sandboxed: true,
     authPaths: [...sqlTool.authPaths, ["gcs_credential"]],
     check: (fields) => check(fields, extensionDirectory, []),
     run: async (call) => (await import("./run.js")).runDuckdb(call),

@@ -87,7 +87,12 @@ export async function queryDuckdb(
   const sandbox = await workspace.sandbox();
   const request = {
     database: database || join(sandbox.workDirectory, "execution.duckdb"),
-    options: { ...options, ...confinement(loadable) },
+    // DuckDB spills to disk at its own limit, which would otherwise be four fifths of the machine's memory.
+    options: {
+      memory_limit: `${Math.floor(sandbox.limits.memory_bytes * 0.8)}B`,
+      ...options,
+      ...confinement(loadable),
+    },
     statements: all.map((statement) => ({ ...statement, sql: withoutDownloads(statement.sql, loadable) })),
     limit: limits.response_bytes,
   };

@@ -26,6 +26,7 @@ export function python(command: string, env: Environment): Tool {
     ],
     verbatim: ["env.*"],
     freeCode: true,
+    sandboxed: true,
     programs: { code: "code", code_b64: "code", code_base64: "code", script: "code" },
     authPaths: [SCRIPT_AUTH_PATH],
     check: (fields) => [...checkScript(fields), ...warningsOf(fields)],

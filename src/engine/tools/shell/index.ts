@@ -6,6 +6,7 @@ export const shell: Tool = {
   fields: ["command", "cmds", "cmd", "shell", "cwd", "env", "capture", ...TIMEOUT_FIELDS],
   verbatim: ["env.*"],
   freeCode: true,
+  sandboxed: true,
   programs: { command: "shell", cmds: "shell", cmd: "shell" },
   check: (fields) => needsOneOf(fields, ["command", "cmds", "cmd"]),
   run: async (call) => (await import("./run.js")).runShell(call),

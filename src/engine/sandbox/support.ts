@@ -1,0 +1,52 @@
+import type { Environment } from "../../core/settings.js";
+import { findBubblewrap } from "./bubblewrap.js";
+import { delegatedCgroup } from "./cgroup.js";
+import type { Shortfall } from "./fallback.js";
+import { ambientLogins } from "./logins.js";
+import { type MountPlan, withTargets } from "./mounts.js";
+import { NetworkUnavailable, type PrivateNetwork, type RelayEnd, openPrivateNetwork } from "./private-network.js";
+import type { SandboxSettings } from "./settings.js";
+
+/** What all of a process's sandboxes have in common. */
+export interface SandboxSupport extends Pick<MountPlan, "hidden" | "logins"> {
+  readonly bubblewrap?: string;
+  /** What is known to be missing before a network has been tried. */
+  readonly shortfall?: Shortfall;
+  readonly cgroup: string | undefined;
+}
+
+const NETWORK_OFF: Shortfall = {
+  part: "network",
+  reason: "`engine.network.private` is `false`",
+  hint: "Remove that setting to use it.",
+  isChosen: true,
+};
+
+/** Links are followed before any step has run, since a step could remove one to uncover what it led to. */
+export async function detectSandboxSupport(
+  settings: SandboxSettings,
+  env: Environment,
+  hidden: readonly string[],
+): Promise<SandboxSupport> {
+  const [found, cgroup] = await Promise.all([findBubblewrap(settings.sandbox, env), delegatedCgroup()]);
+  const isolation =
+    typeof found === "string"
+      ? { bubblewrap: found, ...(!settings.network.private && { shortfall: NETWORK_OFF }) }
+      : { shortfall: found };
+  return { ...isolation, cgroup, hidden: withTargets(hidden), logins: withTargets(ambientLogins(env)) };
+}
+
+export function tryPrivateNetwork(relay: RelayEnd, env: Environment): Promise<PrivateNetwork | Shortfall> {
+  return openPrivateNetwork(relay, env).catch((error: unknown): Shortfall => {
+    if (error instanceof NetworkUnavailable) return { part: "network", reason: error.message, hint: error.hint };
+    throw error;
+  });
+}
+
+/** What code would lack here. It makes a network to see whether the kernel allows one. */
+export async function findShortfall({ shortfall }: SandboxSupport, env: Environment): Promise<Shortfall | undefined> {
+  if (shortfall) return shortfall;
+  const unanswered = (): Promise<undefined> => Promise.resolve(undefined);
+  const network = await tryPrivateNetwork({ dial: unanswered, answerQuery: unanswered }, env);
+  return "part" in network ? network : void (await network.close());
+}
