@@ -41,8 +41,8 @@ async function checkFetchable(
   const { request, decisions } = context;
   if (fixtureFor(compiled, request) ?? brokerDecision(decisions, compiled)) return;
   const { name } = compiled.entry;
+  if (compiled.reading ?? ["stored", "setting"].includes(compiled.form)) refuseUnderFixtures(request);
   if (compiled.form === "stored" && !(await isStored(name, dependencies))) throw noSuchEntry(name);
-  if (compiled.reading && compiled.reading.backend.type !== "local") refuseUnderFixtures(request);
   const fault = compiled.reading?.parts.find(({ location }) => location.fault)?.location.fault;
   if (fault) throw fault.at(`Entry \`${name}\``);
   for (const source of sourcesOf(compiled)) await checkFetchable(context, source, dependencies);

@@ -112,7 +112,7 @@ export class Fetcher {
 
   async #fromProvider(compiled: CompiledEntry, home: RoutedReferences): Promise<ResolvedValue> {
     const { context } = this;
-    if (home.backend.type !== "local") refuseUnderFixtures(context.request);
+    refuseUnderFixtures(context.request);
     const login = compiled.login && credentialOf(compiled.login, await this.fetch(compiled.login, false));
     const checkLogin = (reading: RoutedReferences): RoutedReferences => {
       if (login?.destinations.length)
@@ -138,6 +138,7 @@ export class Fetcher {
 
   /** Never cached, so a change shows at once, whichever process made it. */
   async #stored(name: string): Promise<ResolvedValue> {
+    refuseUnderFixtures(this.context.request);
     const stored = ifNamed(name, await this.dependencies.credentials.get(name));
     if (!stored) throw noSuchEntry(name);
     return { value: fieldsOf(stored.data) ?? stored.data, type: stored.type.toLowerCase(), cached: false };

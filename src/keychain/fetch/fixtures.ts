@@ -2,6 +2,7 @@ import { KeywardError } from "../../core/errors.js";
 import { isObject, own } from "../../core/json.js";
 import { isLoopback } from "../../core/loopback.js";
 import { Secret } from "../../core/secret.js";
+import { didYouMean } from "../../core/suggest.js";
 import { secretMapOf } from "../../providers/field.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
 import type { ResolveRequest } from "../resolver-types.js";
@@ -18,11 +19,12 @@ export function fixtureFor({ entry }: CompiledEntry, { fixtures }: ResolveReques
   return { value: isObject(value) ? secretMapOf(value) : Secret.fromJson(value), cached: false };
 }
 
-/** Called before anything that would leave this machine. */
-export function refuseUnderFixtures({ fixtures }: ResolveRequest): void {
+/** Called before anything that would read a real secret or leave this machine. */
+export function refuseUnderFixtures({ fixtures, name }: ResolveRequest): void {
   if (!fixtures) return;
-  const message = "It has no fixture, and a run on fixtures contacts no provider.";
-  throw new KeywardError("secret_not_found", message, "Give it a value in the fixtures file.");
+  const message = `\`${name}\` has no fixture, and a run on fixtures reads no provider and no stored credential.`;
+  const hint = didYouMean(name, Object.keys(fixtures)) ?? "Give it a value in the fixtures file.";
+  throw new KeywardError("secret_not_found", message, hint);
 }
 
 /** Where a token request goes. On fixtures that is only ever the stand-in for its origin. */

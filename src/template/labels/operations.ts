@@ -111,6 +111,7 @@ function follow(labels: Labels, result: string, { name, subject, args, apply }: 
   // What `replace` is told to remove need not be in its result.
   if (typeof replaced === "string" && !result.includes(replaced)) pieces.delete(replaced);
   if (pieces.size > MOST_PIECES) return undefined;
+  if (typeof replaced === "string" && [...pieces.keys()].some((piece) => piece.includes(replaced))) return undefined;
   const spell = (piece: string): string => {
     if (!RESPELLING.has(name)) return piece;
     return typeof subject === "string" ? (apply(piece) as string) : (apply({ "": piece }) as string).slice(1);

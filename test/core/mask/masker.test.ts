@@ -119,6 +119,39 @@ sys.stdout.buffer.write("\\n".join(forms).encode())`;
     expect(masker.maskText("p@ss-word abc123xyz opensesame db")).toBe("[secret] [secret] [secret] db");
   });
 
+  test.each([
+    ["https://ghp_tulip42@git.example/shop", "ghp_tulip42", "git.example shop"],
+    ["https://ghp_tulip42:x-oauth-basic@git.example/shop", "ghp_tulip42", "git.example"],
+    ["postgres://orders:tu/lip42@db:5432/shop?sslmode=require", "tu/lip42", "orders 5432 shop require"],
+    ["redis://:tu@lip42@cache:6379/0", "tu@lip42", "cache 6379"],
+    ["mongodb+srv://orders:tulip42@a.example,b.example/?authSource=admin", "tulip42", "orders admin"],
+    ["jdbc:sqlserver://db;user=orders;password={tu;lip}}42};encrypt=true", "tu;lip}42", "orders true"],
+    ["jdbc:oracle:thin:orders/tulip42@db:1521/shop", "tulip42", "orders 1521"],
+    ["orders:tulip42@tcp(db:3306)/shop", "tulip42", "orders 3306"],
+    ["Server=db;User Id=orders;Password=tulip and 42;Database=shop", "tulip and 42", "orders shop"],
+    ["host=db password = 'tu\\'lip 42' dbname=shop", "tu'lip 42", "shop"],
+    ["cache:6380,password=tulip42=,ssl=True", "tulip42=", "cache True"],
+    ["Endpoint=sb://bus/;SharedAccessKeyName=root;SharedAccessKey=tulip+42=", "tulip+42=", "root"],
+    ["https://api.example/v1?format=json&access_token=tulip%2F42", "tulip/42", "json"],
+    ["https://hooks.example/services/T01/B02/tulip42tulip42tulip42xyz", "tulip42tulip42tulip42xyz", "services"],
+    ["NODE_ENV=production\nexport API_TOKEN=tulip-zebra # main\nPORT=8080", "tulip-zebra", "production 8080 main"],
+    ['DB_HOST=db1.example.com\r\nDB_PASS="tulip # zebra"\r\n', "tulip # zebra", "db1.example.com"],
+    ["STRIPE_LIVE=sk_live_tulip42\nTOKEN_TYPE=Bearer", "sk_live_tulip42", "Bearer"],
+    ["A=1\nDATABASE_URL=postgres://orders:tulip42@db/shop", "tulip42", "orders"],
+    ["user: orders\npassword: tulip-zebra", "tulip-zebra", "orders"],
+    ['{"url": "amqp://orders:tulip42@queue/"}', "tulip42", "orders queue"],
+  ])("finds the credential inside %j, and nothing else", (secret, credential, rest) => {
+    expect(maskerOf(secret).maskText(`<${credential}> ${rest}`)).toBe(`<[secret]> ${rest}`);
+  });
+
+  test("masks a large secret whole, in JSON and base64, and line by line", () => {
+    const lines = Array.from({ length: 5000 }, (_, n) => `"line" ${n} of a large secret`);
+    const secret = lines.join("\n");
+    const masker = maskerOf(secret);
+    const masked = [secret, JSON.stringify(secret), btoa(secret), lines[4321]!].map((text) => masker.maskText(text));
+    for (const text of masked) expect(text).toMatch(/^"?\[secret\].{0,3}$/);
+  });
+
   test("masks binary bytes in a stream", () => {
     const secret = Buffer.from([0x00, 0xff, 0x80, 0x0a]);
     expect(streamed(maskerOf(secret), ["a", secret, "00ff800a"]).toString()).toBe("a[secret][secret]");
@@ -217,7 +250,11 @@ describe("streams", () => {
         const chunks = [0, ...cuts.toSorted((a, b) => a - b)].map((cut, index, all) =>
           bytes.subarray(cut, all[index + 1]),
         );
-        const masker = maskerOf(...secrets);
+        // Secrets that are added one by one, or to a child, are in separate matchers.
+        const parent = maskerOf(secrets[0]!);
+        const masker = new Masker([], parent);
+        for (const secret of secrets.slice(1)) (masker.add(new Secret(secret)), masker.maskText("x"));
+        expect(maskerOf(...secrets).maskText(text)).toBe(expected);
         expect(masker.maskText(text)).toBe(expected);
         expect(streamed(masker, chunks).toString()).toBe(expected);
       },

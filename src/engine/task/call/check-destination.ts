@@ -1,5 +1,6 @@
 import type { Credential } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
+import { isLoopback } from "../../../core/loopback.js";
 import { allowsDestination, originOf } from "../../../egress/destinations.js";
 import type { Fixtures } from "../call-types.js";
 import type { CallCredentials } from "./call-credentials.js";
@@ -30,10 +31,18 @@ export function destinationForbidden(entries: readonly string[], destination: UR
 }
 
 function redirectToFixture(destination: URL, origins: Fixtures["origins"]): URL {
-  const standIn = Object.entries(origins).find(([origin]) =>
+  const listed = Object.entries(origins).find(([origin]) =>
     allowsDestination({ destinations: [[origin]] }, destination),
   );
-  if (!standIn) return destination;
-  const { protocol, hostname, port } = new URL(standIn[1]);
-  return Object.assign(new URL(destination), { protocol, hostname, port });
+  if (listed) {
+    const { protocol, hostname, port } = new URL(listed[1]);
+    return Object.assign(new URL(destination), { protocol, hostname, port });
+  }
+  // A transfer's DuckDB end is a process on this machine.
+  if (isLoopback(destination.hostname) || destination.protocol === "duckdb:") return destination;
+  throw new KeywardError(
+    "destination_forbidden",
+    `A run on fixtures calls nothing real, and ${originOf(destination)} is neither listed nor on loopback.`,
+    "Map it to a local server under `origins` in the fixtures file.",
+  );
 }

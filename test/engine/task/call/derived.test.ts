@@ -54,6 +54,8 @@ const unpacking: [template: string, made: string][] = [
   ["{% for k, v in keychain.s.settings.split(';') | map('split', '=') %}{{ v | upper }} {% endfor %}", "HUNTER-TWO"],
   ["{{ keychain.s.pin + 1 }}", "48291737"],
   ["{{ keychain.s.other | upper }} for {{ keychain.s.other | reverse }}", "retto_77_tunlaw"],
+  ["{{ (keychain.s.other | upper) ~ ':' ~ (keychain.s.other | reverse) }}", "retto_77_tunlaw"],
+  [`{{ ${UNPACKED}.password }}{{ '' if place == 'inside-secret' }}`, "inside-secret"],
 ];
 
 test.each(unpacking)("what %s makes is masked, with the step's other secrets and nothing else", async (a, made) => {
@@ -77,6 +79,7 @@ test.each([
   ["{% if keychain.s.short | int %}Deploying {{ place }}{% endif %}", "Deploying Lisbon"],
   ["{{ {'live': 'api.example.com'}[keychain.s.tier] }}", "api.example.com"],
   ['{"pin": {{ keychain.s.short }}, "city": "{{ place }}", "status": "pending"}', "city Lisbon pending"],
+  ["{{ [keychain.s.token, 'orders', 'payments'] | sort }}", "orders and payments"],
   ["{{ started + 86400 }} {{ keychain.s.token }}", "1700122400"],
 ])("what stands beside a secret in %s stays in view", async (a, said) => {
   expect(await shown(said, { a })).toBe(said);
@@ -84,8 +87,7 @@ test.each([
 
 test.each([
   "{{ 'same' if keychain.s.token == 'tulip_42_zebra' else keychain.absent.token }}",
-  // The stand-in has more letters, and no real turn of the loop to follow for them.
   "{% for letter in keychain.s.short %}{% if loop.index > 4 %}{{ keychain.absent.token }}{% endif %}{% endfor %}",
-])("an entry in a branch that the real secret does not take is never resolved (%#)", async (a) => {
+])("an entry in a branch that the secret does not take is never resolved (%#)", async (a) => {
   expect(await perform({ a }, { s: { value } })).toMatchObject({ asked: ["s"], error: undefined });
 });

@@ -57,6 +57,9 @@ describe("a secret in a program", () => {
     ["{{ keychain.s.v }}", '{"password":"plain"}'],
     ["{{ keychain.s | tojson }}", "it's-long"],
     ["{{ viaInput }}", "it's-long"],
+    ["{{ keychain.s.v.split(';') | join(';') }}", "a;touch"],
+    ["{{ keychain.s.v.split(';') | join(';') }}", ";touch"],
+    ["{{ keychain.s.v.split() | map('upper') | join(' ') }}", "two words"],
   ])("%s does not get %j through", async (template, value) => {
     const { handed, error } = await withSecret({ command: `echo ${template}` }, value, {
       viaInput: "{{ keychain.s.v }}",
@@ -71,6 +74,7 @@ describe("a secret in a program", () => {
     ["{{ (keychain.s.v | fromjson).password }}", '{"password": "plain", "b": "a;b"}', "plain"],
     ["{{ (keychain.s.v | b64decode | fromjson).password }}", base64('{"password": "plain"}'), "plain"],
     ["{{ keychain.s.host }}", "it's-long", "a host"],
+    ["{{ ['-p', keychain.s.v | trim, '-q'] | join(' ') }}", "token-1\n", "-p token-1 -q"],
   ])("%s is harmless with %j", async (template, value, text) => {
     expect((await withSecret({ command: `echo "${template}" | cat` }, value)).handed?.fields.command).toBe(
       `echo "${text}" | cat`,
@@ -158,7 +162,7 @@ describe("a secret in a Job's spec", () => {
     expect((await perform({ image: "app:{{ a.pin }}" }, {}, options)).error?.code).toBe("invalid_value");
   });
 
-  test("is not seen in the time, which moves on between two renderings", async () => {
+  test("is not seen in the time", async () => {
     vi.useFakeTimers({ toFake: ["Date"] });
     onTestFinished(() => void vi.useRealTimers());
     const tool = { ...container, impliedAuth: () => (vi.setSystemTime(Date.now() + 1000), {}) };
@@ -255,6 +259,16 @@ describe("destinations", () => {
       perform({ auth: "api" }, entries, { fixtures: { entries: {}, origins }, run: visit(url) });
     expect((await under("https://api.example.com/v1?q=1")).outcome.data).toEqual(["http://127.0.0.1:8080/v1?q=1"]);
     expect((await under("https://other.example.com")).error?.code).toBe("destination_forbidden");
+  });
+
+  test.each([
+    ["https://api.example.com", "destination_forbidden"],
+    ["postgres://db.internal:5432", "destination_forbidden"],
+    ["http://127.0.0.1:8080", undefined],
+    ["postgres://localhost:5432", undefined],
+  ])("under fixtures that do not list it, %s gives %s", async (url, code) => {
+    const { error } = await perform({}, {}, { fixtures: { entries: {}, origins: {} }, run: visit(url) });
+    expect(error?.code).toBe(code);
   });
 });
 
