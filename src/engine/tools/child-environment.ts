@@ -3,8 +3,9 @@ import { KeywardError } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { credentialText, keysOf, ownCredentials } from "./credentials.js";
-import { configError } from "./errors.js";
+import { ToolError, configError } from "./errors.js";
 import { asText } from "./fields.js";
+import { libpqParameters } from "./postgres/login.js";
 import type { ToolCall } from "./tool.js";
 
 type Variables = Readonly<Record<string, readonly string[]>>;
@@ -22,23 +23,13 @@ const VENDOR_VARIABLES = new Map<string | undefined, Variables>([
   ["aws", AWS],
   ["s3", AWS],
   ["azure", { AZURE_STORAGE_CONNECTION_STRING: ["connection_string"] }],
-  [
-    "postgres",
-    {
-      PGHOST: ["db_host", "host"],
-      PGPORT: ["db_port", "port"],
-      PGUSER: ["db_user", "user", "username"],
-      PGPASSWORD: ["db_password", "password"],
-      PGDATABASE: ["db_name", "database", "dbname"],
-      PGSSLMODE: ["sslmode"],
-    },
-  ],
 ]);
 
 /** What a child gets on top of the base environment: the credentials under `auth`, then the tool's `env`. */
 export function childVariables(call: ToolCall, env: JsonObject): Record<string, string> {
   const written = Object.entries(env).filter(([, value]) => value !== null);
-  const variables = [
+  const variables: [string, string][] = [
+    ["KEYWARD_IDEMPOTENCY_KEY", call.key],
     ...ownCredentials(call).flatMap(([name, credential]) => [...vendors(credential), ...named(name, credential)]),
     ...written.map(([name, value]): [string, string] => [name, asText(value)]),
   ];
@@ -63,8 +54,23 @@ function named(name: string, credential: Credential): [string, string][] {
 }
 
 function vendors(credential: Credential): [string, string][] {
+  if (credential.type === "postgres") return libpqVariables(credential);
   return Object.entries(VENDOR_VARIABLES.get(credential.type) ?? {}).flatMap(([variable, keys]): [string, string][] => {
     const value = credentialText(credential, ...keys);
     return value === undefined ? [] : [[variable, value]];
   });
+}
+
+/** All of the credential's parameters or none, so that a client never connects with one missing. */
+function libpqVariables(credential: Credential): [string, string][] {
+  try {
+    return Object.entries(libpqParameters(credential)).flatMap(([name, value]): [string, string][] => {
+      const variable = `PG${name.replace("application_", "app").replace(/_(?!timeout)/g, "")}`.toUpperCase();
+      return value === undefined ? [] : [[variable, value]];
+    });
+  } catch (error) {
+    // The code can still read the credential's own variables.
+    if (error instanceof ToolError) return [];
+    throw error;
+  }
 }

@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { type Json, type JsonObject, MAX_JSON_DEPTH, checkDepth, parseJson, stringifyJson } from "../../core/json.js";
+import { type Json, MAX_JSON_DEPTH, checkDepth, parseVerbatim, stringifyJson } from "../../core/json.js";
+import { bytesAsJson } from "./bytes.js";
 import { tooLarge } from "./errors.js";
 import type { ToolCall } from "./tool.js";
 
@@ -12,7 +13,7 @@ export function decodePayload(payload: Uint8Array): Json {
   if (!isUtf8(bytes)) return bytesAsJson(bytes);
   const text = bytes.toString();
   try {
-    const parsed = parseJson(text);
+    const parsed = parseVerbatim(text);
     checkDepth(parsed, MAX_PAYLOAD_DEPTH);
     return parsed === undefined ? text : parsed;
   } catch {
@@ -22,11 +23,7 @@ export function decodePayload(payload: Uint8Array): Json {
 
 /** What JSON keeps of a value from code that is not keyward's, which may hold a `Date`, a `URL` or `undefined`. */
 export function plainJson(value: unknown): Json {
-  return parseJson(stringifyJson(value)) ?? null;
-}
-
-export function bytesAsJson(bytes: Buffer): JsonObject {
-  return { base64: bytes.toString("base64"), size: bytes.length };
+  return parseVerbatim(stringifyJson(value)) ?? null;
 }
 
 /** Gives a function that counts bytes as they arrive, and throws once there are too many. */

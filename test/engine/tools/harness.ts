@@ -60,6 +60,8 @@ export function startTools({ settings = {}, host, executionId = "1", ...options 
       signal: new AbortController().signal,
       context: async () => ({}),
       admit: async (url) => (seen.admitted.push(url.href), url),
+      checkRedirect: () => Promise.resolve(),
+      mask: (text) => text,
       conceal: (secret) => seen.concealed.push(secret),
       output: (stream, chunk) => (seen.printed[stream] = Buffer.concat([seen.printed[stream], chunk])),
       emit: (type, context) => seen.events.push({ type, context }),

@@ -20,7 +20,16 @@ describe("shell", () => {
     const env = { PATH: process.env.PATH, OTHER_TOKEN: "other", HTTPS_PROXY: "proxy", PASSED: "yes" };
     const { run } = startTools({ env, settings: { env: ["HTTPS_PROXY"] }, host: { passEnv: ["PASSED"] } });
     const credentials = { auth: credential("bearer", { token: "t" }) };
-    const expected = ["AUTH_TOKEN", "HOME", "HTTPS_PROXY", "LANG", "PASSED", "PATH", "TMPDIR"];
+    const expected = [
+      "AUTH_TOKEN",
+      "HOME",
+      "HTTPS_PROXY",
+      "KEYWARD_IDEMPOTENCY_KEY",
+      "LANG",
+      "PASSED",
+      "PATH",
+      "TMPDIR",
+    ];
     const setByShells = ["PWD", "OLDPWD", "SHLVL", "_", "__CF_USER_TEXT_ENCODING"];
     const listed = (names: string[]) => names.filter((name) => !setByShells.includes(name)).sort();
     const inShell = await run("shell", { command: "env | cut -d= -f1" }, { credentials });

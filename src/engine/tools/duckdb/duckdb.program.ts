@@ -2,12 +2,15 @@
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import type * as DuckDB from "@duckdb/node-api";
-import { type Json, exactInteger, parseJson, stringifyJson } from "../../../core/json.js";
+import { type Json, VerbatimNumber, exactInteger, parseVerbatim, stringifyJson } from "../../../core/json.js";
+import { bytesIn, fromBase64 } from "../bytes.js";
 import type { StatementResult } from "../sql/statements.js";
 import { exactDecimal, isoTimestamp } from "../sql/values.js";
 import { type DuckdbReply, type DuckdbRequest, REPLY_MARK } from "./messages.js";
 
 const duckdb = createRequire(import.meta.url)(process.argv[2] ?? "") as typeof DuckDB;
+
+const WIDEST_DECIMAL = 38;
 
 class TooLarge extends Error {}
 
@@ -15,6 +18,7 @@ class TooLarge extends Error {}
 const toJson: DuckDB.DuckDBValueConverter<Json> = (value, type, convert) => {
   if (value === null) return null;
   if (typeof value === "bigint") return exactInteger(value);
+  if (type.typeId === duckdb.DuckDBTypeId.FLOAT && Number.isFinite(value)) return shortestFloat(Number(value));
   if (value instanceof duckdb.DuckDBDecimalValue) return exactDecimal(value.toString());
   if (value instanceof duckdb.DuckDBBlobValue) return Buffer.from(value.bytes).toString("base64");
   if (value instanceof duckdb.DuckDBIntervalValue) return value.toString();
@@ -48,8 +52,7 @@ async function execute(
   params: readonly Json[],
   budget: { left: number },
 ): Promise<StatementResult> {
-  const values = params.map((value) => (typeof value === "object" && value !== null ? stringifyJson(value) : value));
-  const result = await connection.run(sql, values.length > 0 ? values : undefined);
+  const result = await (params.length > 0 ? runWith(await connection.prepare(sql), params) : connection.run(sql));
   if (result.returnType !== duckdb.ResultReturnType.QUERY_RESULT)
     return { columns: [], rows: [], affected: result.rowsChanged };
   const holdsJson = result.columnTypes().map(({ alias }) => alias === "JSON");
@@ -62,11 +65,56 @@ async function execute(
   return { columns: result.deduplicatedColumnNames(), rows, affected: 0 };
 }
 
+async function runWith(
+  statement: DuckDB.DuckDBPreparedStatement,
+  params: readonly Json[],
+): Promise<DuckDB.DuckDBMaterializedResult> {
+  try {
+    const isBlob = (at: number): boolean =>
+      at < statement.parameterCount && statement.parameterTypeId(at + 1) === duckdb.DuckDBTypeId.BLOB;
+    const values = params.map((value, at) => (value !== null && isBlob(at) ? blobOf(value, at + 1) : valueOf(value)));
+    // The library takes every whole double for a BIGINT, 1e30 too.
+    const types = values.map((value) =>
+      typeof value === "number" && !Number.isSafeInteger(value) ? duckdb.DOUBLE : undefined,
+    );
+    statement.bind(values, types as DuckDB.DuckDBType[]);
+    return await statement.run();
+  } finally {
+    statement.destroySync();
+  }
+}
+
+/** A number with a fraction is bound as a decimal where one can hold it, so that it loses no digit. */
+function valueOf(value: Json): DuckDB.DuckDBValue {
+  if (!(value instanceof VerbatimNumber))
+    return typeof value === "object" && value !== null ? stringifyJson(value) : value;
+  const [, whole = "", fraction] = /^(-?\d+)\.(\d+)$/.exec(value.digits) ?? [];
+  const width = whole.replace("-", "").length + (fraction?.length ?? Infinity);
+  if (fraction && width <= WIDEST_DECIMAL) return duckdb.decimalValue(BigInt(whole + fraction), width, fraction.length);
+  return value.digits.length < 16 && Number.isFinite(Number(value.digits)) ? Number(value.digits) : value.digits;
+}
+
+function blobOf(value: Json, position: number): DuckDB.DuckDBValue {
+  if (typeof value === "string" && value.startsWith("\\x")) return value;
+  const bytes = typeof value === "string" ? fromBase64(value) : bytesIn(value);
+  if (bytes) return duckdb.blobValue(bytes);
+  const remedy = `To store text as bytes, write encode($${position}).`;
+  throw new Error(`Conversion Error: \`$${position}\` is a BLOB, and its value is not base64. ${remedy}`);
+}
+
+/** A FLOAT as DuckDB prints it: 0.1, where its exact value as a double is 0.10000000149011612. */
+function shortestFloat(value: number): number {
+  for (let digits = 1; ; digits++) {
+    const short = Number(value.toPrecision(digits));
+    if (Math.fround(short) === value) return short;
+  }
+}
+
 function parseDocument(value: Json): Json {
-  return typeof value === "string" ? (parseJson(value) ?? null) : value;
+  return typeof value === "string" ? (parseVerbatim(value) ?? null) : value;
 }
 
 for await (const line of createInterface({ input: process.stdin })) {
-  const reply = await answer(parseJson(line) as unknown as DuckdbRequest);
+  const reply = await answer(parseVerbatim(line) as unknown as DuckdbRequest);
   process.stdout.write(`\n${REPLY_MARK}${stringifyJson(reply)}\n`);
 }

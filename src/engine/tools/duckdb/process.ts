@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { untilAborted } from "../../../core/http-exchange.js";
-import { parseJson, stringifyJson } from "../../../core/json.js";
+import { parseVerbatim, stringifyJson } from "../../../core/json.js";
 import { programPath } from "../../../core/programs.js";
 import type { SandboxProcess, Sandbox } from "../../sandbox/types.js";
 import { untilSettled } from "../deadline.js";
@@ -49,7 +49,7 @@ export class DuckdbProcess {
       const reply = await untilSettled(signal, () => child.kill(), nextReply(child, request.limit));
       signal.throwIfAborted();
       this.#idle = setTimeout(() => void this.close(), IDLE_MS).unref();
-      return parseJson(reply) as unknown as DuckdbReply;
+      return parseVerbatim(reply) as unknown as DuckdbReply;
     } catch (error) {
       await this.close();
       throw error;

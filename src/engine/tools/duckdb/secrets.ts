@@ -1,7 +1,7 @@
 import type { Credential } from "../../../core/credential.js";
 import { credentialText, ownCredentials, singleText } from "../credentials.js";
 import { configError } from "../errors.js";
-import { credentialParts } from "../postgres/login.js";
+import { libpqParameters } from "../postgres/login.js";
 import { identifier } from "../sql/names.js";
 import type { ToolCall } from "../tool.js";
 
@@ -42,8 +42,8 @@ function specOf(credential: Credential): SecretSpec {
   const key = (...names: string[]): string | undefined => credentialText(credential, ...names);
   switch (credential.type ?? (key("key_id") === undefined ? undefined : "hmac")) {
     case "postgres": {
-      const { host, port, user, password, database } = credentialParts(credential);
-      const options = { HOST: host, PORT: port, USER: user, PASSWORD: password, DATABASE: database };
+      const given = Object.entries(libpqParameters(credential));
+      const options = Object.fromEntries(given.map(([name, value]) => [name.toUpperCase(), value]));
       return { type: "postgres", extension: "postgres", options };
     }
     case "aws":

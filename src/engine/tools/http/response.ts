@@ -1,7 +1,7 @@
 import { type Json, type JsonObject, parseJson } from "../../../core/json.js";
 import { type Failure, type FailureKind, failure } from "../../machine/outcome.js";
+import { bytesAsJson } from "../bytes.js";
 import { type ToolError, toolError } from "../errors.js";
-import { bytesAsJson } from "../payload.js";
 import type { ToolHttpResponse } from "./request.js";
 
 const HINTS: Partial<Record<FailureKind, string>> = {

@@ -7,11 +7,11 @@ import type { NetworkGuard } from "../../../egress/guard.js";
 import { configError } from "../errors.js";
 import { openTransaction } from "../sql/statements.js";
 import type { Workspace } from "../workspace.js";
+import { PostgresClient } from "./client.js";
 import { postgresError } from "./errors.js";
 import type { PostgresLogin } from "./login.js";
 import { exactTypes } from "./types.js";
 
-const CONNECT_TIMEOUT_MS = 15_000;
 const CANCEL_TIMEOUT_MS = 2_000;
 const CANCEL_REQUEST = 80877102;
 const IN_TRANSACTION = ["25001", "25P02"];
@@ -19,13 +19,14 @@ const IN_TRANSACTION = ["25001", "25P02"];
 interface Borrower {
   readonly workspace: Workspace;
   readonly signal: AbortSignal;
-  /** Work that borrows a second connection takes its first from a pool apart, or a full pool would wait for itself. */
+  /** Work that needs two connections takes them from two pools, or a full pool would deadlock. */
   readonly pool?: string;
+  readonly searchPath?: string;
 }
 
 /**
- * Lends `work` a connection from the execution's own pool, and resets it afterwards. When the signal fires,
- * the server is told to stop. pg's errors come out classified. A transaction that `work` leaves open is an error.
+ * Runs `work` on a connection from the execution's own pool, and resets it afterwards. When the signal fires,
+ * the server is told to stop. pg's errors are classified. A transaction that `work` leaves open is an error.
  */
 export async function withConnection<T>(
   borrower: Borrower,
@@ -37,6 +38,7 @@ export async function withConnection<T>(
   let clean = false;
   try {
     signal.throwIfAborted();
+    await untilAborted((client as pg.Client as PostgresClient).prepare(borrower.searchPath), signal);
     const result = await untilAborted(work(client), signal);
     clean = await untilAborted(reset(client), signal);
     return result;
@@ -123,38 +125,40 @@ class Connections {
   }
 
   #pool(ssl: pg.PoolConfig["ssl"]): pg.Pool {
-    const { host, port, user, database, password } = this.login;
-    const pool = new pg.Pool({
+    const { login } = this;
+    const { host, port, user, database } = login;
+    const config = {
       ...{ host, port, user, database, ssl },
-      // Given no password, or an empty one, pg would look in PGPASSWORD and ~/.pgpass.
-      password: () => password || Promise.reject(noPassword()),
-      application_name: "keyward",
+      sslnegotiation: "postgres" as const,
+      enableChannelBinding: login.channelBinding !== "disable",
       types: exactTypes,
-      max: this.workspace.settings.tool_limits.connections,
       stream: () => this.#socket(),
-    });
-    // A connection that breaks fails its query, or is dropped while idle. Unheard, it would end the process.
-    return pool.on("error", () => undefined).on("connect", (client) => client.on("error", () => undefined));
+    };
+    class Client extends PostgresClient {
+      constructor() {
+        super(config, login);
+      }
+    }
+    // The pool drops an idle connection that breaks. Without a listener it would also end the process.
+    return new pg.Pool({ Client, max: this.workspace.settings.tool_limits.connections }).on("error", () => undefined);
   }
 
   /** pg connects the socket itself, and offers no way to pass a `lookup`. */
   #socket(): Socket {
-    const { host, port } = this.login;
+    const { host, port, connectTimeoutMs, keepaliveMs } = this.login;
     const socket = new Socket();
     const connect = socket.connect.bind(socket);
-    socket.connect = () => connect({ host, port, lookup: this.workspace.network.lookup, keepAlive: true });
+    const { lookup } = this.workspace.network;
+    socket.connect = () => connect({ host, port, lookup }).setKeepAlive(true, keepaliveMs);
     const timedOut = Object.assign(new Error("No answer."), { code: "ETIMEDOUT" });
-    const timer = setTimeout(() => socket.bytesRead === 0 && socket.destroy(timedOut), CONNECT_TIMEOUT_MS);
+    const expire = (): unknown => socket.bytesRead === 0 && socket.destroy(timedOut);
+    const timer = connectTimeoutMs > 0 ? setTimeout(expire, connectTimeoutMs) : undefined;
     this.#sockets.add(socket);
     return socket.once("close", () => {
       clearTimeout(timer);
       this.#sockets.delete(socket);
     });
   }
-}
-
-function noPassword(): Error {
-  return configError("The server asks for a password, and there is none.", "Name a credential that has one in `auth`.");
 }
 
 async function reset(client: pg.PoolClient): Promise<boolean> {

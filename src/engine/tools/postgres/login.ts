@@ -1,14 +1,20 @@
-import { unescape } from "node:querystring";
 import type { Credential } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import type { JsonObject } from "../../../core/json.js";
 import { bareHost } from "../../../egress/guard.js";
-import { credentialText, singleText } from "../credentials.js";
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";
 import type { ToolCall } from "../tool.js";
+import { type ConnectionParameters, credentialParts, fromKeys } from "./parameters.js";
 
+export { credentialParts };
+
+/** From the weakest to the strictest. */
 const SSL_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"] as const;
+const CHANNEL_BINDINGS = ["disable", "prefer", "require"] as const;
+const SESSION_KINDS = ["any", "prefer-standby", "read-write", "read-only", "primary", "standby"] as const;
+const DEFAULT_PORT = "5432";
+const DEFAULT_CONNECT_TIMEOUT = "15";
 
 /** All that is needed to connect. Nothing is left for pg to take from keyward's environment or home directory. */
 export interface PostgresLogin {
@@ -19,109 +25,73 @@ export interface PostgresLogin {
   readonly database: string;
   readonly sslmode: (typeof SSL_MODES)[number];
   /** PEM text, never a path. */
-  readonly tls: { readonly ca?: string; readonly cert?: string; readonly key?: string };
+  readonly tls: { readonly ca?: string; readonly cert?: string; readonly key?: string; readonly passphrase?: string };
+  readonly channelBinding: (typeof CHANNEL_BINDINGS)[number];
+  /** Server settings, as libpq's `options` spells them. */
+  readonly options: string | undefined;
+  readonly applicationName: string;
+  /** Zero for no limit. */
+  readonly connectTimeoutMs: number;
+  readonly keepaliveMs: number;
+  readonly sessionKind: (typeof SESSION_KINDS)[number];
 }
 
-const SPELLINGS = {
-  host: ["db_host", "host"],
-  port: ["db_port", "port"],
-  user: ["db_user", "user", "username"],
-  password: ["db_password", "password"],
-  database: ["db_name", "database", "dbname"],
-  sslmode: ["sslmode"],
-  ca: ["ssl_ca", "sslrootcert"],
-  cert: ["ssl_cert", "sslcert"],
-  key: ["ssl_key", "sslkey"],
-} as const;
-
-type Parts = Partial<Record<keyof typeof SPELLINGS, string>>;
-type Read = (...names: readonly string[]) => string | undefined;
-
-const DSN_SPELLINGS = ["connection_string", "dsn", "db_conn_string", "connection"];
-const DEFAULT_PORT = "5432";
-
 /**
- * Joins a tool's connection fields with its credential, which is `[local name, credential]`,
- * and has the result admitted. The playbook may choose the user and database, and not the credential's server.
+ * Joins a tool's connection fields with its credential, which is `[local name, credential]`, and checks the server
+ * with `admit`. The playbook may choose the user and database. It cannot change the server or weaken TLS.
  */
 export async function postgresLogin(
   call: Pick<ToolCall, "admit" | "conceal">,
   fields: JsonObject,
   named: readonly [string, Credential] | undefined,
 ): Promise<PostgresLogin> {
-  const written = partsOf((...names) => names.map((name) => textOf(fields, name)).find((value) => value !== undefined));
+  // The field `schema` is set for each call, so that calls with different schemas share connections.
+  const given = Object.entries(fields).filter(([name, value]) => name !== "schema" && value !== null);
+  const written = fromKeys(given.map(([name, value]) => [name, asText(value)]));
   const own = named ? credentialParts(named[1]) : {};
-  if (named) checkOwnServer(named[1].name, own, written);
-  if (!named && written.host === undefined) {
-    throw configError("The tool names no database server.", "Add `auth` with the name of a credential, or `host`.");
-  }
-  const parts = { ...own, ...written, ...defined({ sslmode: own.sslmode, ca: own.ca }) };
   for (const password of [own.password, written.password]) if (password) call.conceal(password);
+  if (named) checkOwnServer(named[1].name, own, written);
 
-  const dialled = await call.admit(serverUrl(parts), named ? [named[0]] : []);
-  return {
-    host: bareHost(dialled.hostname),
-    port: Number(dialled.port || DEFAULT_PORT),
+  const parts = { ...own, ...written };
+  const ca = own.ca ?? written.ca;
+  const channelBinding = strictest(CHANNEL_BINDINGS, [own, written].map(channelBindingOf)) ?? "disable";
+  const settings = {
     user: parts.user ?? "postgres",
     password: parts.password ?? "",
     database: parts.database ?? "postgres",
+    sslmode: strictest(SSL_MODES, [own, { ...written, ca: own.ca ? undefined : ca }].map(sslModeOf)) ?? "prefer",
+    tls: tlsOf({ ...parts, ca }),
+    channelBinding,
+    // Of two values for a setting the server takes the later, which is the credential's.
+    options: [written, own].map(optionsOf).filter(Boolean).join(" ") || undefined,
+    applicationName: parts.applicationName ?? parts.fallbackApplicationName ?? "keyward",
+    connectTimeoutMs: milliseconds("connect_timeout", parts.connectTimeout ?? DEFAULT_CONNECT_TIMEOUT),
+    keepaliveMs: milliseconds("keepalives_idle", parts.keepalivesIdle ?? "0"),
+    sessionKind: oneOf("target_session_attrs", own.sessionKind ?? written.sessionKind, SESSION_KINDS) ?? "any",
+  };
+  const dialled = await call.admit(serverUrl(parts), named ? [named[0]] : []);
+  return { host: bareHost(dialled.hostname), port: Number(dialled.port || DEFAULT_PORT), ...settings };
+}
+
+/** A credential under libpq's own names, for a client that is built on libpq. Certificates are left out: it wants files. */
+export function libpqParameters(credential: Credential): Record<string, string | undefined> {
+  const parts = credentialParts(credential);
+  return {
+    host: parts.host && bareHost(parts.host),
+    port: parts.port,
+    user: parts.user,
+    password: parts.password,
+    database: parts.database,
     sslmode: sslModeOf(parts),
-    tls: { ca: parts.ca, cert: parts.cert, key: parts.key },
+    channel_binding: channelBindingOf(parts),
+    options: optionsOf(parts) || undefined,
+    application_name: parts.applicationName,
+    connect_timeout: parts.connectTimeout,
+    target_session_attrs: parts.sessionKind,
   };
 }
 
-function textOf(fields: JsonObject, name: string): string | undefined {
-  const value = fields[name] ?? "";
-  return value === "" ? undefined : asText(value);
-}
-
-/** What a credential says, whether by keys, as a connection string or as a bare password. */
-export function credentialParts(credential: Credential): Parts {
-  const single = singleText(credential);
-  if (single === undefined) return partsOf((...names) => credentialText(credential, ...names));
-  return /^\s*(postgres(ql)?:\/\/|host\s*=)/.test(single) ? parseDsn(single) : { password: single };
-}
-
-function partsOf(read: Read): Parts {
-  const dsn = read(...DSN_SPELLINGS);
-  return { ...readParts(read), ...(dsn !== undefined && parseDsn(dsn)) };
-}
-
-function readParts(read: Read): Parts {
-  return defined(Object.fromEntries(Object.entries(SPELLINGS).map(([part, names]) => [part, read(...names)])));
-}
-
-function defined(parts: Readonly<Record<string, string | undefined>>): Parts {
-  return Object.fromEntries(Object.entries(parts).filter(([, value]) => value !== undefined && value !== ""));
-}
-
-/** A URL, or libpq's `host=... user=...`. */
-function parseDsn(dsn: string): Parts {
-  const url = /^\s*postgres(ql)?:\/\//.test(dsn) ? URL.parse(dsn) : null;
-  const pairs = url ? pairsOfUrl(url) : dsn.includes("://") ? [] : pairsOfKeywords(dsn);
-  if (pairs.length === 0) {
-    throw configError(
-      "The connection string cannot be read.",
-      "Write it as postgres://user:password@host:5432/database, with special characters percent-encoded. " +
-        "A credential's name belongs in `auth`.",
-    );
-  }
-  const values = new Map(pairs.filter(([, value]) => value !== ""));
-  return readParts((...names) => names.map((name) => values.get(name)).find((value) => value !== undefined));
-}
-
-function pairsOfUrl({ hostname, port, username, password, pathname, searchParams }: URL): [string, string][] {
-  const parts = Object.entries({ host: hostname, port, user: username, password, database: pathname.slice(1) });
-  return [...parts.map(([name, value]): [string, string] => [name, unescape(value)]), ...searchParams];
-}
-
-function pairsOfKeywords(dsn: string): [string, string][] {
-  return [...dsn.matchAll(/\b(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|((?:[^\s\\]|\\.)*))/gs)].map(
-    ([, name = "", quoted, bare]) => [name, (quoted ?? bare ?? "").replace(/\\(.)/gs, "$1")],
-  );
-}
-
-function checkOwnServer(name: string, own: Parts, written: Parts): void {
+function checkOwnServer(name: string, own: ConnectionParameters, written: ConnectionParameters): void {
   if (own.host === undefined || serverUrl(own).href === serverUrl({ ...own, ...written }).href) return;
   throw new KeywardError(
     "destination_forbidden",
@@ -130,25 +100,60 @@ function checkOwnServer(name: string, own: Parts, written: Parts): void {
   );
 }
 
-/** A socket's path is no host: through one, a playbook could log in as keyward's own system user. */
-function serverUrl({ host = "localhost", port = DEFAULT_PORT }: Parts): URL {
+/** A Unix socket's path is refused, because through one a playbook could log in as keyward's own system user. */
+function serverUrl({ host, port = DEFAULT_PORT }: ConnectionParameters): URL {
+  if (host === undefined) {
+    const hint = "Add `auth` with a credential that has `host` or a connection string, or add `host`.";
+    throw configError("Neither the tool nor its credential names a database server.", hint);
+  }
   const name = bareHost(host.trim()).toLowerCase();
   const valid = /^[\w.:-]+$/.test(name) && /^\d+$/.test(port.trim());
   const url = valid ? URL.parse(`postgres://${name.includes(":") ? `[${name}]` : name}:${port.trim()}`) : null;
   if (url) return url;
   throw configError(
     "The database's `host` or `port` is not valid.",
-    "Give a host name or address, and the port apart.",
+    "Give one host name or address, and the port apart. A list of hosts or a socket's path cannot be used.",
   );
 }
 
-function sslModeOf({ sslmode, ca }: Parts): PostgresLogin["sslmode"] {
-  const wanted = sslmode?.trim().toLowerCase() ?? (ca === undefined ? "prefer" : "verify-full");
-  const mode = SSL_MODES.find((known) => known === wanted);
-  if (!mode) throw configError("`sslmode` is not known.", `Use one of: ${SSL_MODES.join(", ")}.`);
-  if (ca !== undefined && !ca.includes("-----BEGIN")) {
-    throw configError("`ssl_ca` is not a PEM certificate.", "Give the certificate's text, and not a path.");
-  }
+function sslModeOf({ sslmode, ssl, ca }: ConnectionParameters): PostgresLogin["sslmode"] | undefined {
+  const mode = oneOf("sslmode", sslmode, SSL_MODES);
+  const demanded = oneOf("ssl", ssl, ["true", "1", "yes", "on", "require", "false", "0", "no", "off"]);
+  if (demanded !== undefined && /^(false|0|no|off)$/.test(demanded)) return mode ?? "disable";
+  if (ca !== undefined && (mode === undefined || ca === "system")) return "verify-full";
+  const wanted = strictest(SSL_MODES, [mode, demanded === undefined ? undefined : "require"]);
   // As in libpq, an authority that is given is also checked.
-  return mode === "require" && ca !== undefined ? "verify-ca" : mode;
+  return ca !== undefined && wanted !== "disable" ? strictest(SSL_MODES, [wanted, "verify-ca"]) : wanted;
+}
+
+function channelBindingOf({ channelBinding }: ConnectionParameters): PostgresLogin["channelBinding"] | undefined {
+  return oneOf("channel_binding", channelBinding, CHANNEL_BINDINGS);
+}
+
+function optionsOf({ options, searchPath }: ConnectionParameters): string {
+  return [options, searchPath && `-c search_path=${searchPath.replace(/[\s\\]/g, "\\$&")}`].filter(Boolean).join(" ");
+}
+
+function tlsOf({ ca: authority, cert, key, passphrase }: ConnectionParameters): PostgresLogin["tls"] {
+  const ca = authority === "system" ? undefined : authority;
+  const [notPem] = Object.entries({ ca, cert, key }).find(([, pem]) => pem?.includes("-----BEGIN") === false) ?? [];
+  if (notPem) throw configError(`\`ssl_${notPem}\` is not PEM.`, "Give the file's text, and not a path.");
+  return { ca, cert, key, passphrase };
+}
+
+/** Npgsql writes `verify-full` as `VerifyFull`. */
+function oneOf<T extends string>(name: string, value: string | undefined, known: readonly T[]): T | undefined {
+  const plain = (word: string): string => word.replace(/[\s_-]/g, "").toLowerCase();
+  const found = known.find((word) => plain(word) === plain(value ?? ""));
+  if (found !== undefined || value === undefined) return found;
+  throw configError(`\`${name}\` is not known.`, `Use one of: ${known.join(", ")}.`);
+}
+
+function strictest<T extends string>(order: readonly T[], values: readonly (NoInfer<T> | undefined)[]): T | undefined {
+  return order.findLast((value) => values.includes(value));
+}
+
+function milliseconds(name: string, seconds: string): number {
+  if (/^\d{1,6}$/.test(seconds.trim())) return Number(seconds) * 1_000;
+  throw configError(`\`${name}\` is not a number of seconds.`, "Write a whole number, such as 10.");
 }

@@ -1,33 +1,49 @@
 """Runs one step's code and describes how it ended."""
 
 import atexit
+import binascii
 import datetime
 import importlib
 import json
 import math
 import os
+import re
 import site
 import sys
 import types
 import uuid
+from collections.abc import Mapping
 
 FILENAME = "<step>"
 BODY = "__step__"
 CO_VARKEYWORDS = 0x08
 IMPORTED = {"datetime": datetime, "json": json, "os": os, "sys": sys, "uuid": uuid}
+# Types whose `str()` is the whole value.
+TEXT_TYPES = {
+    "datetime": ("date", "time", "timedelta"),
+    "decimal": ("Decimal",),
+    "fractions": ("Fraction",),
+    "ipaddress": ("IPv4Address", "IPv6Address", "IPv4Network", "IPv6Network"),
+    "numpy": ("longdouble",),
+    "pandas": ("Period", "Interval"),
+    "pathlib": ("PurePath",),
+    "uuid": ("UUID",),
+}
 
 # `__main__` is about to name the step, and the server's functions need their module to stay alive.
 server = sys.modules["__main__"]
 
 
 def answer(message):
-    request = json.loads(message)
+    request = json.loads(message, parse_float=parse_float)
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     namespace = vars(module)
     try:
-        reply = encode({"result": run(request, namespace)})
-    except SystemExit as stop:
-        reply = encode({"result": namespace.get("result"), "exit": exit_status(stop.code)})
+        try:
+            ended = {"result": run(request, namespace)}
+        except SystemExit as stop:
+            ended = {"result": namespace.get("result"), "exit": exit_status(stop.code)}
+        reply = encode(ended)
     except BaseException as error:
         reply = encode({"error": describe(error, request["code"])})
     finish(namespace)
@@ -135,20 +151,102 @@ def call_main(namespace, given):
     return result
 
 
-def encode(reply):
-    try:
-        return json.dumps(reply, default=str, allow_nan=False).encode()
-    except (TypeError, ValueError):
-        return json.dumps(plain(reply), default=str).encode()
+class SpeltFloat(float):
+    """A float that keeps the digits it arrived with, such as 1.10 or 25 decimals. Arithmetic gives a plain float."""
+
+    in_use = False
+    digits = ""
+
+    def __repr__(self) -> str:
+        return self.digits
 
 
-def plain(value):
-    """JSON has neither NaN nor keys of any type."""
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else str(key): plain(item) for key, item in value.items()}
+def parse_float(digits: str) -> float:
+    number = float(digits)
+    if repr(number) == digits:
+        return number
+    spelt = SpeltFloat(number)
+    spelt.digits = digits
+    SpeltFloat.in_use = True
+    return spelt
+
+
+def encode(reply: dict) -> bytes:
+    if not SpeltFloat.in_use:
+        try:
+            return json.dumps(reply, allow_nan=False).encode()
+        except (TypeError, ValueError):
+            pass
+    # The encoder cannot be made to print given digits, so they pass through it as marked text.
+    mark = uuid.uuid4().hex
+    text = json.dumps({name: plain(value, name, mark) for name, value in reply.items()})
+    return re.sub(f'"{mark}([^"]+)"', r"\1", text).encode()
+
+
+def plain(value: object, path: str, mark: str) -> object:
+    """The value in JSON's own types. `path` is its place in the result."""
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, SpeltFloat):
+        return mark + value.digits
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None if math.isnan(value) else json.dumps(value)
     if isinstance(value, (list, tuple)):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [plain(item, f"{path}[{index}]", mark) for index, item in enumerate(value)]
+    if isinstance(value, Mapping):
+        items = {key_text(key): plain(item, f"{path}[{key!r}]", mark) for key, item in value.items()}
+        if len(items) < len(value):
+            raise TypeError(f"{path} has two keys that are the same as text")
+        return items
+    return plain(converted(value, path), path, mark)
+
+
+def key_text(key: object) -> str:
+    return key if isinstance(key, str) else json.dumps(key) if key is None or isinstance(key, bool) else str(key)
+
+
+def converted(value: object, path: str) -> object:
+    """One step from a type that JSON lacks towards one that it has."""
+    if is_a(value, "numpy", "generic", "ndarray") and not is_a(value, "numpy", "longdouble", "clongdouble"):
+        # `tolist` gives a time in nanoseconds as a bare integer.
+        if value.dtype.kind not in "mM":
+            return value.tolist()
+        return list(value) if value.ndim else None if str(value) == "NaT" else str(value)
+    if "pandas" in sys.modules and (value is sys.modules["pandas"].NA or value is sys.modules["pandas"].NaT):
+        return None
+    if is_a(value, "pandas", "DataFrame", "Series"):
+        return from_pandas(value, path)
+    if is_a(value, "pandas", "Index", "Categorical") or is_a(value, "pandas.api.extensions", "ExtensionArray"):
+        return list(value)
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return {"base64": binascii.b2a_base64(bytes(value), newline=False).decode(), "size": len(bytes(value))}
+    if is_a(value, "enum", "Enum"):
+        return value.value
+    if any(is_a(value, module, *names) for module, names in TEXT_TYPES.items()):
+        return str(value)
+    raise TypeError(f"{path} is a {type(value).__name__}, which has no JSON form. Convert it with list(), dict() or str()")
+
+
+def from_pandas(table: object, path: str) -> object:
+    """A frame becomes a list of rows and a series a list. An index is kept unless it only numbers the rows."""
+    index = table.index
+    has_labels = len(index) > 0 and (index.names != [None] or index.dtype.kind not in "iu")
+    if table.ndim == 1 and not has_labels:
+        return list(table)
+    if table.ndim == 2 and has_labels:
+        repeated = all(name in table.columns for name in index.names)
+        table = table.reset_index(drop=repeated)
+    labels = index if table.ndim == 1 else table.columns
+    if not labels.is_unique:
+        raise TypeError(f"{path} has the same label twice. Give each a name of its own")
+    if table.ndim == 1:
+        return dict(table.items())
+    return [dict(zip(labels, row)) for row in table.itertuples(index=False, name=None)]
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """Imports nothing: a value of a module's type exists only once the step has imported the module."""
+    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in names))
 
 
 def exit_status(code):

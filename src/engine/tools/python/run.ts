@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { untilAborted } from "../../../core/http-exchange.js";
-import { type Json, type JsonObject, mapValues, parseJson, stringifyJson } from "../../../core/json.js";
+import { type Json, type JsonObject, mapValues, parseVerbatim, stringifyJson } from "../../../core/json.js";
 import { Secret } from "../../../core/secret.js";
 import { type FailureKind, type Outcome, failure } from "../../machine/outcome.js";
 import { childVariables } from "../child-environment.js";
@@ -69,7 +69,7 @@ async function converse(call: ToolCall, worker: PythonWorker, request: string, s
   if (signal.aborted) await Promise.race([worker.exited, sleep(DRAIN_MS, undefined, { ref: false })]);
   signal.throwIfAborted();
   const printed = output();
-  const answered = replySchema.safeParse(parseJson(reply.text()));
+  const answered = replySchema.safeParse(parseVerbatim(reply.text()));
   return outcomeOf(answered.data ?? { exit: await untilAborted(worker.exited, signal) }, printed);
 }
 

@@ -67,7 +67,20 @@ async function sqlOf(call: ToolCall): Promise<string[]> {
   return name.endsWith("_b64") ? written.map((encoded) => decodeProgram(name, encoded)) : written;
 }
 
-function shape({ columns, rows, affected }: StatementResult, asObjects: boolean): JsonObject {
+/** A repeated name gets DuckDB's suffix, as in `id` and `id:1`, so that no column hides another in a row. */
+export function distinctNames(names: readonly string[]): string[] {
+  const taken = new Set(names);
+  const repeats = new Map<string, number>();
+  return names.map((name) => {
+    let count = repeats.get(name);
+    if (count !== undefined) while (taken.has(`${name}:${++count}`));
+    repeats.set(name, count ?? 0);
+    return count === undefined ? name : `${name}:${count}`;
+  });
+}
+
+function shape({ columns: names, rows, affected }: StatementResult, asObjects: boolean): JsonObject {
+  const columns = distinctNames(names);
   const toObject = (row: Json[]): JsonObject => Object.fromEntries(columns.map((name, at) => [name, row[at] ?? null]));
   return {
     status: "success",

@@ -5,7 +5,7 @@ import { soleCredential } from "../credentials.js";
 import { configError, tooLarge } from "../errors.js";
 import { asText } from "../fields.js";
 import { limitReceived, withConnection } from "../postgres/connection.js";
-import { postgresError } from "../postgres/errors.js";
+import { placeOfError, postgresError } from "../postgres/errors.js";
 import { type PostgresLogin, postgresLogin } from "../postgres/login.js";
 import { itemTypeOf } from "../postgres/types.js";
 import { tableParts } from "../sql/names.js";
@@ -22,10 +22,6 @@ const CELL_TYPES = new Map<number, CellType>([
   ...[ids.INT2, ids.INT4, ids.INT8, ids.FLOAT4, ids.FLOAT8, ids.NUMERIC].map((id) => [id, "number"] as const),
 ]);
 const UNPARSED = { getTypeParser: () => (text: string) => text };
-
-/** Whatever the server's own settings, these print each value in full and in a form that every server reads. */
-const EXACT_OUTPUT =
-  "SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 3; SET bytea_output = hex";
 
 /** COPY cannot write to a view, or to a table with row security. */
 const DESCRIBE = `
@@ -47,7 +43,7 @@ export const source: RowSource = (side, use) => {
   const limit = side.workspace.settings.tool_limits.response_bytes;
   return connected(side, "source", async (client, login) => {
     // A query that changed rows, such as DELETE with RETURNING, would commit before the target does.
-    await client.query(`${EXACT_OUTPUT}; SET default_transaction_read_only = on`);
+    await client.query("SET default_transaction_read_only = on");
     const cursor = client.query(new Cursor<Row>(query, [], { rowMode: "array", types: UNPARSED }));
     const read = (): Promise<pg.QueryResult<Row>> =>
       new Promise((resolve, reject) => {
@@ -56,7 +52,7 @@ export const source: RowSource = (side, use) => {
         );
         cursor.read(side.chunkSize, (error, rows, result) => {
           stopCounting();
-          if (error) reject(postgresError(error, login, "At the source: "));
+          if (error) reject(postgresError(error, login, "At the source: ", placeOfError(side, error, query)));
           else resolve({ ...result, rows });
         });
       });
@@ -109,11 +105,8 @@ async function connected(
   work: (client: pg.PoolClient, login: PostgresLogin) => Promise<void>,
 ): Promise<void> {
   const login = await postgresLogin(side, side.fields, soleCredential(side));
-  await withConnection({ ...side, pool }, login, async (client) => {
-    const { schema } = side.fields;
-    if (schema) await client.query("SELECT set_config('search_path', $1, false)", [asText(schema)]);
-    await work(client, login);
-  });
+  const searchPath = asText(side.fields.schema ?? "");
+  await withConnection({ ...side, pool, searchPath }, login, (client) => work(client, login));
 }
 
 /** After a failure the connection is closed, which rolls back. */

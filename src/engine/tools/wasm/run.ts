@@ -3,13 +3,13 @@ import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import * as z from "zod";
 import { asKeywardError, systemCode } from "../../../core/errors.js";
-import { type Json, type JsonObject, isObject, parseJson, stringifyJson } from "../../../core/json.js";
+import { type Json, type JsonObject, isObject, parseVerbatim, stringifyJson } from "../../../core/json.js";
 import { programPath } from "../../../core/programs.js";
 import { type FailureKind, type Outcome, failure } from "../../machine/outcome.js";
+import { bytesAsJson } from "../bytes.js";
 import { withDeadline } from "../deadline.js";
 import { toolError } from "../errors.js";
 import { parseFields, text, timeoutFields, timeoutOf } from "../fields.js";
-import { bytesAsJson } from "../payload.js";
 import { readSandboxedFile } from "../sandboxed-file.js";
 import type { ToolCall } from "../tool.js";
 import type { Effect, FaultCode, WasmJob, WasmReport } from "./messages.js";
@@ -96,5 +96,5 @@ async function apply(call: ToolCall, effect: Effect): Promise<string | undefined
 }
 
 function jsonIn(bytes: Buffer): Json | undefined {
-  return isUtf8(bytes) ? parseJson(bytes.toString()) : undefined;
+  return isUtf8(bytes) ? parseVerbatim(bytes.toString()) : undefined;
 }
