@@ -1,4 +1,4 @@
-import { type Geography, isAbroad } from "../residency/geography.js";
+import type { Geography } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 import type { AuditFilter } from "./filter.js";
 import { HAS_GEOGRAPHY, currentGeography } from "./geographies.js";
@@ -32,6 +32,6 @@ function leftCountry(record: ReadRecord, geography: Geography): boolean {
   if (home === null || fixture || crossing) return false;
   const isHomeNamed = rules.length > 0 || home !== server_region;
   return [server_region, client_region].some((region) =>
-    region === null ? isHomeNamed : isAbroad(home, region, geography),
+    region === null ? isHomeNamed : !geography.sameCountry(home).has(region),
   );
 }

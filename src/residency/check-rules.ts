@@ -2,13 +2,22 @@ import { asKeywardError } from "../core/errors.js";
 import { compileGlob, splitReference } from "../core/glob.js";
 import type { Finding } from "../core/problems.js";
 import type { Backends } from "../providers/backend.js";
-import type { Rule } from "./settings.js";
+import type { ResidencySettings } from "./settings.js";
+import { TENANT, tenantPatternProblem } from "./tenants.js";
+
+const NO_TENANTS = "Name the file of tenants, as in `tenants: { file: tenants.csv }`.";
 
 /** A rule that can match nothing is an error, since its author believes that it protects something. */
-export function checkRules(rules: readonly Rule[], backends: Backends): Finding[] {
+export function checkRules(
+  { rules, tenants }: Pick<ResidencySettings, "rules" | "tenants">,
+  backends: Backends,
+): Finding[] {
   return rules.flatMap(({ match, provider }, index) => {
     const findings = [match].flat().flatMap((glob): Finding[] => {
-      const hint = backends.patternProblem(...splitReference(glob));
+      const [type, pattern] = splitReference(glob);
+      const hint =
+        backends.patternProblem(type, pattern.replaceAll(TENANT, "*")) ??
+        (pattern.includes(TENANT) ? (tenants ? tenantPatternProblem(pattern) : NO_TENANTS) : undefined);
       return hint === undefined
         ? []
         : [{ path: ["match"], message: `The rule \`${glob}\` can match no secret.`, hint }];

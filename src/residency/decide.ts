@@ -8,7 +8,13 @@ export interface Policy {
   readonly homeIsNamed: boolean;
   /** Home and the other regions where it may be read. */
   readonly allowed: readonly string[];
+  /** The same regions as people write them, such as `eu-west-1` and `in:eu`. */
+  readonly places: readonly string[];
+  /** The regions in the same country as home. */
+  readonly domestic: ReadonlySet<string>;
   readonly noBrokerFallback: boolean;
+  /** The tenant that a rule found in the reference, when the directory does not list it. */
+  readonly unlistedTenant?: string | undefined;
 }
 
 /** The facts of one request. An unknown region is undefined, and allowed nowhere. */
@@ -22,9 +28,11 @@ export interface Situation {
   readonly brokering: boolean;
   /** The home regions whose broker could be asked. */
   readonly brokers: readonly string[];
+  readonly excepted?: boolean;
 }
 
-export type DenialReason = "no_broker_fallback" | "brokering_off" | "not_sealed" | "client_abroad" | "no_broker";
+export type DenialReason =
+  "unlisted_tenant" | "no_broker_fallback" | "brokering_off" | "not_sealed" | "client_abroad" | "no_broker";
 
 export type Decision =
   | { readonly outcome: "allowed" | "advisory" }
@@ -32,12 +40,17 @@ export type Decision =
   | { readonly outcome: "denied"; readonly obstacle: DenialReason };
 
 export function decide(policy: Policy, situation: Situation): Decision {
+  if (policy.unlistedTenant !== undefined) return denied("unlisted_tenant");
   if (policy.mode === "none") return { outcome: "allowed" };
   const serverInside = isAmong(situation.serverRegion, policy.allowed);
   if (serverInside && isAmong(situation.clientRegion, policy.allowed)) return { outcome: "allowed" };
   if (policy.mode === "advisory") return { outcome: "advisory" };
 
   if (policy.noBrokerFallback) return denied("no_broker_fallback");
+  return decideBrokering(policy, situation, serverInside);
+}
+
+function decideBrokering(policy: Policy, situation: Situation, serverInside: boolean): Decision {
   if (!situation.brokering) return denied("brokering_off");
   if (serverInside && !situation.callerIsPeer) return denied("client_abroad");
   // A peer's request is never passed on, so that two servers cannot ask each other for ever.

@@ -58,6 +58,12 @@ export class Geography {
     return members;
   }
 
+  /** The regions in the same country as this one. Where that is unknown, it alone. */
+  sameCountry(region: string): ReadonlySet<string> {
+    const country = this.countryOf(region);
+    return this.regionsIn(country === undefined ? region : `in:${country.toLowerCase()}`);
+  }
+
   /** For the audit filters and claims, where a place can also be a glob over region names. */
   matcher(place: string): (region: string) => boolean {
     if (!isArea(place)) return compileGlob(place);
@@ -120,11 +126,4 @@ export function placesFor(regions: readonly string[], candidates: readonly strin
     return true;
   });
   return [...regions.slice(0, 1), ...areas, ...regions.slice(1).filter((region) => !covered.has(region))];
-}
-
-/** Whether a value from `home` was in another country, or possibly so, while it was in `region`. */
-export function isAbroad(home: string, region: string, geography: Geography): boolean {
-  if (region === home) return false;
-  const country = geography.countryOf(home);
-  return country === undefined || country !== geography.countryOf(region);
 }

@@ -1,43 +1,34 @@
 import { KeywardError } from "../core/errors.js";
-import { type GlobMatcher, type Subject, compileGlob, compileSubjectGlob, splitReference } from "../core/glob.js";
 import type { Policy } from "./decide.js";
+import { type Geography, commonRegions, placesFor } from "./geography.js";
 import { type Mode, type Rule, modes } from "./settings.js";
 
 /** What an entry or a rule says about residency. */
-export type DeclaredPolicy = Pick<Rule, "region" | "residency" | "allowed_regions" | "no_broker_fallback">;
+export interface DeclaredPolicy extends Pick<Rule, "region" | "residency" | "no_broker_fallback" | "replicas"> {
+  readonly allowed_regions?: readonly string[] | undefined;
+}
 
-/** A rule with one of its globs. */
+/** What the operator says of a secret: in a rule, or on a configured entry that names it. */
 export interface MatchedRule {
-  readonly glob: string;
-  readonly rule: Rule;
+  /** The same each time that it matches. */
+  readonly id: string;
+  /** What records call it: the rule's glob, or `keychain:<name>` for an entry. */
+  readonly label: string;
+  readonly rule: DeclaredPolicy & Pick<Rule, "provider" | "destinations" | "allow_free_code">;
+  /** The configured entry that it comes from. */
+  readonly entry?: string | undefined;
+  /** That entry has a policy and no `region`, so its home is the server's. */
+  readonly defaultHome?: string | undefined;
+  /** The tenant whose row gave the rule its regions. */
+  readonly tenant?: string;
+  /** The rule has `{tenant}`, and the directory does not list this one. */
+  readonly unlistedTenant?: string;
 }
 
-/** The operator's rules, ready to be matched. */
-export class RuleSet {
-  readonly #clauses: readonly (MatchedRule & { matches: (subject: Subject) => boolean; matchesType: GlobMatcher })[];
-
-  constructor(rules: readonly Rule[]) {
-    this.#clauses = rules.flatMap((rule) =>
-      [rule.match].flat().map((glob) => ({
-        glob,
-        rule,
-        matches: compileSubjectGlob(glob),
-        matchesType: compileGlob(splitReference(glob)[0]),
-      })),
-    );
-  }
-
-  matching(provider: string, subjects: readonly Subject[]): MatchedRule[] {
-    return this.#clauses.filter(({ rule, matches }) => covers(rule, provider) && subjects.some(matches));
-  }
-
-  watches(provider: string, type: string): boolean {
-    return this.#clauses.some(({ rule, matchesType }) => covers(rule, provider) && matchesType(type));
-  }
-}
-
-function covers(rule: Rule, provider: string): boolean {
-  return (rule.provider ?? provider) === provider;
+/** What a policy depends on besides its declarations. */
+export interface PolicyContext {
+  readonly serverRegion: string | undefined;
+  readonly geography: Geography;
 }
 
 /** The home that the entry, its rules and its references name, if any does. */
@@ -46,12 +37,14 @@ export function agreedHome(
   clauses: readonly MatchedRule[],
   inReferences: readonly (string | undefined)[],
 ): string | undefined {
-  const [first, ...others] = [
-    ...clauses.map(({ glob, rule }) => ({ region: rule.region, who: `the rule \`${glob}\`` })),
+  const named = [
+    ...clauses.map((clause) => ({ region: clause.rule.region, who: describeRule(clause) })),
     { region: entry.region, who: "the entry" },
     ...inReferences.map((region) => ({ region, who: "a reference" })),
   ].filter(({ region }) => region !== undefined);
-  const other = others.find(({ region }) => region !== first?.region);
+  const defaults = clauses.map((clause) => ({ region: clause.defaultHome, who: describeRule(clause) }));
+  const [first] = named;
+  const other = [...named, ...defaults].find(({ region }) => region !== undefined && region !== first?.region);
   if (first && other) {
     throw new KeywardError(
       "invalid_reference",
@@ -62,29 +55,43 @@ export function agreedHome(
   return first?.region;
 }
 
+export function describeRule({ label, entry, tenant }: Pick<MatchedRule, "label" | "entry" | "tenant">): string {
+  if (entry !== undefined) return `the configured entry \`${entry}\``;
+  return tenant === undefined ? `the rule \`${label}\`` : `the row of the tenant \`${tenant}\``;
+}
+
 /** The strictest of what the entry and its rules say, so an entry can tighten a rule and never loosen it. */
 export function combine(
   entry: DeclaredPolicy,
   clauses: readonly MatchedRule[],
   namedHome: string | undefined,
-  serverRegion: string | undefined,
+  { serverRegion, geography }: PolicyContext,
 ): Policy {
-  const voices = [entry, ...clauses.map(({ rule }) => rule)];
-  const home = namedHome ?? serverRegion;
-  const [first = [], ...others] = voices.filter(hasPolicy).map((voice) => voice.allowed_regions ?? []);
-  const shared = first.filter((region) => others.every((list) => list.includes(region)));
+  const declarations = [entry, ...clauses.map(({ rule }) => rule)];
+  const unlistedTenant = clauses.find((clause) => clause.unlistedTenant !== undefined)?.unlistedTenant;
+  const home = unlistedTenant === undefined ? (namedHome ?? serverRegion) : undefined;
+  const lists = declarations.filter(hasPolicy).map(({ allowed_regions = [] }) => allowed_regions);
+  // Further regions count only beside a named home. Otherwise each server would add them to its own region.
+  const further = namedHome === undefined ? [] : lists.map((places) => regionsOf(places, geography));
+  const allowed = home === undefined ? [] : [...new Set([home, ...(commonRegions(further) ?? [])])];
   return {
-    mode: voices.map((voice) => voice.residency ?? "none").reduce(stricter),
+    mode: declarations.map(({ residency = "none" }) => residency).reduce(stricter),
     home,
     homeIsNamed: namedHome !== undefined,
-    // Further regions count only beside a named home, or every server would be at home and the list a mere addition.
-    allowed: home === undefined ? [] : [...new Set([home, ...(namedHome === undefined ? [] : shared)])],
-    noBrokerFallback: voices.some((voice) => voice.no_broker_fallback),
+    allowed,
+    places: placesFor(allowed, lists.flat(), geography),
+    domestic: home === undefined ? new Set() : geography.sameCountry(home),
+    noBrokerFallback: declarations.some(({ no_broker_fallback }) => no_broker_fallback),
+    unlistedTenant,
   };
 }
 
 export function hasPolicy({ residency = "none", allowed_regions = [] }: DeclaredPolicy): boolean {
   return residency !== "none" || allowed_regions.length > 0;
+}
+
+function regionsOf(places: readonly string[], geography: Geography): string[] {
+  return places.flatMap((place) => [...geography.regionsIn(place)]);
 }
 
 function stricter(a: Mode, b: Mode): Mode {

@@ -5,6 +5,7 @@ import { isExposed } from "../core/loopback.js";
 import { type SecretSetting, type SettingsContext, regionName } from "../core/settings.js";
 import { address, deadline, pem } from "../providers/setting-types.js";
 import { isCountryCode } from "./geography.js";
+import { TENANT } from "./tenants.js";
 
 export const modes = ["none", "advisory", "strict"] as const;
 export type Mode = (typeof modes)[number];
@@ -21,11 +22,24 @@ export const regionCountries = z.record(
     }),
 );
 
+/** Yields lower case. Whether an `in:` names anything depends on the configuration, and is checked with it. */
+export const placeName = z
+  .string()
+  .regex(/^(in:)?[a-z0-9][a-z0-9_-]{0,62}$/i, "must be a region such as eu-west-1, or a place such as in:eu")
+  .toLowerCase();
+
 /** The keys that entries and rules share. */
 export const policyShape = {
   region: regionName.optional().describe("The secret's home region."),
   residency: z.enum(modes).optional().describe("`advisory` records a read from elsewhere; `strict` refuses it."),
-  allowed_regions: z.array(regionName).optional().describe("Regions besides home where the secret may be read."),
+  allowed_regions: z
+    .array(placeName)
+    .optional()
+    .describe("Places besides home where the secret may be read, such as `in:eu`."),
+  replicas: z
+    .array(regionName)
+    .optional()
+    .describe("Regions where the same reference is a copy, to read when home is down."),
   no_broker_fallback: z.boolean().optional().describe("A strict secret is never brokered out of its regions."),
   destinations: destinationList.optional(),
 };
@@ -43,14 +57,27 @@ const rule = z
   .strictObject({
     match: z
       .union([referenceGlob, z.array(referenceGlob).min(1)])
-      .describe("`type:reference` globs over canonical references, without field or version."),
+      .describe(
+        "`type:reference` globs over canonical references, without field or version. One `{tenant}` takes the home from `tenants`.",
+      ),
     provider: z.string().optional().describe("Only this configured provider."),
     ...policyShape,
     allow_free_code: allowFreeCode,
   })
-  .refine((rule) => rule.region !== undefined || ((rule.residency ?? "none") === "none" && !rule.allowed_regions), {
-    error: "has a policy but no home region",
-    params: { hint: "Add `region`." },
+  .superRefine((rule, context) => {
+    const refuse = (path: string[], message: string, hint: string): void =>
+      context.addIssue({ code: "custom", path, message, params: { hint } });
+    const globs = [rule.match].flat();
+    const byTenant = globs.filter((glob) => glob.includes(TENANT)).length;
+    if (byTenant === 0) {
+      const needsHome = (rule.residency ?? "none") !== "none" || (rule.allowed_regions ?? rule.replicas);
+      if (needsHome && rule.region === undefined) refuse([], "has a policy but no home region", "Add `region`.");
+      return;
+    }
+    if (byTenant < globs.length) refuse(["match"], `has ${TENANT} in only some of its globs`, "Split the rule in two.");
+    for (const key of ["region", "allowed_regions", "replicas"] as const) {
+      if (rule[key]) refuse([key], `cannot go with ${TENANT}`, "Remove it. Each tenant's regions come from its row.");
+    }
   });
 
 export type Rule = z.output<typeof rule>;
@@ -69,11 +96,14 @@ export interface ResidencySettings {
   readonly rules: readonly Rule[];
   readonly brokers: Readonly<Record<string, Broker>>;
   readonly brokering: boolean;
+  readonly regions: Readonly<Record<string, string>>;
+  readonly jurisdictions: Readonly<Record<string, readonly string[]>>;
+  readonly tenants?: { readonly file: string } | undefined;
 }
 
-type Shape<Settings> = { [Key in keyof Settings]: z.ZodType<Settings[Key]> };
+type Shape<Settings> = { [Key in keyof Settings]-?: z.ZodType<Settings[Key]> };
 
-/** The configuration's top-level keys `rules`, `brokers` and `brokering`. */
+/** The configuration's top-level keys about residency. */
 export function residencyShape(context: SettingsContext): Shape<ResidencySettings> {
   return {
     rules: z.array(rule).default([]).describe("Policies that bind every entry that reaches a matching secret."),
@@ -82,6 +112,19 @@ export function residencyShape(context: SettingsContext): Shape<ResidencySetting
       .prefault(() => brokersFromEnvironment(context))
       .describe("The keyward to ask for each home region. Default: NOETL_SECRET_BROKER_REGISTRY."),
     brokering: z.boolean().default(true).describe("When false, this server neither asks a broker nor acts as one."),
+    regions: regionCountries.default({}).describe("The country of each region that keyward does not know."),
+    jurisdictions: z
+      .record(regionName, z.array(placeName).min(1))
+      .default({})
+      .describe("Lists of places, each of which is then written `in:<name>`."),
+    tenants: z
+      .strictObject({
+        file: context.path.describe(
+          "A CSV file with the columns `tenant`, `region` and, optionally, `allowed_regions`.",
+        ),
+      })
+      .optional()
+      .describe("The home of each tenant, for rules with `{tenant}`."),
   };
 }
 

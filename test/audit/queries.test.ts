@@ -145,7 +145,7 @@ test("a report keeps denials, violations and crossings apart, over every chain",
   first.noteFailedAuthentication({ code: "forbidden", client: "acme-worker", reason: "lacks a role" });
   await first.close();
   expect(await first.report({})).toMatchObject({
-    totals: { denials: 4, forbidden: 1, advisories: 1, crossings: 1 },
+    totals: { denials: 4, forbidden: 1, advisories: 1, exceptions: 0, crossings: 1 },
     denials: [
       {
         name: "orders_db",

@@ -52,6 +52,7 @@ test("report prints tables, JSON and CSV whose formulas stay text", async () => 
     denials: 1,
     forbidden: 0,
     advisories: 1,
+    exceptions: 0,
     crossings: 0,
   });
   expect((await run("report --format csv")).stdout.split("\n")[1]).toMatch(/^denied,1,'=cmd/);

@@ -167,23 +167,13 @@ describe("warnings and the policy document", () => {
       .keychain.warnings()
       .map(({ message }) => message);
 
-  test("a strict entry that no rule covers, and a rule that matches no entry, are pointed out", () => {
-    expect(warnings("vault:secret/*/db")).toEqual([]);
-    expect(warnings("vault:secret/acme/db")).toEqual([
-      expect.stringContaining("no strict rule covers `vault:secret/*/db`"),
-    ]);
-    expect(warnings("vault:**", "vault:secrte/**")).toEqual([
+  test("a rule that matches no entry is pointed out, whatever the entry's variables", () => {
+    for (const glob of ["secret/*/db", "secret/acme/db", "secret/acme/**", "**"])
+      expect(warnings(`vault:${glob}`)).toEqual([]);
+    expect(warnings("vault:secrte/**", "vault:secret/acme/api")).toEqual([
       "The rule `vault:secrte/**` matches no configured entry.",
+      "The rule `vault:secret/acme/api` matches no configured entry.",
     ]);
-  });
-
-  test("a rule that routes an entry to a name that it does not match itself is pointed out", () => {
-    const { keychain } = withDb({
-      region: US,
-      providers: { vault: { regions: { [EU]: { mount: "eu" } } } },
-      rules: [rule],
-    });
-    expect(keychain.warnings()).toMatchObject([{ message: expect.stringContaining("covers `vault:eu/db`") }]);
   });
 
   test.each([
@@ -195,7 +185,7 @@ describe("warnings and the policy document", () => {
   ])("the rule %j, which could bind nothing, is an error", (written, hint) => {
     const { providers, rules } = parseSettings({ rules: [rule, written] });
     const backends = createBackends({ settings: providers, credentials: { get: async () => undefined } });
-    expect(checkRules(rules, backends)).toMatchObject([
+    expect(checkRules({ rules }, backends)).toMatchObject([
       { path: ["rules", 1, expect.any(String)], hint: expect.stringContaining(hint) },
     ]);
   });
@@ -246,9 +236,9 @@ describe("what if", () => {
     expect(under({ keychain, rules: [{ ...rule, allowed_regions: [US] }] })).toEqual(Array(4).fill("allowed"));
   });
 
-  test("a changed entry binds only those who used it, and grants count when they are given", async () => {
+  test("a changed entry binds all who read its secret, and grants count when they are given", async () => {
     const { under } = await recorded();
-    expect(under({ keychain: [{ ...keychain[0], ...strict }] })).toEqual(["allowed", "denied", "allowed", "denied"]);
+    expect(under({ keychain: [{ ...keychain[0], ...strict }] })).toEqual(["allowed", "denied", "denied", "denied"]);
     expect(under({ keychain }, () => ["db"])).toEqual(["allowed", "allowed", "forbidden", "allowed"]);
   });
 

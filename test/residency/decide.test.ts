@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { type Policy, type Situation, decide } from "../../src/residency/decide.js";
+import { builtInGeography as geography } from "../../src/residency/geography.js";
 import { combine } from "../../src/residency/rules.js";
 import { modes } from "../../src/residency/settings.js";
 
@@ -20,7 +21,13 @@ const situations = fc.record<Situation>({
 
 const policies = fc
   .record({ mode: fc.constantFrom(...modes), home: region, others: regions, noBrokerFallback: fc.boolean() })
-  .map(({ others, ...policy }): Policy => ({ ...policy, homeIsNamed: true, allowed: [policy.home, ...others] }));
+  .map(({ others, ...policy }): Policy => ({
+    ...policy,
+    homeIsNamed: true,
+    places: [],
+    domestic: new Set(),
+    allowed: [policy.home, ...others],
+  }));
 
 /** The table of docs/residency.md, row by row. */
 function byTheTable({ mode, home, allowed, noBrokerFallback }: Policy, s: Situation) {
@@ -55,11 +62,11 @@ test("no entry and no further rule can loosen a rule", () => {
     allowed_regions: maybe(regions),
     no_broker_fallback: maybe(fc.boolean()),
   });
-  const clause = (rule: object) => ({ glob: "vault:**", rule: { match: "vault:**", region: "eu", ...rule } });
+  const clause = (rule: object) => ({ id: "0", label: "vault:**", rule: { region: "eu", ...rule } });
   const property = fc.property(declared, declared, declared, (rule, another, entry) => {
     fc.pre((rule.residency ?? "none") !== "none");
-    const alone = combine({}, [clause(rule)], "eu", "us");
-    const together = combine(entry, [clause(another), clause(rule)], "eu", "us");
+    const alone = combine({}, [clause(rule)], "eu", { serverRegion: "us", geography });
+    const together = combine(entry, [clause(another), clause(rule)], "eu", { serverRegion: "us", geography });
     expect(modes.indexOf(together.mode)).toBeGreaterThanOrEqual(modes.indexOf(alone.mode));
     expect(alone.allowed).toEqual(expect.arrayContaining([...together.allowed]));
     expect(together.noBrokerFallback || !alone.noBrokerFallback).toBe(true);

@@ -1,5 +1,6 @@
 import { KeywardError } from "../../core/errors.js";
 import type { Plan, ResolveRequest, Resolver } from "../../keychain/resolver-types.js";
+import { commonRegions } from "../../residency/geography.js";
 import type { Call, CallResult } from "./call-types.js";
 import { type CallOptions, createCallTool } from "./call/index.js";
 
@@ -31,8 +32,7 @@ export function regionsFor(
 ): string[] | undefined {
   if (!plans.some((plan) => isAbroad(plan, here))) return undefined;
   const limits = plans.filter(({ residency }) => residency === "strict").map(({ allowedRegions }) => allowedRegions);
-  const [first = [], ...others] = within ? [within, ...limits] : limits;
-  return first.filter((region) => others.every((allowed) => allowed.includes(region)));
+  return commonRegions([within, ...limits]) ?? [];
 }
 
 /**

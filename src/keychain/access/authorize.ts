@@ -1,6 +1,7 @@
 import type { AuditOutcome } from "../../audit/record.js";
 import { hasRole } from "../../core/caller.js";
 import { type ErrorCode, KeywardError } from "../../core/errors.js";
+import type { JsonObject } from "../../core/json.js";
 import { violation } from "../../residency/violation.js";
 import type { AuthorizedContext, ResolveContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
@@ -17,11 +18,13 @@ export function authorize(
 ): asserts context is AuthorizedContext {
   const { caller, starter, recipient, inProcess = false, fromPeer } = context.request;
   if (fromPeer) checkPeer(caller, fromPeer.expected_entry_region, server);
-  const compiled = (context.compiled = compile(context, entryCache));
+  const given = context.request.workload ?? {};
+  const workload = pinWorkload(caller, starter ? pinWorkload(starter, given) : given);
+  const compiled = (context.compiled = compile(context, entryCache, workload));
 
   if (starter) {
     checkGrants(starter, compiled);
-    checkGuestGrants(caller, compiled);
+    checkGuestGrants(caller, starter, compiled);
   } else checkGrants(caller, compiled);
   const sealed = recipient !== undefined || inProcess;
   if (caller.sealedOnly && !sealed) {
@@ -37,7 +40,9 @@ export function authorize(
     callerIsPeer: hasRole(caller, "peer"),
     sealed,
   };
-  context.decisions = decideAll(compiled, situation, inProcess && recipient === undefined);
+  context.decisions = decideAll(compiled, situation, inProcess && recipient === undefined, (entry) =>
+    entryCache.live.exceptions.find(entry, caller, workload, Date.now()),
+  );
   const { decision, compiled: deciding } = context.decisions.deciding;
   if (decision.outcome === "denied")
     throw violation(deciding.entry.name, deciding.policy, situation, decision.obstacle);
@@ -57,11 +62,14 @@ export function outcomeOfError(code: ErrorCode): Extract<AuditOutcome, "denied" 
   return code === "forbidden" || code === "destination_forbidden" ? "forbidden" : "failed";
 }
 
-function compile({ request, declared }: ResolveContext, entryCache: EntryCache): CompiledEntry {
-  const { caller, starter, entries, workload = {} } = request;
-  const pinned = pinWorkload(caller, starter ? pinWorkload(starter, workload) : workload);
+function compile(
+  { request, declared }: ResolveContext,
+  entryCache: EntryCache,
+  workload: Readonly<JsonObject>,
+): CompiledEntry {
+  const { caller, entries } = request;
   try {
-    return entryCache.compile(declared, entries, pinned);
+    return entryCache.compile(declared, entries, workload);
   } catch (error) {
     // What is wrong with an operator's entry is told only to those who may use it.
     const { name } = declared.entry;

@@ -38,16 +38,39 @@ export function ungranted(
   return missing && refOf(missing);
 }
 
+/** `pins` are the workload values that the operator fixed for this request. The caller chose the others. */
+export function checkGrants(
+  caller: Caller,
+  compiled: CompiledEntry,
+  pins: Readonly<JsonObject> = caller.workload,
+): void {
+  checkDeclared(caller, compiled);
+  for (const choice of compiled.choices) {
+    const key = choice.keys.find((each) => !Object.hasOwn(pins, each));
+    if (key === undefined) continue;
+    const missing =
+      "subject" in choice
+        ? ungranted(caller.allow, "playbook", "", [choice.subject])
+        : ungranted(caller.allow, choice.source.origin, choice.source.entry.name, choice.source.subjects);
+    if (missing === undefined) continue;
+    throw new KeywardError(
+      "forbidden",
+      `The client \`${caller.name}\` is not granted \`${missing}\`, which it chose with \`workload.${key}\`.`,
+      `Ask the operator to pin \`${key}\` under the client's \`workload\`, or to add a glob that matches it to \`allow\`.`,
+    );
+  }
+}
+
 /** The grant of a configured entry covers what the operator built it from. Any other source needs its own. */
-export function checkGrants(caller: Caller, compiled: CompiledEntry): void {
+function checkDeclared(caller: Caller, compiled: CompiledEntry): void {
   const missing = ungranted(caller.allow, compiled.origin, compiled.entry.name, compiled.subjects);
   if (missing !== undefined) throw notGranted(caller, missing);
-  if (compiled.origin !== "configuration") for (const source of sourcesOf(compiled)) checkGrants(caller, source);
+  if (compiled.origin !== "configuration") for (const source of sourcesOf(compiled)) checkDeclared(caller, source);
 }
 
 /** An entry that can carry another client's workload has no reference to grant, so it goes by name. */
-export function checkGuestGrants(guest: Caller, compiled: CompiledEntry): void {
-  checkGrants(guest, compiled);
+export function checkGuestGrants(guest: Caller, starter: Caller, compiled: CompiledEntry): void {
+  checkGrants(guest, compiled, { ...starter.workload, ...guest.workload });
   const { name } = compiled.entry;
   const readsWorkload = (part: CompiledEntry): boolean =>
     part.origin === "playbook" && part.form !== "provider" && (!part.base || sourcesOf(part).some(readsWorkload));

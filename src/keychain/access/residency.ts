@@ -1,13 +1,19 @@
 import { type Decision, type Situation, decide } from "../../residency/decide.js";
 import { modes } from "../../residency/settings.js";
+import type { ResidencyException } from "../../store/exceptions.js";
 import { type CompiledEntry, portablePart, sourcesOf } from "../entries/compiled-entry.js";
 
 /** The part of a situation that is the same for every request. */
 export type ServerSituation = Pick<Situation, "serverRegion" | "brokering" | "brokers">;
 
+/** The exception that the caller has for an entry of this name. */
+export type ExceptionFinder = (entry: string) => ResidencyException | undefined;
+
 export interface EntryDecision {
   readonly compiled: CompiledEntry;
   readonly decision: Decision;
+  /** The exception behind the outcome `excepted`. */
+  readonly exception?: ResidencyException | undefined;
 }
 
 /** Residency for an entry and all that it is derived from. */
@@ -17,14 +23,19 @@ export interface Decisions {
   readonly all: readonly EntryDecision[];
 }
 
-const SEVERITY = ["allowed", "advisory", "brokered", "denied"];
+const SEVERITY = ["allowed", "advisory", "brokered", "excepted", "denied"];
 
 /**
  * This server can pass on an envelope that it cannot open, but cannot compute anything from it.
  * So the sources of a derived entry are brokered only for a recipient inside this process.
  */
-export function decideAll(compiled: CompiledEntry, situation: Situation, inProcess: boolean): Decisions {
-  const all = decideEach(compiled, situation, inProcess);
+export function decideAll(
+  compiled: CompiledEntry,
+  situation: Situation,
+  inProcess: boolean,
+  findException: ExceptionFinder,
+): Decisions {
+  const all = decideEach(compiled, situation, inProcess, { find: findException, entries: [] });
   return { all, deciding: all.reduce((worst, next) => (weight(next) > weight(worst) ? next : worst)) };
 }
 
@@ -36,15 +47,31 @@ export function brokerDecision(decisions: Decisions, compiled: CompiledEntry): E
   );
 }
 
-function decideEach(compiled: CompiledEntry, outer: Situation, inProcess: boolean): EntryDecision[] {
-  const situation = compiled.policy.noBrokerFallback ? { ...outer, brokering: false } : outer;
-  const decision = decide(compiled.policy, portablePart(compiled) ? situation : { ...situation, brokers: [] });
-  const all = [{ compiled, decision }];
+/** The entries whose exception would cover a source. Undefined under an entry with `no_broker_fallback`. */
+type ExceptionScope = { readonly find: ExceptionFinder; readonly entries: readonly string[] } | undefined;
+
+function decideEach(
+  compiled: CompiledEntry,
+  outer: Situation,
+  inProcess: boolean,
+  above: ExceptionScope,
+): EntryDecision[] {
+  const { policy, origin, entry } = compiled;
+  const situation = policy.noBrokerFallback ? { ...outer, brokering: false } : outer;
+  // A playbook can give any secret any name, so an exception never goes by the name of its entry.
+  const names = origin === "configuration" || origin === "stored" ? [entry.name] : [];
+  const scope =
+    above && !policy.noBrokerFallback ? { find: above.find, entries: [...above.entries, ...names] } : undefined;
+  const here = portablePart(compiled) ? situation : { ...situation, brokers: [] };
+  const plain = decide(policy, here);
+  const exception = plain.outcome === "denied" ? scope?.entries.map(scope.find).find(Boolean) : undefined;
+  const decision = exception ? decide(policy, { ...here, excepted: true }) : plain;
+  const all: EntryDecision[] = [{ compiled, decision, exception }];
   for (const source of sourcesOf(compiled)) {
     // A broker logs in to its provider by itself.
     if (source === compiled.login && asksBroker(decision)) continue;
     const canTravel = inProcess || compiled.form === "credential";
-    all.push(...decideEach(source, canTravel ? situation : { ...situation, brokers: [] }, inProcess));
+    all.push(...decideEach(source, canTravel ? situation : { ...situation, brokers: [] }, inProcess, scope));
   }
   return all;
 }

@@ -1,82 +1,119 @@
 import { KeywardError } from "../../core/errors.js";
-import type { Backend, RegionRoute } from "../../providers/backend.js";
+import type { Backend } from "../../providers/backend.js";
 import type { Policy } from "../../residency/decide.js";
-import { type MatchedRule, type DeclaredPolicy, type RuleSet, agreedHome, combine } from "../../residency/rules.js";
-import type { Binding, LocatedReference, RoutedReferences } from "./compiled-entry.js";
+import type { SecretSource } from "../../residency/rule-set.js";
+import { type DeclaredPolicy, type MatchedRule, agreedHome, combine } from "../../residency/rules.js";
+import type { Binding, KeyedReference, RoutedReferences } from "./compiled-entry.js";
+import type { OperatorPolicy } from "./operator-policy.js";
+import { locate, routeTo, tryToLocate } from "./routing.js";
 
-/** What the operator has set that bears on every entry. */
-export interface RuleContext {
-  readonly rules: RuleSet;
-  readonly serverRegion: string | undefined;
+/** An entry that reads a provider. */
+export interface ProviderEntry {
+  readonly entry: DeclaredPolicy;
+  readonly backend: Backend;
+  readonly references: readonly KeyedReference[];
+  /** The operator did not pick its secrets, so the configured entries that name them bind it too. */
+  readonly boundByEntries: boolean;
 }
-
-export type KeyedReference = Omit<LocatedReference, "location">;
 
 /** For an entry that reads no secret itself. One with no region of its own shares the home of its sources. */
 export function bindLocally(
   entry: DeclaredPolicy,
   inheritedHome: string | undefined,
-  ruleContext: RuleContext,
+  operator: OperatorPolicy,
 ): Binding {
-  const policy = combine(entry, [], entry.region ?? inheritedHome, ruleContext.serverRegion);
+  const policy = combine(entry, [], entry.region ?? inheritedHome, operator);
   return { reading: undefined, replicas: [], subjects: [], clauses: [], policy };
 }
 
-export function bindStored(name: string, { rules, serverRegion }: RuleContext): Binding {
+export function bindStored(name: string, boundByEntries: boolean, operator: OperatorPolicy): Binding {
   const subjects = [{ type: "local", names: [name] }];
-  const clauses = rules.matching("local", subjects);
-  const policy = combine({}, clauses, agreedHome({}, clauses, []), serverRegion);
+  const clauses = operator.matching({ provider: "local" }, subjects, boundByEntries);
+  const policy = combine({}, clauses, agreedHome({}, clauses, []), operator);
   return { reading: undefined, replicas: [], subjects, clauses, policy };
 }
 
 /**
  * Rules can name the home, the home picks the provider's regional settings, and those can change the
- * canonical reference. So rules are matched again after each routing, until no new one applies.
+ * canonical reference. So rules are matched again after each routing, until nothing new applies.
  */
-export function bindToProvider(
-  entry: DeclaredPolicy,
-  backend: Backend,
-  references: readonly KeyedReference[],
-  ruleContext: RuleContext,
-): Binding {
-  const { rules, serverRegion } = ruleContext;
-  let clauses = clausesBeforeRouting(entry, backend, references, ruleContext);
+export function bindToProvider(source: ProviderEntry, operator: OperatorPolicy): Binding {
+  const { entry, backend, boundByEntries } = source;
+  const forms = operator.formsOf(backend);
+  const matched = new Map<string, MatchedRule>();
+  const located = new Set<string>();
   for (;;) {
-    const stated = agreedHome(entry, clauses, []);
-    const strict = combine(entry, clauses, stated, serverRegion).mode === "strict";
-    const reading = locate(backend, references, { region: stated ?? serverRegion, explicit: !!stated, strict });
-    refuseAmbiguity(reading, rules);
-    const known = new Set(clauses);
-    const found = rules.matching(backend.name, reading.subjects).filter((clause) => !known.has(clause));
-    if (found.length === 0) {
-      const inReferences = reading.parts.map(({ location }) => location.region);
-      const policy = combine(entry, clauses, agreedHome(entry, clauses, inReferences), serverRegion);
-      return {
-        reading,
-        replicas: replicasOf(reading, policy, clauses, rules),
-        subjects: reading.subjects,
-        clauses,
-        policy,
-      };
+    const clauses = withoutNamesakes([...matched.values()], [...located], source, operator);
+    const home = agreedHome(entry, clauses, [...located]);
+    const policy = combine(entry, clauses, home, operator);
+    const reading = route(source, home, policy, operator.serverRegion);
+    if (operator.watches(backend, boundByEntries)) refuseAmbiguity(reading);
+
+    const known = matched.size + located.size;
+    for (const clause of operator.matching(sourceOf(reading), reading.subjects, boundByEntries)) {
+      matched.set(clause.id, clause);
     }
-    clauses = [...clauses, ...found];
+    for (const { location } of reading.parts) {
+      const region = home === undefined ? forms.regionOf(location) : location.region;
+      if (region !== undefined) located.add(region);
+    }
+    if (matched.size + located.size > known) continue;
+
+    const stray = home === undefined ? undefined : reading.parts.find(({ location }) => forms.leaves(home, location));
+    if (stray) {
+      throw new KeywardError(
+        "invalid_reference",
+        `\`${stray.location.canonical}\` is at another endpoint than the one that \`${backend.name}\` has for its home, '${String(home)}'.`,
+        "Leave the vault or location out of the reference, or give that vault a provider of its own.",
+      );
+    }
+    const replicas = replicasOf(source, reading, clauses, operator);
+    return { reading, replicas, subjects: reading.subjects, clauses, policy, located: [...located][0] };
   }
 }
 
-/** An entry that names a rule's region itself reaches the secret that the rule routes to, so the rule binds it too. */
-function clausesBeforeRouting(
-  { region }: DeclaredPolicy,
-  backend: Backend,
-  references: readonly KeyedReference[],
-  { rules, serverRegion }: RuleContext,
-): MatchedRule[] {
-  if (region === undefined) return [];
-  const unrouted = tryToLocate(backend, references, { region: serverRegion, explicit: false, strict: false });
-  return rules.matching(backend.name, unrouted?.subjects ?? []).filter(({ rule }) => rule.region === region);
+/** The default settings serve the server's region. They serve another home only if they give its own endpoint. */
+function route(
+  { backend, references }: ProviderEntry,
+  home: string | undefined,
+  { mode }: Policy,
+  serverRegion: string | undefined,
+): RoutedReferences {
+  const reading = locate(backend, references, routeTo(home, serverRegion, mode === "strict"));
+  if (mode === "strict" || home === undefined || home === serverRegion) return reading;
+  const isAtHome = reading.parts.every(({ location }) => location.endpoint.includes(`.${home}.`));
+  return isAtHome ? reading : locate(backend, references, routeTo(home, serverRegion, true));
 }
 
-function refuseAmbiguity({ backend, parts }: RoutedReferences, rules: RuleSet): void {
-  if (!rules.watches(backend.name, backend.type)) return;
+/**
+ * Two configured entries can have one reference and two homes, each with its own endpoint. They name two secrets,
+ * so only the entries of the home that is asked for apply. With none asked for, that is the server's region.
+ */
+function withoutNamesakes(
+  clauses: MatchedRule[],
+  located: readonly string[],
+  { entry, backend, references }: ProviderEntry,
+  { serverRegion }: OperatorPolicy,
+): MatchedRule[] {
+  const homeOf = (clause: MatchedRule): string | undefined =>
+    clause.entry === undefined ? undefined : (clause.rule.region ?? clause.defaultHome);
+  const rules = clauses.filter((clause) => clause.entry === undefined);
+  const wanted = agreedHome(entry, rules, located) ?? serverRegion;
+  if (wanted === undefined || !clauses.some((clause) => homeOf(clause) === wanted)) return clauses;
+  const addressesIn = (region: string): string[] =>
+    (tryToLocate(backend, references, routeTo(region, serverRegion))?.parts ?? []).map(
+      ({ location }) => `${location.endpoint} ${location.canonical}`,
+    );
+  const addresses = new Set(addressesIn(wanted));
+  return clauses.filter((clause) => {
+    const home = homeOf(clause) ?? wanted;
+    return (
+      home === wanted || clause.rule.replicas?.includes(wanted) || addressesIn(home).some((one) => addresses.has(one))
+    );
+  });
+}
+
+function refuseAmbiguity({ parts }: RoutedReferences): void {
   for (const { location } of parts) {
     if (location.ambiguity === undefined) continue;
     throw new KeywardError(
@@ -87,45 +124,23 @@ function refuseAmbiguity({ backend, parts }: RoutedReferences, rules: RuleSet): 
   }
 }
 
-/** A region counts when the provider has settings for it, and no rule that was not judged binds the secret there. */
+/** A replica counts when the provider has settings for it, and no rule that was not judged binds the secret there. */
 function replicasOf(
+  { entry, backend, references, boundByEntries }: ProviderEntry,
   home: RoutedReferences,
-  policy: Policy,
   clauses: readonly MatchedRule[],
-  rules: RuleSet,
+  operator: OperatorPolicy,
 ): RoutedReferences[] {
-  const { backend, parts } = home;
-  return policy.allowed
-    .filter((region) => region !== policy.home && backend.regions.includes(region))
-    .flatMap((region) => tryToLocate(backend, parts, { region, explicit: true, strict: true }) ?? [])
-    .filter((replica) => replica.parts[0]?.location.cacheKey !== parts[0]?.location.cacheKey)
-    .filter((replica) => rules.matching(backend.name, replica.subjects).every((clause) => clauses.includes(clause)));
+  // Only the operator can say where the copies of the operator's secrets are.
+  const own = boundByEntries && clauses.length > 0 ? [] : (entry.replicas ?? []);
+  const regions = new Set([...own, ...clauses.flatMap(({ rule }) => rule.replicas ?? [])]);
+  const isJudged = ({ id }: MatchedRule): boolean => clauses.some((clause) => clause.id === id);
+  return [...regions]
+    .filter((region) => region !== home.region && backend.regions.includes(region))
+    .flatMap((region) => tryToLocate(backend, references, routeTo(region, undefined, true)) ?? [])
+    .filter((replica) => operator.matching(sourceOf(replica), replica.subjects, boundByEntries).every(isJudged));
 }
 
-function locate(backend: Backend, references: readonly KeyedReference[], route: RegionRoute): RoutedReferences {
-  const parts = references.map(({ key, reference }) => ({
-    key,
-    reference,
-    location: backend.locate(reference, route),
-  }));
-  const locations = new Map(parts.map(({ location }) => [location.canonical, location]));
-  const subjects = [...locations.values()].map(({ canonical, aliases = [], caseless }) => ({
-    type: backend.type,
-    names: [canonical, ...aliases],
-    caseless,
-  }));
-  return { backend, region: route.region, parts, subjects };
-}
-
-function tryToLocate(
-  backend: Backend,
-  references: readonly KeyedReference[],
-  route: RegionRoute,
-): RoutedReferences | undefined {
-  try {
-    return locate(backend, references, route);
-  } catch (error) {
-    if (error instanceof KeywardError) return undefined;
-    throw error;
-  }
+function sourceOf({ backend, parts }: RoutedReferences): SecretSource {
+  return { provider: backend.name, endpoint: parts[0]?.location.endpoint };
 }

@@ -1,30 +1,33 @@
 import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, own } from "../../core/json.js";
 import { formatPath } from "../../core/problems.js";
-import type { Backends } from "../../providers/backend.js";
 import { needsOf } from "../../template/index.js";
 import type { ConfiguredEntry } from "../settings.js";
-import { type RuleContext, bindLocally, bindStored, bindToProvider } from "./bind-rules.js";
+import { bindLocally, bindStored, bindToProvider } from "./bind-rules.js";
 import { cycleOf, keychainMisuse } from "./check.js";
-import { type Binding, type Origin, type CompiledEntry, summarise } from "./compiled-entry.js";
+import {
+  type Binding,
+  type KeyedReference,
+  type Origin,
+  type CompiledEntry,
+  type WorkloadChoice,
+  summarise,
+} from "./compiled-entry.js";
+import { restrictsSecrets } from "./entry-rules.js";
+import type { EntryMap, OperatorPolicy } from "./operator-policy.js";
 import { checkName, renderName, renderReference, scopeOf } from "./references.js";
+import { subjectOf } from "./routing.js";
 import { formOf } from "./schema.js";
 import { type EntryTemplate, entryRendering, keychainReads, templatesOf, workloadReads } from "./templates.js";
 
 export const MAX_REFERENCES = 256;
 export const MAX_SOURCES = 32;
 
-/** Entries by name. */
-export type EntryMap = ReadonlyMap<string, ConfiguredEntry>;
-
-export interface CompileContext extends RuleContext {
-  readonly backends: Backends;
-  readonly configured: EntryMap;
-}
-
 export interface DeclaredEntry {
   readonly entry: ConfiguredEntry;
   readonly origin: Origin;
+  /** A configured entry names this one, and its policy stands in for that of any other which does. */
+  readonly isWrapped?: boolean;
 }
 
 /** The playbook's entry, else the configuration's, else a stored credential. Whether that exists shows on reading. */
@@ -48,12 +51,13 @@ export class Compiler {
   #sources = 0;
 
   constructor(
-    private readonly context: CompileContext,
+    private readonly context: OperatorPolicy,
     private readonly playbook: EntryMap | undefined,
     private readonly workload: Readonly<JsonObject>,
   ) {}
 
-  compile({ entry, origin }: DeclaredEntry, trail: readonly ConfiguredEntry[] = []): CompiledEntry {
+  compile(declared: DeclaredEntry, trail: readonly ConfiguredEntry[] = []): CompiledEntry {
+    const { entry, origin } = declared;
     const names = [...trail, entry].map(({ name }) => name);
     checkName(entry.name);
     if (trail.includes(entry)) {
@@ -64,7 +68,7 @@ export class Compiler {
       throw new KeywardError("too_large", `The entry is derived from more than ${MAX_SOURCES} others.`);
     }
     try {
-      const draft = this.#draft({ entry, origin }, [...trail, entry]);
+      const draft = this.#draft(declared, [...trail, entry]);
       const compiled = { ...draft, entry, origin, names, workloadKeys: [...this.keysRead] };
       return { ...compiled, summary: summarise(compiled) };
     } catch (error) {
@@ -86,12 +90,21 @@ export class Compiler {
     const workload = this.#workloadFor(templates);
     // The operator's entries never see a playbook's, so a playbook cannot stand in for their sources.
     const playbook = origin === "playbook" ? this.playbook : undefined;
-    const source = (name: string, skip?: ConfiguredEntry): CompiledEntry =>
-      this.compile(find(name, playbook, this.context.configured, skip), trail);
+    const isConfigured = origin === "configuration";
+    const choices: WorkloadChoice[] = [];
+    const source = (name: string, skip?: ConfiguredEntry, keys: readonly string[] = []): CompiledEntry => {
+      const isWrapped = isConfigured && (keys.length === 0 || restrictsSecrets(entry));
+      const compiled = this.compile({ ...find(name, playbook, this.context.configured, skip), isWrapped }, trail);
+      if (isConfigured && keys.length > 0) choices.push({ keys, source: compiled });
+      choices.push(...compiled.choices);
+      return compiled;
+    };
     const named = (template: string | undefined): CompiledEntry | undefined =>
       template === undefined
         ? undefined
-        : source(origin === "peer" ? template : renderName(template, workload, this.#rendering), entry);
+        : origin === "peer"
+          ? source(template, entry)
+          : source(renderName(template, workload, this.#rendering), entry, keysIn(template, workload));
 
     const base =
       form === "credential" && !(entry.ref ?? entry.credential)
@@ -102,31 +115,48 @@ export class Compiler {
     const inheritedHome = [base, ...inputs].find((compiled) => compiled?.policy.homeIsNamed)?.policy.home;
     const binding = this.#bind(declared, form, workload, inheritedHome);
     const login = binding.reading && named(entry.auth);
-    return { ...binding, form, scope: scopeOf(workload), base, inputs, login };
+    const { reading } = binding;
+    for (const { chosenBy: keys = [], location } of reading?.parts ?? []) {
+      if (reading && isConfigured && keys.length > 0)
+        choices.push({ keys, subject: subjectOf(reading.backend, location) });
+    }
+    return { ...binding, form, scope: scopeOf(workload), base, inputs, login, choices };
   }
 
   #bind(
-    { entry, origin }: DeclaredEntry,
+    { entry, origin, isWrapped }: DeclaredEntry,
     form: CompiledEntry["form"],
     workload: Readonly<JsonObject>,
     inheritedHome: string | undefined,
   ): Binding {
-    if (form === "stored") return bindStored(entry.name, this.context);
+    for (const place of entry.allowed_regions ?? []) {
+      const problem = this.context.geography.problemWith(place);
+      if (problem) throw new KeywardError("invalid_reference", problem.message, problem.hint);
+    }
+    if (form === "stored") return bindStored(entry.name, !isWrapped, this.context);
     const readsKey = form === "google_id_token" && entry.service_account_secret !== undefined;
     if (form !== "provider" && !readsKey) return bindLocally(entry, inheritedHome, this.context);
 
     const backend = this.context.backends.get(entry.provider ?? "gcp");
-    const render = (source: string): string =>
-      origin === "peer" ? source : renderReference(source, workload, backend.type, this.#rendering);
+    const render = (source: string): Omit<KeyedReference, "key"> =>
+      origin === "peer"
+        ? { reference: source }
+        : {
+            reference: renderReference(source, workload, backend.type, this.#rendering),
+            chosenBy: keysIn(source, workload),
+          };
     const single = readsKey ? entry.service_account_secret : entry.ref;
     const fields = Object.entries(entry.map ?? {});
     if (fields.length > MAX_REFERENCES) {
       throw new KeywardError("too_large", `Its \`map\` has more than ${MAX_REFERENCES} keys.`);
     }
-    const references = entry.map
-      ? fields.map(([key, source]) => ({ key, reference: render(String(source)) }))
-      : [{ key: undefined, reference: single === undefined ? entry.name : render(single) }];
-    return bindToProvider(entry, backend, references, this.context);
+    const references: KeyedReference[] = entry.map
+      ? fields.map(([key, source]) => ({ key, ...render(String(source)) }))
+      : [{ key: undefined, ...(single === undefined ? { reference: entry.name } : render(single)) }];
+    // A configured entry with no policy must not be a way to choose a secret that another entry restricts.
+    const isOpen = !restrictsSecrets(entry) && references.some(({ chosenBy = [] }) => chosenBy.length > 0);
+    const boundByEntries = origin !== "configuration" || isOpen;
+    return bindToProvider({ entry, backend, references, boundByEntries }, this.context);
   }
 
   /** Only the part of the workload that the templates read, since a compiled entry outlives its request. */
@@ -145,6 +175,16 @@ export class Compiler {
 function baseOf(entry: ConfiguredEntry, form: CompiledEntry["form"]): string | undefined {
   if (form === "google_id_token") return entry.service_account_credential;
   return form === "credential" || form === "bearer" ? (entry.ref ?? entry.credential) : undefined;
+}
+
+/** The keys of the workload that a template reads. */
+function keysIn(source: string, workload: Readonly<JsonObject>): string[] {
+  return Object.keys(
+    pick(
+      workload,
+      workloadReads(needsOf(source)).map(([key]) => key),
+    ),
+  );
 }
 
 /** An undefined key stands for all of them. */

@@ -2,6 +2,7 @@ import type { Credential } from "../../core/credential.js";
 import { type Subject, refOf } from "../../core/glob.js";
 import type { Backend, Location } from "../../providers/backend.js";
 import type { Policy } from "../../residency/decide.js";
+import { commonRegions } from "../../residency/geography.js";
 import type { MatchedRule } from "../../residency/rules.js";
 import type { Scope } from "../../template/types.js";
 import type { ConfiguredEntry } from "../settings.js";
@@ -10,12 +11,22 @@ import type { EntryForm } from "./schema.js";
 /** Who declared an entry, which decides what grants it needs and what it may reach. */
 export type Origin = "playbook" | "configuration" | "stored" | "peer";
 
-export interface LocatedReference {
+export interface KeyedReference {
   /** Its key in the entry's `map`. Undefined for a single value. */
   readonly key: string | undefined;
   readonly reference: string;
+  /** The workload keys whose values went into it. */
+  readonly chosenBy?: readonly string[];
+}
+
+export interface LocatedReference extends KeyedReference {
   readonly location: Location;
 }
+
+/** A secret or a source of a configured entry that workload values picked, and that the operator therefore did not. */
+export type WorkloadChoice = { readonly keys: readonly string[] } & (
+  { readonly subject: Subject } | { readonly source: CompiledEntry }
+);
 
 /** An entry's references, routed to one region. */
 export interface RoutedReferences {
@@ -28,11 +39,13 @@ export interface RoutedReferences {
 /** The secrets that an entry reads itself, and what binds them. */
 export interface Binding {
   readonly reading: RoutedReferences | undefined;
-  /** The same secrets in the other regions that the policy allows. */
+  /** The same secrets in the regions that hold copies of them. */
   readonly replicas: readonly RoutedReferences[];
   readonly subjects: readonly Subject[];
   readonly clauses: readonly MatchedRule[];
   readonly policy: Policy;
+  /** The home that its references name. */
+  readonly located?: string | undefined;
 }
 
 /**
@@ -54,6 +67,8 @@ export interface CompiledEntry extends Binding {
   readonly login: CompiledEntry | undefined;
   /** The entries that its templates read under `keychain`. */
   readonly inputs: readonly CompiledEntry[];
+  /** Its own and those of its sources. */
+  readonly choices: readonly WorkloadChoice[];
   readonly summary: EntrySummary;
 }
 
@@ -91,13 +106,16 @@ export function summarise(compiled: Omit<CompiledEntry, "summary">): EntrySummar
   // A login's destinations limit where the login goes, and say nothing about the secret that it fetches.
   const carried = sources.filter((summary) => summary !== compiled.login?.summary);
   const confinements = [policy.mode === "strict" ? policy.allowed : undefined, ...sources.map((s) => s.confinedTo)];
-  const [confinement, ...otherConfinements] = confinements.filter((regions) => regions !== undefined);
-  const entryIsOpen = !entry.destinations || [entry, ...rules].some((declaration) => declaration.allow_free_code);
+  // A rule's waiver covers the entries that it binds. An entry's waiver covers only its own list.
+  const isWaivedByRule = compiled.clauses.some((clause) => clause.entry === undefined && clause.rule.allow_free_code);
+  const entries = [entry, ...compiled.clauses.flatMap((clause) => (clause.entry === undefined ? [] : clause.rule))];
+  const isOpen = ({ destinations, allow_free_code }: MatchedRule["rule"]): boolean =>
+    !destinations || !!allow_free_code;
   return {
     provider: reading?.backend.name ?? (compiled.form === "stored" ? "local" : firstOf(carried, "provider")),
     endpoint: reading?.parts[0]?.location.endpoint ?? firstOf(carried, "endpoint"),
     refs: [...new Set([...compiled.subjects.map(refOf), ...sources.flatMap(({ refs }) => refs)])],
-    rules: [...new Set([...compiled.clauses.map(({ glob }) => glob), ...sources.flatMap((source) => source.rules)])],
+    rules: [...new Set([...compiled.clauses.map(({ label }) => label), ...sources.flatMap((source) => source.rules)])],
     destinations: [
       ...new Set([
         ...[entry, ...rules].map((declaration) => declaration.destinations).filter((list) => list !== undefined),
@@ -105,10 +123,10 @@ export function summarise(compiled: Omit<CompiledEntry, "summary">): EntrySummar
       ]),
     ],
     openToFreeCode:
-      entryIsOpen &&
-      rules.every((rule) => !rule.destinations || rule.allow_free_code) &&
+      (isWaivedByRule || entries.every(isOpen)) &&
+      compiled.clauses.every((clause) => clause.entry !== undefined || isOpen(clause.rule)) &&
       carried.every((source) => source.openToFreeCode),
-    confinedTo: confinement?.filter((region) => otherConfinements.every((regions) => regions.includes(region))),
+    confinedTo: commonRegions(confinements),
   };
 }
 

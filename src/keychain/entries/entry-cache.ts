@@ -2,10 +2,11 @@ import { hash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { type JsonObject, stringifyJson } from "../../core/json.js";
 import type { Backends } from "../../providers/backend.js";
-import { RuleSet } from "../../residency/rules.js";
-import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
-import { type CompileContext, Compiler, type DeclaredEntry, type EntryMap, find, pick } from "./compile.js";
+import { type LivePolicy, emptyLivePolicy } from "../../residency/live-policy.js";
+import type { KeychainSettings } from "../settings.js";
+import { Compiler, type DeclaredEntry, find, pick } from "./compile.js";
 import type { CompiledEntry } from "./compiled-entry.js";
+import { OperatorPolicy, entryMapOf } from "./operator-policy.js";
 import type { Entry } from "./schema.js";
 
 const MAX_COMPILED_ENTRIES = 10_000;
@@ -16,7 +17,7 @@ const MAX_KEY_CHARACTERS = 8_000_000;
  * The key is the entry's name, a digest of the playbook's entries if it is one of them, and the workload values that it reads.
  */
 export class EntryCache {
-  readonly compileContext: CompileContext;
+  readonly #operator: OperatorPolicy;
   readonly #compiled = new LRUCache<string, CompiledEntry>({
     max: MAX_COMPILED_ENTRIES,
     maxSize: MAX_KEY_CHARACTERS,
@@ -25,17 +26,25 @@ export class EntryCache {
   /** The workload keys that each entry has been seen to read. Undefined stands for all of them. */
   readonly #keysRead = new LRUCache<string, Set<string | undefined>>({ max: MAX_COMPILED_ENTRIES });
 
-  constructor({ keychain, rules, region }: KeychainSettings, backends: Backends) {
-    this.compileContext = {
-      backends,
-      configured: entryMapOf(keychain),
-      rules: new RuleSet(rules),
-      serverRegion: region,
-    };
+  constructor(
+    settings: KeychainSettings,
+    backends: Backends,
+    readonly live: LivePolicy = emptyLivePolicy,
+  ) {
+    this.#operator = new OperatorPolicy(settings, backends, live.tenants);
+  }
+
+  /** After a change to the tenant directory, entries are compiled again. Cached values and leases stay. */
+  get compileContext(): OperatorPolicy {
+    if (this.#operator.tenants !== this.live.tenants) {
+      this.#operator.tenants = this.live.tenants;
+      this.#compiled.clear();
+    }
+    return this.#operator;
   }
 
   find(name: string, entries: readonly Entry[] | undefined): DeclaredEntry {
-    return find(name, entries && entryMapOf(entries), this.compileContext.configured);
+    return find(name, entries && entryMapOf(entries), this.#operator.configured);
   }
 
   compile(
@@ -43,7 +52,8 @@ export class EntryCache {
     entries: readonly Entry[] | undefined,
     workload: Readonly<JsonObject>,
   ): CompiledEntry {
-    if (declared.origin === "peer") return new Compiler(this.compileContext, undefined, {}).compile(declared);
+    const operator = this.compileContext;
+    if (declared.origin === "peer") return new Compiler(operator, undefined, {}).compile(declared);
     const playbook = declared.origin === "playbook" ? entries : undefined;
     const entryKey = `${playbook ? hash("sha256", stringifyJson(playbook)) : ""}\n${declared.entry.name}`;
     const keyFor = (keys: Iterable<string | undefined>): string =>
@@ -54,15 +64,10 @@ export class EntryCache {
     // `knownKeys` can have been evicted and learnt again since, so it may lack a key that this one read.
     if (known?.workloadKeys.every((key) => knownKeys?.has(key))) return known;
 
-    const compiled = new Compiler(this.compileContext, playbook && entryMapOf(playbook), workload).compile(declared);
+    const compiled = new Compiler(operator, playbook && entryMapOf(playbook), workload).compile(declared);
     const keys = new Set([...(knownKeys ?? []), ...compiled.workloadKeys]);
     this.#keysRead.set(entryKey, keys);
     this.#compiled.set(keyFor(keys), compiled);
     return compiled;
   }
-}
-
-/** The first of two entries with one name wins, as in NoETL. */
-function entryMapOf(entries: readonly ConfiguredEntry[]): EntryMap {
-  return new Map(entries.toReversed().map((entry) => [entry.name, entry]));
 }

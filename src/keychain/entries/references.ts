@@ -14,6 +14,15 @@ const PLAIN_VARIABLE = /\{\{-?\s*[\w.]+\s*-?\}\}/g;
 /** Providers whose names are paths. In the others a slash starts a key, a version, a vault or a namespace. */
 const PATH_TYPES = ["vault", "aws"];
 
+export function hasPathNames(providerType: string): boolean {
+  return PATH_TYPES.includes(providerType);
+}
+
+/** Whether the workload can make the template name any secret of its provider. */
+export function choosesWholeName(source: string): boolean {
+  return WHOLE.test(source) || WHOLE_NAME.test(source);
+}
+
 export function scopeOf(workload: Readonly<JsonObject>): Scope {
   return { ...workload, workload };
 }
@@ -29,7 +38,7 @@ export function renderReference(
   if (WHOLE.test(source)) return reference;
   const forbidden = WHOLE_NAME.test(source)
     ? /[#?&]/
-    : PATH_TYPES.includes(providerType)
+    : hasPathNames(providerType)
       ? /[#?&:%\\]|(^|\/)\.\.?(\/|$)/
       : /[#?&:%\\/]|^\.\.?$/;
   for (const path of workloadReads(needsOf(source))) {

@@ -62,6 +62,12 @@ export function workloadReads({ paths }: Needs): string[][] {
   return paths.filter(([root]) => root !== "keychain").map((path) => path.slice(path[0] === "workload" ? 1 : 0));
 }
 
+/** The workload keys that go into an entry's own references. Undefined stands for all of them. */
+export function referenceKeys(entry: ConfiguredEntry): (string | undefined)[] {
+  const references = templatesOf(entry).filter(({ role }) => role === "reference");
+  return references.flatMap(({ source }) => workloadReads(needsOf(source)).map(([key]) => key));
+}
+
 /** The paths below the workload that become part of a secret, and not just of a reference to one. */
 export function secretWorkloadPaths(entries: readonly ConfiguredEntry[]): string[][] {
   return entries.flatMap((entry) =>

@@ -2,6 +2,7 @@ import type { AuditOutcome, ReadDraft } from "../../audit/record.js";
 import type { ErrorCode } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Policy } from "../../residency/decide.js";
+import { builtInGeography } from "../../residency/geography.js";
 import { combine } from "../../residency/rules.js";
 import type { ResolveContext } from "../context.js";
 import { MAX_NAME_LENGTH } from "../entries/schema.js";
@@ -21,7 +22,7 @@ export function decidingPolicy(
 ): Policy {
   return (
     (decisions?.deciding.compiled ?? compiled)?.policy ??
-    combine(declared.entry, [], declared.entry.region, serverRegion)
+    combine(declared.entry, [], declared.entry.region, { serverRegion, geography: builtInGeography })
   );
 }
 
@@ -48,7 +49,7 @@ export function draftOf(
     residency: policy.mode,
     rules: compiled?.summary.rules ?? [],
     home_region: policy.home ?? null,
-    allowed_regions: policy.allowed,
+    allowed_regions: policy.places,
     server_region: server.serverRegion ?? null,
     client_region: request.caller.region ?? null,
     region_source: request.caller.region === undefined ? null : (request.caller.regionSource ?? null),
@@ -56,6 +57,7 @@ export function draftOf(
     cached: resolved?.cached ?? false,
     policy_digest: server.digest,
     fixture: request.fixtures && true,
+    crossing: crossingMark(outcome, policy, context, server.serverRegion),
     detail: detailOf(context),
   };
 }
@@ -69,9 +71,9 @@ export function draftOfUse(receipt: ReadDraft, { destination, outcome }: Credent
 }
 
 /** A record has one home, so a source from another home gets its own, or no report on that region would show it. */
-export function draftsOfOtherHomes({ decisions }: ResolveContext, main: ReadDraft): ReadDraft[] {
+export function draftsOfOtherHomes(context: ResolveContext, main: ReadDraft): ReadDraft[] {
   const homes = new Set([main.home_region]);
-  return (decisions?.all ?? []).flatMap(({ compiled, decision }) => {
+  return (context.decisions?.all ?? []).flatMap(({ compiled, decision }) => {
     const { entry, policy, summary } = compiled;
     if (policy.home === undefined || !policy.homeIsNamed || homes.has(policy.home)) return [];
     homes.add(policy.home);
@@ -85,19 +87,36 @@ export function draftsOfOtherHomes({ decisions }: ResolveContext, main: ReadDraf
       rules: summary.rules,
       residency: policy.mode,
       home_region: policy.home,
-      allowed_regions: policy.allowed,
+      allowed_regions: policy.places,
       broker_region: decision.outcome === "brokered" ? policy.home : undefined,
+      crossing: crossingMark(decision.outcome, policy, context, main.server_region ?? undefined),
       detail: { ...main.detail, basis: provenanceOf(compiled) ?? null, source_of: main.name },
     };
   });
 }
 
-function detailOf({ request, compiled, resolved, detail }: ResolveContext): JsonObject | undefined {
+/** Reports find the other releases by their outcome. An unknown region counts once someone has named the home. */
+function crossingMark(
+  outcome: AuditOutcome,
+  { home, homeIsNamed, domestic }: Policy,
+  { request }: ResolveContext,
+  serverRegion: string | undefined,
+): true | undefined {
+  if (outcome !== "allowed" || home === undefined || request.fixtures) return undefined;
+  const left = (region: string | undefined): boolean => (region === undefined ? homeIsNamed : !domestic.has(region));
+  return left(serverRegion) || left(request.caller.region) || undefined;
+}
+
+function detailOf({ request, compiled, decisions, resolved, detail }: ResolveContext): JsonObject | undefined {
   const facts = { ...detail };
   const provenance = compiled && provenanceOf(compiled);
   if (provenance) facts.basis = provenance;
   if (request.recipient !== undefined) facts.delivery = "sealed";
   else if (request.inProcess) facts.delivery = "in_process";
+  const { exception, decision } = decisions?.deciding ?? {};
+  if (exception && decision?.outcome !== "denied") {
+    facts.exception = { id: exception.id, owner: exception.owner, reason: exception.reason };
+  }
   if (request.starter) facts.starter = request.starter.name;
   if (resolved?.stale) facts.stale = true;
   if (resolved?.replicaRegion !== undefined) facts.replica_region = resolved.replicaRegion;

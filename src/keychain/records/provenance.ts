@@ -13,7 +13,7 @@ const partSchema = z.object({
   subjects: z.array(z.object({ type: z.string(), names: z.array(z.string()), caseless: z.boolean().optional() })),
   /** The home inside its references. */
   located: z.string().optional(),
-  declared: z.object(policyShape).omit({ destinations: true }).optional(),
+  declared: z.object(policyShape).omit({ destinations: true, replicas: true }).optional(),
 });
 
 export const provenanceSchema = z.array(partSchema);
@@ -29,7 +29,7 @@ function isSelfEvident(compiled: CompiledEntry): boolean {
   return (
     (compiled.origin === "configuration" || compiled.origin === "stored") &&
     sourcesOf(compiled).length === 0 &&
-    locatedIn(compiled) === undefined &&
+    compiled.located === undefined &&
     compiled.subjects.every(({ names, caseless }) => names.length === 1 && !caseless)
   );
 }
@@ -43,12 +43,8 @@ function partsOf(compiled: CompiledEntry, covered: boolean): ProvenancePart[] {
     covered: covered || undefined,
     provider: compiled.reading?.backend.name,
     subjects: compiled.subjects.map((subject) => ({ ...subject, names: [...subject.names] })),
-    located: locatedIn(compiled),
+    located: compiled.located,
     declared: { region, residency, allowed_regions, no_broker_fallback },
   };
   return [part, ...sourcesOf(compiled).flatMap((source) => partsOf(source, covered || origin === "configuration"))];
-}
-
-function locatedIn({ reading }: CompiledEntry): string | undefined {
-  return reading?.parts.find(({ location }) => location.region)?.location.region;
 }

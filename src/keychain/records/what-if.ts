@@ -1,35 +1,66 @@
 import type { AuditOutcome, ReadDraft } from "../../audit/record.js";
 import { asKeywardError } from "../../core/errors.js";
 import { splitReference } from "../../core/glob.js";
+import { createBackends } from "../../providers/index.js";
+import type { ProvidersSettings } from "../../providers/settings.js";
 import { type Situation, decide } from "../../residency/decide.js";
-import { RuleSet, agreedHome, combine } from "../../residency/rules.js";
+import { agreedHome, combine } from "../../residency/rules.js";
+import type { TenantDirectory } from "../../residency/tenants.js";
 import { outcomeOfError } from "../access/authorize.js";
 import { ungranted } from "../access/grants.js";
+import { restrictsSecrets } from "../entries/entry-rules.js";
+import { OperatorPolicy } from "../entries/operator-policy.js";
+import { referenceKeys } from "../entries/templates.js";
 import type { KeychainSettings } from "../settings.js";
 import { type ProvenancePart, provenanceSchema } from "./provenance.js";
 
-const BY_GRAVITY: readonly AuditOutcome[] = ["failed", "forbidden", "denied", "brokered", "advisory", "allowed"];
+const BY_SEVERITY = ["failed", "forbidden", "denied", "excepted", "brokered", "advisory", "allowed"] as const;
+
+/** What a proposal holds besides its settings. */
+export interface ProposalDetails {
+  readonly tenants?: TenantDirectory;
+  /** The workload keys that it pins for the record's client. */
+  readonly pinsOf?: (record: ReadDraft) => readonly string[];
+}
+
+interface ProposedGrants {
+  readonly allow: readonly string[];
+  readonly pinned: readonly string[] | undefined;
+}
 
 /**
  * Judges recorded reads as if they were made under `settings`, from the regions that they were made in.
- * It is pure. Grants are judged when `grantsOf` knows the record's client.
+ * It makes no call. Grants are judged when `grantsOf` knows the record's client.
  */
 export function judgeUnder(
-  settings: KeychainSettings,
+  settings: KeychainSettings & { readonly providers: ProvidersSettings },
   grantsOf: (record: ReadDraft) => readonly string[] | undefined = () => undefined,
+  { tenants = new Map(), pinsOf }: ProposalDetails = {},
 ): (record: ReadDraft) => AuditOutcome {
-  const rules = new RuleSet(settings.rules);
-  const configured = new Map(settings.keychain.map((entry) => [entry.name, entry]));
+  const backends = createBackends({
+    settings: settings.providers,
+    credentials: { get: () => Promise.resolve(undefined) },
+  });
+  const operator = new OperatorPolicy(settings, backends, tenants);
+  const { configured, geography } = operator;
   const brokers = Object.keys(settings.brokers);
 
-  function judgePart(part: ProvenancePart, situation: Situation, allow: readonly string[] | undefined): AuditOutcome {
-    const { name, origin, subjects } = part;
-    if (allow && !part.covered && ungranted(allow, origin, name, subjects) !== undefined) return "forbidden";
-    const entry = (origin === "configuration" ? configured.get(name) : undefined) ?? part.declared ?? {};
-    const clauses = rules.matching(part.provider ?? "local", subjects);
+  function judgePart(part: ProvenancePart, situation: Situation, grants: ProposedGrants | undefined): AuditOutcome {
+    const { name, origin, subjects, provider = "local" } = part;
+    const declared = origin === "configuration" ? configured.get(name) : undefined;
+    const keys = declared ? referenceKeys(declared) : [];
+    if (grants) {
+      const isChosen = keys.some((key) => grants.pinned?.includes(key ?? "") === false);
+      if (!part.covered && ungranted(grants.allow, origin, name, subjects) !== undefined) return "forbidden";
+      if (isChosen && ungranted(grants.allow, "playbook", name, subjects) !== undefined) return "forbidden";
+    }
+    const entry = declared ?? part.declared ?? {};
+    const boundByEntries =
+      origin === "configuration" ? !!declared && keys.length > 0 && !restrictsSecrets(declared) : !part.covered;
     try {
+      const clauses = operator.matching({ provider }, subjects, boundByEntries);
       const home = agreedHome(entry, clauses, [part.located]);
-      return decide(combine(entry, clauses, home, situation.serverRegion), situation).outcome;
+      return decide(combine(entry, clauses, home, { geography, ...situation }), situation).outcome;
     } catch (error) {
       return outcomeOfError(asKeywardError(error).code);
     }
@@ -43,14 +74,16 @@ export function judgeUnder(
       callerIsPeer: record.operation === "broker_serve",
       brokering: settings.brokering,
       brokers,
+      excepted: record.outcome === "excepted",
     };
     // A source's grant is judged with the entry that was asked for.
     const allow = record.detail?.source_of === undefined ? grantsOf(record) : undefined;
+    const grants = allow && { allow, pinned: pinsOf?.(record) };
     const parts = record.detail?.basis
       ? provenanceSchema.parse(record.detail.basis)
       : [partOf(record, configured.has(record.name))];
-    const outcomes = parts.map((part) => judgePart(part, situation, allow));
-    return BY_GRAVITY.find((outcome) => outcomes.includes(outcome)) ?? "allowed";
+    const outcomes = parts.map((part) => judgePart(part, situation, grants));
+    return BY_SEVERITY.find((outcome) => outcomes.includes(outcome)) ?? "allowed";
   };
 }
 

@@ -98,7 +98,7 @@ export class RoutedBackend implements Backend {
 
   #noSettingsFor(region: string | undefined): KeywardError {
     return missingSetting(
-      `\`${this.name}\` has no settings for ${region ?? "an unknown region"}, and a strict entry does not use the default ones.`,
+      `\`${this.name}\` has no settings for ${region ?? "an unknown region"}, and its default ones may lead to another region.`,
       `Add the region under \`providers.${this.name}.regions\`. An empty mapping there means the default settings.`,
     );
   }

@@ -3,6 +3,7 @@ import type { KeywardError } from "../../../core/errors.js";
 import type { JsonObject } from "../../../core/json.js";
 import { allowsDestination } from "../../../egress/destinations.js";
 import type { Plan, Resolver } from "../../../keychain/resolver-types.js";
+import { commonRegions } from "../../../residency/geography.js";
 import type { Playbook, Step, Task } from "../../playbook/model.js";
 import type { Tool } from "../../tools/tool.js";
 import { renderWorkload } from "../begin.js";
@@ -179,9 +180,8 @@ function refuseDestination(plan: Plan, destination: URL | null): KeywardError | 
 
 function noteOnRegions(entries: readonly ExplainedEntry[]): string[] {
   const strict = entries.filter(({ residency }) => residency === "strict");
-  const regions = strict.map(({ home_region: home, allowed_regions: allowed = [] }) => [home, ...allowed]);
-  const [first] = regions;
-  if (!first || first.some((region) => regions.every((list) => list.includes(region)))) return [];
+  const limits = strict.map(({ allowed_regions: allowed = [] }) => allowed).filter((regions) => regions.length > 0);
+  if (commonRegions(limits)?.length !== 0) return [];
   const names = [...new Set(strict.map(({ name }) => `\`${name}\``))].join(", ");
   return [`No one region is allowed by all of ${names}, so this task cannot run anywhere without a broker.`];
 }

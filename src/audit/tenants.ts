@@ -1,0 +1,56 @@
+import type { JsonObject } from "../core/json.js";
+import { type TenantDirectory, tenantChanges } from "../residency/tenants.js";
+import type { Database } from "../store/database.js";
+import { type AuditWriter, administrative } from "./record.js";
+
+/** Keeps a record far below its size limit. */
+const CHANGES_PER_RECORD = 500;
+
+export interface RecordedTenants {
+  /** Of the file's bytes. */
+  readonly digest: string;
+  readonly tenants: TenantDirectory;
+}
+
+type TenantRow = [name: string, region: string, ...allowed: string[]];
+
+/**
+ * Records who was added, moved or removed since the directory that the store holds, and then stores this one.
+ * `previous` spares reading that directory when it is the one that this process has.
+ */
+export async function adoptTenants(
+  database: Database,
+  log: AuditWriter,
+  next: RecordedTenants,
+  previous: RecordedTenants | undefined,
+): Promise<void> {
+  const [stored] = await database.query<{ digest: string }>("SELECT digest FROM tenant_directory");
+  if (stored?.digest === next.digest) return;
+  const before = previous?.digest === stored?.digest ? previous : await storedTenants(database);
+  const changes = tenantChanges(before?.tenants ?? new Map(), next.tenants);
+  // In this order a crash repeats the records; in the other it would lose them.
+  for (let start = 0; start < changes.length; start += CHANGES_PER_RECORD) {
+    const part = changes.slice(start, start + CHANGES_PER_RECORD) as unknown as JsonObject[];
+    await log.append(
+      administrative("tenant_change", { client: "operator", detail: { sha256: next.digest, changes: part } }),
+    );
+  }
+  const rows = Array.from(next.tenants.values(), (row): TenantRow => [row.name, row.region, ...row.allowed_regions]);
+  await database.commit([
+    {
+      sql: `INSERT INTO tenant_directory (only_row, digest, tenants) VALUES (1, ?, ?)
+            ON CONFLICT (only_row) DO UPDATE SET digest = excluded.digest, tenants = excluded.tenants`,
+      params: [next.digest, JSON.stringify(rows)],
+    },
+  ]);
+}
+
+export async function storedTenants(database: Database): Promise<RecordedTenants | undefined> {
+  const [stored] = await database.query<{ digest: string; tenants: string }>("SELECT * FROM tenant_directory");
+  if (!stored) return undefined;
+  const rows = JSON.parse(stored.tenants) as TenantRow[];
+  const tenants = new Map(
+    rows.map(([name, region, ...allowed_regions]) => [name.toLowerCase(), { name, region, allowed_regions }]),
+  );
+  return { digest: stored.digest, tenants };
+}

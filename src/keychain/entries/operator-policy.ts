@@ -1,0 +1,80 @@
+import type { Subject } from "../../core/glob.js";
+import type { Backend, Backends } from "../../providers/backend.js";
+import { Geography } from "../../residency/geography.js";
+import { RuleSet, type SecretSource } from "../../residency/rule-set.js";
+import type { MatchedRule, PolicyContext } from "../../residency/rules.js";
+import type { TenantDirectory } from "../../residency/tenants.js";
+import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
+import { rulesOfEntries } from "./entry-rules.js";
+import { RegionalForms } from "./routing.js";
+
+/** Entries by name. */
+export type EntryMap = ReadonlyMap<string, ConfiguredEntry>;
+
+/** Everything that the operator says about secrets: in rules, on configured entries and in the tenant directory. */
+export class OperatorPolicy implements PolicyContext {
+  readonly serverRegion: string | undefined;
+  readonly geography: Geography;
+  readonly configured: EntryMap;
+  readonly rules: RuleSet;
+  readonly #forms = new Map<string, RegionalForms>();
+  #entryRules: RuleSet | undefined;
+
+  constructor(
+    settings: KeychainSettings,
+    readonly backends: Backends,
+    public tenants: TenantDirectory,
+  ) {
+    this.serverRegion = settings.region;
+    this.geography = Geography.with(settings);
+    this.configured = entryMapOf(settings.keychain);
+    this.rules = new RuleSet(
+      settings.rules.flatMap((rule) => [rule.match].flat().map((match) => ({ match, label: match, rule }))),
+    );
+  }
+
+  /** The configured entries' policies, as rules. Built on first use, since most requests name a configured entry. */
+  get entryRules(): RuleSet {
+    return (this.#entryRules ??= new RuleSet(rulesOfEntries(this)));
+  }
+
+  formsOf(backend: Backend): RegionalForms {
+    const forms = this.#forms.get(backend.name) ?? new RegionalForms(backend, this.serverRegion);
+    this.#forms.set(backend.name, forms);
+    return forms;
+  }
+
+  /** The rules for these secrets, under any regional form of their references. */
+  matching(source: SecretSource, subjects: readonly Subject[], withEntries: boolean): MatchedRule[] {
+    const forms = this.formsOf(this.backends.get(source.provider));
+    const otherForms = subjects.flatMap((subject) => forms.otherForms(subject));
+    const fromRules = [
+      ...this.rules.matching(source, subjects, this.tenants),
+      // A rule with another home is about that region's secret of the same name.
+      ...otherForms.flatMap(({ region, subject }) =>
+        this.rules.matching(source, [subject], this.tenants).filter((clause) => isKeptIn(region, clause)),
+      ),
+    ];
+    // An entry's patterns hold the form in its home already.
+    const fromEntries = withEntries ? this.entryRules.matching(source, subjects, this.tenants) : [];
+    const fromReplicas = (withEntries ? otherForms : []).flatMap(({ region = "", subject }) =>
+      this.entryRules.matching(source, [subject], this.tenants).filter(({ rule }) => rule.replicas?.includes(region)),
+    );
+    return [...new Map([...fromRules, ...fromEntries, ...fromReplicas].map((each) => [each.id, each])).values()];
+  }
+
+  watches({ name, type }: Backend, withEntries: boolean): boolean {
+    return this.rules.watches(name, type) || (withEntries && this.entryRules.watches(name, type));
+  }
+}
+
+function isKeptIn(region: string | undefined, { rule }: MatchedRule): boolean {
+  return rule.region === undefined || [rule.region, ...(rule.replicas ?? [])].includes(region ?? "");
+}
+
+/** The first of two entries with one name wins, as in NoETL. */
+export function entryMapOf(entries: readonly ConfiguredEntry[]): EntryMap {
+  const map = new Map<string, ConfiguredEntry>();
+  for (const entry of entries) if (!map.has(entry.name)) map.set(entry.name, entry);
+  return map;
+}
