@@ -26,6 +26,9 @@ export interface Caller {
   readonly sealedOnly: boolean;
 }
 
+/** Who wrote a playbook. They can make it print what it holds, so residency counts them as a reader. */
+export type Author = Pick<Caller, "name" | "region" | "sealedOnly">;
+
 /** The command line and the library act as the operator: every grant, and rules still bind. */
 export function operatorIn(region: string | undefined): Caller {
   return {

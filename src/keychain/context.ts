@@ -23,6 +23,9 @@ export interface ResolveContext {
   readonly declared: DeclaredEntry;
   compiled?: CompiledEntry;
   decisions?: Decisions;
+  withheldFromAuthor?: boolean;
+  asPlaceholder?: boolean;
+  waiver?: "allow_free_code";
   resolved?: ResolvedValue;
   brokerRegion?: string | undefined;
   detail?: JsonObject;

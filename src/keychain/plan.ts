@@ -65,6 +65,8 @@ function describe(context: ResolveContext, { serverRegion }: ConfigSnapshot, out
     allowedRegions: summary?.confinedTo ?? policy.allowed,
     rules: summary?.rules ?? [],
     destinations: summary?.destinations ?? [],
+    asPlaceholder: context.asPlaceholder,
+    waiver: context.waiver,
     outcome,
   };
 }

@@ -1,5 +1,5 @@
 import type { ReadDraft } from "../audit/record.js";
-import type { Caller } from "../core/caller.js";
+import type { Author, Caller } from "../core/caller.js";
 import type { Credential } from "../core/credential.js";
 import type { KeywardError } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
@@ -29,6 +29,12 @@ export interface ResolveRequest {
   readonly asToken?: boolean;
   /** The value goes to a playbook's own code, which no list of destinations can hold. */
   readonly forFreeCode?: boolean;
+  /** That code reaches the network only through keyward, so it can be given a placeholder. */
+  readonly canUsePlaceholder?: boolean;
+  /** The value goes to a tool as its `auth:`, and no template reads it. */
+  readonly throughAuth?: boolean;
+  /** The authors of the playbook that asks, and of those that called it. */
+  readonly authors?: readonly Author[];
   /** Ends this caller's wait. A read that others share goes on. */
   readonly signal?: AbortSignal;
 }
@@ -51,6 +57,10 @@ export interface Release extends Released {
   readonly credential: Credential;
   /** The only regions where a strict secret may rest. Undefined when it is not strict. */
   readonly confinedTo?: readonly string[];
+  /** Code must be given a placeholder, and never the value. */
+  readonly asPlaceholder?: boolean;
+  /** An author of the playbook may not read it, so no template or result may hold the value. */
+  readonly withheldFromAuthor?: boolean;
   /** The record of this release, to be passed to `recordUse`. */
   readonly receipt: ReadDraft;
 }
@@ -71,6 +81,9 @@ export interface Plan {
   readonly rules: readonly string[];
   readonly destinations: Credential["destinations"];
   readonly outcome: "allowed" | "advisory" | "brokered" | "denied" | "forbidden" | "failed";
+  readonly asPlaceholder?: boolean;
+  /** Code would get the value although it has destinations. */
+  readonly waiver?: "allow_free_code";
   /** Set when the outcome is a refusal or a failure. */
   readonly error?: KeywardError;
 }

@@ -102,8 +102,9 @@ export class KeychainResolver implements Resolver {
       const sealed = seal(Buffer.from(stringifyJson(credentialObject({ credential, requestId }))), key);
       return { draft, release: { name, requestId, outcome, region, expiresAt, sealed } };
     }
-    const { confinedTo } = compiled.summary;
-    return { draft, release: { name, requestId, outcome, region, expiresAt, credential, confinedTo, receipt: draft } };
+    const { asPlaceholder, withheldFromAuthor } = context;
+    const limits = { confinedTo: compiled.summary.confinedTo, asPlaceholder, withheldFromAuthor };
+    return { draft, release: { name, requestId, outcome, region, expiresAt, credential, ...limits, receipt: draft } };
   }
 
   #record(context: ResolveContext, draft: ReadDraft): Promise<unknown> {

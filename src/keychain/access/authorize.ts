@@ -6,6 +6,8 @@ import { violation } from "../../residency/violation.js";
 import type { AuthorizedContext, ResolveContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
 import type { EntryCache } from "../entries/entry-cache.js";
+import { checkAuthors } from "./authors.js";
+import { checkFreeCode } from "./free-code.js";
 import { checkGrants, checkGuestGrants, notGranted, pinWorkload, ungranted } from "./grants.js";
 import { checkPeer } from "./peers.js";
 import { type ServerSituation, decideAll } from "./residency.js";
@@ -47,14 +49,8 @@ export function authorize(
   if (decision.outcome === "denied")
     throw violation(deciding.entry.name, deciding.policy, situation, decision.obstacle);
 
-  if (context.request.forFreeCode && !compiled.summary.openToFreeCode) {
-    context.detail = { ...context.detail, destination: "free code" };
-    throw new KeywardError(
-      "destination_forbidden",
-      `\`${compiled.entry.name}\` is limited to certain destinations, which a playbook's own code could ignore.`,
-      "Use it in a tool such as `http` or `postgres`, or ask the operator for `allow_free_code` on its entry or rule.",
-    );
-  }
+  checkAuthors(context as AuthorizedContext);
+  checkFreeCode(context as AuthorizedContext);
 }
 
 export function outcomeOfError(code: ErrorCode): Extract<AuditOutcome, "denied" | "forbidden" | "failed"> {

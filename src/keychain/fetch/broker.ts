@@ -49,7 +49,7 @@ export class BrokerFetcher {
       requesting_region: this.serverRegion ?? "",
       recipient_region: caller.region,
       request_id: context.requestId,
-      for_free_code: forFreeCode,
+      for_free_code: context.asPlaceholder ? undefined : forFreeCode,
       as_token: asToken,
       entry: {
         ...referencesOf(portablePart(compiled) ?? compiled),

@@ -1,0 +1,64 @@
+import type { Author } from "../../core/caller.js";
+import { KeywardError } from "../../core/errors.js";
+import { isConnectionFact } from "../../core/mask/parts.js";
+import type { AuthorizedContext } from "../context.js";
+import type { CompiledEntry } from "../entries/compiled-entry.js";
+import type { Decisions } from "./residency.js";
+
+/**
+ * Whoever wrote a playbook can make it print what it holds. So if an author may not read a strict secret, it is released
+ * only where keyward itself sends it: as a placeholder or through `auth:`, to the operator's destinations.
+ */
+export function checkAuthors(context: AuthorizedContext): void {
+  const { compiled, decisions, request } = context;
+  const { authors = [], forFreeCode, canUsePlaceholder, throughAuth } = request;
+  const barred = authors.find((author) => !mayRead(author, decisions));
+  const named = barred ?? authors[0];
+  if (!named) return;
+  const others = authors
+    .filter((author) => author !== named)
+    .map(({ name, region }) => ({ name, region: region ?? null }));
+  context.detail = {
+    ...context.detail,
+    author: named.name,
+    author_region: named.region ?? null,
+    ...(others.length > 0 && { other_authors: others }),
+  };
+  if (!barred) return;
+  if (!(forFreeCode ? canUsePlaceholder : throughAuth) || !staysWithOperator(compiled)) throw denial(compiled, barred);
+  context.detail = { ...context.detail, withheld_from_author: true };
+  context.withheldFromAuthor = true;
+}
+
+function mayRead({ region, sealedOnly }: Author, { all }: Decisions): boolean {
+  return all.every(
+    ({ compiled: { policy } }) =>
+      policy.mode !== "strict" || (!sealedOnly && region !== undefined && policy.allowed.includes(region)),
+  );
+}
+
+/** Whether the operator limits where the value goes. What the playbook says of its own entries does not count. */
+function staysWithOperator(compiled: CompiledEntry): boolean {
+  const { origin, form, base, inputs, clauses, summary } = compiled;
+  if (origin !== "playbook") return summary.destinations.length > 0;
+  if (!["provider", "credential", "bearer"].includes(form) || inputs.length > 0 || showsSecret(compiled)) return false;
+  return base ? staysWithOperator(base) : clauses.some(({ rule }) => rule.destinations !== undefined);
+}
+
+/** A public key or a connection fact is never hidden, so an entry could show a password by calling it `host`. */
+function showsSecret({ entry }: CompiledEntry): boolean {
+  const isRenamed = ([key, reference]: [string, unknown]): boolean =>
+    isConnectionFact(key) && !isConnectionFact(/#(\w+)$/.exec(String(reference))?.[1] ?? "");
+  return (entry.public?.length ?? 0) > 0 || Object.entries(entry.map ?? {}).some(isRenamed);
+}
+
+function denial({ entry }: CompiledEntry, { name, region, sealedOnly }: Author): KeywardError {
+  const why = sealedOnly
+    ? "may only receive sealed replies"
+    : `is in ${region === undefined ? "an unknown region" : `'${region}'`}`;
+  return new KeywardError(
+    "residency_violation",
+    `Residency violation: credential '${entry.name}' is strict, and this playbook's author, \`${name}\`, ${why}.`,
+    "Register the playbook from an allowed region. Or have the operator give the entry `destinations`, and use it through `auth:` or in code.",
+  );
+}
