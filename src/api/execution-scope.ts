@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Caller, type Identity, type Role, hasRole } from "../core/caller.js";
 import { KeywardError } from "../core/errors.js";
+import { type JsonObject, own } from "../core/json.js";
 import type { Engine, ExecutionDetail } from "../engine/drivers/engine-types.js";
 import type { ResolveRequest } from "../keychain/resolver-types.js";
 import type { Services } from "./services.js";
@@ -33,6 +34,16 @@ export async function withinExecution({ engine, clients }: Services, request: Re
   if (isStarter(request.caller, execution.starter)) return scoped;
   // A starter that is no longer configured has no grants, and the resolver records that refusal like any other.
   return { ...scoped, starter: clients.callerOf(execution.starter) ?? { ...request.caller, allow: [] } };
+}
+
+/** Pinned values go into the workload, where they replace the playbook's defaults. */
+export function withPins(payload: JsonObject, { name, workload: pins }: Caller): JsonObject {
+  for (const [key, pinned] of Object.entries(pins)) {
+    const given = own(payload, key);
+    if (given === undefined || isDeepStrictEqual(given, pinned)) continue;
+    throw new KeywardError("forbidden", `\`${key}\` is pinned to another value for \`${name}\`.`, "Leave it out.");
+  }
+  return { ...payload, ...pins };
 }
 
 function isStarter({ identity }: Caller, starter: Identity): boolean {

@@ -33,6 +33,7 @@ const limits = z.strictObject({
     .describe("The largest request body."),
   batch: z.int().min(1).default(100).describe("The most requests in one batch."),
   in_flight: z.int().min(1).default(4_096).describe("The most requests in progress. Further ones get 503."),
+  streams: z.int().min(1).default(8_192).describe("The most open watches and audit streams. One caller may have half."),
   reply_bytes: z
     .int()
     .min(1)

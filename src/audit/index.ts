@@ -17,7 +17,7 @@ import {
 } from "./record.js";
 import { type AppendObserver, Recorder } from "./recorder.js";
 import { type RecordEvaluator, type AuditReport, type WhatIf, report, whatIf } from "./report.js";
-import { recordAt } from "./scan.js";
+import { allRecords, recordAt } from "./scan.js";
 import { type AuditSettings, defaultAuditSettings } from "./settings.js";
 import { isoTime } from "./times.js";
 
@@ -82,7 +82,7 @@ export function openAuditLog({ store, settings = defaultAuditSettings, log = sil
     record: (writer, seq) => recordAt(database, writer, seq),
     policy: (digest) => policyOf(database, digest),
     report: (filter) => report(database, filter),
-    whatIf: (filter, judge) => whatIf(database, filter, judge),
+    whatIf: (filter, judge) => whatIf(allRecords(database, filter), filter, judge),
     activity: (filter, signal) => activity.count(filter, signal),
     evidence,
     jobs,

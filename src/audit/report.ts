@@ -4,7 +4,7 @@ import type { Database } from "../store/database.js";
 import { type AuditFilter, compileFilter } from "./filter.js";
 import { hasOutcome, parseFinding } from "./finding.js";
 import { type Group, Groups, type GroupCount } from "./groups.js";
-import { type AuditOutcome, type ReadRecord, isRead, isRelease } from "./record.js";
+import { type AuditOutcome, type AuditRecord, type ReadRecord, isRead, isRelease } from "./record.js";
 import { IN_RANGE, type ChainRange, allRecords, rangesOf } from "./scan.js";
 import { unmarkedCrossings } from "./unmarked-crossings.js";
 
@@ -77,11 +77,15 @@ export async function report(database: Database, filter: AuditFilter): Promise<A
 }
 
 /** Reports the releases whose outcome would change, under the outcome that they would have. */
-export async function whatIf(database: Database, filter: AuditFilter, judge: RecordEvaluator): Promise<WhatIf> {
+export async function whatIf(
+  pages: AsyncIterable<readonly AuditRecord[]>,
+  filter: AuditFilter,
+  judge: RecordEvaluator,
+): Promise<WhatIf> {
   const sections = newSections();
   const failures = new Groups();
   let replayed = 0;
-  for await (const records of allRecords(database, filter)) {
+  for await (const records of pages) {
     for (const record of records) {
       if (!isRead(record) || !isRelease(record.outcome)) continue;
       replayed++;

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import type { ExecutionStatus } from "../engine/drivers/engine-types.js";
 import { command, jsonOption, positiveInteger } from "./command.js";
-import { withKeyward } from "./open.js";
 import { printResult } from "./run/result.js";
 import { printTable } from "./table.js";
+import { withRuns } from "./target/index.js";
 import { printJson, remark } from "./terminal.js";
 
 const EVENTS_SHOWN = 2_000;
@@ -31,7 +31,7 @@ function listCommand(): Command {
     .addOption(jsonOption())
     .action(async ({ status, path, limit, json }: ListOptions, self: Command) => {
       const filter = { status: status?.toUpperCase() as ExecutionStatus | undefined, path, limit };
-      const found = await withKeyward(self, ({ engine }) => engine.executions.list(filter));
+      const found = await withRuns(self, ({ executions }) => executions.list(filter));
       if (json) return printJson(found);
       const rows = found.map((each) => [each.execution_id, each.path, each.status, each.started_at, each.completed_at]);
       return printTable(["id", "playbook", "status", "started", "ended"], rows);
@@ -44,7 +44,7 @@ function showCommand(): Command {
     .option("--events", `show its latest ${EVENTS_SHOWN} events instead`)
     .addOption(jsonOption())
     .action((id: string, options: { events?: boolean; json?: boolean }, self: Command) =>
-      withKeyward(self, async ({ engine: { executions } }) => {
+      withRuns(self, async ({ executions }) => {
         if (!options.events) return printResult(await executions.progress(id), options.json);
         const events = (await executions.events(id, { limit: EVENTS_SHOWN })).events.toReversed();
         if (options.json) return printJson(events);
@@ -60,7 +60,7 @@ function cancelCommand(): Command {
     .option("--reason <text>", "why, for the execution's record")
     .addOption(jsonOption())
     .action(async (id: string, options: { reason?: string; json?: boolean }, self: Command) => {
-      const cancelled = await withKeyward(self, ({ engine }) => engine.cancel(id, options.reason));
+      const cancelled = await withRuns(self, (runs) => runs.cancel(id, options.reason));
       if (options.json) await printJson({ execution_id: id, status: "cancelled", cancelled_executions: cancelled });
       else remark(`Cancelled ${cancelled.join(", ")}.`);
     });

@@ -38,7 +38,8 @@ const commands = [
 
 const program = command("keyward", manifest.description, "keyward init", "keyward run playbook.yaml")
   .version(manifest.version)
-  .option("--config <file>", "the configuration; by default $KEYWARD_CONFIG, else ./keyward.yaml");
+  .option("--config <file>", "the configuration; by default $KEYWARD_CONFIG, else ./keyward.yaml")
+  .option("--url <url>", "act against this server, with $KEYWARD_TOKEN; by default $KEYWARD_URL");
 for (const create of commands) program.addCommand(create());
 shareSettings(program);
 

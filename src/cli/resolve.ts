@@ -2,10 +2,10 @@ import type { Command } from "commander";
 import { type Credential, revealForReply } from "../core/credential.js";
 import { mapValues, stringifyJson } from "../core/json.js";
 import { Secret } from "../core/secret.js";
-import type { Release } from "../keychain/resolver-types.js";
 import { command, jsonOption, setOption } from "./command.js";
-import { withKeyward } from "./open.js";
 import { printTable } from "./table.js";
+import { withSecrets } from "./target/index.js";
+import type { OpenedRelease } from "./target/types.js";
 import { print, printJson, remark, styled, warn } from "./terminal.js";
 
 interface Options {
@@ -26,7 +26,7 @@ export function resolveCommand(): Command {
     .option("--reveal", "show the values, which are otherwise masked")
     .addOption(jsonOption())
     .action(async (name: string, options: Options, self: Command) => {
-      const release = await withKeyward(self, (keyward) => keyward.resolve(name, options.set));
+      const release = await withSecrets(self, (secrets) => secrets.resolve([name], { workload: options.set }));
       if (release.outcome === "advisory") {
         warn(`\`${name}\` was released outside its allowed regions, and that is recorded as a violation.`);
       }
@@ -35,7 +35,7 @@ export function resolveCommand(): Command {
 }
 
 function printReply(
-  { name, credential, outcome, region, expiresAt, requestId }: Release,
+  { name, credential, outcome, region, expiresAt, requestId }: OpenedRelease,
   options: Options,
 ): Promise<void> {
   return printJson({
@@ -48,7 +48,10 @@ function printReply(
   });
 }
 
-async function printValues({ credential, outcome, region, requestId }: Release, { reveal }: Options): Promise<void> {
+async function printValues(
+  { credential, outcome, region, requestId }: OpenedRelease,
+  { reveal }: Options,
+): Promise<void> {
   const { value } = credential;
   if (!(value instanceof Secret)) {
     const rows = Object.entries(value).map(([key, secret]) => [key, reveal ? asText(secret) : String(secret)]);

@@ -37,8 +37,8 @@ export function validateCommand(): Command {
 }
 
 /** Reads a playbook that a command is about to use, and shows its warnings. */
-export function readWithWarnings(content: string, file: string, config: Config): Playbook {
-  const { playbook, problems } = readPlaybook(content, file, playbookHostFor(config));
+export function readWithWarnings(content: string, file: string, host: PlaybookHost): Playbook {
+  const { playbook, problems } = readPlaybook(content, file, host);
   if (!playbook) throw new ProblemsError("invalid_playbook", problems);
   for (const problem of problems) remark(formatProblem(problem));
   return playbook;

@@ -11,7 +11,7 @@ export async function serveWorker() {
     region: "eu-west-1",
     keychain: [
       { name: "password", provider: "local", ref: "{{ tenant }}#password" },
-      { name: "abroad", credential: "db", region: "us-east-1", residency: "strict" },
+      { name: "abroad", kind: "static", map: { token: "abroad-1" }, region: "us-east-1", residency: "strict" },
     ],
     clients: [{ name: "worker", token: "worker-token", roles: ["resolve"], allow: ["**"] }],
   };

@@ -1,9 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
-import type { Caller } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
-import { type JsonObject, own, stringifyJson } from "../../core/json.js";
-import { findExecution } from "../execution-scope.js";
+import { stringifyJson } from "../../core/json.js";
+import { findExecution, withPins } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
 import { Reply } from "../server/reply.js";
 import { id, jsonObject } from "../shapes.js";
@@ -61,16 +59,6 @@ export const executeRoutes: readonly Route[] = [
     },
   }),
 ];
-
-/** Pinned values go into the workload, where they replace the playbook's defaults. */
-function withPins(payload: JsonObject, { name, workload: pins }: Caller): JsonObject {
-  for (const [key, pinned] of Object.entries(pins)) {
-    const given = own(payload, key);
-    if (given === undefined || isDeepStrictEqual(given, pinned)) continue;
-    throw new KeywardError("forbidden", `\`${key}\` is pinned to another value for \`${name}\`.`, "Leave it out.");
-  }
-  return { ...payload, ...pins };
-}
 
 /** NoETL's command line knows this case by status 400 and a `message`. */
 function alreadyEnded({ message, hint }: KeywardError): Reply {

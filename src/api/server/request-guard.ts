@@ -5,9 +5,11 @@ import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
 import type { Services } from "../services.js";
 import type { ApiSettings, Limits } from "../settings.js";
+import { OpenStreams } from "./open-streams.js";
 
 /** Decides which requests are accepted, by the caller's identity, rate and role, and by the server's capacity. */
 export class RequestGuard {
+  readonly streams = new OpenStreams(() => this.limits.streams);
   readonly #rates = new RateLimiter();
   #authenticator: Authenticator;
   #settings: ApiSettings;

@@ -2,9 +2,13 @@ import * as z from "zod";
 import { filterSchema } from "../../audit/filter.js";
 import { MAX_LIST_LIMIT } from "../../audit/list.js";
 import { operations, outcomes } from "../../audit/record.js";
+import { bearerToken } from "../../auth/authenticator.js";
 import { type Route, route } from "../route.js";
+import { JSON_LINES } from "../server/json-lines.js";
 import { Reply } from "../server/reply.js";
 import { count, time } from "../shapes.js";
+
+const RECHECK_MS = 1_000;
 
 const record = z
   .looseObject({
@@ -39,6 +43,40 @@ export const auditRoutes: readonly Route[] = [
       next_cursor: z.string().optional().describe("Absent on the last page."),
     }),
     handle: ({ query: { cursor, limit, ...filter } }, { services }) => services.audit.list(filter, { cursor, limit }),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/audit/stream",
+    summary: "Stream audit records as lines of {data}, oldest first",
+    roles: ["audit"],
+    query: filterSchema.safeExtend({ follow: z.literal("true").optional().describe("Goes on with new records.") }),
+    reply: JSON_LINES,
+    handle: ({ caller, incoming, query: { follow, ...filter } }, guard) =>
+      guard.streams.open(caller, async (send, closed) => {
+        let acceptedAt = Date.now();
+        for await (const record of guard.services.audit.records(filter, follow && closed)) {
+          // A follower whose token or role is withdrawn must not go on reading.
+          if (follow && Date.now() - acceptedAt > RECHECK_MS) {
+            await guard.acceptRequest(incoming, bearerToken(incoming), ["audit"]);
+            acceptedAt = Date.now();
+          }
+          await send(record);
+        }
+      }),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/audit/activity",
+    summary: "Count reads by outcome, by pair of regions and over time",
+    roles: ["audit"],
+    query: filterSchema,
+    reply: z.object({
+      totals: z.record(z.string(), z.int()),
+      matrix: z.array(z.looseObject({ home_region: z.string().nullable(), client_region: z.string().nullable() })),
+      timeline: z.array(z.looseObject({ start: time })),
+      step_ms: z.int(),
+    }),
+    handle: ({ query }, { services }) => services.audit.activity(query),
   }),
   route({
     method: "GET",

@@ -1,6 +1,8 @@
 import type { Route } from "../route.js";
 import { auditRoutes } from "./audit.js";
+import { evidenceRoutes } from "./evidence.js";
+import { executionRoutes } from "./executions.js";
 import { resolveRoutes } from "./resolve.js";
 
 /** keyward's own API, under /v1. */
-export const v1Routes: readonly Route[] = [...resolveRoutes, ...auditRoutes];
+export const v1Routes: readonly Route[] = [...resolveRoutes, ...auditRoutes, ...evidenceRoutes, ...executionRoutes];

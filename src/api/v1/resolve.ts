@@ -15,6 +15,7 @@ const resolveBody = z.strictObject({
   workload: jsonObject.nullish().describe("Values for the entry's templates."),
   execution_id: id.nullish().describe("Recorded. An execution of this server also lends its entries and workload."),
   recipient: z.string().nullish().describe("An X25519 public key in base64. The reply is sealed to it."),
+  for_free_code: z.boolean().nullish().describe("Refuses an entry that has `destinations` and no `allow_free_code`."),
 });
 
 const resolveReply = z.object({
@@ -90,6 +91,7 @@ async function resolve(
     workload: body.workload ?? undefined,
     executionId: body.execution_id ?? undefined,
     recipient: body.recipient ?? undefined,
+    forFreeCode: body.for_free_code ?? undefined,
   };
   return services.keychain.resolve(await withinExecution(services, request));
 }

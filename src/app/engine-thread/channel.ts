@@ -2,6 +2,7 @@ import type { MessagePort, Worker } from "node:worker_threads";
 import { type ErrorBody, KeywardError, asKeywardError } from "../../core/errors.js";
 import { VerbatimNumber, mapLeaves } from "../../core/json.js";
 import { type Problem, ProblemsError } from "../../core/problems.js";
+import { Secret } from "../../core/secret.js";
 
 /** Functions whose arguments and results are plain data. */
 type Methods<T> = Record<keyof T, (...args: never[]) => unknown>;
@@ -69,11 +70,14 @@ export class Channel<Theirs extends Methods<Theirs>, Ours extends Methods<Ours>>
   }
 }
 
-/** A copy between threads loses an object's class, but keeps a boxed string apart from a plain one. */
+/** A copy between threads loses an object's class, but keeps a boxed string and a `Map` apart from plain data. */
 function box(leaf: unknown): unknown {
+  // The bytes are copied, since a buffer may be a slice of a pool that would be sent whole.
+  if (leaf instanceof Secret) return new Map([[new Uint8Array(leaf.reveal()), leaf.structured]]);
   return leaf instanceof VerbatimNumber ? Object(leaf.digits) : leaf;
 }
 
 function unbox(leaf: unknown): unknown {
+  if (leaf instanceof Map) return new Secret(...([...leaf][0] as [Uint8Array, boolean]));
   return leaf instanceof String ? new VerbatimNumber(leaf.valueOf()) : leaf;
 }

@@ -9,6 +9,7 @@ import { nearest, writersOf } from "../scan.js";
 import type { AuditSettings } from "../settings.js";
 import { isoTime } from "../times.js";
 import { type AttestRequest, type Attestation, attestStore } from "./attest.js";
+import { type ExportWriter, writeExport } from "./export-files.js";
 import { type ExportRequest, type OwnLog, exportEvidence } from "./export.js";
 import type { Verification } from "./faults.js";
 import type { Manifest } from "./manifest.js";
@@ -22,6 +23,13 @@ export interface ChainState extends RosterEntry {
   readonly head: (Link & { readonly time: string }) | null;
   readonly checkpoint: Checkpoint | null;
   readonly pruned: Checkpoint | null;
+}
+
+export function lastPruned(chains: readonly ChainState[], { since = "" }: AuditFilter): string | undefined {
+  return chains
+    .flatMap(({ pruned }) => (pruned && pruned.time >= since ? [pruned.time] : []))
+    .sort()
+    .at(-1);
 }
 
 /** What can be proved from a store's own log. Exports are checked without one, by `verifyExport` and `attestExports`. */
@@ -56,15 +64,8 @@ export class Evidence {
   }
 
   /** The time of the last record that was pruned from the period, if any was. */
-  async prunedUntil({ since = "" }: AuditFilter): Promise<string | undefined> {
-    const { database } = this.#store;
-    const markers = await Promise.all(
-      (await writersOf(database)).map((one) => lastCheckpoint(database, one, "pruned")),
-    );
-    return markers
-      .flatMap((marker) => (marker && marker.time >= since ? [marker.time] : []))
-      .sort()
-      .at(-1);
+  async prunedUntil(filter: AuditFilter): Promise<string | undefined> {
+    return lastPruned(await this.chains(), filter);
   }
 
   /** Reads every record of the period, and checks it against the configured copy of the checkpoints and any that are given. */
@@ -81,8 +82,12 @@ export class Evidence {
     return verifyEnds(this.#store.database, (await identityOf(this.#store)).publicKey, count);
   }
 
-  async export(request: ExportRequest): Promise<Manifest> {
-    return exportEvidence(await this.#ownLog(), request);
+  export(request: ExportRequest & { readonly directory: string }): Promise<Manifest> {
+    return writeExport(request.directory, (write) => this.exportTo(write, request));
+  }
+
+  async exportTo(write: ExportWriter, request: ExportRequest): Promise<Manifest> {
+    return exportEvidence(await this.#ownLog(), request, write);
   }
 
   async attest(request: AttestRequest): Promise<Attestation> {

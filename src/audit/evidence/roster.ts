@@ -4,7 +4,7 @@ import { parseUntrusted } from "../chain.js";
 import { isPublicKey } from "../identity.js";
 import { readLines } from "../lines.js";
 
-const rosterLine = z.object({ writer: z.string().min(1), public_key: z.string().refine(isPublicKey) });
+export const rosterLine = z.object({ writer: z.string().min(1), public_key: z.string().refine(isPublicKey) });
 
 export type RosterEntry = z.infer<typeof rosterLine>;
 

@@ -12,6 +12,10 @@ import { type HtmlContent, html } from "./markup.js";
 import { code, empty, facts, noLinks, period, section, time } from "./parts.js";
 import { STYLE } from "./style.js";
 
+export interface ReportSource extends Pick<AuditLog, "report" | "whatIf" | "activity"> {
+  readonly evidence: Pick<AuditLog["evidence"], "verify" | "chains" | "prunedUntil">;
+}
+
 /** A configuration to judge the recorded releases by. */
 export interface Proposal {
   readonly name: string;
@@ -19,7 +23,7 @@ export interface Proposal {
 }
 
 /** One file with no script and no outside asset. It verifies the records of its period, and says what it found. */
-export async function htmlReport(audit: AuditLog, filter: AuditFilter, proposal?: Proposal): Promise<string> {
+export async function htmlReport(audit: ReportSource, filter: AuditFilter, proposal?: Proposal): Promise<string> {
   const now = isoTime(Date.now());
   // Every figure then counts the same records, however many are written meanwhile.
   const fixed = { ...filter, until: filter.until !== undefined && filter.until < now ? filter.until : now };
@@ -59,11 +63,11 @@ interface Counted {
   readonly activity: Activity;
 }
 
-async function count(audit: AuditLog, filter: AuditFilter): Promise<Counted> {
+async function count(audit: ReportSource, filter: AuditFilter): Promise<Counted> {
   return { report: await audit.report(filter), activity: await audit.activity(filter) };
 }
 
-async function replay(audit: AuditLog, filter: AuditFilter, judge: RecordEvaluator): Promise<Counted> {
+async function replay(audit: ReportSource, filter: AuditFilter, judge: RecordEvaluator): Promise<Counted> {
   const changes = new ActivityCounts();
   const report = await audit.whatIf(filter, (record) => {
     const outcome = judge(record);

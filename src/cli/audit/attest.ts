@@ -6,11 +6,11 @@ import { parseShape } from "../../core/shape.js";
 import { regionCountries } from "../../residency/settings.js";
 import { command, jsonOption, listOption, pairsOption } from "../command.js";
 import { exitStatus } from "../failure.js";
-import { withAuditStore } from "../open.js";
 import { printTable } from "../table.js";
+import { withAudit } from "../target/index.js";
 import { counted, print, printJson, printable, styled, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
-import { checkpointsIn, checkpointsOption, filterOf, requireStore, withFilterOptions } from "./options.js";
+import { checkpointsIn, checkpointsOption, filterOf, withFilterOptions } from "./options.js";
 
 const statusOf = { upheld: exitStatus.done, violated: exitStatus.refused, incomplete: exitStatus.failed };
 
@@ -45,10 +45,9 @@ export function attestCommand(): Command {
     .addOption(jsonOption())
     .action(async (directories: string[], options: Options, self: Command) => {
       const request = await requestOf(options, self);
-      if (directories.length === 0) requireStore(self);
       const attestation = await (directories.length > 0
         ? attestExports(directories, request)
-        : withAuditStore(self, ({ audit }) => audit.evidence.attest(request)));
+        : withAudit(self, (audit) => audit.evidence.attest(request)));
       await (options.json ? printJson(attestation) : printAttestation(attestation, request));
       if (!request.roster) {
         warn("No roster was given, so a missing region or a stranger's signature would not show.", "Pass --roster.");

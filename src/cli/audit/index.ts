@@ -5,6 +5,8 @@ import { parseShape } from "../../core/shape.js";
 import { command, jsonOption } from "../command.js";
 import { exitStatus } from "../failure.js";
 import { withAuditStore } from "../open.js";
+import { withAudit } from "../target/index.js";
+import { refuseServer } from "../target/server-url.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { attestCommand } from "./attest.js";
 import { listCommand } from "./list.js";
@@ -26,8 +28,7 @@ function exportCommand(): Command {
     .addOption(jsonOption())
     .action(async ({ out, json }: { out: string; json?: boolean }, self: Command) => {
       const request = { directory: out, filter: filterOf(self), client: OPERATOR };
-      requireStore(self);
-      const manifest = await withAuditStore(self, ({ audit }) => audit.evidence.export(request));
+      const manifest = await withAudit(self, (audit) => audit.evidence.export(request));
       if (json) await printJson(manifest);
       else await print(`Wrote ${counted(manifest.count, "record")} to ${out}, signed by ${manifest.public_key}`);
       const { until } = manifest.period;
@@ -50,11 +51,16 @@ function keyCommand(): Command {
   )
     .addOption(jsonOption())
     .action((_: unknown, self: Command) =>
-      withAuditStore(self, async ({ audit, config }) => {
-        for (const { writer, public_key } of await audit.evidence.chains()) {
-          await print(JSON.stringify({ writer, public_key, region: config.region }));
-        }
-      }),
+      withAudit(
+        self,
+        async (audit) => {
+          const region = await audit.region();
+          for (const { writer, public_key } of await audit.evidence.chains()) {
+            await print(JSON.stringify({ writer, public_key, region }));
+          }
+        },
+        { create: true },
+      ),
     );
 }
 
@@ -73,6 +79,8 @@ function pruneCommand(): Command {
     .addOption(jsonOption())
     .action(async ({ json, ...options }: PruneOptions, self: Command) => {
       const before = parseShape(timeSchema("start"), options.before, "invalid_request", ["before"]);
+      // No route deletes records, so that a stolen token cannot erase its own use.
+      refuseServer(self);
       requireStore(self);
       const pruning = await withAuditStore(self, ({ audit }) =>
         audit.evidence.prune({ ...options, before, client: OPERATOR }),

@@ -2,9 +2,10 @@ import { type Command, Option } from "commander";
 import { type AuditRecord, isRead } from "../../audit/record.js";
 import { stringifyJson } from "../../core/json.js";
 import { command, jsonOption, positiveInteger } from "../command.js";
-import { withAuditStore } from "../open.js";
 import { onSignals } from "../signals.js";
 import { type TableCell, printTable } from "../table.js";
+import { withAudit } from "../target/index.js";
+import { serverUrl } from "../target/server-url.js";
 import { print, remark, warn } from "../terminal.js";
 import { filterOf, hasStore, withFilterOptions } from "./options.js";
 
@@ -30,23 +31,27 @@ export function listCommand(): Command {
     .addOption(jsonOption())
     .action(async ({ json, follow, limit = Infinity }: Options, self: Command) => {
       const filter = filterOf(self);
-      if (!follow && !hasStore(self)) {
+      if (!follow && serverUrl(self) === undefined && !hasStore(self)) {
         warn("There is no store here, and so no record.", "Name the configuration with --config.");
         return;
       }
       const stop = new AbortController();
       if (follow) onSignals(["SIGINT", "SIGTERM"], () => stop.abort());
-      await withAuditStore(self, async ({ audit }) => {
-        const rows: TableCell[][] = [];
-        let count = 0;
-        for await (const record of audit.records(filter, follow ? stop.signal : undefined)) {
-          if (json) await print(stringifyJson(record));
-          else if (rows.push(rowOf(record)) === ROWS_PER_TABLE) await printTable(HEADINGS, rows.splice(0));
-          if (++count === limit || stop.signal.aborted) break;
-        }
-        if (rows.length > 0) await printTable(HEADINGS, rows);
-        if (count === 0 && !json) remark("No record matches.");
-      });
+      await withAudit(
+        self,
+        async (audit) => {
+          const rows: TableCell[][] = [];
+          let count = 0;
+          for await (const record of audit.records(filter, follow ? stop.signal : undefined)) {
+            if (json) await print(stringifyJson(record));
+            else if (rows.push(rowOf(record)) === ROWS_PER_TABLE) await printTable(HEADINGS, rows.splice(0));
+            if (++count === limit || stop.signal.aborted) break;
+          }
+          if (rows.length > 0) await printTable(HEADINGS, rows);
+          if (count === 0 && !json) remark("No record matches.");
+        },
+        { create: true },
+      );
     });
 }
 

@@ -7,10 +7,10 @@ import { KeywardError } from "../../core/errors.js";
 import { judgeUnder } from "../../keychain/records/what-if.js";
 import { command, jsonOption } from "../command.js";
 import { exitStatus } from "../failure.js";
-import { withAuditStore } from "../open.js";
+import { withAudit } from "../target/index.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
-import { filterOf, requireStore, withFilterOptions } from "./options.js";
+import { filterOf, withFilterOptions } from "./options.js";
 
 const CSV_COLUMNS =
   "outcome count name client home_region server_region client_region rules code operation first_seen last_seen";
@@ -45,13 +45,12 @@ export function reportCommand(): Command {
       }
       const proposal = whatIf === undefined ? undefined : { name: whatIf, judge: judgeOf(whatIf) };
       if (proposal && check) proposal.judge = exitingIfBroken(proposal.judge);
-      requireStore(self);
       if (format === "html") {
         const { htmlReport } = await import("../../audit/html/report.js");
-        await print(await withAuditStore(self, ({ audit }) => htmlReport(audit, filter, proposal)));
+        await print(await withAudit(self, (audit) => htmlReport(audit, filter, proposal)));
         return;
       }
-      const [result, pruned] = await withAuditStore(self, ({ audit }) =>
+      const [result, pruned] = await withAudit(self, (audit) =>
         Promise.all([
           proposal ? audit.whatIf(filter, proposal.judge) : audit.report(filter),
           audit.evidence.prunedUntil(filter),

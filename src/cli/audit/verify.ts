@@ -7,10 +7,11 @@ import { isPublicKey } from "../../audit/identity.js";
 import { KeywardError } from "../../core/errors.js";
 import { command, jsonOption, listOption } from "../command.js";
 import { exitStatus } from "../failure.js";
-import { withAuditStore } from "../open.js";
+import { withAudit } from "../target/index.js";
+import { serverUrl } from "../target/server-url.js";
 import { counted, print, printJson, printable, styled, warn } from "../terminal.js";
 import { describePeriod } from "./groups.js";
-import { checkpointsIn, checkpointsOption, requireStore } from "./options.js";
+import { checkpointsIn, checkpointsOption } from "./options.js";
 
 interface Options {
   readonly key?: string[];
@@ -67,8 +68,7 @@ async function verifyExports(directories: readonly string[], trust: Trust): Prom
 }
 
 async function verifyOwn(self: Command, trust: Trust): Promise<Result> {
-  requireStore(self);
-  return { source: "store", ...(await withAuditStore(self, ({ audit }) => audit.evidence.verify(trust))) };
+  return { source: serverUrl(self) ?? "store", ...(await withAudit(self, (audit) => audit.evidence.verify(trust))) };
 }
 
 function warnOfUnvouched(results: readonly Result[]): void {

@@ -1,6 +1,5 @@
 import { constants } from "node:os";
 import type { Command } from "commander";
-import type { Keyward } from "../../app/keyward.js";
 import { processEnvironment } from "../../config/process.js";
 import type { Credential } from "../../core/credential.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
@@ -9,8 +8,9 @@ import { maskable } from "../../core/mask/masker.js";
 import { Secret } from "../../core/secret.js";
 import { didYouMean } from "../../core/suggest.js";
 import { command, listOption, pairsOption, setOption } from "../command.js";
-import { withKeyward } from "../open.js";
 import { onSignals } from "../signals.js";
+import { withSecrets } from "../target/index.js";
+import type { SecretsTarget } from "../target/types.js";
 import { warn } from "../terminal.js";
 import { type ChildOptions, SIGNALLED, startChild } from "./child.js";
 import { inherited } from "./inherited.js";
@@ -42,21 +42,22 @@ export function execCommand(): Command {
     .action(async (words: [string, ...string[]], options: Options, self: Command) => {
       const given = inherited(processEnvironment());
       onSignals(given.ignoredSignals, () => undefined);
-      const injection = await withKeyward(self, (keyward) => inject(keyward, options));
+      const injection = await withSecrets(self, (target) => inject(target, options));
       await run({ words, ...given, ...injection });
     });
 }
 
-async function inject(keyward: Keyward, { env = {}, set: workload, passEnv = [] }: Options): Promise<Injection> {
+async function inject(target: SecretsTarget, { env = {}, set: workload, passEnv = [] }: Options): Promise<Injection> {
   const variables = Object.entries(processEnvironment()).filter(
     ([name]) => INHERITED.test(name) || passEnv.includes(name),
   ) as [string, string][];
   const credentials = new Map<string, Credential>();
   for (const [variable, path] of Object.entries(env)) {
     try {
-      const name = await entryNamedBy(keyward, path);
-      const request = { name, caller: keyward.operator, workload, inProcess: true, forFreeCode: true };
-      const credential = credentials.get(name) ?? (await keyward.keychain.resolve(request)).credential;
+      const names = namesIn(path);
+      const known = names.map((name) => credentials.get(name)).find(Boolean);
+      const credential = known ?? (await target.resolve(names, { workload, forFreeCode: true })).credential;
+      const { name } = credential;
       credentials.set(name, credential);
       variables.push([variable, textOf(credential, path.slice(name.length + 1))]);
     } catch (error) {
@@ -71,15 +72,10 @@ async function inject(keyward: Keyward, { env = {}, set: workload, passEnv = [] 
   return { env: Object.fromEntries(variables), secrets };
 }
 
-/** Names and keys may both hold dots, so the name is the shortest part that exists. */
-async function entryNamedBy({ keychain, operator }: Keyward, path: string): Promise<string> {
+/** Names and keys may both hold dots, so the name is the shortest of these that exists. */
+function namesIn(path: string): [string, ...string[]] {
   const parts = path.split(".");
-  const names = parts.map((_, index) => parts.slice(0, index + 1).join("."));
-  for (const name of names) {
-    const { error } = await keychain.plan({ name, caller: operator });
-    if (error?.code !== "entry_not_found") return name;
-  }
-  return names[0] ?? path;
+  return parts.map((_, index) => parts.slice(0, index + 1).join(".")) as [string, ...string[]];
 }
 
 function textOf({ name, value }: Credential, key: string): string {

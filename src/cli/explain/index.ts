@@ -15,7 +15,7 @@ import { withAuditStore } from "../open.js";
 import { readFixtures } from "../run/fixtures.js";
 import { readWorkload } from "../run/inputs.js";
 import { print, printJson } from "../terminal.js";
-import { readWithWarnings } from "../validate.js";
+import { playbookHostFor, readWithWarnings } from "../validate.js";
 import { mermaidGraph } from "./mermaid.js";
 import { printExplanation } from "./table.js";
 
@@ -58,7 +58,7 @@ export function explainCommand(): Command {
 }
 
 async function explain(file: string, options: Options, { config, store, audit }: AuditStore): Promise<Explanation> {
-  const playbook = readWithWarnings(await readText(file), file, config);
+  const playbook = readWithWarnings(await readText(file), file, playbookHostFor(config));
 
   const region = parseShape(regionName.optional(), options.region, "invalid_request", ["--region"]) ?? config.region;
   const { credentials } = store;

@@ -1,12 +1,17 @@
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
-import type { Config } from "../../config/index.js";
+import { parseConfig } from "../../config/index.js";
+import { KeywardError } from "../../core/errors.js";
 import type { StartRequest } from "../../engine/drivers/engine-types.js";
+import type { PlaybookHost } from "../../engine/playbook/index.js";
 import { command, jsonOption, listOption, pairsOption, setOption } from "../command.js";
 import { readText } from "../files.js";
 import { configOf, withKeyward } from "../open.js";
+import { withRuns } from "../target/index.js";
+import { localRuns } from "../target/local.js";
+import { serverUrl } from "../target/server-url.js";
 import { remark } from "../terminal.js";
-import { readWithWarnings } from "../validate.js";
+import { playbookHostFor, readWithWarnings } from "../validate.js";
 import { readFixtures } from "./fixtures.js";
 import { follow } from "./follow.js";
 import { readSecrets, readWorkload } from "./inputs.js";
@@ -41,10 +46,10 @@ export function runCommand(): Command {
     .addOption(listOption("--pass-env <name>", "give the playbook's code this variable; audited (repeatable)"))
     .addOption(jsonOption())
     .action(async (file: string, options: Options, self: Command) => {
-      const request = await requestFor(file, options, configOf(self));
-      await withKeyward(self, (keyward) =>
-        follow(keyward.engine, async () => [await keyward.start(request)], options.json),
-      );
+      const isRemote = serverUrl(self) !== undefined;
+      if (isRemote) refuseLocalOptions(options);
+      const request = await requestFor(file, options, isRemote ? anyServer() : playbookHostFor(configOf(self)));
+      await withRuns(self, (runs) => follow(runs, async () => [await runs.start(request)], options.json));
     });
 }
 
@@ -58,20 +63,36 @@ export function resumeCommand(): Command {
     .argument("[id]", "one execution; by default, all that no process is running")
     .addOption(jsonOption())
     .action((id: string | undefined, options: Options, self: Command) =>
-      withKeyward(self, ({ engine }) => {
+      withKeyward(self, (keyward) => {
         const takeUp = async (): Promise<string[]> => {
-          const resumed = await engine.resume(id, { includeRuns: true });
+          const resumed = await keyward.engine.resume(id, { includeRuns: true });
           if (id === undefined && resumed.length === 0) remark("There is nothing to resume.");
           return id === undefined ? resumed : [id];
         };
-        return follow(engine, takeUp, options.json);
+        return follow(localRuns(keyward), takeUp, options.json);
       }),
     );
 }
 
-async function requestFor(file: string, options: Options, config: Config): Promise<Omit<StartRequest, "starter">> {
+/** The server validates the playbook again, against its own settings. */
+function anyServer(): PlaybookHost {
+  return { ...playbookHostFor(parseConfig({}, { env: {} })), profile: "distributed" };
+}
+
+function refuseLocalOptions({ catalog, fixtures, expose, passEnv }: Options): void {
+  const options = { "--catalog": catalog, "--fixtures": fixtures, "--expose": expose, "--pass-env": passEnv };
+  const [given] = Object.entries(options).find(([, value]) => value !== undefined) ?? [];
+  if (given === undefined) return;
+  throw new KeywardError(
+    "invalid_request",
+    `${given} reaches this machine, and the playbook would run on a server.`,
+    "Leave it out, or run the playbook here with --config.",
+  );
+}
+
+async function requestFor(file: string, options: Options, host: PlaybookHost): Promise<Omit<StartRequest, "starter">> {
   const content = await readText(file);
-  const { workload } = readWithWarnings(content, file, config);
+  const { workload } = readWithWarnings(content, file, host);
   return {
     playbook: { content, file },
     payload: await readWorkload(options, workload),

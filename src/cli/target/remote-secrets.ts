@@ -1,0 +1,32 @@
+import { asResolveReply, openReply } from "../../client/resolve-reply.js";
+import { KeywardError } from "../../core/errors.js";
+import { newKeyPair } from "../../core/sealed.js";
+import type { ServerConnection } from "./connection.js";
+import type { OpenedRelease, ReadOptions, SecretsTarget } from "./types.js";
+
+export function remoteSecrets(server: ServerConnection): SecretsTarget {
+  /** Always sealed: only a sealed reply can be brokered. */
+  async function resolve(name: string, { workload, forFreeCode, signal }: ReadOptions): Promise<OpenedRelease> {
+    const keys = newKeyPair();
+    const body = { name, workload, for_free_code: forFreeCode, recipient: keys.publicKey };
+    const reply = asResolveReply(await server.read("/v1/resolve", { body, signal }));
+    const credential = openReply(reply, name, keys);
+    const { outcome, region, request_id: requestId } = reply;
+    return { name, credential, outcome, region: region ?? undefined, expiresAt: credential.expiresAt, requestId };
+  }
+
+  return {
+    async resolve(names, options) {
+      let notFound: unknown;
+      for (const name of names) {
+        try {
+          return await resolve(name, options);
+        } catch (error) {
+          if (!(error instanceof KeywardError && error.code === "entry_not_found")) throw error;
+          notFound ??= error;
+        }
+      }
+      throw notFound;
+    },
+  };
+}

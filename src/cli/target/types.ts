@@ -1,0 +1,36 @@
+import type { Evidence } from "../../audit/evidence/index.js";
+import type { AuditLog } from "../../audit/index.js";
+import type { ResolveReply } from "../../client/resolve-reply.js";
+import type { JsonObject } from "../../core/json.js";
+import type { Engine, Executions, StartRequest } from "../../engine/drivers/engine-types.js";
+import type { Release } from "../../keychain/resolver-types.js";
+
+// A command is written once against these. Each has a side for the local store, and one for a server.
+
+export interface ReadOptions {
+  readonly workload?: JsonObject | undefined;
+  /** The value goes to a program that can send it anywhere. */
+  readonly forFreeCode?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+export interface OpenedRelease extends Pick<Release, "name" | "credential" | "region" | "expiresAt" | "requestId"> {
+  readonly outcome: ResolveReply["outcome"];
+}
+
+export interface SecretsTarget {
+  /** Resolves the first of the names that exists. */
+  resolve(names: readonly [string, ...string[]], options: ReadOptions): Promise<OpenedRelease>;
+}
+
+export interface RunsTarget extends Pick<Engine, "subscribe" | "result" | "cancel"> {
+  readonly executions: Pick<Executions, "list" | "progress" | "events">;
+  /** Executions go on when this process ends. */
+  readonly isRemote: boolean;
+  start(request: Omit<StartRequest, "starter">): Promise<string>;
+}
+
+export interface AuditTarget extends Pick<AuditLog, "records" | "report" | "whatIf" | "activity"> {
+  readonly evidence: Pick<Evidence, "chains" | "prunedUntil" | "verify" | "attest" | "export">;
+  region(): Promise<string | undefined>;
+}

@@ -1,0 +1,117 @@
+import { KeywardError, isErrorCode, systemCode } from "../core/errors.js";
+import { type Json, type JsonObject, isObject, parseJson, stringifyJson } from "../core/json.js";
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+/** The server writes to a stream at least every 15 s. */
+const MAX_SILENCE_MS = 45_000;
+
+export interface TransportOptions {
+  /** The server's base URL. */
+  readonly url: string;
+  /** A function is called before each request, for tokens that rotate. */
+  readonly token?: string | (() => string | undefined | Promise<string | undefined>);
+  readonly timeoutMs?: number;
+  /** For a client certificate, a private CA or a proxy. */
+  readonly fetch?: typeof fetch;
+}
+
+export interface SendOptions {
+  /** With a body the request is a POST, and without one a GET. */
+  readonly body?: object;
+  readonly signal?: AbortSignal | undefined;
+  /** Waits without a time limit, for work that grows with the audit log. */
+  readonly slow?: boolean;
+}
+
+/** No keyward answered, as opposed to one that answered with an error. */
+export class ServerUnreachable extends KeywardError {
+  constructor(message: string) {
+    super("provider_unavailable", message, "Check that the URL is keyward's own, and that it is up.");
+  }
+}
+
+/** Requests to a keyward server, with no redirect and no retry. An error reply is thrown with its code. */
+export class Transport {
+  readonly #options: TransportOptions;
+
+  constructor(options: TransportOptions) {
+    this.#options = options;
+  }
+
+  async json(path: string, options: SendOptions = {}): Promise<Json> {
+    const deadline = options.slow ? undefined : AbortSignal.timeout(this.#options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+    const response = await this.#send(path, options, deadline);
+    return jsonIn(response, options, deadline);
+  }
+
+  /** The `data` of each line of a streamed reply. Throws unless the server marks the end. */
+  async *stream(path: string, options: SendOptions = {}): AsyncGenerator<Json> {
+    const silence = new AbortController();
+    const unlessSilent = <T>(work: Promise<T>): Promise<T> => {
+      const timer = setTimeout(() => silence.abort(), MAX_SILENCE_MS);
+      return work.finally(() => clearTimeout(timer));
+    };
+    try {
+      const response = await unlessSilent(this.#send(path, options, silence.signal));
+      if (!response.ok) await unlessSilent(jsonIn(response, options, silence.signal));
+      if (!response.body) throw notKeyward();
+      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+      for (let partial = ""; ;) {
+        const { done, value } = await unlessSilent(reader.read()).catch(failure(options, silence.signal));
+        if (done) throw new ServerUnreachable("keyward's reply broke off.");
+        const lines = value.split("\n");
+        lines[0] = partial + (lines[0] ?? "");
+        partial = lines.pop() ?? "";
+        for (const line of lines.filter(Boolean)) {
+          const { data, end } = checkReply(parseJson(line));
+          if (end === true) return;
+          if (data === undefined) throw notKeyward();
+          yield data;
+        }
+      }
+    } finally {
+      silence.abort();
+    }
+  }
+
+  async #send(path: string, options: SendOptions, deadline: AbortSignal | undefined): Promise<Response> {
+    const { url, token, fetch: send = fetch } = this.#options;
+    const bearer = (typeof token === "function" ? await token() : token)?.trim();
+    return send(url.replace(/\/+$/, "") + path, {
+      ...(options.body && { method: "POST", body: stringifyJson(options.body) }),
+      headers: { "content-type": "application/json", ...(bearer && { authorization: `Bearer ${bearer}` }) },
+      redirect: "manual",
+      signal: AbortSignal.any([options.signal, deadline].filter((signal) => signal !== undefined)),
+    }).catch(failure(options, deadline));
+  }
+}
+
+/** The reply, unless it is an error. */
+export function checkReply(reply: Json | undefined): JsonObject {
+  if (!isObject(reply)) throw notKeyward();
+  const { error, code, hint } = reply;
+  if (typeof error !== "string") return reply;
+  throw isErrorCode(code) ? new KeywardError(code, error, typeof hint === "string" ? hint : undefined) : notKeyward();
+}
+
+export function notKeyward(): KeywardError {
+  return new ServerUnreachable("The reply is not keyward's.");
+}
+
+async function jsonIn(response: Response, options: SendOptions, deadline: AbortSignal | undefined): Promise<Json> {
+  const reply = parseJson(await response.text().catch(failure(options, deadline)));
+  if (response.ok && typeof reply === "object") return reply;
+  checkReply(reply);
+  throw notKeyward();
+}
+
+function failure({ signal }: SendOptions, deadline: AbortSignal | undefined): (error: unknown) => never {
+  return (error) => {
+    signal?.throwIfAborted();
+    const { cause } = error as Error;
+    if (cause instanceof KeywardError) throw cause;
+    // The error itself is dropped: one about a malformed header quotes the token.
+    const reason = deadline?.aborted ? "no answer in time" : (systemCode(cause) ?? "the request failed");
+    throw new ServerUnreachable(`keyward could not be reached (${reason}).`);
+  };
+}
