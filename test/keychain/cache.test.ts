@@ -258,7 +258,7 @@ const regions = {
   [US]: { address: "https://us.test" },
 };
 const replicated = () =>
-  withDb({ region: EU, residency: "strict", allowed_regions: [CENTRAL] }, { providers: { vault: { regions } } });
+  withDb({ region: EU, residency: "strict", replicas: [CENTRAL] }, { providers: { vault: { regions } } });
 
 test("when home is down only the permitted replica is tried, and the record names it", async () => {
   const { read, secrets, calls, records } = replicated();

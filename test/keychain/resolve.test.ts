@@ -236,7 +236,7 @@ describe("grants", () => {
     [["vault:**"], "forbidden"],
   ])("a configured entry under %j is %s", async (allow, outcome) => {
     const { resolve, records, calls } = withOrders();
-    await resolve("orders", { ...acme, caller: client({ allow }) }).catch(() => undefined);
+    await resolve("orders", { ...acme, caller: client({ allow, ...acme }) }).catch(() => undefined);
     expect(records).toMatchObject([{ outcome }]);
     expect(calls).toHaveLength(outcome === "allowed" ? 1 : 0);
   });

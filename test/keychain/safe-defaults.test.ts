@@ -1,0 +1,217 @@
+import { describe, expect, test } from "vitest";
+import { newKeyPair } from "../../src/core/sealed.js";
+import { CENTRAL, EU, US, client, code, entries, failWith, testKeychain } from "./support.js";
+
+const strict = { region: EU, residency: "strict" };
+const regions = { [EU]: { address: "https://eu.test" }, [US]: { address: "https://us.test" } };
+
+/** The plan for a playbook's own entry, on a server in the US. */
+function planOwn(config: object, written: object, request = {}) {
+  const { keychain } = testKeychain({ region: US, ...config });
+  const own = entries({ name: "own", ...written });
+  return keychain.plan({ name: "own", entries: own, caller: client({ region: US }), ...request });
+}
+
+describe("a configured entry binds the secrets that it names", () => {
+  const ARN = "arn:aws:secretsmanager:eu-west-1:123456789012:secret";
+  test.each([
+    ["vault", "secret/db#password", "db?version=2", "denied"],
+    ["vault", "secret/db", "secret/db2", "allowed"],
+    ["vault", "secret/{{ tenant }}/db#password", "secret/acme/db#host", "denied"],
+    ["vault", "secret/{{ tenant }}/db", "secret/a/b/db", "denied"],
+    ["vault", "secret/{{ tenant }}/db", "secret/acme/api", "allowed"],
+    ["vault", "secret/{% if live %}prod{% else %}test{% endif %}/db?version={{ v }}", "secret/prod/db", "denied"],
+    ["vault", "{{ tenant }}-db", "kv/acme-db", "denied"],
+    ["vault", "{{ path }}#password", "kv/anything", "denied"],
+    ["aws", "{{ region }}:payroll/{{ tenant }}", "payroll/acme", "denied"],
+    ["aws", `${ARN}:db-AbC123`, "db", "denied"],
+    ["azure", "acme-kv/{{ tenant }}-db", "ACME-KV/Acme-DB", "denied"],
+    ["gcp", "projects/acme/secrets/{{ tenant }}-db", "projects/acme/locations/eu-west-1/secrets/a-db", "denied"],
+    ["k8s", "prod/{{ tenant }}/password", "prod/acme/username", "denied"],
+  ])("%s: %s, and a playbook's %s is %s", async (provider, configured, ref, outcome) => {
+    const keychain = [{ name: "db", provider, ref: configured, ...strict }];
+    expect(await planOwn({ keychain }, { provider, ref })).toMatchObject({
+      outcome,
+      homeRegion: outcome === "denied" ? EU : US,
+      rules: outcome === "denied" ? ["keychain:db"] : [],
+    });
+  });
+
+  test("a playbook cannot move the home, also where the entry leaves it to the server", async () => {
+    for (const policy of [strict, { residency: "strict" }]) {
+      const keychain = [{ name: "db", provider: "vault", ...policy }];
+      const { error } = await planOwn({ keychain }, { provider: "vault", ref: "db", region: CENTRAL });
+      expect(error?.message).toContain("by the configured entry `db`");
+    }
+  });
+
+  test("its destinations bind too, and another entry's waiver does not lift them", async () => {
+    const keychain = [
+      { name: "db", provider: "vault", destinations: ["db.test:5432"] },
+      { name: "open", provider: "vault", ref: "db", destinations: ["db.test:5432"], allow_free_code: true },
+    ];
+    const own = { provider: "vault", ref: "db" };
+    expect((await planOwn({ keychain }, own)).destinations).toContainEqual(["db.test:5432"]);
+    expect((await planOwn({ keychain }, own, { forFreeCode: true })).outcome).toBe("forbidden");
+    expect((await planOwn({ keychain: [keychain[1]] }, own, { forFreeCode: true })).outcome).toBe("allowed");
+  });
+
+  test("a stored credential is bound under its own name and through the provider `local`", async () => {
+    const keychain = [{ name: "billing", credential: "raw", ...strict }];
+    for (const own of [{ credential: "raw" }, { provider: "local", ref: "raw" }]) {
+      expect((await planOwn({ keychain }, own)).outcome).toBe("denied");
+    }
+  });
+
+  test("a second provider at the same address is no way round it", async () => {
+    const providers = { twin: { type: "vault" }, lab: { type: "vault", address: "https://lab.test" } };
+    const config = { providers, keychain: [{ name: "db", provider: "vault", ...strict }] };
+    expect((await planOwn(config, { provider: "twin", ref: "db" })).outcome).toBe("denied");
+    expect((await planOwn(config, { provider: "lab", ref: "db" })).outcome).toBe("allowed");
+  });
+
+  test("nor is a configured entry that lets the caller choose", async () => {
+    const keychain = [
+      { name: "db", provider: "vault", ...strict },
+      { name: "any", provider: "vault", ref: "secret/{{ name }}" },
+    ];
+    expect((await planOwn({ keychain }, { credential: "any" }, { workload: { name: "db" } })).outcome).toBe("denied");
+  });
+
+  test("one path in two regions' Vaults is two secrets", async () => {
+    const keychain = [EU, US].map((region) => ({ name: region, provider: "vault", ref: "db", ...strict, region }));
+    const config = { providers: { vault: { regions } }, keychain };
+    const own = { provider: "vault", ref: "db" };
+    expect(await planOwn(config, own)).toMatchObject({ outcome: "allowed", endpoint: "https://us.test" });
+    expect(await planOwn(config, { ...own, region: EU })).toMatchObject({ outcome: "denied" });
+    expect(await planOwn({ keychain }, own)).toMatchObject({ outcome: "failed" });
+  });
+
+  test("a peer's entry is bound", async () => {
+    const { keychain } = testKeychain({
+      keychain: [{ name: "db", provider: "vault", ...strict, no_broker_fallback: true }],
+    });
+    const request = {
+      alias: "x",
+      worker_public_key_b64: newKeyPair().publicKey,
+      expected_entry_region: EU,
+      entry: { provider: "vault", ref: "db" },
+    };
+    await expect(keychain.serveBroker(request, client({ roles: ["peer"], region: US }))).rejects.toMatchObject(
+      code("residency_violation"),
+    );
+  });
+});
+
+test.each([
+  ["vault", { mount: "secret" }, { mount: "eu-kv" }, "vault:secret/db", "eu-kv/db"],
+  ["azure", { vault: "acme" }, { vault: "acme-eu" }, "azure:acme/d*", "acme-eu/DB"],
+  ["gcp", { project: "acme" }, { project: "acme-eu" }, "gcp:projects/acme/secrets/db", "projects/acme-eu/secrets/db"],
+])("a rule binds the form that %s gives its reference at home", async (provider, base, atHome, match, ref) => {
+  const config = { providers: { [provider]: { ...base, regions: { [EU]: atHome } } }, rules: [{ match, ...strict }] };
+  for (const own of [{ ref }, { ref, region: EU }]) {
+    expect(await planOwn(config, { provider, ...own })).toMatchObject({ outcome: "denied", rules: [match] });
+  }
+});
+
+describe("the endpoint that is contacted is the home that was judged", () => {
+  test.each(["none", "advisory"])("under `%s`, a home without settings is an error", async (residency) => {
+    const { resolve, calls } = testKeychain({
+      region: US,
+      providers: { vault: { regions: { [US]: {} } } },
+      keychain: [{ name: "db", provider: "vault" }],
+      rules: [{ match: "vault:secret/db", region: EU, residency }],
+    });
+    await expect(resolve("db")).rejects.toThrow("has no settings for eu-west-1");
+    expect(calls).toEqual([]);
+  });
+
+  test("AWS needs no settings to reach a home of its own", async () => {
+    const config = { providers: { aws: { regions: { [US]: {} } } } };
+    expect(await planOwn(config, { provider: "aws", ref: "db", region: EU })).toMatchObject({
+      outcome: "allowed",
+      endpoint: "https://secretsmanager.eu-west-1.amazonaws.com",
+    });
+  });
+
+  test("a reference cannot name another vault than its home's, and one that names a region's vault has that home", async () => {
+    const azure = { regions: { westeurope: { vault: "acme-eu" }, [US]: { vault: "acme-us" } } };
+    const plan = (own: object) => planOwn({ providers: { azure } }, { provider: "azure", ...own });
+    expect((await plan({ ref: "acme-us/db", region: "westeurope" })).error).toMatchObject(code("invalid_reference"));
+    expect(await plan({ ref: "acme-eu/db", region: "westeurope" })).toMatchObject({ outcome: "allowed" });
+    expect(await plan({ ref: "acme-eu/db" })).toMatchObject({ homeRegion: "westeurope" });
+  });
+
+  test("neither `allowed_regions` nor a playbook's `replicas` causes a read of the operator's secret elsewhere", async () => {
+    const { resolve, secrets, calls } = testKeychain({
+      providers: { vault: { regions } },
+      keychain: [{ name: "api", provider: "vault", ...strict, allowed_regions: [US] }],
+    });
+    secrets["https://eu.test secret/api"] = failWith("provider_unavailable");
+    secrets["https://us.test secret/api"] = { key: "another secret" };
+    const own = entries({ name: "own", provider: "vault", ref: "api", replicas: [US] });
+    for (const name of ["api", "own"]) {
+      await expect(resolve(name, { entries: own })).rejects.toMatchObject(code("provider_unavailable"));
+    }
+    expect(calls.map(({ address }) => address)).not.toContain("https://us.test");
+  });
+});
+
+describe("a value that the caller chose needs a grant for what it names", () => {
+  const keychain = [
+    { name: "db", provider: "vault", ref: "secret/{{ tenant }}/db" },
+    { name: "url", kind: "static", map: { url: "{{ keychain.db }}" } },
+    { name: "login", credential: "{{ tenant }}_login" },
+    { name: "b_login", provider: "vault" },
+    { name: "staged", provider: "vault", ref: "secret/{{ stage | default('prod') }}/db" },
+  ];
+  const b = { tenant: "b" };
+  test.each([
+    ["db", ["db", "vault:secret/a/**"], {}, "forbidden"],
+    ["db", ["db", "vault:secret/b/**"], {}, "allowed"],
+    ["db", ["db"], { tenant_id: "a" }, "forbidden"],
+    ["db", ["db"], b, "allowed"],
+    ["url", ["url"], {}, "forbidden"],
+    ["url", ["url"], b, "allowed"],
+    ["login", ["login"], {}, "forbidden"],
+    ["login", ["login", "b_login"], {}, "allowed"],
+    ["staged", ["staged"], {}, "allowed"],
+  ])("%s under %j, pinned to %j, is %s", async (name, allow, workload, outcome) => {
+    const plan = await testKeychain({ keychain }).keychain.plan({
+      name,
+      workload: b,
+      caller: client({ allow, workload }),
+    });
+    expect(plan.outcome).toBe(outcome);
+    if (plan.error) expect(plan.error.hint).toContain("pin `tenant`");
+  });
+});
+
+describe("places", () => {
+  const adequate = { regions: { dc1: "ch" }, jurisdictions: { adequate: ["in:eea", "IN:CH"] } };
+  test.each([
+    ["in:eu", "northeurope", "allowed"],
+    ["in:eu", "eu-west-2", "denied"],
+    ["in:eu", "eu-central-2", "denied"],
+    ["in:eu", "dc2", "denied"],
+    ["dc2", "dc2", "allowed"],
+    ["in:gb", "uksouth", "allowed"],
+    ["in:adequate", "dc1", "allowed"],
+    ["in:adequate", "norwayeast", "allowed"],
+    ["in:nowhere", EU, "failed"],
+  ])("allowed in %s, a client in %s is %s", async (place, region, outcome) => {
+    const own = { provider: "vault", ...strict, allowed_regions: [place] };
+    expect((await planOwn({ region: EU, ...adequate }, own, { caller: client({ region }) })).outcome).toBe(outcome);
+  });
+
+  test("a record has the places that all declarations share, and marks a release that left the country", async () => {
+    const { resolve, secrets, records } = testKeychain({
+      keychain: [{ name: "db", provider: "vault", allowed_regions: ["in:de", "in:gb", "europe-west9"], region: EU }],
+      rules: [{ match: "vault:**", region: EU, allowed_regions: ["in:eu"] }],
+    });
+    secrets["secret/db"] = { password: "pw" };
+    for (const region of ["northeurope", "eastus", undefined]) await resolve("db", { caller: client({ region }) });
+    expect(records[0]?.allowed_regions).toEqual([EU, "in:de", "europe-west9"]);
+    expect(records.map(({ crossing }) => crossing)).toEqual([undefined, true, true]);
+  });
+});
