@@ -1,4 +1,4 @@
-import type { Caller } from "../../core/caller.js";
+import type { Author, Caller } from "../../core/caller.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Entry } from "../../keychain/entries/schema.js";
 import type { Needs, Scope } from "../../template/types.js";
@@ -36,6 +36,7 @@ export interface Call extends Pick<
   readonly inputValues: JsonObject;
   /** The starter's current grants, in the region of this process. */
   readonly caller: Caller;
+  readonly authors?: readonly Author[];
   readonly entries: readonly Entry[];
   readonly workload: JsonObject;
   readonly fixtures?: Fixtures;

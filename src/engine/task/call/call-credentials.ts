@@ -71,17 +71,20 @@ export class CallCredentials {
     return this.#once(source, false);
   }
 
-  #once(source: CredentialOrigin, canUsePlaceholder: boolean): Promise<Release> {
+  #once(source: CredentialOrigin, canUsePlaceholder: boolean, throughAuth: boolean = true): Promise<Release> {
     const key = keyOf(source, canUsePlaceholder);
-    const resolving = this.#resolving.get(key) ?? this.#ask(source, canUsePlaceholder);
+    const resolving = this.#resolving.get(key) ?? this.#ask(source, canUsePlaceholder, throughAuth);
     this.#resolving.set(key, resolving);
     return resolving;
   }
 
   /** For a template: the release, or else it throws `Unresolved`. */
   read(source: CredentialOrigin): Release {
-    const release = this.#released.get(keyOf(source, this.#code?.canUsePlaceholders ?? false));
-    if (!release) throw new Unresolved(this.resolve(source));
+    const canUsePlaceholder = this.#code?.canUsePlaceholders ?? false;
+    const release = this.#released.get(keyOf(source, canUsePlaceholder));
+    if (!release) throw new Unresolved(this.#once(source, canUsePlaceholder, false));
+    // It was released for `auth:` alone. The resolver refuses it to a template, and records that.
+    if (release.withheldFromAuthor && !release.asPlaceholder) throw new Unresolved(this.#ask(source, false, false));
     this.templated.add(release);
     return release;
   }
@@ -93,9 +96,19 @@ export class CallCredentials {
     await this.resolver.recordUse(release.receipt, { destination: place, outcome: "forbidden" });
   }
 
-  async #ask(source: CredentialOrigin, canUsePlaceholder: boolean): Promise<Release> {
-    const { caller, workload, entries, executionId, step, fixtures, signal } = this.call;
-    const base = { caller, workload, entries, executionId, step, signal, forFreeCode: this.forFreeCode };
+  async #ask(source: CredentialOrigin, canUsePlaceholder: boolean, throughAuth: boolean): Promise<Release> {
+    const { caller, authors, workload, entries, executionId, step, fixtures, signal } = this.call;
+    const base = {
+      caller,
+      authors,
+      throughAuth,
+      workload,
+      entries,
+      executionId,
+      step,
+      signal,
+      forFreeCode: this.forFreeCode,
+    };
     const request = await this.#withoutSecrets(source, requestFor(source, base, fixtures));
     const release = await this.resolver.resolve(request).catch((error: unknown) => {
       throw source.from === "operator" ? askTheOperator(error, source.name) : error;

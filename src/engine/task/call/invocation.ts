@@ -16,6 +16,8 @@ import { Redactor } from "./redactor.js";
 
 /** These return what their templates made, so their results keep the labels. */
 const ECHOING_KINDS = ["noop", "playbook"];
+/** These run their code on a cluster, whose connections keyward does not see. */
+const CLUSTER_KINDS = ["container", "script"];
 
 /** One call from its templates to its masked result. No secret leaves it but through `foundSecrets`. */
 export class ToolInvocation {
@@ -60,6 +62,14 @@ export class ToolInvocation {
         `This runtime has no tool kind \`${call.task.kind}\`.`,
         "Run it where that kind is registered.",
       );
+    if (call.fixtures && CLUSTER_KINDS.includes(tool.kind)) {
+      const message = `A run on fixtures calls nothing real, and \`${tool.kind}\` would start a Job on a cluster.`;
+      throw new KeywardError(
+        "destination_forbidden",
+        message,
+        "Run it without fixtures, or skip the step with `when`.",
+      );
+    }
     if (!tool.sandboxed) return this.#prepareAndRun(tool);
 
     const code = await this.#callCredentials.startCode();
@@ -176,6 +186,14 @@ export class ToolInvocation {
     const secrets = this.#redactor.find(value);
     const regions = this.storeRegions ?? [this.call.caller.region];
     for (const { entry, confinedTo } of boundsOf([...secrets, ...(this.#resultLabels?.shortPartsIn(value) ?? [])])) {
+      if (this.#callCredentials.releases.some(({ name, withheldFromAuthor }) => name === entry && withheldFromAuthor)) {
+        await this.#callCredentials.recordRefusal(entry, "the playbook's author");
+        throw new KeywardError(
+          "residency_violation",
+          `The result holds the strict secret \`${entry}\`, which the playbook's author may not read. The tool ran, and its result was dropped.`,
+          "Call something that does not send the credential back, or register the playbook from an allowed region.",
+        );
+      }
       const outside = regions.filter((region) => confinedTo?.includes(region?.toLowerCase() ?? "") === false);
       if (outside.length === 0) continue;
       const place = outside.map((region) => region ?? "an unknown region").join(", ");
