@@ -7,6 +7,7 @@ import type { Metrics } from "./metrics.js";
 import type { Outbox } from "./server/outbox.js";
 import { Reply, errorReply } from "./server/reply.js";
 import type { RequestGuard } from "./server/request-guard.js";
+import { traced } from "./tracing.js";
 
 export interface HttpEnv {
   Bindings: HttpBindings;
@@ -36,16 +37,20 @@ export function endpoint(
     return error;
   }
 
-  return async (context) => {
-    const started = performance.now();
-    let reply: Reply;
+  async function answer(context: HttpContext): Promise<Reply> {
     try {
       const result = await handle(context);
-      reply = result instanceof Reply ? result : new Reply(stringifyJson(result));
+      const reply = result instanceof Reply ? result : new Reply(stringifyJson(result));
       outbox.checkRoom(reply);
+      return reply;
     } catch (error) {
-      reply = shapeError(logged(error));
+      return shapeError(logged(error));
     }
+  }
+
+  return async (context) => {
+    const started = performance.now();
+    const reply = await traced(route, context.env.incoming, () => answer(context));
     metrics.observeRequest(route, reply.status, (performance.now() - started) / 1000);
     // A web `Response` costs more than a cached resolve, so the reply is written to Node's.
     outbox.send(context.env.outgoing, reply)?.catch(logged);

@@ -6,6 +6,7 @@ import { Outbox } from "./server/outbox.js";
 import { RequestGuard } from "./server/request-guard.js";
 import type { Services } from "./services.js";
 import type { ApiSettings } from "./settings.js";
+import { resolverSpans } from "./tracing.js";
 
 export interface Server {
   readonly url: string;
@@ -17,6 +18,7 @@ export interface Server {
 
 export async function startServer(services: Services, settings: ApiSettings): Promise<Server> {
   const guard = new RequestGuard(services, settings, await Authenticator.create(settings, services.log));
+  services.keychain.observe(resolverSpans);
   const outbox = new Outbox(() => guard.limits);
   const listener = new Listener(settings, createApp({ guard, outbox, metrics: new Metrics(guard, outbox) }));
   return {

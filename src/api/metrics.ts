@@ -24,7 +24,7 @@ export class Metrics {
     method: "GET",
     path: "/metrics",
     summary: "Metrics in Prometheus's text format",
-    roles: ["audit"],
+    roles: ["metrics", "audit"],
     answersUnderOverload: true,
     reply: "text/plain",
     handle: async () => new Reply(await this.#registry.metrics(), { type: this.#registry.contentType }),

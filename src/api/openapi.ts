@@ -12,7 +12,7 @@ export function openApiRoute(others: readonly (Route | OpenRoute)[]): Route {
     method: "GET",
     path: "/openapi.json",
     summary: "This description",
-    roles,
+    roles: roles.filter((role) => role !== "metrics"),
     reply: z.looseObject({ openapi: z.string() }),
     handle: () => Promise.resolve((document ??= describe([...others, self]))),
   });

@@ -2,12 +2,12 @@ import { Hono } from "hono";
 import * as z from "zod";
 import { bearerToken } from "../auth/authenticator.js";
 import { KeywardError } from "../core/errors.js";
-import { mapValues } from "../core/json.js";
 import { parseShape } from "../core/shape.js";
 import { type HttpContext, type HttpEnv, type ServerParts, endpoint } from "./endpoint.js";
 import type { OpenRoute, Route } from "./route.js";
 import { parseBody, readBody } from "./server/body.js";
 import type { RequestGuard } from "./server/request-guard.js";
+import { singleValues } from "./shapes.js";
 
 const METHODS = ["GET", "POST", "DELETE"];
 
@@ -42,16 +42,4 @@ function noSuchRoute(app: Hono<HttpEnv>, { req, env }: HttpContext): KeywardErro
     return new KeywardError("not_found", "There is no such route.", "See /openapi.json for the routes.");
   env.outgoing.setHeader("allow", allowed);
   return new KeywardError("method_not_allowed", `This route does not take ${req.method}.`, `Use ${allowed}.`);
-}
-
-/** Taking only the first of two filters would silently leave records out. */
-function singleValues(queries: Readonly<Record<string, string[]>>): Record<string, string | undefined> {
-  return mapValues(queries, ([value, ...others], key) => {
-    if (others.length === 0) return value;
-    throw new KeywardError(
-      "invalid_request",
-      `\`${key}\` is given more than once.`,
-      "Give it once. A list has commas.",
-    );
-  });
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { errorCodes } from "../core/errors.js";
-import { type JsonObject, isObject } from "../core/json.js";
+import { KeywardError, errorCodes } from "../core/errors.js";
+import { type JsonObject, isObject, mapValues } from "../core/json.js";
 import { parseShape } from "../core/shape.js";
 import { MAX_NAME_LENGTH } from "../keychain/entries/schema.js";
 
@@ -39,6 +39,18 @@ export const errorReply = z.object({
   code: z.enum(errorCodes).describe("A stable code for programs."),
   hint: z.string().describe("What to do."),
 });
+
+/** Taking only the first of two filters would silently leave records out. */
+export function singleValues(queries: Readonly<Record<string, string[]>>): Record<string, string> {
+  return mapValues(queries, ([value = "", ...others], key) => {
+    if (others.length === 0) return value;
+    throw new KeywardError(
+      "invalid_request",
+      `\`${key}\` is given more than once.`,
+      "Give it once. A list has commas.",
+    );
+  });
+}
 
 function isId(value: unknown): boolean {
   const isWhole = typeof value === "bigint" || Number.isSafeInteger(value);

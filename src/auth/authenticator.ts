@@ -45,6 +45,10 @@ export class Authenticator {
     return this.#located(caller, incoming);
   }
 
+  tokenOf(client: string): string | undefined {
+    return this.#tokens.tokenOf(client);
+  }
+
   #byCertificate({ socket, method, headers }: IncomingMessage): Caller {
     const caller = this.#certificates.identify(socket);
     if (!caller) throw new KeywardError("unauthenticated", "The request has no bearer token or client certificate.");

@@ -37,6 +37,17 @@ export class TokenIndex {
     return this.#callers.get(digest);
   }
 
+  /** Undefined for a client that has no `token`, or is locked out. */
+  tokenOf(name: string): string | undefined {
+    const client = this.#clients.find(([settings]) => settings.name === name)?.[0];
+    try {
+      const token = client?.token && usableToken(client);
+      return token && this.find(digestOf(token))?.name === name ? token : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
   /** A client whose file has gone bad is locked out, and the others go on. */
   #recheck(): void {
     const { callers, faults } = this.#index();

@@ -1,6 +1,6 @@
 import type { JsonObject } from "./json.js";
 
-export const roles = ["resolve", "execute", "audit", "peer", "admin"] as const;
+export const roles = ["resolve", "execute", "audit", "metrics", "peer", "admin"] as const;
 export type Role = (typeof roles)[number];
 
 /** How a caller's region is known. */
@@ -9,6 +9,12 @@ export type RegionSource = "configured" | "claim" | "local" | "assumed";
 /** Enough to find a caller's current grants again later. An execution stores its starter's. */
 export type Identity =
   { readonly kind: "operator" } | { readonly kind: "client"; readonly client: string; readonly claims?: JsonObject };
+
+/** Where one HTTP request came from. It is recorded, and decides nothing. */
+export interface RequestOrigin {
+  readonly address: string | undefined;
+  readonly traceparent: string | undefined;
+}
 
 /** Who asks, as the operator's configuration describes them and never as a request claims. */
 export interface Caller {
@@ -24,6 +30,7 @@ export interface Caller {
   readonly region: string | undefined;
   readonly regionSource: RegionSource | undefined;
   readonly sealedOnly: boolean;
+  readonly origin?: RequestOrigin;
 }
 
 /** Who wrote a playbook. They can make it print what it holds, so residency counts them as a reader. */

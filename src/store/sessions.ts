@@ -6,10 +6,10 @@ const OWNER = "session:";
 const TICKET = /^(?<id>(?<expiry>\d{13})[0-9a-f]{32})\.(?<sealed>[\w-]+)$/;
 
 /**
- * Lets a browser hold a secret that it cannot read. The browser has the ciphertext, as a ticket, and the store has
+ * Lets a browser or a Vault client hold a secret that it cannot read. It has the ciphertext, as a ticket, and the store has
  * that one ticket's key. So every process on the store can open it, and none can once it is ended.
  */
-export class BrowserSessions {
+export class LoginSessions {
   readonly #store: Pick<Store, "database" | "dataKeys">;
 
   constructor(store: Pick<Store, "database" | "dataKeys">) {
@@ -36,6 +36,10 @@ export class BrowserSessions {
       if (error instanceof KeywardError && ["not_found", "decryption_failed"].includes(error.code)) return undefined;
       throw error;
     }
+  }
+
+  expiryOf(ticket: string): number {
+    return Number(TICKET.exec(ticket)?.groups?.expiry);
   }
 
   /** A made-up ticket causes no write. */

@@ -14,7 +14,7 @@ const EXPECTED_ROLES: Record<string, string[]> = {
   "POST /v1/cache/invalidate": [],
   "GET /v1/audit": ["audit"],
   "GET /v1/audit/report": ["audit"],
-  "GET /metrics": ["audit"],
+  "GET /metrics": ["metrics", "audit"],
   "GET /openapi.json": ["resolve", "execute", "audit", "peer"],
   "POST /api/catalog/register": ["execute"],
   "POST /api/catalog/list": ["execute"],

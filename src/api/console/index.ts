@@ -3,7 +3,7 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import type { HttpContext, HttpEnv, ServerParts } from "../endpoint.js";
-import { readBody } from "../server/body.js";
+import { MAX_UNAUTHENTICATED_BYTES, readBody } from "../server/body.js";
 import { HEADERS, framed, problem, signInPage } from "./frame.js";
 import { type PageHandler, type PageQuery, ROOT, type PageView, hrefOf } from "./page.js";
 import { chainPage } from "./pages/chain.js";
@@ -14,7 +14,6 @@ import { recordPage } from "./pages/record.js";
 import { recordsPage } from "./pages/records.js";
 import { ConsoleSessions, VIEWERS, refuseOtherOrigins } from "./session.js";
 
-const MAX_FORM_BYTES = 64 * 1024;
 const SEE_OTHER = 303;
 const AUDITORS: readonly Role[] = ["audit"];
 
@@ -79,7 +78,7 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     return context.html(signInPage(ownPage(context.req.query("next")), context.req.query("ended") ? ended : undefined));
   });
   app.post("/sign-in", async (context) => {
-    const form = new URLSearchParams(String(await readBody(context.env.incoming, MAX_FORM_BYTES)));
+    const form = new URLSearchParams(String(await readBody(context.env.incoming, MAX_UNAUTHENTICATED_BYTES)));
     const next = ownPage(form.get("next"));
     try {
       await sessions.signIn(context, form.get("token")?.trim() ?? "");

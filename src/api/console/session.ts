@@ -5,7 +5,7 @@ import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { bearerToken } from "../../auth/authenticator.js";
 import type { Caller, Role } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
-import { BrowserSessions } from "../../store/sessions.js";
+import { LoginSessions } from "../../store/sessions.js";
 import type { HttpContext } from "../endpoint.js";
 import type { RequestGuard } from "../server/request-guard.js";
 import { ROOT } from "./page.js";
@@ -21,11 +21,11 @@ export const VIEWERS: readonly Role[] = ["audit", "execute"];
 /** A session holds the token itself, sealed. The token is checked on every request, so the session ends when the token does. */
 export class ConsoleSessions {
   readonly #guard: RequestGuard;
-  readonly #sessions: BrowserSessions;
+  readonly #sessions: LoginSessions;
 
   constructor(guard: RequestGuard) {
     this.#guard = guard;
-    this.#sessions = new BrowserSessions(guard.services.store);
+    this.#sessions = new LoginSessions(guard.services.store);
   }
 
   async signIn(context: HttpContext, token: string): Promise<void> {

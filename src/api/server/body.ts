@@ -3,6 +3,9 @@ import type { IncomingMessage } from "node:http";
 import { KeywardError } from "../../core/errors.js";
 import { parseJson, parseVerbatim } from "../../core/json.js";
 
+/** For a body that holds the proof of who sent it, and so must be read first. */
+export const MAX_UNAUTHENTICATED_BYTES = 64 * 1024;
+
 /** The raw body. It is read from Node's request, because a web `Request` has no limit on its size. */
 export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {

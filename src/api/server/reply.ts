@@ -39,7 +39,7 @@ export function errorHeaders(error: KeywardError): OutgoingHttpHeaders {
 }
 
 export function sendText(outgoing: ServerResponse, { status, headers }: Reply, text: string): void {
-  headers["content-length"] = Buffer.byteLength(text);
+  if (status !== 204) headers["content-length"] = Buffer.byteLength(text);
   outgoing.writeHead(status, headers).end(text);
 }
 

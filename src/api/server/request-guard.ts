@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Authenticator } from "../../auth/authenticator.js";
 import { RateLimiter } from "../../auth/rate-limiter.js";
+import { originOf } from "../../auth/request-origin.js";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
 import type { Services } from "../services.js";
@@ -39,11 +40,24 @@ export class RequestGuard {
     this.#rates.configure(settings.clients);
   }
 
-  /** The caller, if it holds one of the roles and is within its rate. A refusal is recorded. */
-  async acceptRequest(incoming: IncomingMessage, token: string | undefined, roles: readonly Role[]): Promise<Caller> {
+  /** The token of a client that has one in the configuration, for checking a signature. */
+  tokenOf(client: string): string | undefined {
+    return this.#authenticator.tokenOf(client);
+  }
+
+  /**
+   * The caller, if it holds one of the roles and is within its rate. A refusal is recorded.
+   * A protocol that does not send the token itself passes a function that finds it, or throws.
+   */
+  async acceptRequest(
+    incoming: IncomingMessage,
+    token: string | undefined | (() => Promise<string>),
+    roles: readonly Role[],
+  ): Promise<Caller> {
+    const origin = originOf(incoming, this.#settings.behind_proxy);
     let caller: Caller | undefined;
     try {
-      caller = await this.#authenticator.identify(incoming, token);
+      caller = await this.#authenticator.identify(incoming, typeof token === "function" ? await token() : token);
       this.#rates.take(caller);
       requireRole(caller, roles);
     } catch (error) {
@@ -52,7 +66,7 @@ export class RequestGuard {
           client: caller?.name,
           code: error.code === "forbidden" ? error.code : "unauthenticated",
           reason: error.message,
-          address: incoming.socket.remoteAddress,
+          address: origin.address,
         });
       }
       throw error;
@@ -60,7 +74,7 @@ export class RequestGuard {
     // PostgreSQL cannot hold a NUL, and would answer as if it were down.
     if (incoming.url?.includes("%00"))
       throw new KeywardError("invalid_request", "The URL holds a NUL.", "Remove `%00`.");
-    return caller;
+    return { ...caller, origin };
   }
 
   /** Counts `work` among the requests in progress. Accept the caller first, so that strangers can take up no slot. */
