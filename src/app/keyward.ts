@@ -49,7 +49,10 @@ export async function createKeyward(config: Config, options: KeywardOptions = {}
   try {
     const keyward = assemble(auditStore, options);
     await keyward.audit.adoptPolicy(keyward.keychain.policy(), keyward.operator.name);
-    keyward.scheduler.add(await keyward.store.invalidations.watch((name) => keyward.keychain.forget(name)));
+    keyward.scheduler.add(
+      await keyward.store.invalidations.watch((invalidation) => keyward.keychain.forget(invalidation)),
+      ...keyward.keychain.jobs,
+    );
     return keyward;
   } catch (error) {
     await auditStore.close();
@@ -64,7 +67,18 @@ function assemble(auditStore: AuditStore, { log = silentLog, ...extensions }: Ke
   let backends = createBackends({ settings: config.providers, credentials });
   const operator = operatorIn(config.region);
   const network = createNetworkGuard(config.engine.network, new Network(config.env));
-  const keychain = createKeychain({ settings: config, backends, credentials, audit, invalidations, network });
+  const leases = { table: store.secretLeases, storeIsShared: config.engine.temporal !== undefined, log };
+  const clientNames = (): string[] => config.api.clients.map(({ name }) => name);
+  const keychain = createKeychain({
+    settings: config,
+    backends,
+    credentials,
+    audit,
+    invalidations,
+    network,
+    leases,
+    clientNames,
+  });
   const clients = createClients(config.api);
   const toolbox = toolboxFor(config, extensions, log);
   const engine = engineFor(() => config, { store, toolbox, clients, log, resolver: keychain });
@@ -102,17 +116,27 @@ function assemble(auditStore: AuditStore, { log = silentLog, ...extensions }: Ke
     run: async (request) => engine.result(await start(request)),
     async reload(next) {
       const retired = backends;
-      backends = createBackends({ settings: next.providers, credentials });
+      const earlierClients = clientNames();
+      backends = createBackends({ settings: next.providers, credentials, previous: retired });
       config = next;
       toolbox.hide(next.ownFiles);
       keychain.reconfigure(next, backends);
       clients.reload(next.api);
       await audit.adoptPolicy(keychain.policy(), operator.name);
-      await retired.close();
+      await retired.close(backends);
+      const remaining = new Set(clientNames());
+      await keychain.revokeUngranted(
+        (identity) => clients.callerOf(identity),
+        earlierClients.filter((name) => !remaining.has(name)),
+      );
     },
     async close() {
       await engine.close();
-      await Promise.all([keychain.close(), backends.close()]).finally(() => auditStore.close());
+      await scheduler.close();
+      await keychain
+        .close()
+        .finally(() => backends.close())
+        .finally(() => auditStore.close());
     },
   };
 }

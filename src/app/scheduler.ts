@@ -1,6 +1,6 @@
 import { asKeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
-import type { PeriodicJob } from "../core/periodic.js";
+import type { BackgroundJob, PeriodicJob } from "../core/periodic.js";
 import type { Database } from "../store/database.js";
 import { JOB_LEASE_MS, JobLeases } from "../store/job-leases.js";
 
@@ -8,8 +8,8 @@ import { JOB_LEASE_MS, JobLeases } from "../store/job-leases.js";
 export class Scheduler {
   readonly #leases: JobLeases;
   readonly #timers = new Map<PeriodicJob, NodeJS.Timeout>();
-  readonly #running = new Map<PeriodicJob, Promise<void>>();
-  readonly #failing = new Set<PeriodicJob>();
+  readonly #running = new Map<BackgroundJob, Promise<void>>();
+  readonly #failing = new Set<BackgroundJob>();
 
   constructor(
     database: Database,
@@ -29,7 +29,7 @@ export class Scheduler {
   }
 
   /** Joins a run in progress. A failure is logged, once until the job next succeeds. */
-  runNow(job: PeriodicJob): Promise<void> {
+  runNow(job: BackgroundJob): Promise<void> {
     const running =
       this.#running.get(job) ??
       this.#run(job)
@@ -48,7 +48,7 @@ export class Scheduler {
     await Promise.all(this.#running.values());
   }
 
-  async #run(job: PeriodicJob): Promise<unknown> {
+  async #run(job: BackgroundJob): Promise<unknown> {
     if (job.isDue && !(await job.isDue())) return;
     if (!job.leased) return job.run();
     if (!(await this.#leases.acquire(job.name))) return;
@@ -63,7 +63,7 @@ export class Scheduler {
     }
   }
 
-  #logFailure(job: PeriodicJob, error: unknown): void {
+  #logFailure(job: BackgroundJob, error: unknown): void {
     const { code, message } = asKeywardError(error);
     if (!this.#failing.has(job)) this.log.error({ code }, `Could not ${job.name}. ${message}`);
     this.#failing.add(job);

@@ -45,6 +45,11 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
     throw error;
   }
 
+  // A client may have been removed while no server was up.
+  void keyward.scheduler.runNow({
+    name: "revoke the leases of removed clients",
+    run: () => keyward.keychain.revokeUngranted((identity) => keyward.clients.callerOf(identity), []),
+  });
   const resuming = keepResuming({ ...keyward, engine });
   return {
     url: server.url,

@@ -19,6 +19,7 @@ const administrativeOperations = [
   "credential_set",
   "credential_delete",
   "cache_invalidate",
+  "revoke",
   "worker_key_change",
   "key_rotation",
   "authentication",
@@ -40,6 +41,15 @@ interface Act {
   readonly execution_id?: string;
   /** Further facts, such as the destination that was refused. Never a secret. */
   readonly detail?: JsonObject;
+}
+
+/** Which value of a secret was released. A record lists them under `detail.versions`. */
+export interface SecretVersion {
+  /** As in the record's `refs`. */
+  readonly ref: string;
+  readonly version?: string | undefined;
+  readonly lease_id?: string | undefined;
+  readonly user?: string | undefined;
 }
 
 /** One attempt to read a credential. An unknown region is null. */

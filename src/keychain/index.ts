@@ -1,16 +1,20 @@
 import type { AuditWriter } from "../audit/record.js";
-import { newId } from "../core/ids.js";
 import { type NetworkGuard, createNetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
-import type { Invalidations } from "../store/invalidations.js";
-import { checkName } from "./entries/references.js";
+import type { Invalidation, Invalidations } from "../store/invalidations.js";
 import { warningsOf } from "./entries/warnings.js";
+import { CachedReads } from "./fetch/cached-reads.js";
 import type { Dependencies } from "./fetch/fetcher.js";
+import { type LeaseOptions, Leases } from "./fetch/leases.js";
+import { SecretCache } from "./fetch/secret-cache.js";
 import type { Keychain, ResolverObserver } from "./keychain-types.js";
 import { KeychainResolver } from "./resolver.js";
+import { Revoker } from "./revoke/index.js";
 import { serveBroker } from "./serve-broker.js";
 import type { KeychainSettings } from "./settings.js";
-import { createSnapshot } from "./snapshot.js";
+import { createSnapshot, timeCall } from "./snapshot.js";
+
+const RENEW_EVERY_MS = 1_000;
 
 export interface KeychainOptions {
   readonly settings: KeychainSettings;
@@ -19,16 +23,38 @@ export interface KeychainOptions {
   readonly audit: AuditWriter;
   /** Carries an invalidation to the other processes on the store, which should pass it to `forget`. */
   readonly invalidations?: Pick<Invalidations, "publish">;
+  /** Without it, a lease is handed out and left to expire. */
+  readonly leases?: Pick<LeaseOptions, "table" | "storeIsShared" | "log">;
+  readonly clientNames?: () => readonly string[];
   /** Guards the token endpoints that entries name. Default: link-local and metadata addresses are refused. */
   readonly network?: NetworkGuard;
 }
 
 /** Makes no call and opens no connection until it is asked for something. */
 export function createKeychain(options: KeychainOptions): Keychain {
-  const { credentials, audit, invalidations, network = createNetworkGuard() } = options;
+  const { credentials, audit, invalidations, clientNames = () => [], network = createNetworkGuard() } = options;
   const observers: ResolverObserver[] = [];
-  const shared = { credentials, network, observers };
+  const listeners = new Set<(names: readonly string[] | undefined) => void>();
+  const changed = (names: readonly string[] | undefined): void => listeners.forEach((listener) => listener(names));
+  const cache = new SecretCache(options.settings.cache, {
+    event: (event) => observers.forEach((observer) => observer.cache(event)),
+    changed,
+  });
+  const backends = (): Backends => resolver.snapshot.backends;
+  const leases = options.leases && new Leases({ ...options.leases, region: options.settings.region ?? "", backends });
+  const reads = new CachedReads(cache, leases, (provider, call) =>
+    timeCall(call, (result) => observers.forEach((observer) => observer.providerCall({ provider, ...result }))),
+  );
+  const shared = { credentials, reads, network, observers };
   const resolver = new KeychainResolver(createSnapshot({ ...options, ...shared }), audit, observers);
+  const revoker = new Revoker({ audit, leases, invalidations, clientNames, forget, snapshot: () => resolver.snapshot });
+
+  function forget(invalidation: Invalidation): number {
+    const dropped = cache.invalidate(invalidation);
+    // A stored credential is never cached, so the cache does not report its change.
+    if (invalidation.leases === undefined) changed(invalidation.name === undefined ? undefined : [invalidation.name]);
+    return dropped;
+  }
 
   return {
     resolve: resolver.resolve.bind(resolver),
@@ -37,23 +63,38 @@ export function createKeychain(options: KeychainOptions): Keychain {
     serveBroker: (request, caller) => serveBroker(request, caller, resolver),
     checkBrokers: () => resolver.snapshot.brokerClient.check(),
 
-    async invalidate(name, caller) {
-      const invalidated = resolver.snapshot.cache.invalidate(name === undefined ? undefined : checkName(name));
-      const act = { request_id: newId(), operation: "cache_invalidate", outcome: "allowed" } as const;
-      await audit.append({ ...act, name: name ?? "*", client: caller.name, detail: { invalidated } });
-      await invalidations?.publish(name);
-      return invalidated;
+    revoke: (request, caller) => revoker.revoke(request, caller),
+    invalidate: (name, caller) => revoker.invalidate(name, caller),
+    serveRevocation: (request, peer) => revoker.serve(request, peer),
+    revokeUngranted: (callerOf, removedClients) => revoker.revokeUngranted(callerOf, removedClients),
+    forget,
+    onChange(listener) {
+      listeners.add(listener);
+      return () => listeners.delete(listener);
     },
-    forget: (name) => void resolver.snapshot.cache.invalidate(name),
+    jobs: [
+      { name: "renew the providers' logins", everyMs: RENEW_EVERY_MS, run: () => backends().keepAlive() },
+      { name: "renew leases", everyMs: RENEW_EVERY_MS, run: async () => leases?.maintain() },
+    ],
 
-    reconfigure(settings, backends) {
+    reconfigure(settings, next) {
       const old = resolver.snapshot;
-      resolver.snapshot = createSnapshot({ ...shared, settings, backends });
+      resolver.snapshot = createSnapshot({ ...shared, settings, backends: next });
+      const unchanged = new Set(
+        next.all.filter((backend) => old.backends.all.includes(backend)).map(({ name }) => name),
+      );
+      cache.reconfigure(settings.cache, (provider) => !unchanged.has(provider));
       void old.close();
+      changed(undefined);
     },
     warnings: () => warningsOf(resolver.snapshot.settings, resolver.snapshot.entryCache.compileContext),
     policy: () => ({ document: resolver.snapshot.document, digest: resolver.snapshot.digest }),
     observe: (observer) => void observers.push(observer),
-    close: () => resolver.snapshot.close(),
+    async close() {
+      cache.close();
+      // If the store is away, the next process that is up revokes them.
+      await leases?.revokeOfEndedExecutions().catch(() => undefined);
+      await resolver.snapshot.close();
+    },
   };
 }

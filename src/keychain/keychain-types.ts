@@ -1,12 +1,16 @@
 import type { AuditOutcome } from "../audit/record.js";
-import type { Caller } from "../core/caller.js";
+import type { Caller, Identity } from "../core/caller.js";
 import type { ErrorCode } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
+import type { PeriodicJob } from "../core/periodic.js";
 import type { Finding } from "../core/problems.js";
 import type { Backends } from "../providers/backend.js";
 import type { BrokerHealth } from "../residency/broker-client.js";
+import type { PeerRevocation, PeerRevocationReply } from "../residency/revocation-wire.js";
 import type { BrokerReply, BrokerRequest } from "../residency/wire.js";
+import type { Invalidation } from "../store/invalidations.js";
 import type { Resolver } from "./resolver-types.js";
+import type { Revocation, RevokeRequest } from "./revoke/index.js";
 import type { KeychainSettings } from "./settings.js";
 
 export type CacheEvent = "hit" | "miss" | "merged" | "stale" | "remembered_failure" | "refreshed" | "refresh_failed";
@@ -33,15 +37,28 @@ export interface PolicyDocument {
 
 /** The resolver, with what routes and commands need besides. */
 export interface Keychain extends Resolver {
+  revoke(request: RevokeRequest, caller: Caller): Promise<Revocation>;
   /** Forgets what one entry has read, or everything, and records that. Gives the number of values dropped. */
   invalidate(name: string | undefined, caller: Caller): Promise<number>;
-  /** Like `invalidate` for this process only, and with no record: the listener for the store's invalidations. */
-  forget(name: string | undefined): void;
+  serveRevocation(request: PeerRevocation, peer: Caller): Promise<PeerRevocationReply>;
+  /** Revokes the leases of clients that have lost their grant. `removedClients` are passed on to the brokers. */
+  revokeUngranted(
+    callerOf: (identity: Identity) => Caller | undefined,
+    removedClients: readonly string[],
+  ): Promise<void>;
+  /** Drops values in this process only, with no record: the listener for the store's invalidations. */
+  forget(invalidation: Invalidation): void;
+  /**
+   * Calls the listener when what some entries resolve to may have changed: a cached value was replaced, dropped or
+   * revoked. It gets no names when any entry may have. Gives the function that ends this.
+   */
+  onChange(listener: (names: readonly string[] | undefined) => void): () => void;
+  readonly jobs: readonly PeriodicJob[];
   /** Answers another region's keyward. The reply is sealed to the final recipient. */
   serveBroker(request: BrokerRequest, caller: Caller): Promise<BrokerReply>;
   /** Tries the link to each broker, reading no secret. */
   checkBrokers(): Promise<BrokerHealth[]>;
-  /** Applies to every later request, and empties the cache. Closing the old backends is the caller's job. */
+  /** Applies to every later request, and keeps what unchanged providers have given. Closing the old backends is the caller's job. */
   reconfigure(settings: KeychainSettings, backends: Backends): void;
   /** Strict entries that no rule covers, and rules that match no entry. Paths start at the configuration's top. */
   warnings(): Finding[];

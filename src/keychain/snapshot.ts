@@ -5,9 +5,8 @@ import { BrokerClient } from "../residency/broker-client.js";
 import type { ServerSituation } from "./access/residency.js";
 import { EntryCache } from "./entries/entry-cache.js";
 import { BrokerFetcher } from "./fetch/broker.js";
-import { CachedReads, type Timed } from "./fetch/cached-reads.js";
+import type { CachedReads } from "./fetch/cached-reads.js";
 import type { Dependencies } from "./fetch/fetcher.js";
-import { SecretCache } from "./fetch/secret-cache.js";
 import { TokenMinter } from "./fetch/tokens.js";
 import type { ResolverObserver, PolicyDocument } from "./keychain-types.js";
 import type { RecordContext } from "./records/drafts.js";
@@ -17,7 +16,7 @@ import type { KeychainSettings } from "./settings.js";
 /** All that follows from one configuration. A request keeps the snapshot that it began under. */
 export interface ConfigSnapshot extends ServerSituation, RecordContext, PolicyDocument {
   readonly settings: KeychainSettings;
-  readonly cache: SecretCache;
+  readonly backends: Backends;
   readonly entryCache: EntryCache;
   readonly dependencies: Dependencies;
   readonly brokerClient: BrokerClient;
@@ -29,6 +28,7 @@ interface SnapshotOptions {
   readonly settings: KeychainSettings;
   readonly backends: Backends;
   readonly credentials: Dependencies["credentials"];
+  readonly reads: CachedReads;
   readonly network: NetworkGuard;
   readonly observers: readonly ResolverObserver[];
 }
@@ -37,11 +37,10 @@ export function createSnapshot({
   settings,
   backends,
   credentials,
+  reads,
   network,
   observers,
 }: SnapshotOptions): ConfigSnapshot {
-  const timed: Timed = (provider, call) =>
-    timeCall(call, (result) => observers.forEach((observer) => observer.providerCall({ provider, ...result })));
   const brokerClient = new BrokerClient(settings.brokers);
   const broker = new BrokerFetcher(settings.region, (request) =>
     timeCall(
@@ -50,26 +49,21 @@ export function createSnapshot({
         observers.forEach((observer) => observer.brokerCall({ region: request.expected_entry_region, ...result })),
     ),
   );
-  const cache = new SecretCache(settings.cache, (event) => observers.forEach((observer) => observer.cache(event)));
-  const reads = new CachedReads(cache, timed);
   return {
     ...policyDocument(settings),
     settings,
-    cache,
+    backends,
     brokerClient,
     serverRegion: settings.region,
     brokering: settings.brokering,
     brokers: Object.keys(settings.brokers),
     entryCache: new EntryCache(settings, backends),
     dependencies: { credentials, reads, tokens: new TokenMinter(reads, network), broker },
-    close() {
-      cache.close();
-      return brokerClient.close();
-    },
+    close: () => brokerClient.close(),
   };
 }
 
-async function timeCall<T>(
+export async function timeCall<T>(
   call: () => Promise<T>,
   report: (result: Omit<Parameters<ResolverObserver["providerCall"]>[0], "provider">) => void,
 ): Promise<T> {

@@ -21,8 +21,21 @@ export interface Reading {
   readonly version?: string;
   /** The backend's own deadline for the value, in milliseconds since the epoch. */
   readonly expiresAt?: number;
-  /** Extends a lease and keeps its value. Undefined when the lease can go no further. */
-  readonly renew?: (signal: AbortSignal) => Promise<Reading | undefined>;
+  readonly lease?: Lease;
+}
+
+/** A credential that was made for one read, and that its issuer ends unless it is renewed. */
+export interface Lease {
+  readonly id: string;
+  /** The name that it logs in with. It is written to the audit log. */
+  readonly user?: string | undefined;
+  /** In milliseconds since the epoch. */
+  readonly expiresAt: number;
+  readonly endpoint: string;
+  /** The key under `regions` whose settings reach `endpoint`. */
+  readonly region?: string | undefined;
+  /** All else that renewing or revoking it takes, as text, since another process may do either. */
+  readonly state: Secret;
 }
 
 /** A reference, parsed and routed without any login or call. */
@@ -70,6 +83,10 @@ export interface Backend {
   readonly regions: readonly string[];
   /** Throws `invalid_reference`, also when the reference names a region other than an explicit route's. */
   locate(reference: string, route: RegionRoute): Location;
+  readonly hasLeases: boolean;
+  /** Extends a lease as far as its issuer will. Undefined when the issuer no longer has it. */
+  renewLease(lease: Lease): Promise<Lease | undefined>;
+  revokeLease(lease: Lease): Promise<void>;
   /** Tries the default settings, in the server's region, and each of `regions`. Reads no secret and never throws. */
   check(serverRegion?: string): Promise<Health[]>;
 }
@@ -83,5 +100,7 @@ export interface Backends {
   patternProblem(type: string, pattern: string): string | undefined;
   /** Renews the logins that are due, so that they last while nothing is read. Never throws. */
   keepAlive(): Promise<void>;
-  close(): Promise<void>;
+  readonly all: readonly Backend[];
+  /** Leaves open those that `successor` has taken over. */
+  close(successor?: Backends): Promise<void>;
 }

@@ -12,12 +12,20 @@ import { type ProviderSettings, type ProvidersSettings, namesOf } from "./settin
 export interface BackendsOptions {
   readonly settings: ProvidersSettings;
   readonly credentials: CredentialSource;
+  /** At a reload. Those whose settings are unchanged are taken over, with their sessions. */
+  readonly previous?: Backends;
 }
 
 /** Reads no file, loads no SDK and makes no call until a backend is used. */
-export function createBackends({ settings, credentials }: BackendsOptions): Backends {
+export function createBackends({ settings, credentials, previous }: BackendsOptions): Backends {
   const all = [...settings, localSettings(credentials)];
-  const backends = all.map((provider) => ({ provider, backend: new RoutedBackend(provider) }));
+  const backends = all.map((provider) => {
+    const known = previous?.all.find(({ name }) => name === provider.name);
+    return {
+      provider,
+      backend: known instanceof RoutedBackend && known.hasSettings(provider) ? known : new RoutedBackend(provider),
+    };
+  });
   const byName = new Map(backends.map(({ backend }) => [backend.name, backend]));
   for (const { provider, backend } of backends) {
     // A provider under one of its type's own names answers to the others too.
@@ -27,6 +35,7 @@ export function createBackends({ settings, credentials }: BackendsOptions): Back
   const types = all.map(({ type }) => type);
   return {
     configured: backends.filter(({ provider }) => provider.configured).map(({ backend }) => backend),
+    all: backends.map(({ backend }) => backend),
     get(name) {
       const backend = byName.get(name) ?? byName.get(name.toLowerCase());
       if (backend) return backend;
@@ -37,8 +46,9 @@ export function createBackends({ settings, credentials }: BackendsOptions): Back
     async keepAlive() {
       await Promise.all(backends.map(({ backend }) => backend.keepAlive()));
     },
-    async close() {
-      await Promise.all(backends.map(({ backend }) => backend.close()));
+    async close(successor) {
+      const retired = backends.filter(({ backend }) => !successor?.all.includes(backend));
+      await Promise.all(retired.map(({ backend }) => backend.close()));
     },
   };
 }

@@ -2,7 +2,7 @@ import type * as z from "zod";
 import type { KeywardError } from "../core/errors.js";
 import type { Network } from "../core/network/index.js";
 import type { SecretSetting, SettingsContext } from "../core/settings.js";
-import type { Reading, Location, RegionRoute } from "./backend.js";
+import type { Lease, Reading, Location, RegionRoute } from "./backend.js";
 import type { Field } from "./field.js";
 import type { Reference } from "./reference.js";
 import type { Http } from "./runtime/http.js";
@@ -54,6 +54,12 @@ export interface Provider<Where extends Target = Target> {
   parse(reference: Reference, routing: Routing): Where;
   /** Logs in, as `login` if there is one. The session then serves every target with this endpoint and scope. */
   connect(target: Where, login: Login | undefined, signal: AbortSignal): Promise<Session<Where>>;
+  /** For a backend whose readings have a `lease`. Neither call has a session. */
+  readonly leases?: {
+    /** Undefined when the backend no longer has the lease. */
+    renew(lease: Lease, signal: AbortSignal): Promise<Lease | undefined>;
+    revoke(lease: Lease, signal: AbortSignal): Promise<void>;
+  };
 }
 
 export interface Routing extends RegionRoute {

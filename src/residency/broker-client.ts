@@ -1,16 +1,23 @@
 import type { Agent } from "undici";
+import * as z from "zod";
 import { type ErrorCode, KeywardError, asKeywardError, isErrorCode } from "../core/errors.js";
 import { exchange } from "../core/http-exchange.js";
-import { isObject, own, parseJson, stringifyJson } from "../core/json.js";
+import { type Json, isObject, own, parseJson, stringifyJson } from "../core/json.js";
 import { newKeyPair } from "../core/sealed.js";
 import { revealToken } from "../providers/runtime/login.js";
+import {
+  BROKER_REVOKE_PATH,
+  type PeerRevocation,
+  type PeerRevocationReply,
+  peerRevocationReplySchema,
+} from "./revocation-wire.js";
 import type { Broker } from "./settings.js";
 import { BROKER_PATH, type BrokerReply, type BrokerRequest } from "./wire.js";
 
 const MAX_REPLY_BYTES = 16 * 1024 * 1024;
 
 /** The broker's answers about the secret, which become ours. Any other error is a fault of the link. */
-const VERDICTS: Partial<Record<ErrorCode, string>> = {
+const REASONS: Partial<Record<ErrorCode, string>> = {
   residency_violation: "refused it under its own residency rules",
   forbidden: "does not grant it to this server",
   destination_forbidden: "does not hand it to a playbook's own code",
@@ -21,6 +28,19 @@ const VERDICTS: Partial<Record<ErrorCode, string>> = {
   provider_denied: "was refused by its provider",
   provider_unavailable: "could not reach its provider",
 };
+
+const replySchema = z.object({
+  alg: z.string(),
+  v: z.number(),
+  eph_pub: z.string(),
+  ciphertext: z.string(),
+  expires_at: z.iso.datetime({ offset: true }).optional().catch(undefined),
+  stale: z.literal(true).optional().catch(undefined),
+  versions: z
+    .array(z.object({ ref: z.string(), version: z.string() }))
+    .optional()
+    .catch(undefined),
+});
 
 export interface BrokerHealth {
   readonly region: string;
@@ -35,12 +55,25 @@ export class BrokerClient {
 
   async ask(request: BrokerRequest): Promise<BrokerReply> {
     const region = request.expected_entry_region;
+    const reply = replySchema.safeParse(await this.#post(region, BROKER_PATH, request));
+    if (!reply.success) throw unavailable(region, "did not answer with an envelope");
+    return reply.data;
+  }
+
+  async revoke(request: PeerRevocation): Promise<PeerRevocationReply> {
+    const region = request.expected_entry_region;
+    const reply = peerRevocationReplySchema.safeParse(await this.#post(region, BROKER_REVOKE_PATH, request));
+    if (!reply.success) throw unavailable(region, "did not say what it revoked");
+    return reply.data;
+  }
+
+  async #post(region: string, path: string, request: object): Promise<Json | undefined> {
     const broker = own(this.brokers, region);
     if (!broker) throw unavailable(region, "is not configured");
     const token = broker.token && revealToken(broker.token);
     const { status, text } = await exchange(
       {
-        url: new URL(broker.url + BROKER_PATH),
+        url: new URL(broker.url + path),
         method: "POST",
         headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
         body: stringifyJson(request),
@@ -50,7 +83,8 @@ export class BrokerClient {
       },
       (why) => unavailable(region, why),
     );
-    return readReply(region, status, text);
+    if (status !== 200) throw errorOf(region, status, parseJson(text));
+    return parseJson(text);
   }
 
   /** Whether each broker answers, takes this server for a peer and is in its region. No secret is read. */
@@ -94,27 +128,14 @@ function explainProbe(region: string, error: KeywardError): KeywardError {
     : error;
 }
 
-function readReply(region: string, status: number, text: string): BrokerReply {
-  const parsed = parseJson(text);
-  const { alg, v, eph_pub, ciphertext, expires_at, code } = isObject(parsed) ? parsed : {};
-  if (status === 200) {
-    if (
-      typeof alg !== "string" ||
-      typeof v !== "number" ||
-      typeof eph_pub !== "string" ||
-      typeof ciphertext !== "string"
-    ) {
-      throw unavailable(region, "did not answer with an envelope");
-    }
-    const expires = typeof expires_at === "string" && !Number.isNaN(Date.parse(expires_at));
-    return { alg, v, eph_pub, ciphertext, ...(expires && { expires_at }) };
-  }
-  const verdict = isErrorCode(code) && VERDICTS[code];
-  if (verdict) {
+function errorOf(region: string, status: number, reply: Json | undefined): KeywardError {
+  const code = isObject(reply) ? reply.code : undefined;
+  const reason = isErrorCode(code) && REASONS[code];
+  if (reason) {
     const hint = "The broker's audit log has the reason, under the same request id.";
-    throw new KeywardError(code, `The broker for '${region}' ${verdict}.`, hint);
+    return new KeywardError(code, `The broker for '${region}' ${reason}.`, hint);
   }
-  throw status === 401 ? unknownPeer(region) : unavailable(region, `answered ${status}`);
+  return status === 401 ? unknownPeer(region) : unavailable(region, `answered ${status}`);
 }
 
 function unknownPeer(region: string): KeywardError {

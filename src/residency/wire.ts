@@ -52,5 +52,8 @@ export type BrokerRequest = z.output<typeof brokerRequestSchema>;
 export type PeerEntry = z.output<typeof peerEntry>;
 
 export interface BrokerReply extends Envelope {
-  readonly expires_at?: string;
+  readonly expires_at?: string | undefined;
+  readonly stale?: true | undefined;
+  /** Without the id and user name of a lease, since this part of the reply is not sealed. */
+  readonly versions?: readonly { readonly ref: string; readonly version: string }[] | undefined;
 }

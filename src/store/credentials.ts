@@ -69,7 +69,7 @@ export class Credentials {
       const { key, save } = await this.#dataKeys.create(ownerOf(row));
       await this.#database.commit([
         // First, because the counter's row lock serialises changes to credentials.
-        ...invalidation(name),
+        ...invalidation({ name }),
         this.#dataKeys.remove(ownerOf(row)),
         save,
         {
@@ -119,7 +119,7 @@ export class Credentials {
     const found = await this.describe(nameOrId);
     if (!found) return undefined;
     await this.#database.commit([
-      ...invalidation(found.name),
+      ...invalidation({ name: found.name }),
       { sql: "DELETE FROM credentials WHERE id = ?", params: [found.id] },
       this.#dataKeys.remove(ownerOf(found)),
     ]);

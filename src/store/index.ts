@@ -12,6 +12,7 @@ import type { MasterKeySource } from "./keys/master-key.js";
 import { type KeyStatus, type Rotation, type RotationOptions, keyStatus, rotate } from "./keys/rotation.js";
 import { migrate } from "./migrations/index.js";
 import { openPostgres } from "./postgres/database.js";
+import { SecretLeases } from "./secret-leases.js";
 import {
   DEFAULT_STORE_TIMEOUT_MS,
   type MasterKeySetting,
@@ -33,6 +34,7 @@ export interface Store {
   readonly credentials: Credentials;
   readonly workerKeys: WorkerKeys;
   readonly invalidations: Invalidations;
+  readonly secretLeases: SecretLeases;
   /** Moves every data key to a new master key. The caller writes the audit record. */
   rotate(options?: RotationOptions): Promise<Rotation>;
   keyStatus(): Promise<KeyStatus[]>;
@@ -58,6 +60,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
     credentials: new Credentials(database, dataKeys),
     workerKeys: new WorkerKeys(database),
     invalidations: new Invalidations(database),
+    secretLeases: new SecretLeases(database, dataKeys),
     rotate: (rotation = {}) => rotate(database, keyring, rotation),
     keyStatus: () => keyStatus(database),
     close: () => database.close(),

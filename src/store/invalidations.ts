@@ -5,20 +5,34 @@ import type { Database, Statement } from "./database.js";
 const POLL_MS = 200;
 const KEPT = 1000;
 
-/** No name means everything. */
-type Listener = (name: string | undefined) => void;
+/** The cached values to drop. With nothing given, all of them. */
+export interface Invalidation {
+  /** Those that this entry or stored credential has read. */
+  readonly name?: string | undefined;
+  /** In place of `name`, for the values that have a reference. */
+  readonly refs?: readonly string[] | undefined;
+  /** Only those that are this client's alone. */
+  readonly client?: string | undefined;
+  /** Exactly the leases with these ids. */
+  readonly leases?: readonly string[];
+}
 
-export function invalidation(name: string | undefined): Statement[] {
+type Listener = (invalidation: Invalidation) => void;
+
+export function invalidation({ name, ...narrowed }: Invalidation): Statement[] {
   const latest = "FROM counters WHERE counters.name = 'invalidations'";
   return [
     increment("invalidations"),
-    { sql: `INSERT INTO invalidations (number, name) SELECT value, ? ${latest}`, params: [name ?? null] },
+    {
+      sql: `INSERT INTO invalidations (number, name, narrowed) SELECT value, ?, ? ${latest}`,
+      params: [name ?? null, JSON.stringify(narrowed)],
+    },
     { sql: `DELETE FROM invalidations WHERE number <= (SELECT value - ${KEPT} ${latest})` },
   ];
 }
 
 /**
- * Tells every process on a store, the sender included, to drop a name from its cache. They are
+ * Tells every process on a store, the sender included, to drop values from its cache. They are
  * rows and not notifications, so a process that lost its connection for a while misses none.
  */
 export class Invalidations {
@@ -28,8 +42,8 @@ export class Invalidations {
     this.#database = database;
   }
 
-  async publish(name?: string): Promise<void> {
-    await this.#database.commit(invalidation(name));
+  async publish(what: Invalidation): Promise<void> {
+    await this.#database.commit(invalidation(what));
   }
 
   /** Gives the job that calls the listener for each invalidation from now on. */
@@ -41,13 +55,15 @@ export class Invalidations {
   }
 
   async #deliver(seen: number, listener: Listener): Promise<number> {
-    const rows = await this.#database.query<{ number: number; name: string | null }>(
-      "SELECT number, name FROM invalidations WHERE number > ? ORDER BY number",
+    const rows = await this.#database.query<{ number: number; name: string | null; narrowed: string | null }>(
+      "SELECT number, name, narrowed FROM invalidations WHERE number > ? ORDER BY number",
       [seen],
     );
     const missedSome = rows[0] !== undefined && rows[0].number !== seen + 1;
-    if (missedSome) listener(undefined);
-    else for (const { name } of rows) listener(name ?? undefined);
+    if (missedSome) listener({});
+    else
+      for (const { name, narrowed } of rows)
+        listener({ name: name ?? undefined, ...(JSON.parse(narrowed ?? "{}") as Invalidation) });
     return rows.at(-1)?.number ?? seen;
   }
 }

@@ -76,21 +76,27 @@ test("a value that arrives expired is not released", async () => {
   await expect(resolve("db")).rejects.toThrow("expired");
 });
 
-test("a lease is renewed between requests, and replaced when it can go no further", async () => {
-  const { resolve, read, secrets, calls } = withDb();
-  let renewals = 0;
-  const lease = (user: string): any => ({
-    content: new Secret(user),
-    expiresAt: Date.now() + 10_000,
-    renew: async () => (++renewals < 3 ? lease(user) : undefined),
-  });
-  secrets["secret/db"] = () => lease(`user${calls.length}`);
+test("a value expires on time when the wall clock is set back, and no sooner when it is set forward", async () => {
+  const { read } = withDb();
   await read("db");
-  await pass(15);
-  expect([await read("db"), renewals]).toEqual(["user1", 2]);
-  expect((await resolve("db")).expiresAt).toBeGreaterThan(Date.now());
-  await pass(5);
-  expect(await read("db")).toBe("user2");
+  vi.setSystemTime(Date.now() + 3_600_000);
+  expect(await read("db")).toBe("v1");
+  vi.setSystemTime(Date.now() - 7_200_000);
+  await pass(101);
+  expect(await read("db")).toBe("v2");
+});
+
+test("listeners hear of a value that changed or was dropped, and not of one that was only read again", async () => {
+  const { keychain, read, secrets } = withDb();
+  const heard: unknown[] = [];
+  keychain.onChange((names) => heard.push(names));
+  secrets["secret/db"] = { v: "same" };
+  await read("db");
+  await pass(101).then(() => read("db"));
+  expect(heard).toEqual([]);
+  secrets["secret/db"] = { v: "rotated" };
+  await pass(101).then(() => read("db"));
+  expect(heard).toEqual([["db"]]);
 });
 
 test("`auto_renew` keeps a value fresh between requests, until nobody has asked for an hour", async () => {
@@ -198,7 +204,7 @@ test("a read in flight during an invalidation is neither joined nor kept", async
   secrets["secret/db"] = answer;
   const early = read("db");
   await pass(0);
-  keychain.forget("db");
+  keychain.forget({ name: "db" });
   secrets["secret/db"] = { v: "rotated" };
   expect(await read("db")).toBe("rotated");
   open("old");
@@ -208,7 +214,7 @@ test("a read in flight during an invalidation is neither joined nor kept", async
 test("an invalidated entry does not get the copy that another entry read", async () => {
   const { keychain, read } = withDb();
   await read("any", { workload: { leaf: "db" } });
-  keychain.forget("db");
+  keychain.forget({ name: "db" });
   expect(await read("db")).toBe("v2");
 });
 
@@ -312,7 +318,7 @@ test("a caller that asks again gets the values and records that a newcomer would
       for (const happening of events) {
         if (typeof happening === "number") await pass(happening);
         for (const { keychain, secrets, up, caller, resolve, records, answers } of [again, anew]) {
-          if (happening === "invalidate") keychain.forget("db");
+          if (happening === "invalidate") keychain.forget({ name: "db" });
           if (happening === "down") secrets["secret/db"] = failWith("provider_unavailable");
           if (happening === "up") secrets["secret/db"] = up;
           if (typeof happening !== "object") continue;

@@ -28,7 +28,9 @@ export function storeContract(emptyStore: () => Promise<Partial<StoreOptions>>) 
       expect(await database.query("SELECT * FROM data_keys")).toEqual([
         { owner: "é'; --?", master_key: "why?", wrapped: bytes },
       ]);
-      expect(await database.query("SELECT * FROM invalidations")).toEqual([{ number: 2 ** 53 - 1, name: null }]);
+      expect(await database.query("SELECT number, name FROM invalidations")).toEqual([
+        { number: 2 ** 53 - 1, name: null },
+      ]);
     });
 
     test("a commit that conflicts is undone whole, and its neighbours are kept", async () => {
@@ -130,15 +132,15 @@ export function storeContract(emptyStore: () => Promise<Partial<StoreOptions>>) 
     test("a change reaches another process's cache, and one that has missed too many drops everything", async () => {
       const options = await place();
       const [writer, watcher] = [await testStore(options), await testStore(options)];
-      await writer.invalidations.publish("before");
+      await writer.invalidations.publish({ name: "before" });
       const heard: unknown[] = [];
-      const job = await watcher.invalidations.watch((name) => heard.push(name));
+      const job = await watcher.invalidations.watch(({ name }) => heard.push(name));
       await writer.credentials.set(credential("db"));
-      await writer.invalidations.publish();
+      await writer.invalidations.publish({});
       await job.run();
       expect(heard).toEqual(["db", undefined]);
       await writer.database.commit([{ sql: "UPDATE counters SET value = value + 1000" }]);
-      await writer.invalidations.publish("late");
+      await writer.invalidations.publish({ name: "late" });
       await job.run();
       expect(heard).toEqual(["db", undefined, undefined]);
     });

@@ -86,7 +86,12 @@ export const keychainRoutes: readonly Route[] = [
     query: scope,
     reply: z.object({ status: z.enum(["deleted", "not_found"]), cache_key: z.string().optional() }),
     async handle({ caller, params, query }, { services }) {
-      const dropped = await services.keychain.invalidate(checkEntryName(params.name), caller);
+      const dropped = await services.keychain
+        .invalidate(checkEntryName(params.name), caller)
+        .catch((error: unknown) => {
+          if (error instanceof KeywardError && error.code === "entry_not_found") return 0;
+          throw error;
+        });
       if (dropped === 0) return { status: "not_found" };
       return { status: "deleted", cache_key: `${params.name}:${params.catalog_id}:${scopeKey(query)}` };
     },

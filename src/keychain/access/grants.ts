@@ -15,7 +15,7 @@ const subjectGlobs = new LRUCache<string, (subject: Subject) => boolean>({
   memoMethod: (glob) => compileSubjectGlob(glob),
 });
 
-function grantsName(allow: readonly string[], name: string): boolean {
+export function grantsName(allow: readonly string[], name: string): boolean {
   return allow.some((glob) => glob === "**" || (!glob.includes(":") && nameGlobs.memo(glob)(name)));
 }
 

@@ -94,7 +94,7 @@ export function cycleOf(names: readonly string[]): Omit<Finding, "path"> {
 }
 
 /** A name that skips the entry itself is no cycle, and one that needs rendering is checked when it is used. */
-function sourceNames(entry: ConfiguredEntry): string[] {
+export function sourceNames(entry: ConfiguredEntry): string[] {
   const sound = templatesOf(entry).filter((template) => checkTemplate(template).length === 0);
   const names = sound.flatMap(({ source, role }) => {
     if (role === "name") return isTemplate(source) || source === entry.name ? [] : [source];

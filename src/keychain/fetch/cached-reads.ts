@@ -1,132 +1,196 @@
+import { LRUCache } from "lru-cache";
+import type { SecretVersion } from "../../audit/record.js";
 import type { Credential } from "../../core/credential.js";
 import { KeywardError } from "../../core/errors.js";
 import type { Reading } from "../../providers/backend.js";
 import { loginDigest } from "../../providers/runtime/login.js";
-import type { LocatedReference, RoutedReferences, CompiledEntry } from "../entries/compiled-entry.js";
-import type { ResolveRequest } from "../resolver-types.js";
+import type { ResolveContext } from "../context.js";
+import type { CompiledEntry, LocatedReference, RoutedReferences } from "../entries/compiled-entry.js";
+import type { LeaseRequest, Leases } from "./leases.js";
 import { type ResolvedValue, asOneSecret, earliest } from "./resolved-value.js";
-import type { SecretCache, CacheRequest } from "./secret-cache.js";
+import type { CacheRequest, SecretCache } from "./secret-cache.js";
 
-/** How one entry wants its values cached. */
-export interface Caching extends Omit<CacheRequest, "key" | "load"> {
-  /** Added to each key, to keep an execution's values apart. */
-  readonly partition: string;
+const MAX_LEASED_KEYS = 10_000;
+
+/** One entry's part in one request. */
+export interface ReadFor {
+  readonly context: ResolveContext;
+  readonly compiled: CompiledEntry;
 }
 
-export interface ProviderRead {
+export interface ProviderRead extends ReadFor {
   readonly home: RoutedReferences;
   /** Asked only when home is unavailable. */
   replicas(): readonly RoutedReferences[];
   readonly login: Credential | undefined;
-  readonly caching: Caching;
 }
 
 export type Timed = (provider: string, call: () => Promise<Reading>) => Promise<Reading>;
 
-/** Calls to providers and issuers, through the cache. */
+/** Calls to providers and issuers, through the cache. A lease goes only to the client that it was taken for. */
 export class CachedReads {
+  /** The cache keys whose reads are known to give leases. Nothing but a read tells. */
+  readonly #leasedKeys = new LRUCache<string, true>({ max: MAX_LEASED_KEYS });
+
   constructor(
     private readonly cache: SecretCache,
+    private readonly leases: Leases | undefined,
     private readonly timed: Timed,
   ) {}
 
   /** From home, else from a replica, else from a stale copy. */
-  async read(request: ProviderRead): Promise<ResolvedValue> {
+  async read(read: ProviderRead): Promise<ResolvedValue> {
     try {
-      return await this.#readIn(request.home, request);
+      return await this.#readIn(read.home, read);
     } catch (error) {
       // A refusal or an absence is an answer, and stands.
       if (!isUnavailable(error)) throw error;
-      const resolved = (await this.#readReplica(request)) ?? this.#readStale(request);
+      const resolved = (await this.#readReplica(read)) ?? this.#readStale(read);
       if (!resolved) throw error;
       return resolved;
     }
   }
 
   /** A token that keyward mints itself, cached like a provider's value. */
-  async mint(issuer: string, key: string, caching: Caching, mint: () => Promise<Reading>): Promise<ResolvedValue> {
-    const cacheRequest = {
-      ...caching,
-      key: `${issuer}\n${key}\n${caching.partition}`,
-      load: () => this.timed(issuer, mint),
-    };
-    const hold = ({ content, expiresAt }: Reading, cached: boolean): ResolvedValue => ({
+  async mint(issuer: string, key: string, read: ReadFor, mint: () => Promise<Reading>): Promise<ResolvedValue> {
+    const request = { ...cachingOf(read, `${issuer}\n${key}`), load: () => this.timed(issuer, mint) };
+    const valueOf = ({ content, expiresAt }: Reading, cached: boolean): ResolvedValue => ({
       value: content,
       expiresAt,
       cached,
     });
-    const fresh = this.cache.fresh(cacheRequest);
-    if (fresh) return hold(fresh, true);
+    const fresh = this.cache.fresh(request);
+    if (fresh) return valueOf(fresh, true);
     try {
-      const { fetched, cached } = await this.cache.read(cacheRequest);
-      return hold(fetched, cached);
+      const { reading, cached } = await this.cache.read(request);
+      return valueOf(reading, cached);
     } catch (error) {
-      const stale = isUnavailable(error) && this.cache.stale(cacheRequest);
+      const stale = isUnavailable(error) && this.cache.stale(request);
       if (!stale) throw error;
-      return { ...hold(stale, true), stale: true };
+      return { ...valueOf(stale, true), stale: true };
     }
   }
 
-  async #readIn(reading: RoutedReferences, request: ProviderRead): Promise<ResolvedValue> {
+  async #readIn(routed: RoutedReferences, read: ProviderRead): Promise<ResolvedValue> {
+    const parts = distinctParts(routed);
     // The store is as near as the cache, and a change to it must show at once, whichever process made it.
-    if (reading.backend.type === "local") return readDirectly(reading);
-    const requests = this.#cacheRequests(reading, request);
-    const distinct = new Map(requests.map((each) => [each.key, each]));
-    const copies = new Map([...distinct].map(([key, each]) => [key, this.cache.fresh(each)]));
-    const fresh = requests.map(({ key }) => copies.get(key));
-    if (fresh.every((fetched) => fetched !== undefined)) return assemble(reading.parts, fresh, true);
+    if (routed.backend.type === "local") {
+      return assemble(routed, parts, await Promise.all(parts.map(({ location }) => location.read())), false);
+    }
+    const fresh = parts.map((part) => this.cache.fresh(this.#requestFor(routed, part, read)));
+    if (fresh.every((reading) => reading !== undefined)) return assemble(routed, parts, fresh, true);
 
-    const reads = requests.map((each, index) => {
-      const fetched = fresh[index];
-      return fetched ? Promise.resolve({ fetched, cached: true }) : this.cache.read(each);
-    });
-    const results = await allOrWorstError(reads);
-    const fetched = results.map((result) => result.fetched);
+    const results = await allOrWorstError(
+      parts.map(async (part, index) => {
+        const reading = fresh[index];
+        return reading ? { reading, cached: true } : this.#readPart(routed, part, read);
+      }),
+    );
+    const readings = results.map(({ reading }) => reading);
     return assemble(
-      reading.parts,
-      fetched,
+      routed,
+      parts,
+      readings,
       results.every(({ cached }) => cached),
     );
   }
 
-  async #readReplica(request: ProviderRead): Promise<ResolvedValue | undefined> {
-    for (const replica of request.replicas()) {
+  async #readPart(
+    routed: RoutedReferences,
+    part: LocatedReference,
+    read: ProviderRead,
+  ): ReturnType<SecretCache["read"]> {
+    const request = this.#requestFor(routed, part, read);
+    const result = await this.cache.read(request);
+    if (!result.reading.lease || request.client !== undefined) return result;
+    this.#leasedKeys.set(request.key, true);
+    const own = this.#requestFor(routed, part, read);
+    // A read that this caller only joined has taken another client's lease.
+    if (result.cached) return this.cache.read(own);
+    return this.cache.read({ ...own, load: () => Promise.resolve(result.reading) });
+  }
+
+  async #readReplica(read: ProviderRead): Promise<ResolvedValue | undefined> {
+    for (const replica of read.replicas()) {
       // A replica that lags or is down says nothing about the secret, so the error stays home's.
-      const resolved = await this.#readIn(replica, request).catch(() => undefined);
+      const resolved = await this.#readIn(replica, read).catch(() => undefined);
       if (resolved)
         return { ...resolved, replicaRegion: replica.region, endpoint: replica.parts[0]?.location.endpoint };
     }
     return undefined;
   }
 
-  #readStale(request: ProviderRead): ResolvedValue | undefined {
-    const copies = this.#cacheRequests(request.home, request).map((cacheRequest) => this.cache.stale(cacheRequest));
-    if (!copies.every((fetched) => fetched !== undefined)) return undefined;
-    return { ...assemble(request.home.parts, copies, true), stale: true };
+  #readStale(read: ProviderRead): ResolvedValue | undefined {
+    const parts = distinctParts(read.home);
+    const copies = parts.map((part) => this.cache.stale(this.#requestFor(read.home, part, read)));
+    if (!copies.every((reading) => reading !== undefined)) return undefined;
+    return { ...assemble(read.home, parts, copies, true), stale: true };
   }
 
-  /** Keys of a map that share a secret share a cache key, and so one read. */
-  #cacheRequests({ backend, parts }: RoutedReferences, { login, caching }: ProviderRead): CacheRequest[] {
-    const { names, ttl, keepFresh, partition } = caching;
-    const suffix = login ? `${partition}\n${loginDigest(login)}` : partition;
-    return parts.map(({ location }) => ({
-      key: suffix === "" ? location.cacheKey : `${location.cacheKey}\n${suffix}`,
-      names,
-      ttl,
-      keepFresh,
-      load: () => this.timed(backend.name, () => location.read(login)),
-    }));
+  #requestFor({ backend }: RoutedReferences, { location }: LocatedReference, read: ProviderRead): CacheRequest {
+    const { login } = read;
+    const secretKey = login ? `${location.cacheKey}\n${loginDigest(login)}` : location.cacheKey;
+    const { key, client, names, ttl, keepFresh } = cachingOf(read, secretKey, this.#leasedKeys.has(secretKey));
+    const ref = `${backend.type}:${location.canonical}`;
+    const load = (): Promise<Reading> => {
+      const call = (): Promise<Reading> => this.timed(backend.name, () => location.read(login));
+      return this.leases && backend.hasLeases
+        ? this.leases.acquire(leaseRequest(read, secretKey, backend.name, ref), call)
+        : call();
+    };
+    return { key, client, names, ttl, keepFresh, provider: backend.name, ref, load };
   }
 }
 
-async function readDirectly({ parts }: RoutedReferences): Promise<ResolvedValue> {
-  const reads = new Map<string, Promise<Reading>>();
-  const fetched = parts.map(({ location }) => {
-    const read = reads.get(location.cacheKey) ?? location.read();
-    reads.set(location.cacheKey, read);
-    return read;
-  });
-  return assemble(parts, await Promise.all(fetched), false);
+function cachingOf(read: ReadFor, key: string, isLeased = false): Omit<CacheRequest, "load"> {
+  const { entry, names } = read.compiled;
+  const isPrivate = isLeased || isPerExecution(read);
+  return {
+    // Each entry loads a lease itself, so that the store learns of every name that `revoke` may be given.
+    key: isPrivate ? `${key}\n${ownerKey(read)}\n${isLeased ? names.join("\n") : ""}` : key,
+    client: isPrivate ? clientOf(read) : undefined,
+    names,
+    ttl: entry.ttl_seconds === undefined ? undefined : entry.ttl_seconds * 1000,
+    keepFresh: entry.auto_renew ?? false,
+  };
+}
+
+function isPerExecution({ compiled: { entry } }: ReadFor): boolean {
+  return entry.scope === "local" || entry.scope === "execution";
+}
+
+/** A peer's clients are told apart by the names that it gives them. */
+function clientOf({ context: { request } }: ReadFor): string {
+  return request.fromPeer?.worker_id ?? request.caller.name;
+}
+
+function ownerKey(read: ReadFor): string {
+  const { caller, executionId } = read.context.request;
+  return JSON.stringify([caller.name, clientOf(read), isPerExecution(read) ? executionId : null]);
+}
+
+function leaseRequest(read: ReadFor, secretKey: string, provider: string, ref: string): LeaseRequest {
+  const { request, declared } = read.context;
+  const { caller, fromPeer } = request;
+  return {
+    key: `${secretKey}\n${ownerKey(read)}`,
+    executionId: isPerExecution(read) ? request.executionId : undefined,
+    confined: read.context.compiled?.summary.confinedTo !== undefined,
+    facts: {
+      provider,
+      ref,
+      names: read.compiled.names,
+      requested: [declared.origin === "configuration" ? declared.entry.name : null],
+      client: clientOf(read),
+      via: fromPeer && caller.name,
+      identity: caller.identity,
+    },
+  };
+}
+
+/** Keys of a map that share a secret share one read. */
+function distinctParts({ parts }: RoutedReferences): readonly LocatedReference[] {
+  return parts.length === 1 ? parts : [...new Map(parts.map((part) => [part.location.cacheKey, part])).values()];
 }
 
 /** A refusal of one key outranks an outage of another, or the outage would open the way to a replica. */
@@ -137,31 +201,38 @@ async function allOrWorstError<T>(reads: readonly Promise<T>[]): Promise<T[]> {
   return Promise.all(reads);
 }
 
-function assemble(parts: readonly LocatedReference[], fetched: readonly Reading[], cached: boolean): ResolvedValue {
-  const expiresAt = earliest(fetched);
-  const [only] = parts;
-  if (only && only.key === undefined && fetched[0]) {
-    const value = only.location.pick(fetched[0]);
-    // One field of a `postgres` credential is not a `postgres` credential.
-    return { value, type: value === fetched[0].content ? fetched[0].type : undefined, expiresAt, cached };
+/** `readings` are those of `distinct`, in its order. */
+function assemble(
+  { backend, parts }: RoutedReferences,
+  distinct: readonly LocatedReference[],
+  readings: readonly Reading[],
+  cached: boolean,
+): ResolvedValue {
+  const expiresAt = earliest(readings);
+  const byKey = new Map<string, Reading>();
+  const versions: SecretVersion[] = [];
+  for (const [index, { location }] of distinct.entries()) {
+    const reading = readings[index] as Reading;
+    const { version, lease } = reading;
+    byKey.set(location.cacheKey, reading);
+    if (version !== undefined || lease) {
+      versions.push({ ref: `${backend.type}:${location.canonical}`, version, lease_id: lease?.id, user: lease?.user });
+    }
   }
-  const fields = parts.map(({ key = "", location }, index) => [
+
+  const [only] = parts;
+  if (only && only.key === undefined && readings[0]) {
+    const value = only.location.pick(readings[0]);
+    // One field of a `postgres` credential is not a `postgres` credential.
+    return { value, type: value === readings[0].content ? readings[0].type : undefined, expiresAt, cached, versions };
+  }
+  const fields = parts.map(({ key = "", location }) => [
     key,
-    asOneSecret(location.pick(fetched[index] as Reading)),
+    asOneSecret(location.pick(byKey.get(location.cacheKey) as Reading)),
   ]);
-  return { value: Object.fromEntries(fields) as ResolvedValue["value"], expiresAt, cached };
+  return { value: Object.fromEntries(fields) as ResolvedValue["value"], expiresAt, cached, versions };
 }
 
 function isUnavailable(error: unknown): boolean {
   return error instanceof KeywardError && error.code === "provider_unavailable";
-}
-
-export function cachingOf({ entry, names }: CompiledEntry, { executionId, caller }: ResolveRequest): Caching {
-  const isPrivate = entry.scope === "local" || entry.scope === "execution";
-  return {
-    names,
-    ttl: entry.ttl_seconds === undefined ? undefined : entry.ttl_seconds * 1000,
-    keepFresh: entry.auto_renew ?? false,
-    partition: isPrivate ? `${caller.name}\n${executionId ?? ""}` : "",
-  };
 }

@@ -15,7 +15,7 @@ import type { RoutedReferences, CompiledEntry } from "../entries/compiled-entry.
 import { declaredType } from "../entries/schema.js";
 import { entryRendering } from "../entries/templates.js";
 import type { BrokerFetcher } from "./broker.js";
-import { type CachedReads, cachingOf } from "./cached-reads.js";
+import type { CachedReads } from "./cached-reads.js";
 import { fixtureFor, refuseUnderFixtures } from "./fixtures.js";
 import { renderTokenRequest } from "./oauth2.js";
 import { type ResolvedValue, credentialOf, derive } from "./resolved-value.js";
@@ -125,7 +125,8 @@ export class Fetcher {
       home: checkLogin(home),
       replicas,
       login,
-      caching: cachingOf(compiled, context.request),
+      context,
+      compiled,
     });
   }
 
@@ -141,7 +142,12 @@ export class Fetcher {
     refuseUnderFixtures(this.context.request);
     const stored = ifNamed(name, await this.dependencies.credentials.get(name));
     if (!stored) throw noSuchEntry(name);
-    return { value: fieldsOf(stored.data) ?? stored.data, type: stored.type.toLowerCase(), cached: false };
+    return {
+      value: fieldsOf(stored.data) ?? stored.data,
+      type: stored.type.toLowerCase(),
+      cached: false,
+      versions: [{ ref: `local:${name}`, version: stored.updated_at }],
+    };
   }
 
   #setting({ entry }: CompiledEntry): ResolvedValue {

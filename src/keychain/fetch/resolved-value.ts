@@ -1,3 +1,4 @@
+import type { SecretVersion } from "../../audit/record.js";
 import type { Credential, SecretMap } from "../../core/credential.js";
 import { mapValues } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
@@ -10,7 +11,8 @@ export interface ResolvedValue {
   readonly type?: string | undefined;
   readonly expiresAt?: number | undefined;
   readonly cached: boolean;
-  readonly stale?: boolean;
+  readonly stale?: boolean | undefined;
+  readonly versions?: readonly SecretVersion[] | undefined;
   /** Set when it came from elsewhere than the endpoint of its entry. */
   readonly endpoint?: string | undefined;
   readonly replicaRegion?: string | undefined;
@@ -53,6 +55,7 @@ export function derive(own: ResolvedValue, sources: readonly ResolvedValue[]): R
     expiresAt: earliest(all),
     cached: all.every(({ cached }) => cached),
     stale: all.some(({ stale }) => stale),
+    versions: all.flatMap(({ versions = [] }) => versions),
     replicaRegion: all.find(({ replicaRegion }) => replicaRegion)?.replicaRegion,
     destinations: all.flatMap(({ destinations = [] }) => destinations),
     ingredients: all.flatMap(({ ingredients = [] }) => ingredients),

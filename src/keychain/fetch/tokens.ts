@@ -9,7 +9,7 @@ import { googleTokenEndpoint, mintAccessToken, mintIdToken } from "../../provide
 import { loginDigest } from "../../providers/runtime/login.js";
 import type { ResolveContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
-import { type CachedReads, cachingOf } from "./cached-reads.js";
+import type { CachedReads } from "./cached-reads.js";
 import { refuseUnderFixtures, standInFor } from "./fixtures.js";
 import { type TokenRequest, digestOf, requestToken } from "./oauth2.js";
 import type { ResolvedValue } from "./resolved-value.js";
@@ -87,12 +87,7 @@ export class TokenMinter {
     [issuer, identity]: readonly [string, string],
     mint: (dispatcher: Dispatcher) => Promise<Reading>,
   ): Promise<ResolvedValue> {
-    const resolved = await this.reads.mint(
-      issuer,
-      identity,
-      cachingOf(compiled, context.request),
-      guarded(this.network, mint),
-    );
+    const resolved = await this.reads.mint(issuer, identity, { context, compiled }, guarded(this.network, mint));
     return asToken(compiled, resolved);
   }
 }

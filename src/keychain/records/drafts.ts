@@ -1,6 +1,6 @@
 import type { AuditOutcome, ReadDraft } from "../../audit/record.js";
 import type { ErrorCode } from "../../core/errors.js";
-import type { JsonObject } from "../../core/json.js";
+import type { Json, JsonObject } from "../../core/json.js";
 import type { Policy } from "../../residency/decide.js";
 import { builtInGeography } from "../../residency/geography.js";
 import { combine } from "../../residency/rules.js";
@@ -119,6 +119,8 @@ function detailOf({ request, compiled, decisions, resolved, detail }: ResolveCon
   }
   if (request.starter) facts.starter = request.starter.name;
   if (resolved?.stale) facts.stale = true;
+  // The keys that are undefined are dropped when the record is written.
+  if (resolved?.versions?.length) facts.versions = resolved.versions as unknown as Json;
   if (resolved?.replicaRegion !== undefined) facts.replica_region = resolved.replicaRegion;
   return Object.keys(facts).length > 0 ? facts : undefined;
 }

@@ -3,6 +3,7 @@ import type { KeywardError } from "../../core/errors.js";
 import { isExposed } from "../../core/loopback.js";
 import type { ConnectionOptions } from "../../core/network/index.js";
 import { parseProxy } from "../../core/network/proxy.js";
+import type { Lease } from "../backend.js";
 import { ProviderFailure, isFailure, missingSetting } from "../failure.js";
 import type { CommonSettings, Provider, ProviderType, Reading, Target } from "../provider.js";
 import { Http } from "./http.js";
@@ -38,14 +39,23 @@ export class RegionalClient {
     );
   }
 
-  async read(target: Target, login: Credential | undefined): Promise<Reading> {
+  read(target: Target, login: Credential | undefined): Promise<Reading> {
     const action = `\`${this.name}\` could not read \`${target.canonical}\``;
-    const fetched = await withRetry(action, this.settings, async (signal) => {
+    return withRetry(action, this.settings, async (signal) => {
       const found = await this.#sessions.use(target, login, (session) => session.read(target, signal));
       if (!found) throw new ProviderFailure("absent", "there is no such secret");
       return found;
     });
-    return this.#renewable(fetched, target);
+  }
+
+  renewLease(lease: Lease): Promise<Lease | undefined> {
+    const action = `\`${this.name}\` could not renew the lease \`${lease.id}\``;
+    return withRetry(action, this.settings, (signal) => this.#leases().renew(lease, signal));
+  }
+
+  revokeLease(lease: Lease): Promise<void> {
+    const action = `\`${this.name}\` could not revoke the lease \`${lease.id}\``;
+    return withRetry(action, this.settings, (signal) => this.#leases().revoke(lease, signal));
   }
 
   /** False when the provider has no call to try. */
@@ -69,17 +79,9 @@ export class RegionalClient {
     await this.#http.close();
   }
 
-  /** Gives a renewal the deadline, retries and errors of a read. */
-  #renewable({ renew, ...reading }: Reading, target: Target): Reading {
-    if (!renew) return reading;
-    const action = `\`${this.name}\` could not renew \`${target.canonical}\``;
-    return {
-      ...reading,
-      renew: async () => {
-        const renewed = await withRetry(action, this.settings, renew);
-        return renewed && this.#renewable(renewed, target);
-      },
-    };
+  #leases(): NonNullable<Provider["leases"]> {
+    if (this.provider.leases) return this.provider.leases;
+    throw missingSetting("It is no longer the provider that issued it.", "Revoke the lease at its issuer.");
   }
 }
 

@@ -1,11 +1,12 @@
 import { KeywardError, asKeywardError } from "../../core/errors.js";
-import type { Backend, Health, Location, RegionRoute } from "../backend.js";
+import type { Backend, Health, Lease, Location, RegionRoute } from "../backend.js";
 import { missingSetting } from "../failure.js";
 import { parseField, pickField, unwrapSoleField } from "../field.js";
 import type { Target } from "../provider.js";
 import { type Reference, badReference, parseReference } from "../reference.js";
 import type { ProviderSettings } from "../settings.js";
 import { RegionalClient } from "./regional-client.js";
+import { isSameSettings } from "./same-settings.js";
 
 interface Routed {
   readonly client: RegionalClient;
@@ -46,6 +47,22 @@ export class RoutedBackend implements Backend {
     return Promise.all([...defaults, ...this.regions].map((region) => this.#checkRegion(region)));
   }
 
+  get hasLeases(): boolean {
+    return this.#client(undefined).provider.leases !== undefined;
+  }
+
+  renewLease(lease: Lease): Promise<Lease | undefined> {
+    return this.#client(lease.region).renewLease(lease);
+  }
+
+  revokeLease(lease: Lease): Promise<void> {
+    return this.#client(lease.region).revokeLease(lease);
+  }
+
+  hasSettings(settings: ProviderSettings): boolean {
+    return isSameSettings(this.#settings, settings);
+  }
+
   async keepAlive(): Promise<void> {
     await Promise.all([...this.#clients.values()].map((client) => client.keepAlive()));
   }
@@ -68,7 +85,11 @@ export class RoutedBackend implements Backend {
       endpoint,
       fault,
       cacheKey: [this.name, settingsRegion, endpoint, scope, resource, reference.version].join("\n"),
-      read: (login) => (fault ? Promise.reject(fault) : client.read(target, login)),
+      async read(login) {
+        if (fault) throw fault;
+        const reading = await client.read(target, login);
+        return reading.lease ? { ...reading, lease: { ...reading.lease, region: settingsRegion } } : reading;
+      },
       pick: ({ content }) => (unwraps ? unwrapSoleField(content, canonical) : pickField(content, field, canonical)),
     };
   }

@@ -2,6 +2,7 @@ import type { ProviderType } from "../provider.js";
 import { badReference, checked, pathSegments } from "../reference.js";
 import { openVault } from "./api.js";
 import { vaultDefaults } from "./defaults.js";
+import { renewLease, revokeLease } from "./lease.js";
 import { DEFAULT_MOUNT, INTERNAL_MOUNTS, Mounts } from "./mounts.js";
 import { VaultSession, type VaultTarget } from "./session.js";
 import { type VaultSettings, vaultSettings } from "./settings.js";
@@ -44,7 +45,12 @@ export const vault: ProviderType<VaultSettings, VaultTarget> = {
         api,
         await logIn(api, { ...settings, endpoint }, login, signal),
         new Mounts(api, settings),
+        endpoint,
       );
+    },
+    leases: {
+      renew: async (lease, signal) => renewLease(await openVault(http, lease.endpoint, settings), lease, signal),
+      revoke: async (lease, signal) => revokeLease(await openVault(http, lease.endpoint, settings), lease, signal),
     },
   }),
 };

@@ -19,6 +19,7 @@ export class VaultSession implements Session<VaultTarget> {
     private readonly api: VaultApi,
     private readonly token: VaultToken,
     private readonly mounts: Mounts,
+    private readonly endpoint: string,
   ) {}
 
   async read(target: VaultTarget, signal: AbortSignal): Promise<Reading> {
@@ -77,7 +78,14 @@ export class VaultSession implements Session<VaultTarget> {
     if (typeof id === "string" && id !== "") {
       // The fields of a renewable lease describe only its first term.
       const endsAt = Math.min(endOf(start, lease_duration), renewable === true ? Infinity : statedEnd(data, start));
-      return leaseReading(this.api, { id, renewable: renewable === true, content, endsAt, token, tokenEndsAt });
+      return leaseReading(content, {
+        id,
+        endpoint: this.endpoint,
+        renewable: renewable === true,
+        endsAt,
+        token,
+        tokenEndsAt,
+      });
     }
     const expiresAt = expiryOfCurrent(Math.min(endOf(start, lease_duration), statedEnd(data, start)));
     return {

@@ -5,11 +5,19 @@ import { auditTables } from "./audit.js";
 import { engineTables } from "./engine.js";
 import { jobTables } from "./jobs.js";
 import type { ColumnTypes, Migration } from "./migration.js";
+import { secretLeaseTables } from "./secret-leases.js";
 import { temporalTables } from "./temporal.js";
 import { walletTables } from "./wallet.js";
 
 /** A store's version is the number of these that it has had. Add to the end only. */
-const migrations: readonly Migration[] = [walletTables, auditTables, engineTables, temporalTables, jobTables];
+const migrations: readonly Migration[] = [
+  walletTables,
+  auditTables,
+  engineTables,
+  temporalTables,
+  jobTables,
+  secretLeaseTables,
+];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {
   sqlite: { bytes: "BLOB" },
