@@ -16,6 +16,7 @@ import { executionsIn, rowUnder } from "./drivers/executions.js";
 import { LocalDriver } from "./drivers/local/driver.js";
 import { TemporalDriver } from "./drivers/temporal/driver.js";
 import { type EngineSettings, profileOf } from "./settings.js";
+import { authorFor } from "./task/authors.js";
 import { begin } from "./task/begin.js";
 import { createCallTool } from "./task/call/index.js";
 import type { PlaybookSource } from "./task/definition.js";
@@ -89,6 +90,9 @@ function runtimeOf(options: EngineOptions, subscribers: Subscribers): Runtime {
       if (caller) return { ...caller, region: options.region, regionSource: "local" };
       throw new KeywardError("forbidden", "The client that started this execution is no longer configured.");
     },
+    findCaller: callerOf,
+    resolver,
+    isCluster: settings.temporal !== undefined,
     catalog: new CatalogTable(database, dataKeys),
     executions: new ExecutionsTable(database),
     callTool: createCallTool({ resolver, kinds: toolbox.kinds }),
@@ -98,12 +102,15 @@ function runtimeOf(options: EngineOptions, subscribers: Subscribers): Runtime {
 }
 
 function catalogIn(runtime: Runtime): Catalog {
-  const entryOf = (stored: StoredPlaybook): CatalogEntry => ({ ...stored, kind: "playbook" });
+  const entryOf = ({ catalogId, path, version, content, createdAt }: StoredPlaybook): CatalogEntry => {
+    return { catalogId, path, version, content, createdAt, kind: "playbook" };
+  };
   return {
     async register(content, by, options) {
       const { path } = validPlaybook(runtime, content, "playbook");
       const replaceAny = by.kind === "operator" || options?.replaceAny === true;
-      return entryOf(await runtime.catalog.add(path, content, stringifyJson(by), replaceAny));
+      const author = stringifyJson(authorFor(by, runtime.findCaller(by)));
+      return entryOf(await runtime.catalog.add({ path, content, registeredBy: stringifyJson(by), author }, replaceAny));
     },
     list: async () => (await runtime.catalog.list()).map(entryOf),
     get: async (query) => entryOf(await findInCatalog(runtime, query)),
@@ -115,12 +122,13 @@ async function start(runtime: Runtime, driver: Driver, request: StartRequest): P
   const lenient = request.lenient === true || runtime.settings.errors === "lenient";
   // A resume may come from another directory.
   const catalogDirectory = request.catalogDirectory === undefined ? undefined : resolve(request.catalogDirectory);
+  const fileAuthor = "content" in request.playbook ? authorFor(starter, runtime.findCaller(starter)) : undefined;
   const execution = await begin(runtime, {
     ...(await sourceOf(runtime, request.playbook)),
     id: newId(),
     parentId: request.parentExecutionId,
     depth: 0,
-    heritage: { starter, lenient, catalogDirectory, fixtures, host },
+    heritage: { starter, fileAuthor, lenient, catalogDirectory, fixtures, host },
     payload: { ...request.payload, ...mapValues(secrets, (secret) => secret.revealJson()) },
     secrets: Object.values(secrets).map((secret) => ({ secret })),
   });

@@ -1,6 +1,7 @@
 import { isObject } from "../../core/json.js";
 import { type Answer, ClaimJudge, type PlaceClaim } from "../../residency/claim.js";
 import { Geography, builtInGeography } from "../../residency/geography.js";
+import { authorsIn } from "../authors.js";
 import { UNKNOWN_REGION, isWithin } from "../filter.js";
 import { geographyIn } from "../geographies.js";
 import { type Group, Groups } from "../groups.js";
@@ -23,6 +24,8 @@ export interface Violation extends Pick<
 > {
   /** Where the value was in the clear. Null is an unknown region. */
   readonly region: string | null;
+  /** Set when that is the region of the playbook's author, who could have read the value. */
+  readonly author?: string;
 }
 
 export interface ExposureSummary {
@@ -32,6 +35,10 @@ export interface ExposureSummary {
   readonly excepted: number;
   /** The same releases by where their value was in the clear. */
   readonly released_in: Readonly<Record<string, number>>;
+  /** The releases to playbooks, by the region of their authors. */
+  readonly authors: Readonly<Record<string, number>>;
+  /** How many of those were sent by keyward alone, so that no author could read them. */
+  readonly withheld_from_authors: number;
   readonly violations: readonly Violation[];
   readonly crossings: { readonly paired: number; readonly unpaired: readonly Violation[] };
   /** Releases that pass only because release 0.1 assumed the client's region. */
@@ -58,6 +65,7 @@ export class Exposure {
   readonly #defaultJudge: PolicyJudge;
   readonly #releases = { none: 0, advisory: 0, strict: 0 };
   readonly #places = new Map<string, number>();
+  readonly #authors = new Map<string, number>();
   readonly #violations: Violation[] = [];
   readonly #doubts = new Set<string>();
   readonly #assumed = new Groups();
@@ -65,6 +73,7 @@ export class Exposure {
   readonly #halves = new Map<string, Crossing>();
   #paired = 0;
   #excepted = 0;
+  #withheld = 0;
 
   constructor(claim: AttestedClaim) {
     this.#claim = claim;
@@ -102,6 +111,8 @@ export class Exposure {
       releases: this.#releases,
       excepted: this.#excepted,
       released_in: Object.fromEntries(this.#places),
+      authors: Object.fromEntries(this.#authors),
+      withheld_from_authors: this.#withheld,
       violations: this.#violations.sort((a, b) => Date.parse(a.time) - Date.parse(b.time)),
       crossings: { paired: this.#paired, unpaired: alone.map((record) => violationOf(record, record.client_region)) },
       assumed: this.#assumed.list(),
@@ -145,7 +156,10 @@ export class Exposure {
     const isHome = claimFor(home).isHome(home);
     if (isHome === false) return false;
 
-    const places = [...new Set(records.flatMap(placesOf))];
+    const authors = authorsIn(first);
+    const isWithheld = first.detail?.withheld_from_author === true;
+    const ownPlaces = records.flatMap(placesOf);
+    const places = [...new Set([...ownPlaces, ...(isWithheld ? [] : authors.map(({ region }) => region))])];
     const answers = places.map((region) => ({ region, isBarred: claimFor(region).isBarred(region) }));
     for (const { region, isBarred } of answers) {
       if (isBarred !== false && claimFor(region).matters(home, region)) this.#noteDoubts([isHome, isBarred]);
@@ -157,8 +171,14 @@ export class Exposure {
     for (const place of places.map((one) => one ?? UNKNOWN_REGION)) {
       this.#places.set(place, (this.#places.get(place) ?? 0) + 1);
     }
+    if (isWithheld) this.#withheld++;
+    for (const place of new Set(authors.map(({ region }) => region ?? UNKNOWN_REGION))) {
+      this.#authors.set(place, (this.#authors.get(place) ?? 0) + 1);
+    }
     const barred = answers.find(({ isBarred }) => isBarred === true);
-    if (barred) this.#violations.push(violationOf(first, barred.region));
+    const author = authors.find(({ region }) => region === barred?.region && !ownPlaces.includes(region))?.name;
+    if (barred)
+      this.#violations.push({ ...violationOf(first, barred.region), ...(author !== undefined && { author }) });
     else if (first.region_source === "assumed") this.#assumed.addRecord(first);
     return true;
   }

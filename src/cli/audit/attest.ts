@@ -101,14 +101,19 @@ async function printAttestation(attestation: Attestation, { home, notIn, onlyIn 
     await print(`Excepted:  ${counted(attestation.excepted, "release")} under an exception`);
   const places = Object.entries(attestation.released_in).map(([region, count]) => `${count} in ${region}`);
   if (places.length > 0) await print(`In clear:  ${printable(places.join(", "))}`);
+  const authors = Object.entries(attestation.authors).map(([region, count]) => `${count} in ${region}`);
+  if (authors.length > 0) {
+    await print(`Authors:   ${printable(authors.join(", "))}; ${attestation.withheld_from_authors} withheld from them`);
+  }
   await print(`Crossings: ${crossings.paired} recorded at both ends, ${crossings.unpaired.length} at one`);
   await print(`Verdict:   ${styled(verdict === "upheld" ? "green" : "red", verdict, process.stdout)}`);
   if (violations.length > 0) {
     await printHeading(`${counted(violations.length, "release")} against the claim`);
     await printTable(
       ["time", "entry", "client", "home", "released in", "policy", "outcome", "request"],
-      violations.map(({ time, name, client, home_region, region, residency, outcome, request_id }) => {
-        return [time, name, client, home_region, region ?? "unknown", residency, outcome, request_id];
+      violations.map(({ time, name, client, home_region, region, residency, outcome, request_id, author }) => {
+        const place = `${region ?? "unknown"}${author === undefined ? "" : ` (author ${author})`}`;
+        return [time, name, client, home_region, place, residency, outcome, request_id];
       }),
     );
   }

@@ -7,6 +7,7 @@ import { readSteps } from "../../store/engine/steps.js";
 import { type Failure, failure } from "../machine/outcome.js";
 import { isEmpty } from "../machine/outline.js";
 import type { ChildRequest, Evaluation, Ref } from "../machine/protocol.js";
+import { checkChildInput, distinct, registeredAuthors } from "./authors.js";
 import { begin } from "./begin.js";
 import { endOf } from "./ending.js";
 import type { FlowEvaluator } from "./evaluator.js";
@@ -42,18 +43,22 @@ export async function beginChild(
   }
   const fields = await fieldsOf(parent, request);
   const source = await sourceOfChild(runtime, definition, queryOf(fields));
+  const { authors = [] } = source;
+  const input = await parent.values.get(request);
+  if (authors.length > 0) await checkChildInput(parent, authors, input);
   const { heritage } = definition;
   const host =
     source.file === undefined ? heritage.host : { ...heritage.host, playbookDirectory: dirname(source.file) };
   return begin(runtime, {
     ...source,
+    authors: distinct([...authors, ...(await registeredAuthors(parent))]),
     id: executionId,
     parentId: parent.id,
     depth: definition.depth + 1,
     heritage: { ...heritage, host },
     payload: [fields.input, fields.payload].filter(isObject).find((given) => !isEmpty(given)) ?? {},
     secrets: parent.secrets.own,
-    payloadLabels: (await parent.values.get(request)).labels,
+    payloadLabels: input.labels,
   });
 }
 

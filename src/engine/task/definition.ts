@@ -1,4 +1,4 @@
-import type { Identity } from "../../core/caller.js";
+import type { Author, Identity } from "../../core/caller.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Environment } from "../../core/settings.js";
 import { outlineOf } from "../machine/outline.js";
@@ -11,6 +11,8 @@ import type { Runtime } from "./runtime.js";
 /** What a child takes over from its parent. */
 export interface ParentContext {
   readonly starter: Identity;
+  /** The starter, where the first playbook came as a file and not from the catalog. */
+  readonly fileAuthor?: Author;
   readonly lenient: boolean;
   readonly catalogDirectory?: string;
   readonly fixtures?: Fixtures;
@@ -22,6 +24,8 @@ export interface PlaybookSource {
   readonly playbook: Playbook;
   readonly file?: string;
   readonly catalogId?: string;
+  /** Who registered it. In a definition, those who registered its parents follow. */
+  readonly authors?: readonly Author[];
 }
 
 /** All that is fixed when an execution starts. A resume reads it, and never the file or the catalog. */

@@ -1,6 +1,7 @@
 import type { JsonObject } from "../../core/json.js";
 import type { Ref, CallTrace } from "../machine/protocol.js";
 import type { Task } from "../playbook/model.js";
+import { authorsOf } from "./authors.js";
 import type { StoredLabel } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
 import { resultsFor } from "./result-refs.js";
@@ -39,6 +40,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, byproducts
   const storedLabels: StoredLabel[] = [];
   const from = notingLabels(run.from, storedLabels);
   const { items, args } = from.locals;
+  const caller = runtime.callerOf(definition.heritage.starter);
   const { outcome, maskedData, labels, foundSecrets, used } = await runtime.callTool({
     executionId: execution.id,
     step,
@@ -49,7 +51,8 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, byproducts
     recordedAt: definition.recordedAt,
     workspace: execution.workspace,
     inputValues: { ...(await loadAll(from.execution, args)), ...(await loopNames(from.execution, items, "input")) },
-    caller: runtime.callerOf(definition.heritage.starter),
+    caller,
+    authors: await authorsOf(execution, caller.region),
     entries: definition.playbook.keychain,
     workload: await workloadOf(execution),
     fixtures: definition.heritage.fixtures,

@@ -1,6 +1,7 @@
 import type { Caller, Identity } from "../../core/caller.js";
 import type { Log } from "../../core/log.js";
 import type { Environment } from "../../core/settings.js";
+import type { Resolver } from "../../keychain/resolver-types.js";
 import type { DataKeys } from "../../store/data-key.js";
 import type { Database } from "../../store/database.js";
 import type { CatalogTable } from "../../store/engine/catalog.js";
@@ -29,12 +30,16 @@ export interface Runtime {
   readonly executions: ExecutionsTable;
   readonly toolbox: Toolbox;
   readonly callTool: CallTool;
+  readonly resolver: Resolver;
+  readonly isCluster: boolean;
   readonly settings: RuntimeSettings;
   readonly env: Environment;
   readonly log: Log;
   playbookHost(): PlaybookHost;
   /** With current grants, in the region of this process. Throws `forbidden` for a client that is gone. */
   callerOf(identity: Identity): Caller;
+  /** As the configuration describes the identity, in its own region. */
+  findCaller(identity: Identity): Caller | undefined;
   /** Masked output of a tool's child process. */
   output(executionId: string, step: string, stream: "stdout" | "stderr", chunk: Buffer): void;
 }

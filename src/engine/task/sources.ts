@@ -7,6 +7,7 @@ import { parseYaml } from "../../core/yaml.js";
 import type { StoredPlaybook } from "../../store/engine/catalog.js";
 import { readPlaybook } from "../playbook/index.js";
 import type { Playbook } from "../playbook/model.js";
+import { authorOfStored } from "./authors.js";
 import type { Definition, PlaybookSource } from "./definition.js";
 import type { Runtime } from "./runtime.js";
 
@@ -34,8 +35,9 @@ export async function findInCatalog({ catalog }: Runtime, query: CatalogQuery): 
 }
 
 export async function sourceInCatalog(runtime: Runtime, query: CatalogQuery): Promise<PlaybookSource> {
-  const { content, path, catalogId } = await findInCatalog(runtime, query);
-  return { playbook: validPlaybook(runtime, content, path), catalogId };
+  const stored = await findInCatalog(runtime, query);
+  const { content, path, catalogId } = stored;
+  return { playbook: validPlaybook(runtime, content, path), catalogId, authors: [authorOfStored(runtime, stored)] };
 }
 
 /** Each child is found and read once for its parent, which may start it for every item of a loop. */

@@ -1,3 +1,4 @@
+import { authorsIn } from "../../audit/authors.js";
 import type { AuditOutcome, ReadDraft } from "../../audit/record.js";
 import { asKeywardError } from "../../core/errors.js";
 import { splitReference } from "../../core/glob.js";
@@ -82,7 +83,17 @@ export function judgeUnder(
     const parts = record.detail?.basis
       ? provenanceSchema.parse(record.detail.basis)
       : [partOf(record, configured.has(record.name))];
-    const outcomes = parts.map((part) => judgePart(part, situation, grants));
+    // An author who could read the value is judged as a client for whom nothing is brokered.
+    const authors = record.detail?.withheld_from_author ? [] : authorsIn(record);
+    const asAuthors = authors.map(({ region }) => ({
+      ...situation,
+      clientRegion: region ?? undefined,
+      brokering: false,
+    }));
+    const outcomes = parts.flatMap((part) => [
+      judgePart(part, situation, grants),
+      ...asAuthors.map((asAuthor) => judgePart(part, asAuthor, undefined)).filter((outcome) => outcome === "denied"),
+    ]);
     return BY_SEVERITY.find((outcome) => outcomes.includes(outcome)) ?? "allowed";
   };
 }

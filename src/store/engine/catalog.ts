@@ -11,7 +11,13 @@ export interface StoredPlaybook {
   readonly version: number;
   readonly content: string;
   readonly createdAt: string;
+  /** An identity, as JSON. */
+  readonly registeredBy: string;
+  /** What was known of that identity at the time, as JSON. Release 0.1 did not store it. */
+  readonly author: string | undefined;
 }
+
+type Registration = Pick<StoredPlaybook, "path" | "content" | "registeredBy" | "author">;
 
 interface Row {
   readonly id: string;
@@ -19,6 +25,8 @@ interface Row {
   readonly version: number;
   readonly content: Buffer;
   readonly created_at: string;
+  readonly registered_by: string;
+  readonly author: string | null;
 }
 
 /** Registered playbooks. They are encrypted, since authors write passwords into them. */
@@ -29,7 +37,8 @@ export class CatalogTable {
   ) {}
 
   /** Only a path's last registrant may add a version: anyone else could get code run with that client's grants. */
-  add(path: string, content: string, registeredBy: string, replaceAny: boolean): Promise<StoredPlaybook> {
+  add(registration: Registration, replaceAny: boolean): Promise<StoredPlaybook> {
+    const { path, content, registeredBy, author } = registration;
     return retryConflicts(async () => {
       const [latest] = await this.database.query<{ version: number; registered_by: string }>(
         "SELECT version, registered_by FROM catalog WHERE path = ? ORDER BY version DESC LIMIT 1",
@@ -47,11 +56,11 @@ export class CatalogTable {
       await this.database.commit([
         save,
         {
-          sql: "INSERT INTO catalog (id, path, version, content, registered_by, created_at) VALUES (?, ?, ?, ?, ?, ?)",
-          params: [catalogId, path, version, encrypted, registeredBy, createdAt],
+          sql: "INSERT INTO catalog (id, path, version, content, registered_by, author, created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+          params: [catalogId, path, version, encrypted, registeredBy, author ?? null, createdAt],
         },
       ]);
-      return { catalogId, path, version, content, createdAt };
+      return { ...registration, catalogId, version, createdAt };
     });
   }
 
@@ -78,10 +87,11 @@ export class CatalogTable {
       return [];
     const rows = await this.database.query<Row>(`SELECT * FROM catalog ${clauses}`, params);
     return Promise.all(
-      rows.map(async ({ id, path, version, content, created_at }) => {
+      rows.map(async ({ id, path, version, content, created_at, registered_by, author }) => {
         const key = await this.dataKeys.open(ownerOf(id));
         const text = key.decrypt(content, ownerOf(id)).toString();
-        return { catalogId: id, path, version, content: text, createdAt: created_at };
+        const registrant = { registeredBy: registered_by, author: author ?? undefined };
+        return { catalogId: id, path, version, content: text, createdAt: created_at, ...registrant };
       }),
     );
   }

@@ -2,6 +2,7 @@ import { KeywardError } from "../../core/errors.js";
 import type { Database } from "../database.js";
 import { retryConflicts } from "../statements.js";
 import { auditTables } from "./audit.js";
+import { catalogAuthors } from "./authors.js";
 import { engineTables } from "./engine.js";
 import { jobTables } from "./jobs.js";
 import type { ColumnTypes, Migration } from "./migration.js";
@@ -17,6 +18,7 @@ const migrations: readonly Migration[] = [
   temporalTables,
   jobTables,
   secretLeaseTables,
+  catalogAuthors,
 ];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {

@@ -20,6 +20,7 @@ import { gate, playbook } from "../support.js";
 const EU_SECRET = "eu/only+token=4471-kept-home";
 const US_SECRET = "us/local+token=9902-used-here";
 const CLIENT_TOKEN = "token-of-acme-0123456789abcdef";
+const AUTHOR_TOKEN = "token-of-the-author-0123456789";
 const MASTER_KEY = randomBytes(32).toString("base64");
 const PATIENT = { timeout: 120_000, interval: 50 };
 const LONG = 300_000;
@@ -132,6 +133,7 @@ test(
       rules: [{ match: "vault:secret/eu/*", region: "eu-west-1", residency: "strict", no_broker_fallback: true }],
       clients: [
         { name: "acme", token: CLIENT_TOKEN, roles: ["execute", "audit"], region: "us-east-1", allow: ["*_api"] },
+        { name: "author", token: AUTHOR_TOKEN, roles: ["execute"], region: "eu-west-1" },
       ],
     });
     const usConfig = {
@@ -155,7 +157,7 @@ workflow:
     tool: { kind: http, auth: us_api, url: "http://127.0.0.1:${toApi}/echo?rows={{ start.data.rows }}" }
   - { step: echo, spec: { on_error: continue }, tool: { kind: http, auth: eu_api, url: "${api.url}/echo" } }
   - { step: fail, spec: { on_error: continue }, tool: { kind: http, auth: eu_api, url: "${api.url}/fail" } }`);
-    expect((await server.request("/api/catalog/register", CLIENT_TOKEN, { content })).status).toBe(200);
+    expect((await server.request("/api/catalog/register", AUTHOR_TOKEN, { content })).status).toBe(200);
     const id = (await server.request("/api/execute", CLIENT_TOKEN, { path: "test" })).json.execution_id;
     const { json: result, stderr } = await keywardJson(["resume", id], us);
     expect(result).toMatchObject({
@@ -175,6 +177,15 @@ workflow:
     expect(new Set(records.map((each: any) => `${each.name} ${each.server_region} ${each.client}`))).toEqual(
       new Set(["eu_api eu-west-1 acme", "us_api us-east-1 acme"]),
     );
+
+    await server.request("/api/catalog/register", CLIENT_TOKEN, {
+      content: content.replace("name: test", "name: own"),
+    });
+    const own = (await server.request("/api/execute", CLIENT_TOKEN, { path: "own" })).json.execution_id;
+    expect((await keywardJson(["resume", own], us)).json.error).toMatchObject({
+      code: "residency_violation",
+      message: expect.stringContaining("author, `acme`"),
+    });
 
     const rest = await allAtRest("regions");
     const usTraffic = Buffer.concat(usWires.map((wire) => wire.bytes()));

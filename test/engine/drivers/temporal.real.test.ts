@@ -322,7 +322,9 @@ test("a client and a worker connect with a private CA, a client certificate and 
 describe("placement", () => {
   const SECRET = "eu-only-token-7731";
   const strict = (name: string, region: string, more: object = {}) => {
-    return { name, provider: "local", ref: "vaulted#token", region, residency: "strict", ...more };
+    // Without destinations, a playbook from another region could not use it at all.
+    const destinations = ["https://api.example.com"];
+    return { name, provider: "local", ref: "vaulted#token", region, residency: "strict", destinations, ...more };
   };
   const keychain = [
     strict("eu", "eu-west-1", { allowed_regions: ["eu-central-1"], no_broker_fallback: true }),
@@ -343,13 +345,16 @@ describe("placement", () => {
   }
 
   test("a task waits visibly, then runs where all its entries allow, under its starter's grants", async () => {
-    const callerOf = () => ({ ...operatorIn("us-east-1"), name: "acme", allow: ["eu", "central", "us"] });
-    const us = await workerIn("us-east-1", { callerOf });
+    const callerOf = (region: string) => ({ ...operatorIn(region), name: "acme", allow: ["eu", "central", "us"] });
+    const us = await workerIn("us-east-1", { callerOf: () => callerOf("us-east-1") });
     const id = await us.start(using('auth: "{{ name }}", result: 1', "loop: { in: [eu, eu, us], iterator: name },"));
     const waiting = async () => (await us.engine.executions.progress(id)).steps.start?.waiting;
     await expect.poll(waiting, PATIENT).toMatch(/^Waiting for a worker in eu-west-1 or eu-central-1 until 20/);
 
-    const central = await workerIn("eu-central-1", { callerOf, directory: us.directory });
+    const central = await workerIn("eu-central-1", {
+      callerOf: () => callerOf("eu-central-1"),
+      directory: us.directory,
+    });
     expect((await us.engine.result(id)).steps.start).toEqual({ status: "success", data: expect.anything() });
     expect([us.calls.length, central.calls.length]).toEqual([1, 2]);
     expect(await recordsOf(us, id)).toEqual([
@@ -363,7 +368,9 @@ describe("placement", () => {
     expect(await outcomeOf("auth: { a: eu, b: central }")).toBe("completed");
     expect(await outcomeOf("auth: { a: eu, b: us }")).toContain("'eu' is region-locked");
     expect(await outcomeOf("auth: vaulted")).toContain("acme");
-    expect(await outcomeOf('result: "{{ keychain.eu | b64encode }}"')).toContain("may not be stored in a cluster");
+    const reading = 'result: "{{ keychain.eu | b64encode }}"';
+    expect(await outcomeOf(reading)).toContain("author, `acme`, is in 'us-east-1'");
+    expect((await central.run(using(reading))).error?.message).toContain("may not be stored in a cluster");
     expect([us.calls.length, central.calls.length]).toEqual([1, 4]);
   });
 
