@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { KeywardError, asKeywardError } from "../core/errors.js";
 import { stringifyJson } from "../core/json.js";
+import { retry } from "../core/retry.js";
 import type { SqlValue } from "../store/database.js";
 import type { Store } from "../store/index.js";
 import { bulkInsert, isConflict } from "../store/statements.js";
@@ -111,20 +112,20 @@ export class Appender {
     this.#settled(batch.drafts, failure);
   }
 
-  async #write(batch: Batch): Promise<void> {
-    for (let tries = 1; ; tries++) {
+  #write(batch: Batch): Promise<void> {
+    const append = async (attempt: number): Promise<void> => {
       const head = (this.#headInDoubt ? undefined : this.#head) ?? (await this.#readHead());
       try {
         this.#head = await this.#extend(head, batch);
         this.#headInDoubt = false;
-        return;
       } catch (error) {
         // A failed commit may have been applied all the same.
         this.#headInDoubt = true;
-        if (!isConflict(error)) throw error;
-        if (tries % TRIES_PER_CHAIN === 0) this.#chainNumber++;
+        if (isConflict(error) && attempt % TRIES_PER_CHAIN === 0) this.#chainNumber++;
+        throw error;
       }
-    }
+    };
+    return retry(append, { retryIf: isConflict });
   }
 
   async #extend(head: ChainHead, { members, drafts }: Batch): Promise<ChainHead> {

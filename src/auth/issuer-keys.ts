@@ -1,5 +1,5 @@
 import { type JSONWebKeySet, type JWTVerifyGetKey, createLocalJWKSet, errors } from "jose";
-import { Agent, request } from "undici";
+import { request } from "undici";
 import { KeywardError, systemCode } from "../core/errors.js";
 import { type Json, isObject, parseJson } from "../core/json.js";
 import { type OidcSettings, isSafeUrl } from "./clients/settings.js";
@@ -70,7 +70,10 @@ export class IssuerKeys {
 
   async #get(url: string): Promise<Json | undefined> {
     const token = this.#settings.token?.read().revealText();
-    const dispatcher = new Agent({ connect: { ca: this.#ca }, maxResponseSize: MAX_DOCUMENT_BYTES });
+    const dispatcher = await this.#settings.network.dispatcher(
+      { ca: this.#ca },
+      { maxResponseSize: MAX_DOCUMENT_BYTES },
+    );
     try {
       const headers = token === undefined ? {} : { authorization: `Bearer ${token}` };
       const { statusCode, body } = await request(url, {

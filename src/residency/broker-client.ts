@@ -1,4 +1,4 @@
-import type { Agent } from "undici";
+import type { Dispatcher } from "undici";
 import * as z from "zod";
 import { type ErrorCode, KeywardError, asKeywardError, isErrorCode } from "../core/errors.js";
 import { exchange } from "../core/http-exchange.js";
@@ -49,7 +49,7 @@ export interface BrokerHealth {
 
 /** Asks the keyward of a secret's home region. Errors name the region, never the URL or the reply's text. */
 export class BrokerClient {
-  readonly #pools = new Map<string, { identity: string; agent: Agent }>();
+  readonly #pools = new Map<string, { identity: string; agent: Promise<Dispatcher> }>();
 
   constructor(private readonly brokers: Readonly<Record<string, Broker>>) {}
 
@@ -104,18 +104,17 @@ export class BrokerClient {
   async close(): Promise<void> {
     const pools = [...this.#pools.values()];
     this.#pools.clear();
-    await Promise.all(pools.map(({ agent }) => agent.close()));
+    await Promise.all(pools.map(async ({ agent }) => (await agent).close()));
   }
 
   /** A renewed certificate gets a new pool. */
-  async #pool(region: string, broker: Broker): Promise<Agent> {
-    const { Agent } = await import("undici");
+  #pool(region: string, broker: Broker): Promise<Dispatcher> {
     const [ca, cert, key] = [broker.ca, broker.cert, broker.key].map((setting) => setting?.read().revealText());
     const identity = [ca, cert, key].join("\n");
     const known = this.#pools.get(region);
     if (known?.identity === identity) return known.agent;
-    void known?.agent.close();
-    const agent = new Agent({ connect: { ca, cert, key, timeout: broker.timeout } });
+    void known?.agent.then((old) => old.close());
+    const agent = broker.network.dispatcher({ ca, cert, key, timeout: broker.timeout });
     this.#pools.set(region, { identity, agent });
     return agent;
   }

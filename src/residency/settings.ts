@@ -2,6 +2,7 @@ import * as z from "zod";
 import { destinationList } from "../core/destination.js";
 import { isObject, parseJson } from "../core/json.js";
 import { isExposed } from "../core/loopback.js";
+import type { Network } from "../core/network/index.js";
 import { type SecretSetting, type SettingsContext, regionName } from "../core/settings.js";
 import { address, deadline, pem } from "../providers/setting-types.js";
 import { isCountryCode } from "./geography.js";
@@ -90,6 +91,7 @@ export interface Broker {
   readonly key?: SecretSetting | undefined;
   /** In milliseconds. */
   readonly timeout: number;
+  readonly network: Network;
 }
 
 export interface ResidencySettings {
@@ -151,7 +153,8 @@ function brokerSchema(context: SettingsContext): z.ZodType<Broker> {
     .refine(({ cert, key }) => !cert === !key, {
       error: "has only one of `cert` and `key`",
       params: { hint: "Give both, or neither." },
-    });
+    })
+    .transform((broker) => ({ ...broker, network: context.network }));
 }
 
 /** NoETL's registry holds only URLs, so the internal token identifies this server. */

@@ -2,7 +2,9 @@ import { SignJWT, UnsecuredJWT, exportJWK, generateKeyPair } from "jose";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { hurry } from "../support/deadlines.js";
 import { startHttp } from "../support/http.js";
-import { testCertificate } from "../support/tls.js";
+import { forwardProxy } from "../support/proxies.js";
+import { scratch } from "../support/scratch.js";
+import { makeChain, testCertificate } from "../support/tls.js";
 import { serve } from "./support.js";
 
 afterEach(() => vi.useRealTimers());
@@ -248,4 +250,15 @@ describe("an issuer's keys", () => {
       "not a JSON Web Key Set",
     );
   });
+});
+
+test("an issuer is reached by the machine's proxy and trust store", async () => {
+  const { intermediate, leaf } = makeChain();
+  await using issuer = await startHttp(() => ({ keys: [key.jwk] }), leaf);
+  const proxy = await forwardProxy(issuer.port);
+  const env = { HTTPS_PROXY: proxy.address, SSL_CERT_DIR: scratch({ ca: intermediate }) };
+  const remote = { ...oidc, jwks_file: undefined, jwks_uri: "https://issuer.keyward.test/keys" };
+  const api = await serve({ clients: [{ name: "pods", allow: ["db"], oidc: remote }] }, { env });
+  expect((await api.resolve(await key.sign({}))).status).toBe(200);
+  expect(proxy.asked).toEqual(["CONNECT issuer.keyward.test:443"]);
 });

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { connect as connectTls } from "node:tls";
 import { Agent } from "undici";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
-import { type TestCertificate, makeCertificate, testCertificate } from "../support/tls.js";
+import { type TestCertificate, makeCertificate, makeChain, testCertificate } from "../support/tls.js";
 import { admin, serve } from "./support.js";
 
 afterEach(() => vi.useRealTimers());
@@ -62,6 +62,13 @@ test("no certificate, an untrusted one and an unlisted one are each refused, on 
     for (let attempt = 0; attempt < 2; attempt++)
       expect((await api.resolve(undefined, own, closing)).body.error).toMatch(error);
   }
+});
+
+test("an intermediate is enough as `client_ca`, and trusts nothing else under its root", async () => {
+  const { intermediate, leaf, sibling } = makeChain();
+  const api = await serve(settings, { files: { ...files, "ca.pem": intermediate }, stored: { "leaf/db": {} } });
+  expect((await api.resolve(undefined, { name: "leaf/db" }, presenting(leaf))).status).toBe(200);
+  expect((await api.resolve(undefined, { name: "leaf/db" }, presenting(sibling))).body.error).toMatch(/not trusted/);
 });
 
 test("a token decides when there is one", async () => {

@@ -101,6 +101,15 @@ describe("oauth2", () => {
     expect([await from("/a"), await from("/b"), await from("/a")]).toEqual(["t1", "t2", "t1"]);
   });
 
+  test.each([
+    [200, { error: "bad_verification_code" }, "provider_denied"],
+    [400, { error: "temporarily_unavailable" }, "provider_unavailable"],
+  ])("status %i with %j is %s", async (status, body, expected) => {
+    await using issuer = await startHttp((_, response) => void response.writeHead(status).end(JSON.stringify(body)));
+    const request = { entries: entries({ name: "t", kind: "oauth2", endpoint: issuer.url }) };
+    await expect(testKeychain().resolve("t", request)).rejects.toMatchObject(code(expected));
+  });
+
   test("a JSON content type sends JSON, and GET sends a query", async () => {
     const json = await withIssuer({ token: { headers: { "Content-Type": "application/json" } } });
     await json.read("token", json.request);

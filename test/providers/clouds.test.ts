@@ -148,6 +148,14 @@ describe("Google", () => {
     expect(printed).not.toHaveBeenCalled();
   });
 
+  test("reads on past an empty page of versions", async () => {
+    await using fake = await startFakeGoogle();
+    fake.put("db", "found");
+    fake.intercept(() => ({ nextPageToken: "more" }), 1);
+    expect(await providerFor("gcp", fake.settings).value("db?version=latest-enabled")).toBe("found");
+    expect(fake.requests[1].url).toContain("pageToken=more");
+  });
+
   test("computes CRC-32C", () => expect(crc32c(Buffer.from("123456789"))).toBe(0xe3069283));
 
   test("logs in with a key file, a named metadata service or an entry's `auth`", async () => {
@@ -265,6 +273,11 @@ describe("Azure", () => {
     expect(formOf(fake.requests[0]).scope).toBe("https://vault.azure.net/.default");
     expect(await providerFor("azure", { ...place, metadata_url: metadata.url }).value("db")).toBe("found");
     expect(metadata.requests[0].url).toBe("/?api-version=2018-02-01&resource=https%3A%2F%2Fvault.azure.net");
+  });
+
+  test("takes a URL that ends in a slash for the latest version", () => {
+    const { locate } = providerFor("azure");
+    expect(locate("https://acme.vault.azure.net/secrets/db/").cacheKey).toBe(locate("acme/db").cacheKey);
   });
 
   test("reads over plain HTTP on loopback", async () => {

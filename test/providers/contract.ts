@@ -105,6 +105,7 @@ export function providerContract({ title, type, holdsBytes, keepsVersions, round
       expect([await value(reference), await value(`${reference}?version=${version}`)]).toEqual(["new", "new"]);
       if (keepsVersions) expect(await value(earlier)).toBe("old");
       else expect((await failure(value(earlier))).code).toBe("secret_not_found");
+      expect((await locate(reference).read()).version).toBe(version);
       expect(locate(earlier).canonical).toBe(locate(reference).canonical);
       expect(locate(earlier).cacheKey).not.toBe(locate(reference).cacheKey);
     });

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import * as z from "zod";
 import { settingsContext } from "../../src/config/context.js";
 import { Secret } from "../../src/core/secret.js";
@@ -140,4 +140,16 @@ test("of more than 256 logins, the one unused the longest is given up", async ()
   const as = (index: number) => value("page", anywhere, { token: `t${index}` });
   for (let index = 1; index <= 257; index++) await as(index);
   expect([await as(2), await as(1)]).toEqual(["2", "258"]);
+});
+
+test("a login's life is counted on the monotonic clock", async () => {
+  vi.useFakeTimers({ toFake: ["Date", "performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { value } = notebook((login) => login, 3_600_000).open();
+  expect(await value("a")).toBe("1");
+  vi.setSystemTime(Date.now() - 86_400_000);
+  vi.advanceTimersByTime(3_600_000);
+  expect(await value("a")).toBe("2");
+  vi.setSystemTime(Date.now() + 86_400_000);
+  expect(await value("a")).toBe("2");
 });

@@ -1,11 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { FAKE_TOKEN, answer } from "../support/fakes/server.js";
 import { startFakeVault } from "../support/fakes/vault.js";
 import { scratch } from "../support/scratch.js";
 import { testCertificate } from "../support/tls.js";
-import { anywhere, failure, providerFor } from "./support.js";
+import { anywhere, backendsFor, failure, home, providerFor } from "./support.js";
 
 const mounts = { secret: 2, "team/kv": 2, old: 1 } as const;
 
@@ -126,4 +126,77 @@ test("VAULT_SKIP_VERIFY does not turn certificate checks off", async ({ onTestFi
   vi.stubEnv("VAULT_SKIP_VERIFY", "false");
   onTestFinished(() => void vi.unstubAllEnvs());
   expect((await failure(providerFor("vault", fake.settings).read("db"))).message).toContain("TLS");
+});
+
+describe("a token", () => {
+  /** Moves the monotonic clock on by hand. */
+  function clock() {
+    vi.useFakeTimers({ toFake: ["performance"] });
+    onTestFinished(() => void vi.useRealTimers());
+    return (seconds: number) => vi.advanceTimersByTime(seconds * 1_000);
+  }
+
+  test("from a login is renewed, shared by regions and reloads, and replaced at its maximum", async () => {
+    const pass = clock();
+    await using fake = await startFakeVault();
+    fake.put("secret/db", { password: "p" });
+    const settings = { address: fake.url, approle: { role_id: "renewed", secret_id: "s" }, regions: { eu: {} } };
+    const { value } = providerFor("vault", settings);
+    await Promise.all([value("db"), value("db", home("eu")), providerFor("vault", settings).value("db")]);
+    pass(2_000);
+    await Promise.all([value("db"), value("db", home("eu"))]);
+    expect(fake.logins).toMatchObject({ count: 1, renewals: 1 });
+
+    fake.logins.seconds = 1_000;
+    pass(2_000);
+    await value("db");
+    expect(fake.logins).toMatchObject({ count: 1, renewals: 2 });
+    pass(800);
+    expect(await value("db")).toBe("p");
+    expect(fake.logins).toMatchObject({ count: 2, renewals: 2 });
+  });
+
+  test("that keyward was given is renewed while nothing is read, and only when due", async () => {
+    const pass = clock();
+    await using fake = await startFakeVault();
+    fake.put("secret/db", { password: "p" });
+    const backends = backendsFor({ vault: fake.settings });
+    await backends.get("vault").locate("db", anywhere).read();
+    const renewals = [];
+    for (const seconds of [0, 1_700, 200]) {
+      pass(seconds);
+      await backends.keepAlive();
+      renewals.push(fake.logins.renewals);
+    }
+    expect(renewals).toEqual([1, 1, 2]);
+  });
+});
+
+test("finds a mount that Vault reports under the namespace", async () => {
+  await using fake = await startFakeVault({ "team/secret": 2 });
+  fake.put("team/secret/db", { password: "p" });
+  fake.intercept(() => ({ data: { path: "admin/team/secret/", type: "kv", options: { version: "2" } } }), 1);
+  expect(await providerFor("vault", { ...fake.settings, namespace: "admin" }).value("team/secret/db")).toBe("p");
+});
+
+test.each([
+  ["a static role", "database", (): object => ({ data: { ttl: 600 } }), 600],
+  ["a static role that is due", "database", () => ({ data: { ttl: 0 } }), 1],
+  ["a Google token", "gcp", () => ({ data: { token_ttl: 700, expires_at_seconds: Date.now() / 1000 + 600 } }), 600],
+  ["a static AWS role", "aws", () => ({ data: { expiration: new Date(Date.now() + 600_000) } }), 600],
+  [
+    "a plug-in with no lease id",
+    "custom",
+    () => ({ lease_duration: 600, data: { expired_at: "0001-01-01T00:00:00Z" } }),
+    600,
+  ],
+  ["KV v1 with a `ttl`", "kv", () => ({ lease_duration: 600, data: { ttl: "10m" } }), 600],
+])("honours the lifetime of %s", async (_, type, reply, seconds) => {
+  await using fake = await startFakeVault();
+  vi.useFakeTimers({ toFake: ["Date"], now: 1_800_000_000_000 });
+  onTestFinished(() => void vi.useRealTimers());
+  fake.intercept(({ url }) => (url.includes("/mounts/") ? { data: { path: "m/", type } } : reply()));
+  expect((await providerFor("vault", fake.settings).locate("m/role").read()).expiresAt).toBe(
+    Date.now() + seconds * 1_000,
+  );
 });

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { createServer as createHttpServer, request as requestHttp } from "node:http";
 import { type SecureServerOptions, connect as connectHttp2, createSecureServer } from "node:http2";
 import { type AddressInfo, type Socket, connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
@@ -53,4 +54,35 @@ export async function grpcGateway(target: string, token: string, tls: SecureServ
     far.destroy();
   });
   return `127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+/** An HTTP proxy that sends every request to one loopback port, whatever host was asked for, and notes the hosts. */
+export async function forwardProxy(targetPort: number) {
+  const asked: string[] = [];
+  const logins: (string | undefined)[] = [];
+  const sockets: Socket[] = [];
+  const server = createHttpServer((incoming, response) => {
+    const { host, pathname: path } = new URL(incoming.url!);
+    asked.push(`${incoming.method} ${host}`);
+    const onward = { host: "127.0.0.1", port: targetPort, path, method: incoming.method, headers: incoming.headers };
+    incoming.pipe(requestHttp(onward, (reply) => reply.pipe(response.writeHead(reply.statusCode!, reply.headers))));
+  });
+  server.on("connection", (socket) => sockets.push(socket));
+  server.on("connect", (incoming, near) => {
+    asked.push(`CONNECT ${incoming.url}`);
+    logins.push(incoming.headers["proxy-authorization"]);
+    const far = connect(targetPort, "127.0.0.1", () => near.write("HTTP/1.1 200 OK\r\n\r\n"));
+    sockets.push(far.on("error", () => near.destroy()));
+    near
+      .on("error", () => far.destroy())
+      .pipe(far)
+      .pipe(near);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  const { port } = server.address() as AddressInfo;
+  return { port, address: `127.0.0.1:${port}`, asked, logins };
 }

@@ -3,7 +3,7 @@ import { freePort } from "../../scripts/free-port.mjs";
 import { startService } from "./service.js";
 
 /** A real Vault in development mode, with KV v2 at `secret/`. */
-export async function startVault() {
+export async function startVault(...moreFlags: string[]) {
   const address = `http://127.0.0.1:${await freePort()}`;
   const token = `root-${randomUUID()}`;
 
@@ -17,7 +17,7 @@ export async function startVault() {
 
   const flags = [`-dev-listen-address=${new URL(address).host}`, `-dev-root-token-id=${token}`, "-dev-no-store-token"];
   const ready = () => call("secret/config").then(() => true);
-  const { stop } = await startService("vault", ["server", "-dev", ...flags], { ready });
+  const { stop } = await startService("vault", ["server", "-dev", ...flags, ...moreFlags], { ready });
 
   async function policy(name: string, readable: string[]) {
     const rules = readable.map((path) => `path "${path}" { capabilities = ["read"] }`);

@@ -69,7 +69,7 @@ const certificate = z
   }));
 
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- The settings' type is inferred from it.
-function oidcSettings({ path, secret }: SettingsContext) {
+function oidcSettings({ path, secret, network }: SettingsContext) {
   return z
     .strictObject({
       issuer: z.string().min(1).describe("The token's `iss`, exactly."),
@@ -94,6 +94,7 @@ function oidcSettings({ path, secret }: SettingsContext) {
     })
     .transform(({ subject = ["**"], claims, ...rest }) => ({
       ...rest,
+      network,
       conditions: [
         { path: ["sub"], globs: subject },
         ...Object.entries(claims).map(([name, globs]) => ({ path: parseClaimPath(name) ?? [name], globs })),

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import type { Dispatcher } from "undici";
+import type { SecretMap } from "../../core/credential.js";
 import { KeywardError } from "../../core/errors.js";
 import { exchange } from "../../core/http-exchange.js";
 import { isObject, mapValues, parseVerbatim, stringifyJson } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { originOf } from "../../egress/destinations.js";
 import type { Reading } from "../../providers/backend.js";
+import { isOAuthOutage, versionByExpiry } from "../../providers/runtime/oauth.js";
 import { renderText } from "../../template/index.js";
 import type { RenderOptions, Scope } from "../../template/types.js";
 import type { ConfiguredEntry } from "../settings.js";
@@ -56,18 +58,29 @@ export async function requestToken(request: TokenRequest, dispatcher: Dispatcher
   const { status, text } = await exchange({ ...encode(request), ...limits }, (why) => unavailable(`${place} ${why}.`));
 
   const reply = parseVerbatim(text);
-  if (status >= 400 && status < 500 && status !== 408 && status !== 429) {
-    const reason = isObject(reply) && typeof reply.error === "string" && STANDARD_ERROR.exec(reply.error);
+  const error = isObject(reply) ? reply.error : undefined;
+  if (isOAuthOutage(error)) throw unavailable(`${place} asked to be tried again later.`);
+  const hasToken = isObject(reply) && Boolean(reply.access_token ?? reply.token ?? reply.id_token);
+  // Some endpoints, such as GitHub's and Slack's, refuse with status 200 and an `error`.
+  if (status < 300 ? error && !hasToken : status >= 400 && status < 500 && status !== 408 && status !== 429) {
+    const reason = typeof error === "string" && STANDARD_ERROR.exec(error);
     const message = `${place} refused the request with ${status}${reason ? ` (${reason[0]})` : ""}.`;
     throw new KeywardError("provider_denied", message, "Check the entry's `endpoint`, `data` and `headers`.");
   }
   if (status >= 300) throw unavailable(`${place} answered ${status}.`);
-  if (!isObject(reply) || !(reply.access_token ?? reply.token ?? reply.id_token)) {
+  if (!hasToken) {
     throw unavailable(`${place} did not answer with a JSON object that holds a token.`);
   }
   const content = mapValues(reply, (value) => Secret.fromJson(value));
   const lifetime = Number.parseFloat(content.expires_in?.revealText() ?? "") * 1000;
-  return { content, ...(Number.isSafeInteger(Math.round(lifetime)) && { expiresAt: startedAt + lifetime }) };
+  const expiresAt = Number.isSafeInteger(Math.round(lifetime)) ? startedAt + lifetime : statedExpiry(content);
+  return { content, expiresAt, version: versionByExpiry(expiresAt) };
+}
+
+/** For an endpoint that gives a time in place of `expires_in`: seconds since the epoch, or RFC 3339. */
+function statedExpiry({ expires_on, expires_at = expires_on }: Partial<SecretMap>): number | undefined {
+  const text = expires_at?.revealText() ?? "";
+  return (/^\d{10}$/.test(text) ? Number(text) * 1000 : /^\d{4}-/.test(text) && Date.parse(text)) || undefined;
 }
 
 function encode({

@@ -88,7 +88,8 @@ export function tokenReading({ token, expiresAt }: AccessToken): Reading {
 
 /** An issuer gives a token no name, and its expiry is the one fact about it that is no secret. */
 export function versionByExpiry(expiresAt: number | undefined): string | undefined {
-  return expiresAt === undefined ? undefined : new Date(expiresAt).toISOString();
+  // Null for a time that no date can hold.
+  return (new Date(expiresAt ?? NaN).toJSON() as string | null) ?? undefined;
 }
 
 export function loginRefused(status: number): ProviderFailure {

@@ -23,6 +23,7 @@ export async function startFakeAws() {
     if (value === undefined) return refuse("ResourceNotFoundException");
     return {
       Name: name,
+      VersionId: `${secrets.get(key)!.lastIndexOf(value) + 1}`.padStart(32, "0"),
       ...(typeof value === "string" ? { SecretString: value } : { SecretBinary: value.toString("base64") }),
     };
   });

@@ -22,7 +22,10 @@ export async function startFakeAzure() {
     if (found.attributes.enabled === false) {
       return answer(response, 403, { error: { code: "Forbidden", innererror: { code: "SecretDisabled" } } });
     }
-    return { ...found, id: `${server.url}/secrets/${name}/${version || "0".repeat(32)}` };
+    return {
+      ...found,
+      id: `${server.url}/secrets/${name}/${`${secrets.get(name)!.indexOf(found) + 1}`.padStart(32, "0")}`,
+    };
   }, testCertificate());
 
   return {

@@ -26,7 +26,10 @@ function secretManager() {
     }
     const found = secrets.find(name, Number(version) || undefined);
     if (!found?.enabled) return { refusal: found ? "FAILED_PRECONDITION" : "NOT_FOUND" };
-    return { reply: { name: path, payload: { data: found.data.toString("base64"), dataCrc32c: `${found.checksum}` } } };
+    const numbered = `${name}/versions/${secrets.get(name)!.indexOf(found) + 1}`;
+    return {
+      reply: { name: numbered, payload: { data: found.data.toString("base64"), dataCrc32c: `${found.checksum}` } },
+    };
   }
 
   /** Gives the new version. */

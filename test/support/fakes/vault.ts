@@ -5,7 +5,7 @@ import { FAKE_TOKEN, Versions, answer, startFake } from "./server.js";
 export async function startFakeVault(mounts: Record<string, 1 | 2> = { secret: 2 }, tls?: TestCertificate) {
   const secrets = new Versions<{ json: string; deletionTime: string }>();
   const tokens = new Set([FAKE_TOKEN]);
-  const logins = { count: 0, seconds: 3600 };
+  const logins = { count: 0, renewals: 0, seconds: 3600 };
   const mountOf = (path: string) => Object.keys(mounts).find((mount) => path.startsWith(`${mount}/`));
 
   const server = await startFake((request, response) => {
@@ -19,6 +19,10 @@ export async function startFakeVault(mounts: Record<string, 1 | 2> = { secret: 2
     }
     const isKnown = tokens.has(String(request.headers["x-vault-token"]));
     if (!isKnown || path.includes("forbidden")) return answer(response, 403, { errors: ["permission denied"] });
+    if (path === "auth/token/renew-self") {
+      logins.renewals++;
+      return { auth: { lease_duration: logins.seconds, renewable: true } };
+    }
     if (path === "auth/token/lookup-self") return { data: { ttl: 0 } };
 
     const asked = /^sys\/internal\/ui\/mounts\/(.*)/.exec(path)?.[1];
@@ -31,7 +35,10 @@ export async function startFakeVault(mounts: Record<string, 1 | 2> = { secret: 2
     const found = secrets.find(name, Number(url.searchParams.get("version")) || undefined);
     if (!found || (isVersioned && name === path)) return answer(response, 404, { errors: [] });
     if (!isVersioned) return answer(response, 200, `{"lease_duration":2764800,"data":${found.json}}`);
-    const metadata = JSON.stringify({ deletion_time: found.deletionTime });
+    const metadata = JSON.stringify({
+      deletion_time: found.deletionTime,
+      version: secrets.get(name)!.indexOf(found) + 1,
+    });
     return answer(response, 200, `{"lease_duration":0,"data":{"data":${found.json},"metadata":${metadata}}}`);
   }, tls);
 
