@@ -3,7 +3,7 @@ import { type LookupFunction, type Socket, connect, isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import type { Agent } from "undici";
 import { KeywardError } from "../core/errors.js";
-import { Network } from "../core/network/index.js";
+import { Network, type TlsFiles } from "../core/network/index.js";
 import { type AddressRules, addressFilter } from "./addresses.js";
 
 /**
@@ -18,7 +18,7 @@ export interface NetworkGuard {
   /** A socket that is connecting. A refusal is thrown for an address, and is the socket's error for a name. */
   connect(host: string, port: number): Socket;
   /** A new pool of HTTP connections, which the caller closes. It uses no proxy, which would hide the address. */
-  dispatcher(tls?: Pick<ConnectionOptions, "rejectUnauthorized">): Promise<Agent>;
+  dispatcher(tls?: Pick<ConnectionOptions, "rejectUnauthorized"> & TlsFiles): Promise<Agent>;
   /** The machine's trust store. */
   readonly trust: Pick<Network, "authorities" | "secureContext">;
 }
@@ -63,7 +63,7 @@ export function createNetworkGuard(
           try {
             checkLiteral(options.hostname);
             if (options.protocol !== "https:") return plain(options, done);
-            secure ??= buildConnector({ ...tls, secureContext: trust.secureContext(), lookup: guardedLookup });
+            secure ??= buildConnector({ ...tls, secureContext: trust.secureContext(tls), lookup: guardedLookup });
             secure(options, done);
           } catch (error) {
             done(error as Error, null);

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { KeywardError } from "../../core/errors.js";
-import { type Json, MAX_JSON_DEPTH, checkDepth, isObject, parseJson, stringifyJson } from "../../core/json.js";
+import { type Json, MAX_JSON_DEPTH, checkDepth, isObject, parseVerbatim, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
 import { readValues, saveValue } from "../../store/engine/values.js";
@@ -40,11 +40,14 @@ export class ValueStore {
 
   put(ref: Ref, intact: Json, shown: Json = intact, labels: readonly StoredLabel[] = []): Ref {
     checkDepth(intact, MAX_JSON_DEPTH - 1);
-    const text = stringifyJson(intact);
+    // An HTTP result has its body under both `data` and `body`. It is stored and counted once.
+    const bodyIsData = isObject(intact) && intact.body !== undefined && intact.body === intact.data;
+    const text = stringifyJson(bodyIsData ? { ...intact, body: null } : intact);
     this.#checkSize(Buffer.byteLength(text));
     const masked = shown === intact ? "" : `,"shown":${stringifyJson(shown)}`;
     const labelled = labels.length === 0 ? "" : `,"labels":${JSON.stringify(labels)}`;
-    this.#add(ref, { intact, shown, labels, size: text.length }, `{"intact":${text}${masked}${labelled}}`);
+    const rest = `${masked}${labelled}${bodyIsData ? ',"bodyIsData":true' : ""}`;
+    this.#add(ref, { intact, shown, labels, size: text.length }, `{"intact":${text}${rest}}`);
     return ref;
   }
 
@@ -147,8 +150,11 @@ export class ValueStore {
 }
 
 function decode(text: string): Stored {
-  const stored = parseJson(text) as unknown as { intact: Json; shown?: Json } | { recipe: CompositeValue };
-  return "recipe" in stored ? stored : { shown: stored.intact, ...stored, size: text.length - '{"intact":}'.length };
+  const stored = parseVerbatim(text) as unknown as
+    { intact: Json; shown?: Json; bodyIsData?: true } | { recipe: CompositeValue };
+  if ("recipe" in stored) return stored;
+  if (stored.bodyIsData && isObject(stored.intact)) stored.intact.body = stored.intact.data ?? null;
+  return { shown: stored.intact, ...stored, size: text.length - '{"intact":}'.length };
 }
 
 function partsOf(recipe: CompositeValue): Ref[] {

@@ -3,6 +3,7 @@ import { type Socket, isIP } from "node:net";
 import { type TLSSocket, connect as connectTls } from "node:tls";
 import type { Credential } from "../../core/credential.js";
 import { parseJson } from "../../core/json.js";
+import type { TlsFiles } from "../../core/network/index.js";
 import { originOf } from "../../egress/destinations.js";
 import { bareHost } from "../../egress/guard.js";
 import { credentialText } from "./credentials.js";
@@ -11,13 +12,6 @@ import type { ToolCall } from "./tool.js";
 
 const MAX_SERVERS = 32;
 const CONNECT_TIMEOUT_MS = 10_000;
-
-/** PEM text, never a path. */
-export interface TlsFiles {
-  readonly ca?: string;
-  readonly cert?: string;
-  readonly key?: string;
-}
 
 /** Undefined unless the credential asks for TLS. */
 export function tlsOf(credential: Credential | undefined): TlsFiles | undefined {

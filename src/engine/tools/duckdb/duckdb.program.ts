@@ -8,6 +8,13 @@ import type { StatementResult } from "../sql/statements.js";
 import { exactDecimal, isoTimestamp } from "../sql/values.js";
 import { type DuckdbReply, type DuckdbRequest, REPLY_MARK } from "./messages.js";
 
+// The library decodes each string with a default TextDecoder, which drops a leading U+FEFF.
+globalThis.TextDecoder = class extends TextDecoder {
+  constructor() {
+    super("utf-8", { ignoreBOM: true });
+  }
+};
+
 const duckdb = createRequire(import.meta.url)(process.argv[2] ?? "") as typeof DuckDB;
 
 const WIDEST_DECIMAL = 38;

@@ -1,8 +1,10 @@
 import type { Credential } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import { mapValues } from "../../../core/json.js";
+import type { TlsFiles } from "../../../core/network/index.js";
 import { credentialText, keysOf, requiredText, singleText } from "../credentials.js";
 import { configError } from "../errors.js";
+import { tlsOf } from "../sockets.js";
 import type { ToolCall } from "../tool.js";
 import { basicAuthorization } from "./request.js";
 
@@ -16,7 +18,18 @@ export function authHeaders(call: Pick<ToolCall, "conceal">, credentials: readon
     checkOwnHost(credential, url);
     return Object.entries(headersOf(credential, call));
   });
-  return Object.fromEntries(headers.map(([name, value]) => [name.toLowerCase(), value]));
+  const byName = Object.fromEntries(headers.map(([name, value]) => [name.toLowerCase(), value]));
+  const [clash] = headers.find(([name, value]) => byName[name.toLowerCase()] !== value) ?? [];
+  if (clash === undefined) return byName;
+  throw configError(`Two credentials under \`auth\` both set the header \`${clash}\`.`, "Name only one of them.");
+}
+
+/** The authority and the client certificate that one of these credentials has. */
+export function tlsFilesOf(credentials: readonly Credential[], url: URL): TlsFiles | undefined {
+  const [files, another] = credentials.flatMap((credential) => tlsOf(credential) ?? []);
+  if (another) throw configError("Two credentials under `auth` have TLS settings.", "Keep them in one.");
+  if (!files || url.protocol === "https:") return files;
+  throw configError("The credential demands TLS, and the URL is not https.", "Use an https:// URL.");
 }
 
 function headersOf(credential: Credential, call: Pick<ToolCall, "conceal">): Headers {
@@ -50,7 +63,8 @@ function schemeOf(credential: Credential): string | undefined {
   if (type !== undefined && ["none", "bearer", "basic", "api_key", "header"].includes(type)) return type;
   if ((singleText(credential) ?? credentialText(credential, ...TOKEN_KEYS)) !== undefined) return "bearer";
   if (credentialText(credential, "api_key") !== undefined) return "api_key";
-  return type === undefined && credentialText(credential, "password") !== undefined ? "basic" : undefined;
+  if (type !== undefined && type !== "tls") return undefined;
+  return credentialText(credential, "password") !== undefined ? "basic" : tlsOf(credential) && "none";
 }
 
 /** Beside `value`, the key `key` names the header. Alone, it is the secret. */

@@ -1,66 +1,113 @@
-import { randomUUID } from "node:crypto";
-import { type Json, type JsonObject, isObject, stringifyJson } from "../../../core/json.js";
+import { type Json, type JsonObject, isObject, parseJson, stringifyJson } from "../../../core/json.js";
+import { bytesIn } from "../bytes.js";
+import { charsetIn, encodeText } from "../charset.js";
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";
+import { type FilePart, multipart } from "./multipart.js";
 
 export interface RequestContent {
   readonly query: JsonObject;
-  readonly body?: string;
+  readonly body?: string | Buffer;
   readonly contentType?: string;
 }
 
+type Body = Omit<RequestContent, "query">;
+
 const FORM = "application/x-www-form-urlencoded";
+const MULTIPART = "multipart/form-data";
+const JSON_TYPE = "application/json";
+const OPENS_DOCUMENT = /^\s*[[{]/;
 
 /** What the fields `json`, `form`, `data`, `payload` and `body` send. The first that is present gives the body. */
 export function contentOf(
   fields: Partial<JsonObject>,
+  files: readonly FilePart[],
   method: string,
   contentType: string | undefined,
 ): RequestContent {
   const { query, body: data } = splitData(fields.data, method);
-  if (fields.json !== undefined) {
-    return { query, body: stringifyJson(fields.json), contentType: contentType ?? "application/json" };
+  const value = fields.form ?? data ?? fields.payload ?? fields.body;
+  if (files.length > 0) {
+    if (fields.json !== undefined || !(contentType ?? MULTIPART).toLowerCase().startsWith(MULTIPART)) {
+      throw configError("`files` are sent as a multipart form.", "Remove `json` and `Content-Type`, or use `body`.");
+    }
+    return { query, ...encodeForm(value ?? {}, MULTIPART, files) };
   }
-  if (fields.form !== undefined) return { query, ...encode(fields.form, contentType ?? FORM) };
-  const value = data ?? fields.payload ?? fields.body;
-  return value === undefined ? { query } : { query, ...encode(value, contentType) };
+  if (fields.json !== undefined) return { query, ...encodeString(documentOf(fields.json), contentType ?? JSON_TYPE) };
+  if (value === undefined) return { query };
+  return { query, ...encode(value, contentType ?? (fields.form === undefined ? undefined : formTypeOf(value))) };
 }
 
 /** Scalars become text, a list repeats its name, and nulls are dropped. */
 export function pairsOf(values: JsonObject): [string, string][] {
+  return itemsOf(values).map(([name, item]) => {
+    if (!bytesIn(item)) return [name, asText(item)];
+    throw configError(`\`${name}\` holds bytes, which a query or a URL-encoded form cannot carry.`, "Use `files`.");
+  });
+}
+
+function itemsOf(values: JsonObject): [string, Json][] {
   return Object.entries(values).flatMap(([name, value]) =>
     (Array.isArray(value) ? value : [value])
       .filter((item) => item !== null)
-      .map((item): [string, string] => [name, asText(item)]),
+      .map((item): [string, Json] => [name, item]),
   );
 }
 
 function splitData(data: Json | undefined, method: string): { query: JsonObject; body?: Json } {
-  if (!isObject(data)) return { query: {}, body: data };
+  const isQuery = ["GET", "HEAD", "DELETE"].includes(method);
+  if (isQuery && typeof data === "string" && data.trimStart().startsWith("{")) {
+    const parsed = parseJson(data);
+    if (parsed !== undefined) return splitData(parsed, method);
+  }
+  if (!isObject(data) || bytesIn(data)) return { query: {}, body: data };
   const keys = Object.keys(data);
   // `{query: "..."}` is a GraphQL body, so only a mapping there is taken for the URL's query.
   const isSplit = keys.length > 0 && keys.every((key) => key === "body" || (key === "query" && isObject(data.query)));
   if (isSplit) return { query: isObject(data.query) ? data.query : {}, body: data.body };
-  return ["GET", "HEAD", "DELETE"].includes(method) ? { query: data } : { query: {}, body: data };
+  return isQuery ? { query: data } : { query: {}, body: data };
 }
 
-function encode(value: Json, contentType: string | undefined): Omit<RequestContent, "query"> {
-  if (typeof value === "string") return { body: value, contentType };
-  const type = contentType?.toLowerCase() ?? "";
-  if (!type.startsWith(FORM) && !type.startsWith("multipart/form-data")) {
-    return { body: stringifyJson(value), contentType: contentType ?? "application/json" };
+/** Text that is JSON already is that document. */
+function documentOf(value: Json): string {
+  if (typeof value !== "string") return stringifyJson(value);
+  if (parseJson(value) !== undefined) return value;
+  if (!OPENS_DOCUMENT.test(value)) return stringifyJson(value);
+  throw configError(
+    "`json` is text that is not valid JSON.",
+    "Write it as a mapping, or put values in with `| tojson`.",
+  );
+}
+
+function formTypeOf(value: Json): string {
+  return isObject(value) && itemsOf(value).some(([, item]) => bytesIn(item)) ? MULTIPART : FORM;
+}
+
+function encode(value: Json, contentType: string | undefined): Body {
+  const bytes = bytesIn(value);
+  if (bytes) return { body: bytes, contentType: contentType ?? "application/octet-stream" };
+  if (typeof value === "string") {
+    const isDocument = contentType === undefined && OPENS_DOCUMENT.test(value) && parseJson(value) !== undefined;
+    return encodeString(value, isDocument ? JSON_TYPE : contentType);
   }
-  if (!isObject(value)) throw configError("A form must be a mapping.", "Write it as names and values.");
-  return type.startsWith(FORM)
-    ? { body: new URLSearchParams(pairsOf(value)).toString(), contentType }
-    : multipart(value);
+  const type = [FORM, MULTIPART].find((form) => contentType?.toLowerCase().startsWith(form));
+  if (type === undefined) return encodeString(stringifyJson(value), contentType ?? JSON_TYPE);
+  return { contentType, ...encodeForm(value, type, []) };
 }
 
-function multipart(values: JsonObject): Omit<RequestContent, "query"> {
-  const boundary = randomUUID();
-  const parts = pairsOf(values).map(([name, value]) => {
-    const quoted = name.replace(/["\r\n]/g, encodeURIComponent);
-    return `--${boundary}\r\nContent-Disposition: form-data; name="${quoted}"\r\n\r\n${value}\r\n`;
+function encodeString(text: string, contentType: string | undefined): Body {
+  const charset = charsetIn(contentType);
+  const body = charset === "utf-8" ? text : encodeText(text, charset);
+  if (body !== undefined) return { body, contentType };
+  throw configError(`The body cannot be written in ${charset}, which \`Content-Type\` names.`, "Use `charset=utf-8`.");
+}
+
+function encodeForm(value: Json, type: string, files: readonly FilePart[]): Body {
+  if (!isObject(value)) throw configError("A form must be a mapping.", "Write it as names and values.");
+  if (type === FORM) return { body: new URLSearchParams(pairsOf(value)).toString() };
+  const parts = itemsOf(value).map(([name, item]) => {
+    const content = bytesIn(item);
+    return content ? { name, filename: name, content } : { name, content: Buffer.from(asText(item)) };
   });
-  return { body: `${parts.join("")}--${boundary}--\r\n`, contentType: `multipart/form-data; boundary=${boundary}` };
+  return multipart([...parts, ...files]);
 }

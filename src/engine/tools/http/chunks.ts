@@ -1,5 +1,5 @@
-import { type Readable, pipeline } from "node:stream";
-import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { type Readable, type Transform, pipeline } from "node:stream";
+import zlib from "node:zlib";
 import { KeywardError } from "../../../core/errors.js";
 import { ToolError, connectionError, toolError } from "../errors.js";
 
@@ -9,32 +9,55 @@ interface StreamedResponse {
   readonly body: Readable;
 }
 
-/** A response's body as it arrives, decompressed. `spend` is told the size of each part as it was sent. */
-export async function* chunksOf(
-  response: StreamedResponse,
-  spend?: (bytes: number) => void,
-): AsyncGenerator<Buffer, void> {
-  const encoding = response.headers["content-encoding"]?.toLowerCase() ?? "";
-  let size = 0;
-  async function* sent(): AsyncGenerator<Buffer, void> {
-    try {
-      for await (const chunk of response.body as AsyncIterable<Buffer>) {
-        size += chunk.length;
-        spend?.(chunk.length);
-        yield chunk;
-      }
-    } catch (error) {
-      throw connectionError(error, response.url.origin);
-    }
-  }
+type Chunks = AsyncGenerator<Buffer, void>;
 
-  if (!["gzip", "deflate", "br"].includes(encoding)) return yield* sent();
+const MOST_ENCODINGS = 5;
+const { createZstdDecompress } = zlib as { createZstdDecompress?: () => Transform };
+
+/** By `Content-Encoding`. Each is given the first byte, since many servers send `deflate` without zlib's header. */
+const DECOMPRESSORS = new Map<string, (first: number) => Transform | undefined>([
+  ["gzip", () => zlib.createUnzip()],
+  ["x-gzip", () => zlib.createUnzip()],
+  ["deflate", (first) => ((first & 0x0f) === 8 || first === 0x1f ? zlib.createUnzip() : zlib.createInflateRaw())],
+  ["br", () => zlib.createBrotliDecompress()],
+  ["zstd", () => createZstdDecompress?.()],
+]);
+
+/** A response's body as it arrives, decompressed. `spend` is told the size of each part as it was sent. */
+export function chunksOf(response: StreamedResponse, spend?: (bytes: number) => void): Chunks {
+  const encodings = (response.headers["content-encoding"] ?? "").toLowerCase().split(/\s*,\s*/);
+  if (encodings.length > MOST_ENCODINGS) throw badEncoding(`compressed at most ${MOST_ENCODINGS} times`);
+  return encodings.filter((name) => DECOMPRESSORS.has(name)).reduceRight(decompressed, received(response, spend));
+}
+
+async function* received({ body, url }: StreamedResponse, spend: ((bytes: number) => void) | undefined): Chunks {
   try {
-    yield* pipeline(sent, encoding === "br" ? createBrotliDecompress() : createUnzip(), () => undefined);
+    for await (const chunk of body as AsyncIterable<Buffer>) {
+      spend?.(chunk.length);
+      if (chunk.length > 0) yield chunk;
+    }
   } catch (error) {
-    if (error instanceof ToolError || error instanceof KeywardError) throw error;
-    // The answer to a HEAD names an encoding and has no body.
-    if (size === 0) return;
-    throw toolError("parse", "BAD_ENCODING", `The response is not valid ${encoding}.`, "Remove `Accept-Encoding`.");
+    throw connectionError(error, url.origin);
   }
+}
+
+async function* decompressed(chunks: Chunks, encoding: string): Chunks {
+  const { value: first } = await chunks.next();
+  // The answer to a HEAD names an encoding and has no body.
+  if (!first) return;
+  const decompressor = DECOMPRESSORS.get(encoding)?.(first.readUInt8());
+  if (!decompressor) throw badEncoding("in an encoding that this version of Node can read");
+  async function* all(start: Buffer): Chunks {
+    yield start;
+    yield* chunks;
+  }
+  try {
+    yield* pipeline(all(first), decompressor, () => undefined);
+  } catch (error) {
+    throw error instanceof ToolError || error instanceof KeywardError ? error : badEncoding(`valid ${encoding}`);
+  }
+}
+
+function badEncoding(expected: string): ToolError {
+  return toolError("parse", "BAD_ENCODING", `The response is not ${expected}.`, "Remove `Accept-Encoding`.");
 }

@@ -1,8 +1,10 @@
+import { createHash } from "node:crypto";
 import { unescape } from "node:querystring";
 import type { Readable } from "node:stream";
 import type { Dispatcher } from "undici";
 import { KeywardError, systemCode } from "../../../core/errors.js";
 import { untilAborted } from "../../../core/http-exchange.js";
+import type { TlsFiles } from "../../../core/network/index.js";
 import { withDeadline } from "../deadline.js";
 import { configError, connectionError, toolError } from "../errors.js";
 import { byteBudget } from "../payload.js";
@@ -21,6 +23,8 @@ export interface ToolHttpRequest {
   readonly timeoutMs?: number;
   readonly followRedirects?: boolean;
   readonly verifyTls?: boolean;
+  /** Used for the first origin only. */
+  readonly tls?: TlsFiles;
   /** The local names of the credentials that it carries, when those are not all of the call's. */
   readonly only?: readonly string[];
 }
@@ -112,10 +116,10 @@ export function basicAuthorization(user: string, password: string): string {
 function firstHop({ url: given, method = "GET", headers = {}, body }: ToolHttpRequest): Hop {
   if (!TOKEN.test(method)) throw configError("`method` is not an HTTP method.", "Use GET, POST or the like.");
   const url = parseHttpUrl(given);
-  const login = url.username && basicAuthorization(unescape(url.username), unescape(url.password));
+  const login = (url.username || url.password) && basicAuthorization(unescape(url.username), unescape(url.password));
   url.username = url.password = "";
   const checked = Object.fromEntries(Object.entries(headers).map(([name, value]) => checkedHeader(name, value)));
-  const defaults = { "user-agent": "keyward", ...(login && { authorization: login }) };
+  const defaults = { accept: "*/*", "user-agent": "keyward", ...(login && { authorization: login }) };
   return { url, method: method.toUpperCase(), headers: { ...defaults, ...checked }, body };
 }
 
@@ -133,7 +137,9 @@ function checkedHeader(name: string, value: string): [string, string] {
 }
 
 function nextHop(hop: Hop, status: number, location: string): Hop {
-  const url = parseHttpUrl(location, hop.url);
+  // A header is read one character for each byte. Browsers and curl escape those bytes, and do not encode them again.
+  const escaped = location.replace(/[\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`);
+  const url = parseHttpUrl(escaped, hop.url);
   const becomesGet = status === 303 ? hop.method !== "HEAD" : status < 303 && hop.method === "POST";
   const headers = Object.entries(hop.headers)
     .filter(([name]) => url.origin === hop.url.origin || HARMLESS_HEADERS.has(name))
@@ -148,9 +154,11 @@ async function send(
   signal: AbortSignal,
 ): Promise<ToolHttpResponse<Readable>> {
   const { origin, pathname, search } = await call.admit(hop.url, request.only);
-  const rejectUnauthorized = request.verifyTls ?? true;
-  const pool = await call.workspace.shared(`http:${String(rejectUnauthorized)}`, async () => {
-    const dispatcher = await call.workspace.network.dispatcher({ rejectUnauthorized });
+  const isFirstOrigin = hop.url.origin === parseHttpUrl(request.url).origin;
+  const tls = { rejectUnauthorized: request.verifyTls ?? true, ...(isFirstOrigin && request.tls) };
+  const key = `http:${createHash("sha256").update(JSON.stringify(tls)).digest("hex")}`;
+  const pool = await call.workspace.shared(key, async () => {
+    const dispatcher = await call.workspace.network.dispatcher(tls);
     return { dispatcher, close: () => dispatcher.destroy() };
   });
   try {

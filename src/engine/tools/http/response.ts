@@ -1,6 +1,7 @@
-import { type Json, type JsonObject, parseJson } from "../../../core/json.js";
+import { type Json, type JsonObject, parseVerbatim } from "../../../core/json.js";
 import { type Failure, type FailureKind, failure } from "../../machine/outcome.js";
 import { bytesAsJson } from "../bytes.js";
+import { charsetIn, decodeText } from "../charset.js";
 import { type ToolError, toolError } from "../errors.js";
 import type { ToolHttpResponse } from "./request.js";
 
@@ -36,34 +37,40 @@ export function badReply({ url }: ToolHttpResponse, expected: string, hint: stri
 
 /** Without a type: JSON if it is valid JSON, else text if it is valid text, else `{base64, size}`. */
 export function decodeBody(response: ToolHttpResponse, type?: "json" | "text" | "binary"): Json {
-  const text = type === "binary" ? undefined : textOf(response);
-  if (type === "text") return text ?? response.body.toString();
-  const parsed = text === undefined ? undefined : parseJson(text);
+  if (type === "text") return textOf(response);
+  const text = type === "binary" ? undefined : decodeText(response.body, charsetOf(response));
+  const parsed = text === undefined ? undefined : parseVerbatim(text);
   if (parsed !== undefined) return parsed;
-  if (type !== "json") return text ?? bytesAsJson(response.body);
+  if (type !== "json") return text === undefined || isBinary(response) ? bytesAsJson(response.body) : text;
   if (text === "") return null;
   const message = `The response of ${response.url.origin} is not JSON.`;
   throw toolError("parse", "INVALID_JSON", message, "Remove `response_type` to see what it is.");
 }
 
-/** The charset that a response declares if it is known, and otherwise UTF-8. */
 export function charsetOf({ headers }: Pick<ToolHttpResponse, "headers">): string {
-  try {
-    return new TextDecoder(/charset="?([\w-]+)/i.exec(headers["content-type"] ?? "")?.[1]).encoding;
-  } catch {
-    return "utf-8";
-  }
+  return charsetIn(headers["content-type"]);
 }
 
-function textOf(response: ToolHttpResponse): string | undefined {
-  for (const charset of new Set([charsetOf(response), "utf-8"])) {
-    try {
-      return new TextDecoder(charset, { fatal: true }).decode(response.body);
-    } catch {
-      // The bytes are not in it.
-    }
-  }
-  return undefined;
+export function textOf(response: ToolHttpResponse): string {
+  const text = decodeText(response.body, charsetOf(response));
+  if (text === undefined) throw notText(response);
+  return text;
+}
+
+export function notText(response: Omit<ToolHttpResponse, "body">): ToolError {
+  const message = `The response of ${response.url.origin} is not text in ${charsetOf(response)}.`;
+  return toolError(
+    "parse",
+    "BAD_ENCODING",
+    message,
+    "Have the server name its charset, or use `response_type: binary`.",
+  );
+}
+
+/** Bytes that are valid text by chance: the server does not call them text, and they have a NUL or a byte order mark. */
+function isBinary({ headers, body }: ToolHttpResponse): boolean {
+  if (/^text\/|json|xml|charset/i.test(headers["content-type"] ?? "")) return false;
+  return body.includes(0) || /^(efbbbf|fffe|feff)/.test(body.toString("hex", 0, 3));
 }
 
 function kindOf(status: number): FailureKind {

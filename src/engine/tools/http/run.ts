@@ -4,8 +4,9 @@ import type { Outcome } from "../../machine/outcome.js";
 import { ownCredentials } from "../credentials.js";
 import { anyJson, asText, flag, jsonObject, parseFields, timeoutFields, timeoutOf } from "../fields.js";
 import type { ToolCall } from "../tool.js";
-import { authHeaders } from "./auth.js";
+import { authHeaders, tlsFilesOf } from "./auth.js";
 import { contentOf, pairsOf } from "./body.js";
+import { readFiles } from "./multipart.js";
 import { DEFAULT_TIMEOUT_MS, type ToolHttpRequest, parseHttpUrl, sendRequest } from "./request.js";
 import { decodeBody, factsOf, statusFailure } from "./response.js";
 
@@ -16,6 +17,7 @@ const schema = z.object({
   params: jsonObject.default({}),
   json: anyJson.optional(),
   form: anyJson.optional(),
+  files: jsonObject.default({}),
   data: anyJson.optional(),
   payload: anyJson.optional(),
   body: anyJson.optional(),
@@ -28,14 +30,14 @@ const schema = z.object({
 const replySchema = z.object({ response_type: z.enum(["json", "text", "binary"]).optional() });
 
 export async function runHttp(call: ToolCall): Promise<Outcome> {
-  const request = requestOf(call, DEFAULT_TIMEOUT_MS);
+  const request = await requestOf(call, DEFAULT_TIMEOUT_MS);
   const { response_type: type } = parseFields(replySchema, call.fields);
   const started = performance.now();
   const response = await sendRequest(call, request);
 
   const error = statusFailure(response);
-  // An error page is seldom JSON, and its status says more than a failure to parse it.
-  const content = decodeBody(response, error && type === "json" ? undefined : type);
+  // An error page seldom has the type that was asked for, and its status says more than a failure to read it.
+  const content = decodeBody(response, error && type !== "binary" ? undefined : type);
   const data = {
     status_code: response.status,
     headers: response.headers,
@@ -49,10 +51,11 @@ export async function runHttp(call: ToolCall): Promise<Outcome> {
 }
 
 /** The request that a call's fields and credentials describe. */
-export function requestOf(call: ToolCall, defaultTimeoutMs: number): ToolHttpRequest {
+export async function requestOf(call: ToolCall, defaultTimeoutMs: number): Promise<ToolHttpRequest> {
   const fields = parseFields(schema, { ...call.fields, url: call.fields.url ?? call.fields.endpoint ?? null });
   const headers = headersFrom(fields.headers);
-  const { query, body, contentType } = contentOf(fields, fields.method, headers["content-type"]);
+  const files = await readFiles(call, fields.files);
+  const { query, body, contentType } = contentOf(fields, files, fields.method, headers["content-type"]);
   const url = withQuery(parseHttpUrl(fields.url), { ...query, ...fields.params });
   const credentials = ownCredentials(call).map(([, credential]) => credential);
   return {
@@ -66,6 +69,7 @@ export function requestOf(call: ToolCall, defaultTimeoutMs: number): ToolHttpReq
     body,
     timeoutMs: timeoutOf(fields, defaultTimeoutMs),
     followRedirects: fields.follow_redirects,
+    tls: tlsFilesOf(credentials, url),
     verifyTls: fields.verify_ssl ?? fields.verify,
   };
 }

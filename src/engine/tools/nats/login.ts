@@ -1,11 +1,12 @@
 import { unescape } from "node:querystring";
 import { type Authenticator, credsAuthenticator, nkeyAuthenticator } from "@nats-io/transport-node";
 import * as z from "zod";
+import type { TlsFiles } from "../../../core/network/index.js";
 import { credentialText, singleText, soleCredential } from "../credentials.js";
 import { configError } from "../errors.js";
 import { parseFields, text } from "../fields.js";
 import { addressOf } from "../own-address.js";
-import { type TlsFiles, parseServers, tlsOf } from "../sockets.js";
+import { parseServers, tlsOf } from "../sockets.js";
 import type { ToolCall } from "../tool.js";
 
 const DEFAULT_PORT = 4222;

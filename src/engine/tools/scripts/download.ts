@@ -3,7 +3,7 @@ import type { Failure } from "../../machine/outcome.js";
 import { ToolError } from "../errors.js";
 import { parseFields, timeoutFields, timeoutOf } from "../fields.js";
 import { type ToolHttpRequest, type ToolHttpResponse, sendRequest } from "../http/request.js";
-import { statusFailure } from "../http/response.js";
+import { statusFailure, textOf } from "../http/response.js";
 import type { ToolCall } from "../tool.js";
 import { SCRIPT_CREDENTIAL, type ScriptReference } from "./source.js";
 
@@ -22,5 +22,5 @@ export async function downloadScript(
   const response = await sendRequest(call, { ...request, timeoutMs, only: [SCRIPT_CREDENTIAL] });
   const failed = failureOf(response);
   if (failed) throw new ToolError({ ...failed, message: `The script could not be fetched: ${failed.message}` });
-  return response.body.toString();
+  return textOf(response);
 }

@@ -1,5 +1,5 @@
 import { KeywardError } from "../../../core/errors.js";
-import { type VerbatimJson, parseVerbatim, stringifyJson } from "../../../core/json.js";
+import { type Json, parseVerbatim, stringifyJson } from "../../../core/json.js";
 import { type Nested, splitArray } from "../postgres/types.js";
 import { isoTimestamp } from "../sql/values.js";
 import type { CellType, Column, Row, Rows } from "./rows.js";
@@ -60,8 +60,8 @@ function jsonOfArray(items: Nested, type: CellType): string {
 }
 
 function arrayOfJson(name: string, cell: string, { takes }: ColumnFormat): string {
-  const literal = (items: readonly VerbatimJson[]): string => `{${items.map(itemOf).join(",")}}`;
-  const itemOf = (item: VerbatimJson): string => {
+  const literal = (items: readonly Json[]): string => `{${items.map(itemOf).join(",")}}`;
+  const itemOf = (item: Json): string => {
     if (item === null) return "NULL";
     if (Array.isArray(item) && takes !== "json") return literal(item);
     const text = typeof item === "string" && takes !== "json" ? item : stringifyJson(item);

@@ -11,8 +11,8 @@ import { type Row, type TransferEnd, type RowSource, sizeOf } from "./rows.js";
 const SAMPLE_SIZE = 10_000;
 
 /** One response of any size, within the transfer's own deadline. */
-export const source: RowSource = (side, use, wanted) =>
-  streamRequest(side, requestOf(side, Infinity), async (response) => {
+export const source: RowSource = async (side, use, wanted) =>
+  streamRequest(side, await requestOf(side, Infinity), async (response) => {
     const failed = statusFailure(response);
     if (failed) throw new ToolError(failed, null, factsOf(response));
     const limit = side.workspace.settings.tool_limits.response_bytes;

@@ -1,11 +1,12 @@
 import type { SASLOptions } from "kafkajs";
 import * as z from "zod";
 import type { Credential } from "../../../../core/credential.js";
+import type { TlsFiles } from "../../../../core/network/index.js";
 import { credentialText, requiredText, soleCredential } from "../../credentials.js";
 import { configError } from "../../errors.js";
 import { parseFields } from "../../fields.js";
 import { addressOf } from "../../own-address.js";
-import { type TlsFiles, parseServers, tlsOf } from "../../sockets.js";
+import { parseServers, tlsOf } from "../../sockets.js";
 import type { ToolCall } from "../../tool.js";
 
 const DEFAULT_PORT = 9092;
