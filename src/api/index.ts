@@ -12,6 +12,8 @@ export interface Server {
   readonly url: string;
   /** Takes up new clients, limits and certificates. Throws `invalid_config`, having changed nothing, if it cannot. */
   reload(settings: ApiSettings): Promise<void>;
+  /** Sets the metric that tells whether the configuration in force is the one that was last offered. */
+  noteReload(succeeded: boolean): void;
   /** Lets requests in progress finish. The services stay open. */
   close(): Promise<void>;
 }
@@ -20,7 +22,8 @@ export async function startServer(services: Services, settings: ApiSettings): Pr
   const guard = new RequestGuard(services, settings, await Authenticator.create(settings, services.log));
   services.keychain.observe(resolverSpans);
   const outbox = new Outbox(() => guard.limits);
-  const listener = new Listener(settings, createApp({ guard, outbox, metrics: new Metrics(guard, outbox) }));
+  const metrics = new Metrics(guard, outbox);
+  const listener = new Listener(settings, createApp({ guard, outbox, metrics }));
   return {
     url: await listener.open(),
     async reload(next): Promise<void> {
@@ -28,6 +31,7 @@ export async function startServer(services: Services, settings: ApiSettings): Pr
       listener.reconfigure(next);
       guard.reconfigure(next, authenticator);
     },
+    noteReload: (succeeded) => metrics.noteReload(succeeded),
     close(): Promise<void> {
       outbox.endStreams();
       return listener.close();

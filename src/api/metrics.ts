@@ -20,6 +20,12 @@ export class Metrics {
     registers: [this.#registry],
   });
 
+  readonly #lastReload = new Gauge({
+    name: "keyward_config_last_reload_successful",
+    help: "0 from a refused reload until one succeeds.",
+    registers: [this.#registry],
+  });
+
   readonly route: Route = route({
     method: "GET",
     path: "/metrics",
@@ -32,6 +38,7 @@ export class Metrics {
 
   constructor(guard: RequestGuard, outbox: Outbox) {
     const registers = [this.#registry];
+    this.noteReload(true);
     collectDefaultMetrics({ register: this.#registry });
     new Gauge({
       name: "keyward_http_requests_in_flight",
@@ -51,6 +58,10 @@ export class Metrics {
     });
     watchKeychain(guard.services, registers);
     watchAudit(guard.services, registers);
+  }
+
+  noteReload(succeeded: boolean): void {
+    this.#lastReload.set(Number(succeeded));
   }
 
   observeRequest(route: string, status: number, seconds: number): void {

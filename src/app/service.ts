@@ -1,21 +1,23 @@
+import type { Server } from "../api/index.js";
 import type { Config } from "../config/index.js";
-import { KeywardError } from "../core/errors.js";
+import { KeywardError, asKeywardError } from "../core/errors.js";
 import type { PeriodicJob } from "../core/periodic.js";
 import { placeOf } from "../core/problems.js";
 import type { Engine, Worker } from "../engine/drivers/engine-types.js";
 import type { Keyward } from "./keyward.js";
+import { checkReload, saveReloadFailure } from "./reload.js";
 
 /** How often a server looks for executions whose process has died. */
 const RESUME_EVERY_MS = 5_000;
 
-/** What the open store and the running executions were built on. */
-const FIXED_SETTINGS = ["region", "data", "engine"] as const;
-
 /** The HTTP API, which also resumes unfinished executions. */
 export interface Service {
   readonly url: string;
-  /** Throws `invalid_config`, and leaves the old configuration in force, when the new one cannot be used. */
-  reload(config: Config): Promise<void>;
+  /**
+   * Throws `invalid_config`, and leaves the old configuration in force, when the new one cannot be used.
+   * Pass a function that reads it, and a failure to read shows in the metric and in `doctor` too.
+   */
+  reload(config: Config | (() => Config)): Promise<void>;
   /** Lets requests and calls in progress finish, and closes the engine. Close the `Keyward` afterwards. */
   close(): Promise<void>;
 }
@@ -50,6 +52,7 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
     name: "revoke the leases of removed clients",
     run: () => keyward.keychain.revokeUngranted((identity) => keyward.clients.callerOf(identity), []),
   });
+  await saveReloadFailure(keyward.config);
   const resuming = keepResuming({ ...keyward, engine });
   return {
     url: server.url,
@@ -75,6 +78,7 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
   const { failed } = await engine.cluster.work();
   await audit.note("start", { client: operator.name, detail: { queue, ...isolation } });
 
+  await saveReloadFailure(keyward.config);
   const resuming = keepResuming(keyward);
   return {
     queue,
@@ -96,13 +100,23 @@ async function checkSandbox({ toolbox, log }: Keyward): Promise<{ sandbox: boole
   return { sandbox: status.active, private_network: status.privateNetwork };
 }
 
-async function reload(keyward: Keyward, next: Config, server?: { reload(api: Config["api"]): unknown }): Promise<void> {
-  refuseFixedChanges(keyward.config, next);
-  // Otherwise the new policy would take effect, fail to be recorded, and be reported as refused.
-  await keyward.audit.ready();
-  await server?.reload(next.api);
-  await keyward.reload(next);
-  logWarnings(keyward);
+async function reload(keyward: Keyward, source: Config | (() => Config), server?: Server): Promise<void> {
+  let failure: KeywardError | undefined;
+  try {
+    const next = typeof source === "function" ? source() : source;
+    checkReload(keyward.config, next);
+    // Otherwise the new policy would take effect, fail to be recorded, and be reported as refused.
+    await keyward.audit.ready();
+    await server?.reload(next.api);
+    await keyward.reload(next);
+    logWarnings(keyward);
+  } catch (error) {
+    failure = asKeywardError(error);
+    throw error;
+  } finally {
+    server?.noteReload(failure === undefined);
+    await saveReloadFailure(keyward.config, failure);
+  }
 }
 
 function keepResuming({ engine, log, scheduler }: Keyward): PeriodicJob {
@@ -122,15 +136,4 @@ function logWarnings(keyward: Keyward): void {
   for (const problem of keyward.warnings()) {
     keyward.log.warn({ place: placeOf(problem), hint: problem.hint }, problem.message);
   }
-}
-
-function refuseFixedChanges(current: Config, next: Config): void {
-  // As JSON, since a secret setting is a function, and a new one at each reading.
-  const changed = FIXED_SETTINGS.find((key) => JSON.stringify(current[key]) !== JSON.stringify(next[key]));
-  if (changed === undefined) return;
-  throw new KeywardError(
-    "invalid_config",
-    `\`${changed}\` cannot change while serving.`,
-    "Restart keyward to apply it.",
-  );
 }

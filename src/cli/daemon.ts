@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Config } from "../config/index.js";
+import type { Service } from "../app/service.js";
 import { asKeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
 import { configOf } from "./open.js";
@@ -24,15 +24,23 @@ export function untilAskedToStop(): Promise<NodeJS.Signals> {
   });
 }
 
-export function reloadOnHangUp(service: { reload(config: Config): Promise<void> }, self: Command, log: Log): void {
-  async function reload(): Promise<void> {
-    try {
-      await service.reload(configOf(self));
-      log.info({}, "Reloaded the configuration.");
-    } catch (thrown) {
-      const { code, message, hint } = asKeywardError(thrown);
-      log.error({ code, hint }, `The old configuration stays in force. ${message}`);
-    }
-  }
-  onSignals(["SIGHUP"], () => void reload());
+/**
+ * Call it first, since SIGHUP would otherwise end a process that is starting. Reloads run one at a time, and
+ * wait until the returned function has been given the service.
+ */
+export function reloadOnHangUp(self: Command): (service: Pick<Service, "reload">, log: Log) => void {
+  let started!: (reload: () => Promise<void>) => void;
+  const ready = new Promise<() => Promise<void>>((resolve) => (started = resolve));
+  let last = Promise.resolve();
+  onSignals(["SIGHUP"], () => void (last = last.then(async () => (await ready)())));
+  return (service, log) =>
+    started(async () => {
+      try {
+        await service.reload(() => configOf(self));
+        log.info({}, "Reloaded the configuration.");
+      } catch (thrown) {
+        const { code, message, hint } = asKeywardError(thrown);
+        log.error({ code, hint }, `The old configuration stays in force. ${message}`);
+      }
+    });
 }

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { Keyward } from "../app/keyward.js";
+import { isEmpty, lastReloadFailure } from "../app/reload.js";
 import { asKeywardError } from "../core/errors.js";
 import { placeOf } from "../core/problems.js";
 import { ToolError } from "../engine/tools/errors.js";
@@ -56,10 +57,20 @@ function checkConfiguration(keyward: Keyward): Check[] {
     return { subject: placeOf(problem), status: "warning", message: problem.message, hint: problem.hint };
   });
   return [
-    { subject: "configuration", status: "ok", message: config.file ?? "none, so the defaults apply" },
+    config.file !== undefined && isEmpty(config)
+      ? { subject: "configuration", status: "warning", message: `${config.file} is empty, so the defaults apply.` }
+      : { subject: "configuration", status: "ok", message: config.file ?? "none, so the defaults apply" },
+    ...checkLastReload(keyward),
     region,
     ...warnings,
   ];
+}
+
+function checkLastReload({ config }: Keyward): Check[] {
+  const failure = lastReloadFailure(config);
+  if (!failure) return [];
+  const message = `The server refused a reload at ${failure.time}, and kept its old configuration. ${failure.message}`;
+  return [{ subject: "reload", status: "failed", message, hint: "Correct the file and send SIGHUP again, or restart." }];
 }
 
 async function checkStore({ audit, store, config }: Keyward): Promise<Check> {

@@ -13,13 +13,14 @@ export function serveCommand(): Command {
     "Run the HTTP API. SIGHUP reloads the configuration",
     "keyward serve --config keyward.yaml",
   ).action(async (_: unknown, self: Command) => {
+    const startReloading = reloadOnHangUp(self);
     const log = await jsonLog();
     const keyward = await createKeyward(configOf(self), { log });
     const thread = new EngineThread(keyward);
     try {
       const service = await startService(keyward, thread.engine);
       const stopped = untilAskedToStop();
-      reloadOnHangUp({ reload: (next) => service.reload(next).then(() => thread.reload()) }, self, log);
+      startReloading({ reload: (next) => service.reload(next).then(() => thread.reload()) }, log);
       remark(`keyward is listening on ${service.url}`);
       log.info({ signal: await stopped }, "Stopping once the requests in progress have finished.");
       await service.close();

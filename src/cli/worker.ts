@@ -13,12 +13,13 @@ export function workerCommand(): Command {
     "keyward worker --config keyward.yaml",
     "KEYWARD_REGION=eu-west-1 keyward worker",
   ).action(async (_: unknown, self: Command) => {
+    const startReloading = reloadOnHangUp(self);
     const log = await jsonLog();
     const keyward = await createKeyward(configOf(self), { log });
     try {
       const worker = await startWorker(keyward);
       const stopped = untilAskedToStop();
-      reloadOnHangUp(worker, self, log);
+      startReloading(worker, log);
       remark(`keyward is working on ${worker.queue}`);
       const cause = await Promise.race([stopped, worker.failed]);
       if (typeof cause === "string") log.info({ signal: cause }, "Stopping once the calls in progress have finished.");

@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { auditRecords, keyward, keywardJson, serve } from "../support/command.js";
+import { auditRecords, keyward, keywardJson, serve, spawnKeyward } from "../support/command.js";
 import { startFakeVault } from "../support/fakes/vault.js";
 import { scratch } from "../support/scratch.js";
 
@@ -92,4 +92,37 @@ test("the master key can live in a provider", async () => {
 
   vault.put("secret/keyward", { key: randomBytes(32).toString("base64") });
   expect((await keyward(["resolve", "api"], { cwd })).stderr).toContain("decryption_failed");
+});
+
+test("a reload of an empty or broken file is refused, and shows in a metric and in doctor until one succeeds", async () => {
+  const good = config("api").replace("[resolve]", "[resolve, metrics]");
+  const cwd = scratch({ "keyward.yaml": good });
+  const server = await serve({ cwd });
+  async function reload(text: string, said: RegExp) {
+    writeFileSync(join(cwd, "keyward.yaml"), text);
+    server.child.kill("SIGHUP");
+    await server.printed(said);
+    return /^keyward_config_last_reload_successful (\d)/m.exec((await server.request("/metrics", TOKEN)).text)![1];
+  }
+  expect(await reload("\uFEFF# soon\r\n", /stays in force.*is empty/)).toBe("0");
+  expect(await reload("region: us-east-1\n", /no longer has any client/)).toBe("0");
+  expect(await reload("clients: [", /Invalid YAML/)).toBe("0");
+  expect(existsSync(join(cwd, ".keyward", "admin.token"))).toBe(false);
+
+  writeFileSync(join(cwd, "keyward.yaml"), good);
+  const { json } = await keywardJson(["doctor"], { cwd });
+  expect(json).toContainEqual(expect.objectContaining({ subject: "reload", status: "failed", message: expect.stringContaining("Invalid YAML") }));
+  expect(await reload(good, /Reloaded/)).toBe("1");
+  expect(existsSync(join(cwd, ".keyward", "reload-failure.json"))).toBe(false);
+});
+
+test("SIGHUP during start-up does not end the server", async () => {
+  await using vault = await startFakeVault();
+  const data = { data: { key: randomBytes(32).toString("base64") }, metadata: {} };
+  const settings = { listen: 0, providers: { vault: vault.settings }, master_key: { provider: "vault", ref: "secret/k#key" } };
+  // The server is waiting for its master key when the signal comes.
+  vault.intercept(() => server.child.kill("SIGHUP") && { data }, 1);
+  const server = spawnKeyward(["serve"], { cwd: scratch({ "keyward.yaml": JSON.stringify(settings) }) });
+  await server.printed(/listening on/);
+  await server.printed(/Reloaded/);
 });
