@@ -27,7 +27,11 @@ export function checkReload(current: Config, next: Config): void {
   // As JSON, since a secret setting is a function, and a new one at each reading.
   const changed = FIXED_SETTINGS.find((key) => JSON.stringify(current[key]) !== JSON.stringify(next[key]));
   if (changed === undefined) return;
-  throw new KeywardError("invalid_config", `\`${changed}\` cannot change while serving.`, "Restart keyward to apply it.");
+  throw new KeywardError(
+    "invalid_config",
+    `\`${changed}\` cannot change while serving.`,
+    "Restart keyward to apply it.",
+  );
 }
 
 export function isEmpty(config: Config): boolean {

@@ -60,6 +60,9 @@ export interface ReadDraft extends Act {
   /** `type:canonical reference`, as rules match them. */
   readonly refs: readonly string[];
   readonly endpoint?: string;
+  readonly client_address?: string;
+  /** The W3C trace context that the request carried. */
+  readonly traceparent?: string;
   readonly step?: string;
   readonly residency: "none" | "advisory" | "strict";
   /** The `match` of each rule that applied. */

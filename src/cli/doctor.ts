@@ -70,7 +70,9 @@ function checkLastReload({ config }: Keyward): Check[] {
   const failure = lastReloadFailure(config);
   if (!failure) return [];
   const message = `The server refused a reload at ${failure.time}, and kept its old configuration. ${failure.message}`;
-  return [{ subject: "reload", status: "failed", message, hint: "Correct the file and send SIGHUP again, or restart." }];
+  return [
+    { subject: "reload", status: "failed", message, hint: "Correct the file and send SIGHUP again, or restart." },
+  ];
 }
 
 async function checkStore({ audit, store, config }: Keyward): Promise<Check> {

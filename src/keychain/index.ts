@@ -8,6 +8,7 @@ import type { Dependencies } from "./fetch/fetcher.js";
 import { type LeaseOptions, Leases } from "./fetch/leases.js";
 import { SecretCache } from "./fetch/secret-cache.js";
 import type { Keychain, ResolverObserver } from "./keychain-types.js";
+import { mountOf } from "./mounts.js";
 import { KeychainResolver } from "./resolver.js";
 import { Revoker } from "./revoke/index.js";
 import { serveBroker } from "./serve-broker.js";
@@ -61,6 +62,8 @@ export function createKeychain(options: KeychainOptions): Keychain {
     plan: (request) => resolver.plan(request),
     recordUse: (receipt, use) => resolver.recordUse(receipt, use),
     serveBroker: (request, caller) => serveBroker(request, caller, resolver),
+    declares: (name) => resolver.snapshot.entryCache.find(name, undefined).origin === "configuration",
+    mountOf: (request) => mountOf(request, resolver.snapshot),
     checkBrokers: () => resolver.snapshot.brokerClient.check(),
 
     revoke: (request, caller) => revoker.revoke(request, caller),

@@ -4,12 +4,12 @@ import type { ErrorCode } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
 import type { PeriodicJob } from "../core/periodic.js";
 import type { Finding } from "../core/problems.js";
-import type { Backends } from "../providers/backend.js";
+import type { Backends, Mount } from "../providers/backend.js";
 import type { BrokerHealth } from "../residency/broker-client.js";
 import type { PeerRevocation, PeerRevocationReply } from "../residency/revocation-wire.js";
 import type { BrokerReply, BrokerRequest } from "../residency/wire.js";
 import type { Invalidation } from "../store/invalidations.js";
-import type { Resolver } from "./resolver-types.js";
+import type { ResolveRequest, Resolver } from "./resolver-types.js";
 import type { Revocation, RevokeRequest } from "./revoke/index.js";
 import type { KeychainSettings } from "./settings.js";
 
@@ -56,6 +56,10 @@ export interface Keychain extends Resolver {
   readonly jobs: readonly PeriodicJob[];
   /** Answers another region's keyward. The reply is sealed to the final recipient. */
   serveBroker(request: BrokerRequest, caller: Caller): Promise<BrokerReply>;
+  /** Whether the configuration has an entry of this name. */
+  declares(name: string): boolean;
+  /** The Vault mount of the secret that a request names. Reads no secret and writes no record. */
+  mountOf(request: ResolveRequest): Promise<Mount | undefined>;
   /** Tries the link to each broker, reading no secret. */
   checkBrokers(): Promise<BrokerHealth[]>;
   /** Applies to every later request, and keeps what unchanged providers have given. Closing the old backends is the caller's job. */

@@ -38,6 +38,12 @@ export interface Lease {
   readonly state: Secret;
 }
 
+/** The part of a Vault path that names a secrets engine, and that engine: a KV version, or any other. */
+export interface Mount {
+  readonly path: string;
+  readonly engine: 1 | 2 | "dynamic";
+}
+
 /** A reference, parsed and routed without any login or call. */
 export interface Location {
   /** Without field or version, in the one spelling that rules and grants match. */
@@ -60,6 +66,8 @@ export interface Location {
    * Throws `secret_not_found`, `provider_denied`, `provider_unavailable` or `invalid_config`.
    */
   read(login?: Credential): Promise<Reading>;
+  /** Reads no secret. Undefined for a backend that has no mounts. */
+  mount(): Promise<Mount | undefined>;
   /** The field that the reference names, or the whole secret. Throws `field_not_found`. */
   pick(fetched: Reading): Secret | SecretMap;
 }

@@ -2,7 +2,7 @@ import type * as z from "zod";
 import type { KeywardError } from "../core/errors.js";
 import type { Network } from "../core/network/index.js";
 import type { SecretSetting, SettingsContext } from "../core/settings.js";
-import type { Lease, Reading, Location, RegionRoute } from "./backend.js";
+import type { Lease, Reading, Location, Mount, RegionRoute } from "./backend.js";
 import type { Field } from "./field.js";
 import type { Reference } from "./reference.js";
 import type { Http } from "./runtime/http.js";
@@ -87,6 +87,7 @@ export interface Session<Where extends Target = Target> {
   readonly expiresAt?: number;
   /** Undefined when the backend has no such secret. */
   read(target: Where, signal: AbortSignal): Promise<Reading | undefined>;
+  mount?(target: Where, signal: AbortSignal): Promise<Mount>;
   /** Makes a call that needs the login and returns no secret. A `denied` failure shows that the login works. */
   check?(signal: AbortSignal): Promise<unknown>;
   /** Called every second or so by a running server. Renews the login when that is due. */

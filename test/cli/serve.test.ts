@@ -111,7 +111,9 @@ test("a reload of an empty or broken file is refused, and shows in a metric and 
 
   writeFileSync(join(cwd, "keyward.yaml"), good);
   const { json } = await keywardJson(["doctor"], { cwd });
-  expect(json).toContainEqual(expect.objectContaining({ subject: "reload", status: "failed", message: expect.stringContaining("Invalid YAML") }));
+  expect(json).toContainEqual(
+    expect.objectContaining({ subject: "reload", status: "failed", message: expect.stringContaining("Invalid YAML") }),
+  );
   expect(await reload(good, /Reloaded/)).toBe("1");
   expect(existsSync(join(cwd, ".keyward", "reload-failure.json"))).toBe(false);
 });
@@ -119,7 +121,11 @@ test("a reload of an empty or broken file is refused, and shows in a metric and 
 test("SIGHUP during start-up does not end the server", async () => {
   await using vault = await startFakeVault();
   const data = { data: { key: randomBytes(32).toString("base64") }, metadata: {} };
-  const settings = { listen: 0, providers: { vault: vault.settings }, master_key: { provider: "vault", ref: "secret/k#key" } };
+  const settings = {
+    listen: 0,
+    providers: { vault: vault.settings },
+    master_key: { provider: "vault", ref: "secret/k#key" },
+  };
   // The server is waiting for its master key when the signal comes.
   vault.intercept(() => server.child.kill("SIGHUP") && { data }, 1);
   const server = spawnKeyward(["serve"], { cwd: scratch({ "keyward.yaml": JSON.stringify(settings) }) });

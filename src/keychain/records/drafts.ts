@@ -44,6 +44,8 @@ export function draftOf(
     refs: compiled?.summary.refs ?? [],
     endpoint: context.brokerRegion === undefined ? (resolved?.endpoint ?? compiled?.summary.endpoint) : undefined,
     client: request.caller.name,
+    client_address: request.caller.origin?.address,
+    traceparent: request.caller.origin?.traceparent,
     execution_id: request.executionId,
     step: request.step,
     residency: policy.mode,

@@ -4,6 +4,7 @@ import { isExposed } from "../../core/loopback.js";
 import type { ConnectionOptions } from "../../core/network/index.js";
 import { parseProxy } from "../../core/network/proxy.js";
 import type { Lease } from "../backend.js";
+import type { Mount } from "../backend.js";
 import { ProviderFailure, isFailure, missingSetting } from "../failure.js";
 import type { CommonSettings, Provider, ProviderType, Reading, Target } from "../provider.js";
 import { Http } from "./http.js";
@@ -56,6 +57,12 @@ export class RegionalClient {
   revokeLease(lease: Lease): Promise<void> {
     const action = `\`${this.name}\` could not revoke the lease \`${lease.id}\``;
     return withRetry(action, this.settings, (signal) => this.#leases().revoke(lease, signal));
+  }
+
+  mount(target: Target): Promise<Mount | undefined> {
+    return withRetry(`\`${this.name}\` could not find the mount of \`${target.canonical}\``, this.settings, (signal) =>
+      this.#sessions.use(target, undefined, async (session) => session.mount?.(target, signal)),
+    );
   }
 
   /** False when the provider has no call to try. */

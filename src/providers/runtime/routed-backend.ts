@@ -90,6 +90,7 @@ export class RoutedBackend implements Backend {
         const reading = await client.read(target, login);
         return reading.lease ? { ...reading, lease: { ...reading.lease, region: settingsRegion } } : reading;
       },
+      mount: () => (fault ? Promise.reject(fault) : client.mount(target)),
       pick: ({ content }) => (unwraps ? unwrapSoleField(content, canonical) : pickField(content, field, canonical)),
     };
   }

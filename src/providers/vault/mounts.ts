@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { isObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
+import type { Mount } from "../backend.js";
 import { ProviderFailure, missingSetting } from "../failure.js";
 import { type VaultApi, isRefusal, partOf } from "./api.js";
 import type { SecretsEngine, VaultSettings } from "./settings.js";
@@ -13,11 +14,6 @@ const INTERNAL_ENGINE = /^(ns_)?(system|token|identity|cubbyhole)$/;
 
 /** A mount can be upgraded from KV v1 to v2, which changes what its paths mean. */
 const REMEMBERED_MS = 60_000;
-
-export interface Mount {
-  readonly path: string;
-  readonly engine: SecretsEngine;
-}
 
 /** Finds where a path's mount ends and what engine it has. Neither can be told from the path or the secret. */
 export class Mounts {

@@ -1,5 +1,6 @@
 import { type JsonObject, isObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
+import type { Mount } from "../backend.js";
 import { ProviderFailure, garbled, isFailure } from "../failure.js";
 import { secretMapOf } from "../field.js";
 import type { Reading, Session, Target } from "../provider.js";
@@ -7,7 +8,7 @@ import { badReference } from "../reference.js";
 import { type VaultApi, type VaultReply, bodyOf, endOf, isRefusal, partOf } from "./api.js";
 import { leaseReading } from "./lease.js";
 import { expiryOfCurrent, statedEnd } from "./lifetime.js";
-import { type Mount, type Mounts, describe } from "./mounts.js";
+import { type Mounts, describe } from "./mounts.js";
 import type { VaultToken } from "./token.js";
 
 export interface VaultTarget extends Target {
@@ -31,6 +32,11 @@ export class VaultSession implements Session<VaultTarget> {
       const checked = await this.check(signal).catch((found: unknown) => found);
       throw isFailure(checked, "rejected") ? checked : error;
     }
+  }
+
+  mount({ canonical }: VaultTarget, signal: AbortSignal): Promise<Mount> {
+    // With the slash, the path may be that of the mount itself.
+    return this.mounts.find(`${canonical}/`, this.token.current(), signal);
   }
 
   async check(signal: AbortSignal): Promise<void> {
