@@ -2,9 +2,9 @@ import { KeywardError } from "../core/errors.js";
 import { type Json, isObject, parseVerbatim } from "../core/json.js";
 import { type Path, formatPath } from "../core/problems.js";
 import { Budget } from "./budget.js";
-import { isAffirmative } from "./builtins/conversions.js";
 import { cached } from "./cache.js";
 import { withPlace } from "./fault.js";
+import { Frame } from "./frame.js";
 import { needsOfTemplate } from "./jinja/needs.js";
 import { parseBareExpression, parseTemplate } from "./jinja/parse.js";
 import { Renderer } from "./jinja/renderer.js";
@@ -12,6 +12,7 @@ import type { Template } from "./jinja/syntax.js";
 import { labelParsed } from "./labels/json.js";
 import { evaluateScript, needsOfScript } from "./rhai/index.js";
 import type { Condition, Needs, RenderOptions, Scope } from "./types.js";
+import { isTruthy } from "./values.js";
 
 const NO_NEEDS: Needs = { paths: [], calls: [] };
 
@@ -22,7 +23,7 @@ export function isTemplate(text: string): boolean {
   return /\{[{%#]/.test(text);
 }
 
-/** One `{{ expression }}` keeps its type. Anything else is text, parsed if it spells a JSON object or array. */
+/** One `{{ expression }}` keeps its type. Anything else is text, parsed if the template spells a JSON object or array. */
 export function render(source: string, scope: Scope, options: RenderOptions = {}): Json {
   return renderWithin(budgetOf(options), source, scope, options);
 }
@@ -32,12 +33,20 @@ export function renderText(source: string, scope: Scope, options: RenderOptions 
   return printWithin(budgetOf(options), source, scope, options);
 }
 
-/** Renders every string in a value, and its keys as text. The limits apply to the value as a whole. */
-export function renderValue(value: Json, scope: Scope, options: RenderOptions = {}): Json {
+/**
+ * Renders every string in a value, and its keys as text. The limits apply to the value as a whole.
+ * `optionsAt` gives the options for the string at each path.
+ */
+export function renderValue(
+  value: Json,
+  scope: Scope,
+  options: RenderOptions = {},
+  optionsAt: (path: Path) => RenderOptions = () => options,
+): Json {
   const budget = budgetOf(options);
   return mapTemplates(
     value,
-    (source) => renderWithin(budget, source, scope, options),
+    (source, path) => renderWithin(budget, source, scope, optionsAt(path)),
     (source) => printWithin(budget, source, scope, options),
   );
 }
@@ -49,9 +58,13 @@ export function evaluate(source: string, scope: Scope, options: RenderOptions = 
 
 export function holds(condition: Condition, scope: Scope, options: RenderOptions = {}): boolean {
   if (typeof condition === "boolean") return condition;
-  const value =
-    typeof condition === "string" ? evaluate(condition, scope, options) : evaluateScript(condition.rhai, scope);
-  return isAffirmative(value, budgetOf(options));
+  const budget = budgetOf(options);
+  if (typeof condition !== "string") return isTruthy(evaluateScript(condition.rhai, scope), budget);
+  return withPlace(condition, () => {
+    const template = expressionOf(condition);
+    if (template.whole) return new Renderer(scope, options, budget).holds(template.whole, new Frame());
+    return isTruthy(run(template, scope, options, budget), budget);
+  });
 }
 
 /** What the strings and keys of a value need. Throws `invalid_template` at the first that is malformed. */
@@ -99,13 +112,13 @@ function printWithin(budget: Budget, source: string, scope: Scope, options: Rend
 function run({ body, whole }: Template, scope: Scope, options: RenderOptions, budget: Budget): Json | undefined {
   const renderer = new Renderer(scope, options, budget);
   if (whole) return renderer.result(whole);
-  const text = renderer.print(body);
-  const value = !options.keepText && /^\s*[[{]/.test(text) ? (parseVerbatim(text) ?? text) : text;
+  const { text, opensWithData } = renderer.output(body);
+  const value = !options.keepText && !opensWithData && /^\s*[[{]/.test(text) ? (parseVerbatim(text) ?? text) : text;
   if (options.labels && value !== text) labelParsed(options.labels, text);
   return value;
 }
 
-function mapTemplates(root: Json, changeValue: (source: string) => Json, changeKey: (source: string) => string): Json {
+function mapTemplates(root: Json, changeValue: (source: string, path: Path) => Json, changeKey: (source: string) => string): Json {
   const path: Path[number][] = [];
   const visitAt = <T>(step: Path[number], work: () => T): T => {
     path.push(step);
@@ -114,7 +127,7 @@ function mapTemplates(root: Json, changeValue: (source: string) => Json, changeK
     return result;
   };
   const visit = (value: Json): Json => {
-    if (typeof value === "string") return isTemplate(value) ? changeValue(value) : value;
+    if (typeof value === "string") return isTemplate(value) ? changeValue(value, path) : value;
     if (Array.isArray(value)) return value.map((item, index) => visitAt(index, () => visit(item)));
     if (!isObject(value)) return value;
     const visitEntry = ([key, item]: [string, Json]): [string, Json] =>

@@ -18,7 +18,32 @@ export type Scope = Readonly<Record<string, Json | undefined>>;
 /** A YAML boolean, a template, a bare expression, or a Rhai expression. */
 export type Condition = boolean | string | { readonly rhai: string };
 
+/** What becomes of an undefined value that no `default` covers. */
+export interface UndefinedPolicy {
+  /**
+   * When using it as a value, and not just testing it, is an error. Under `text` it is one if it is written into a
+   * longer text or looks like a misspelling, so that a lone `{{ name }}` can leave a field out.
+   */
+  readonly refuse?: "always" | "text";
+  /** The names that exist, of which the scope holds only those that the template reads. */
+  readonly names: () => Iterable<string>;
+  /** Variables that were made from an undefined value, which left null or a gap in their text. */
+  readonly incomplete: ReadonlySet<string>;
+  /** Hears of each use that is not refused. */
+  readonly note: (use: UndefinedUse) => void;
+}
+
+export interface UndefinedUse {
+  /** A sentence that names it. */
+  readonly message: string;
+  /** What the author most likely meant, as a path. */
+  readonly meant: string | undefined;
+  /** It only decided a condition. */
+  readonly tested: boolean;
+}
+
 export interface RenderOptions {
+  readonly onUndefined?: UndefinedPolicy;
   /** Using an undefined value, other than through `default` or `is defined`, is an error that names it. */
   readonly strict?: boolean;
   /** Below these names a missing key is `field_not_found`, even under `default` or `is defined`. */

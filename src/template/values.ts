@@ -10,6 +10,7 @@ export interface Mapping {
   [key: string]: Value;
 }
 
+const FALSE_WORDS = new Set(["", "false", "0", "no", "off", "none", "null", "{}", "[]"]);
 const SURROGATE = /[\ud800-\udfff]/;
 /** Listing the keys of a mapping is several times slower than stepping through a list. */
 const STEPS_PER_KEY = 2;
@@ -95,8 +96,20 @@ export function lengthOf(value: Value, budget: Budget): number {
   return isMapping(value) ? keysOf(value, budget).length : 0;
 }
 
+/** The truth of a value, wherever one is tested. Text such as `false` and `0` is false, since inputs are often text. */
 export function isTruthy(value: Value, budget: Budget): boolean {
+  if (typeof value === "string") return !FALSE_WORDS.has(wordOf(value, budget));
   return isCollection(value) ? lengthOf(value, budget) > 0 : Boolean(plainNumber(value));
+}
+
+/** Whether `a or b` gives `b`. Text such as the country code `NO` is a value worth keeping, though it tests false. */
+export function needsFallback(value: Value, budget: Budget): boolean {
+  return typeof value === "string" ? value === "" || wordOf(value, budget) === "false" : !isTruthy(value, budget);
+}
+
+function wordOf(text: string, budget: Budget): string {
+  budget.text(text.length);
+  return text.trim().toLowerCase();
 }
 
 /** The value as a template prints it. Pays for reading the text once. */

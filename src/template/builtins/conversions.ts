@@ -12,26 +12,20 @@ import {
   itemsOf,
   jsonTextOf,
   lengthOf,
+  needsFallback,
   textOf,
 } from "../values.js";
 import { type Builtin, type Builtins, builtin } from "./builtin.js";
 import { decodeBase64, encodeBase64, percentEncode } from "./encodings.js";
 import { roundDecimal } from "./rounding.js";
 
-const FALSE_WORDS = new Set(["", "false", "0", "no", "off", "none", "null", "{}", "[]"]);
 const BASE_PREFIXES: Readonly<Record<number, string>> = { 2: "0b", 8: "0o", 16: "0x" };
 const MAX_INDENT = 10;
-
-/** Truth as a condition sees it, where text such as `false` and `0` is false. */
-export function isAffirmative(value: Value, budget: Budget): boolean {
-  if (typeof value !== "string") return isTruthy(value, budget);
-  return !FALSE_WORDS.has(textOf(value, budget).trim().toLowerCase());
-}
 
 const fallback: Builtin = {
   parameters: ["default_value", "boolean"],
   apply: (value, budget, args) => {
-    const isMissing = isTruthy(args[1], budget) ? !isTruthy(value, budget) : isAbsent(value);
+    const isMissing = isTruthy(args[1], budget) ? needsFallback(value, budget) : isAbsent(value);
     return isMissing ? (0 in args ? args[0] : "") : value;
   },
   handlesUndefined: true,
@@ -65,7 +59,7 @@ export const conversionFilters: Builtins = {
   from_json: fromJsonText,
   safe: builtin([], (value) => value),
   string: builtin([], (value, budget) => textOf(value, budget)),
-  bool: builtin([], (value, budget) => isAffirmative(value, budget)),
+  bool: builtin([], (value, budget) => isTruthy(value, budget)),
   int: builtin(["default", "base"], (value, budget, [otherwise = 0, base]) => {
     const radix = wholeNumberOf(base ?? 10);
     const number =

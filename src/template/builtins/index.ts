@@ -3,6 +3,7 @@ import { didYouMean } from "../../core/suggest.js";
 import { TemplateFault } from "../fault.js";
 import type { Builtin, Builtins } from "./builtin.js";
 import { conversionFilters } from "./conversions.js";
+import { dateFilters } from "./dates.js";
 import { listFilters } from "./lists.js";
 import { mappingFilters } from "./mappings.js";
 import { selectionFilters } from "./selections.js";
@@ -11,6 +12,7 @@ import { textFilters } from "./text.js";
 
 export const filters: Builtins = {
   ...conversionFilters,
+  ...dateFilters,
   ...textFilters,
   ...listFilters,
   ...mappingFilters,

@@ -5,6 +5,7 @@ import { TemplateFault } from "../fault.js";
 import { wholeNumberOf } from "../numbers.js";
 import { type Mapping, type Value, isMapping, itemsOf, kindOf } from "../values.js";
 import { type Builtins, type BuiltinCall, builtin, invoke } from "./builtin.js";
+import { strftime } from "./dates.js";
 import { update } from "./functions.js";
 import { listMethods } from "./lists.js";
 import { mappingMethods } from "./mappings.js";
@@ -31,11 +32,12 @@ export function changesSubject(method: string): boolean {
   return Object.hasOwn(listChanges, method) || Object.hasOwn(mappingChanges, method);
 }
 
+const methodsOfText: Builtins<string> = { ...textMethods, strftime };
 const methodsOfLists: Builtins<Value[]> = { ...listMethods, ...listChanges };
 const methodsOfMappings: Builtins<Mapping> = { ...mappingMethods, ...mappingChanges };
 
 export function callMethod(subject: Value, call: BuiltinCall, budget: Budget): Value {
-  if (typeof subject === "string") return callOneOf(textMethods, subject, call, budget);
+  if (typeof subject === "string") return callOneOf(methodsOfText, subject, call, budget);
   if (Array.isArray(subject)) return callOneOf(methodsOfLists, subject, call, budget);
   if (isMapping(subject)) return callOneOf(methodsOfMappings, subject, call, budget);
   // Like any attribute of nothing, a method of nothing is undefined; `get` still gives its default.

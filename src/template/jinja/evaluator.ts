@@ -3,15 +3,18 @@ import { didYouMean } from "../../core/suggest.js";
 import { memberOf, sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
 import { type BuiltinCall, invoke } from "../builtins/builtin.js";
+import { now } from "../builtins/dates.js";
 import { functions } from "../builtins/functions.js";
 import { groupMember } from "../builtins/lists.js";
 import { callMethod, changesSubject } from "../builtins/methods.js";
+import { tests } from "../builtins/tests.js";
 import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
 import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
-import { type Mapping, type Value, isMapping, isTruthy, setKey, textOf, toJson } from "../values.js";
+import { type Mapping, type Value, isMapping, isTruthy, needsFallback, setKey, textOf, toJson } from "../values.js";
 import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
+import { type Miss, UndefinedCheck, describe } from "./undefined.js";
 
 const STEPS_PER_CONTAINER = 8;
 
@@ -24,6 +27,13 @@ export abstract class JinjaEvaluator {
   readonly #given = new WeakSet<object>();
   readonly #scope: Scope;
   #hasBuilt = false;
+  readonly #check: UndefinedCheck | undefined;
+  /** What the value that is being computed is for. An `optional` one has a `default`. */
+  #purpose: "value" | "test" | "optional" = "value";
+  #whole: Expression | undefined;
+  #lastMiss: Miss | undefined;
+  /** The first undefined value within the subject of a `default`. */
+  #covered: Miss | undefined;
 
   constructor(
     scope: Scope,
@@ -31,29 +41,66 @@ export abstract class JinjaEvaluator {
     protected readonly budget: Budget,
   ) {
     this.#scope = scope;
+    this.#check = options.onUndefined && new UndefinedCheck(options.onUndefined);
   }
 
   protected abstract print(block: Block, frame: Frame): string;
 
   /** The value of a whole template. A part of the scope is passed on as it is, at no cost. */
   result(expression: Expression): Json | undefined {
+    this.#whole = expression;
     const value = this.value(expression, new Frame());
     const isJson = !this.#hasBuilt || value === undefined || this.#isGiven(value);
     return isJson ? (value as Json | undefined) : toJson(value, this.budget);
   }
 
+  holds(expression: Expression, frame: Frame): boolean {
+    return isTruthy(this.#tested(expression, frame), this.budget);
+  }
+
   protected value(expression: Expression, frame: Frame): Value {
     const value = this.#lookUp(expression, frame);
-    if (value === undefined && this.options.strict && expression.kind !== "choice") {
-      throw new TemplateFault(`${describe(expression)} is undefined.`, "Supply it, or give it a `default`.").placed(
-        expression.at,
-      );
+    if (value !== undefined) {
+      const isVariable = this.#purpose === "value" && this.readsScope(expression, frame);
+      if (isVariable) this.#check?.present(expression, value, expression === this.#whole);
+    } else if (!["choice", "and", "or"].includes(expression.kind)) {
+      this.#missing(expression);
     }
     return value;
   }
 
-  protected holds(expression: Expression, frame: Frame): boolean {
-    return isTruthy(this.value(expression, frame), this.budget);
+  /** The value for a template's own variable, which may be undefined until it is used. */
+  protected bound(expression: Expression, frame: Frame): Value {
+    return this.options.strict ? this.value(expression, frame) : this.#lookUp(expression, frame);
+  }
+
+  /** Whether it is a name of the scope, or a part of one. */
+  protected readsScope(expression: Expression, frame: Frame): boolean {
+    const root = rootOf(expression);
+    return root.kind === "name" && !frame.holding(root.name);
+  }
+
+  #missing(expression: Expression): void {
+    if (this.options.strict) {
+      const hint = "Supply it, or give it a `default`.";
+      throw new TemplateFault(`${describe(expression)} is undefined.`, hint).placed(expression.at);
+    }
+    const isPath = expression.kind === "name" || expression.kind === "member";
+    const miss = (isPath ? this.#lastMiss : undefined) ?? { expression };
+    if (this.#purpose === "optional") this.#covered ??= miss;
+    else this.#check?.missing(miss, this.#purpose === "test", expression === this.#whole);
+  }
+
+  #tested(expression: Expression, frame: Frame): Value {
+    return this.#for("test", () => this.value(expression, frame));
+  }
+
+  #for<T>(purpose: "test" | "optional", work: () => T): T {
+    const outer = this.#purpose;
+    this.#purpose = purpose;
+    const result = work();
+    this.#purpose = outer;
+    return result;
   }
 
   protected checkChangeable(value: Value): void {
@@ -83,8 +130,11 @@ export abstract class JinjaEvaluator {
         return expression.value;
       case "name": {
         const holder = frame.holding(expression.name);
-        if (holder) return holder.names.get(expression.name);
-        return this.#fromScope(memberOf(this.#scope, expression.name, budget));
+        const value = holder
+          ? holder.names.get(expression.name)
+          : this.#fromScope(memberOf(this.#scope, expression.name, budget));
+        this.#lastMiss = value === undefined ? { expression } : undefined;
+        return value;
       }
       case "member":
         return this.#member(expression, frame);
@@ -98,17 +148,21 @@ export abstract class JinjaEvaluator {
         return this.#made(this.#mapping(expression, frame));
       case "not":
         return !this.holds(expression.subject, frame);
-      case "and":
+      case "and": {
+        const left = this.#tested(expression.left, frame);
+        return isTruthy(left, budget) ? this.value(expression.right, frame) : left;
+      }
       case "or": {
-        const left = this.value(expression.left, frame);
-        return isTruthy(left, budget) === (expression.kind === "or") ? left : this.value(expression.right, frame);
+        const left = this.#tested(expression.left, frame);
+        const passesOver = this.#purpose === "test" ? !isTruthy(left, budget) : needsFallback(left, budget);
+        return passesOver ? this.value(expression.right, frame) : left;
       }
       case "binary":
         return this.#built(
           expression.operator(this.value(expression.left, frame), this.value(expression.right, frame), budget),
         );
       case "comparison":
-        return this.#comparison(expression, frame);
+        return this.#for("test", () => this.#comparison(expression, frame));
       case "choice": {
         const chosen = this.holds(expression.test, frame) ? expression.then : expression.otherwise;
         return chosen && this.value(chosen, frame);
@@ -126,6 +180,7 @@ export abstract class JinjaEvaluator {
 
   #member(expression: ExpressionOf<"member">, frame: Frame): Value {
     const subject = this.#lookUp(expression.subject, frame);
+    const earlier = subject === undefined ? this.#lastMiss : undefined;
     const key = this.value(expression.key, frame);
     if (expression.key.kind !== "literal") this.#noteTested([key]);
     const member = memberOf(subject, key, this.budget);
@@ -135,6 +190,7 @@ export abstract class JinjaEvaluator {
       const hint = "Name a key that exists. For one that may be absent, write `.get('key', fallback)`.";
       throw new TemplateFault(`${describe(expression)} does not exist.`, hint, "field_not_found");
     }
+    this.#lastMiss = earlier ?? { expression, subject };
     return groupMember(subject, key);
   }
 
@@ -193,14 +249,25 @@ export abstract class JinjaEvaluator {
   #filter(filter: ExpressionOf<"filter">, frame: Frame): Value {
     const { builtin, subject } = filter;
     if (!builtin.handlesUndefined) {
-      const result = invoke(builtin, this.value(subject, frame), this.#call(filter, frame), this.budget);
+      const isTest = filter.name === "bool" || own(tests, filter.name) === builtin;
+      const value = isTest ? this.#tested(subject, frame) : this.value(subject, frame);
+      // `map(attribute=...)` leaves a hole for each item that lacks the attribute.
+      if (filter.name === "join" && this.#check && Array.isArray(value) && value.includes(undefined)) this.#missing(filter);
+      const result = invoke(builtin, value, this.#call(filter, frame), this.budget);
       return filter.name === "list" ? this.#made(result) : this.#built(result);
     }
-    const value = this.#lookUp(subject, frame);
+    const outer = this.#covered;
+    this.#covered = undefined;
+    const value = this.#for("optional", () => this.#lookUp(subject, frame));
+    const covered = this.#covered as Miss | undefined;
+    this.#covered = outer;
     // In `a | default(b) | default(c)`, neither `a` nor `b` has to exist.
-    const positional = filter.args.positional.map((argument) => this.#lookUp(argument, frame));
+    const positional = this.#for("optional", () => filter.args.positional.map((item) => this.#lookUp(item, frame)));
     const call = this.#call({ name: filter.name, args: { positional: [], keywords: filter.args.keywords } }, frame);
-    return invoke(builtin, value, { ...call, positional }, this.budget);
+    const result = invoke(builtin, value, { ...call, positional }, this.budget);
+    // In `a | upper | default(b)`, an undefined `a` has become empty text, which the default does not replace.
+    if (covered && result === value && this.#purpose === "value") this.#check?.missing(covered, false, false);
+    return result;
   }
 
   #method(method: ExpressionOf<"method">, frame: Frame): Value {
@@ -227,6 +294,7 @@ export abstract class JinjaEvaluator {
         didYouMean(call.name, known) ?? `The functions here are: ${known.join(", ")}.`,
       );
     }
+    if (call.name === "now") return invoke(now, hostFunction(), call, this.budget);
     if (call.keywords.length > 0) throw new TemplateFault(`\`${call.name}\` takes no named arguments.`);
     return hostFunction(...call.positional.map((value) => (value === undefined ? value : toJson(value, this.budget))));
   }
@@ -234,20 +302,4 @@ export abstract class JinjaEvaluator {
 
 function rootOf(expression: Expression): Expression {
   return expression.kind === "member" ? rootOf(expression.subject) : expression;
-}
-
-function describe(expression: Expression): string {
-  const path = pathOf(expression);
-  return path === undefined ? "The value" : `\`${path}\``;
-}
-
-/** As the author wrote it, leaving out computed keys, which may be secret. */
-function pathOf(expression: Expression): string | undefined {
-  if (expression.kind === "name") return expression.name;
-  if (expression.kind !== "member") return undefined;
-  const parent = pathOf(expression.subject);
-  if (parent === undefined) return undefined;
-  const key = expression.key.kind === "literal" ? expression.key.value : undefined;
-  if (typeof key === "string") return /^\w+$/.test(key) ? `${parent}.${key}` : `${parent}["${key}"]`;
-  return `${parent}[${typeof key === "number" ? key : "..."}]`;
 }

@@ -16,14 +16,22 @@ export class Renderer extends JinjaEvaluator {
   #output = "";
   /** The labelled parts of the output. */
   #spans: Span<unknown>[] = [];
+  /** What wrote the first character of the output that is not whitespace. */
+  #opener: "template" | "data" | undefined;
 
   override print(block: Block, frame: Frame = new Frame()): string {
-    const outer = [this.#output, this.#spans] as const;
+    return this.output(block, frame).text;
+  }
+
+  /** `opensWithData` says that it starts with text from the scope, which the author did not write. */
+  output(block: Block, frame: Frame = new Frame()): { text: string; opensWithData: boolean } {
+    const outer = [this.#output, this.#spans, this.#opener] as const;
     [this.#output, this.#spans] = ["", []];
+    this.#opener = undefined as "data" | undefined;
     this.#run(block, frame);
-    const printed = this.#output;
-    this.budget.labels?.mark(printed, this.#spans);
-    [this.#output, this.#spans] = outer;
+    const printed = { text: this.#output, opensWithData: this.#opener === "data" };
+    this.budget.labels?.mark(printed.text, this.#spans);
+    [this.#output, this.#spans, this.#opener] = outer;
     return printed;
   }
 
@@ -46,14 +54,18 @@ export class Renderer extends JinjaEvaluator {
       case "text":
         this.#write(textOf(statement.text, this.budget));
         break;
-      case "print":
-        this.#writeValue(this.value(statement.value, frame));
+      case "print": {
+        const value = this.value(statement.value, frame);
+        const isData = typeof value === "string" && this.readsScope(statement.value, frame);
+        if (this.#opener === undefined && isData && /\S/.test(value)) this.#opener = "data";
+        this.#writeValue(value);
         break;
+      }
       case "do":
         this.value(statement.value, frame);
         break;
       case "set":
-        frame.bind(statement.target, this.value(statement.value, frame), this.budget);
+        frame.bind(statement.target, this.bound(statement.value, frame), this.budget);
         break;
       case "setKey":
         this.#setKey(statement, frame);
@@ -70,7 +82,7 @@ export class Renderer extends JinjaEvaluator {
         return this.#loop(statement, frame);
       case "with": {
         const inner = this.#inside(frame);
-        for (const [name, value] of statement.bindings) inner.names.set(name, this.value(value, frame));
+        for (const [name, value] of statement.bindings) inner.names.set(name, this.bound(value, frame));
         return this.#run(statement.body, inner);
       }
       case "break":
@@ -90,6 +102,7 @@ export class Renderer extends JinjaEvaluator {
 
   #write(text: string): void {
     checkTextLength(this.#output.length + text.length);
+    if (this.#opener === undefined && /\S/.test(text)) this.#opener = "template";
     this.#output += text;
   }
 

@@ -1,0 +1,88 @@
+import { nearest } from "../../core/suggest.js";
+import { TemplateFault } from "../fault.js";
+import type { UndefinedPolicy, UndefinedUse } from "../types.js";
+import { type Value, isMapping } from "../values.js";
+import type { Expression } from "./syntax.js";
+
+/** Below these roots are the same variables that can be read by their bare names. */
+const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
+/** Authors test for these, so their absence is no sign of a misspelling. */
+const OPTIONAL_KEYS = ["error"];
+/** A shorter name is one slip away from too many others. */
+const SHORTEST_SUGGESTED = 3;
+const MOST_SEARCHED_KEYS = 200;
+
+/** The first name or key of a path that does not exist, and the value that lacks it. */
+export interface Miss {
+  readonly expression: Expression;
+  readonly subject?: Value;
+}
+
+/** Applies an `UndefinedPolicy` for one rendering. */
+export class UndefinedCheck {
+  /** An expression in a loop is reported once. */
+  readonly #reported = new Set<Expression>();
+
+  constructor(private readonly policy: UndefinedPolicy) {}
+
+  /** `isWhole` says that the expression is all of the template. */
+  missing({ expression, subject }: Miss, tested: boolean, isWhole: boolean): void {
+    if (this.#reported.has(expression)) return;
+    this.#reported.add(expression);
+    const meant = this.#meant(expression, subject);
+    const hint = `${meant === undefined ? "Check the name." : `Did you mean \`${meant}\`?`} If it may be absent, give it a \`default\`.`;
+    this.#report({ message: `${describe(expression)} is undefined.`, meant, tested }, expression, isWhole, hint);
+  }
+
+  /** Reports a value that is null, or text with a gap, because its variable was made from an undefined value. */
+  present(expression: Expression, value: Value, isWhole: boolean): void {
+    if (this.policy.incomplete.size === 0 || (value !== null && typeof value !== "string")) return;
+    const path = pathOf(expression)?.split(/[.[]/) ?? [];
+    const [name = "", ...below] = path.slice(VARIABLE_ROOTS.includes(path[0] ?? "") ? 1 : 0);
+    if (!this.policy.incomplete.has(name) || (value !== null && below.length > 0)) return;
+    const message = `${describe(expression)} was set from a value that is undefined.`;
+    const hint = `Check the names where \`${name}\` is set. If one may be absent, give it a \`default\` there.`;
+    this.#report({ message, meant: undefined, tested: false }, expression, isWhole, hint);
+  }
+
+  #report(use: UndefinedUse, { at }: Expression, isWhole: boolean, hint: string): void {
+    const { refuse, note } = this.policy;
+    const refused = refuse === "always" || (refuse === "text" && (!isWhole || use.meant !== undefined));
+    if (refused && !use.tested) throw new TemplateFault(use.message, hint).placed(at);
+    note(use);
+  }
+
+  #meant(expression: Expression, subject: Value): string | undefined {
+    if (expression.kind === "name") return similar(expression.name, this.policy.names());
+    if (expression.kind !== "member" || expression.key.kind !== "literal") return undefined;
+    const [parent, key] = [pathOf(expression.subject), expression.key.value];
+    if (parent === undefined || typeof key !== "string" || !isMapping(subject)) return undefined;
+    if (OPTIONAL_KEYS.includes(key)) return undefined;
+    const keys = Object.keys(subject).slice(0, MOST_SEARCHED_KEYS);
+    const holder = ["data", "result"].find((name) => isMapping(subject[name]) && Object.hasOwn(subject[name], key));
+    if (holder !== undefined) return `${parent}.${holder}.${key}`;
+    const name = similar(key, parent === "ctx" || parent === "steps" ? this.policy.names() : keys);
+    return name === undefined ? undefined : `${parent}.${name}`;
+  }
+}
+
+function similar(word: string, known: Iterable<string>): string | undefined {
+  const name = word.length < SHORTEST_SUGGESTED || OPTIONAL_KEYS.includes(word) ? undefined : nearest(word, known);
+  return name === word ? undefined : name;
+}
+
+export function describe(expression: Expression): string {
+  const path = pathOf(expression);
+  return path === undefined ? "The value" : `\`${path}\``;
+}
+
+/** As the author wrote it, leaving out computed keys, which may be secret. */
+function pathOf(expression: Expression): string | undefined {
+  if (expression.kind === "name") return expression.name;
+  if (expression.kind !== "member") return undefined;
+  const parent = pathOf(expression.subject);
+  if (parent === undefined) return undefined;
+  const key = expression.key.kind === "literal" ? expression.key.value : undefined;
+  if (typeof key === "string") return /^\w+$/.test(key) ? `${parent}.${key}` : `${parent}["${key}"]`;
+  return `${parent}[${typeof key === "number" ? key : "..."}]`;
+}
