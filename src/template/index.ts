@@ -118,7 +118,11 @@ function run({ body, whole }: Template, scope: Scope, options: RenderOptions, bu
   return value;
 }
 
-function mapTemplates(root: Json, changeValue: (source: string, path: Path) => Json, changeKey: (source: string) => string): Json {
+function mapTemplates(
+  root: Json,
+  changeValue: (source: string, path: Path) => Json,
+  changeKey: (source: string) => string,
+): Json {
   const path: Path[number][] = [];
   const visitAt = <T>(step: Path[number], work: () => T): T => {
     path.push(step);

@@ -27,8 +27,8 @@ export interface UndefinedPolicy {
   readonly refuse?: "always" | "text";
   /** The names that exist, of which the scope holds only those that the template reads. */
   readonly names: () => Iterable<string>;
-  /** Variables that were made from an undefined value, which left null or a gap in their text. */
-  readonly incomplete: ReadonlySet<string>;
+  /** Whether a variable was made from an undefined value, which left null or a gap in its text. */
+  readonly isIncomplete: (name: string) => boolean;
   /** Hears of each use that is not refused. */
   readonly note: (use: UndefinedUse) => void;
 }

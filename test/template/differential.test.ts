@@ -24,7 +24,7 @@ minijinja.enablePyCompat();
 /**
  * Each `<kind>` is filled from the rule of that name. The grammar is typed, so that it stays clear of the
  * differences that docs/templates.md states, such as how booleans and lists are printed.
- * Text is ASCII, because minijinja counts bytes in a slice from the end. No slice reaches back past the start, where
+ * The text `0` is never tested, since it is false here. Text is ASCII, because minijinja counts bytes in a slice from the end. No slice reaches back past the start, where
  * minijinja wraps round and Jinja2 stops. `with` gives a `filter` or `set` block the scope that it has in Jinja2 only.
  */
 const grammar: Record<string, { leaves: string[]; branches: string[] }> = {
@@ -140,7 +140,7 @@ const grammar: Record<string, { leaves: string[]; branches: string[] }> = {
       "<texts> | sort",
       "<texts> | map('upper') | list",
       "(<text>) | split(',') | list",
-      "<texts> | select | list",
+      "<texts> | map('replace', '0', 'x') | select | list",
     ],
   },
   body: {
@@ -149,7 +149,7 @@ const grammar: Record<string, { leaves: string[]; branches: string[] }> = {
       "<body><body><body>",
       "{{ <int> }}<body>",
       "<body>{{- <text> -}}<body>",
-      "{% if <bool> %}<body>{% elif <text> -%}<body>{%- else %}<body>{% endif %}",
+      "{% if <bool> %}<body>{% elif (<text>) | replace('0', 'x') -%}<body>{%- else %}<body>{% endif %}",
       "{% for x in <ints> %}{{ loop.index }}{{ loop.revindex0 }}{{ loop.previtem }}<body>{% else %}<body>{% endfor %}",
       "{% for x in <texts> if <bool> -%}<body>{{ ',' if not loop.last }}{% endfor %}",
       "{% for k, v in map | dictsort %}{{ k }}={{ v }}<body>{% endfor %}",

@@ -27,7 +27,9 @@ test("a number is printed and passed on as it was spelt, and compared exactly", 
   expect(json("{{ [a < b, a == b, p == 1.1, p is mapping, p is number, [b, a] | min] }}")).toBe(
     "[true,false,true,false,true,1234.123456789012345678]",
   );
-  expect(json("{{ [p * 10, range(two), 'abc'[two], two is even, [two, 2] | unique] }}")).toBe('[11,[0,1],"c",true,[2.0]]');
+  expect(json("{{ [p * 10, range(two), 'abc'[two], two is even, [two, 2] | unique] }}")).toBe(
+    '[11,[0,1],"c",true,[2.0]]',
+  );
 });
 
 test("text from the scope is not parsed, though it looks like JSON", () => {

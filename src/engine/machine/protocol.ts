@@ -196,6 +196,11 @@ export function itemRef(loop: string, index: number): Ref {
   return `${loop}.${index}`;
 }
 
+/** What kind of result a reference names, where the machine put it together. */
+export function compositeOf(ref: Ref): "pipeline" | "loop" | undefined {
+  return ref.endsWith(".all") ? "pipeline" : ref.endsWith(".loop") ? "loop" : undefined;
+}
+
 export interface StepStatus {
   readonly status: "running" | "success" | "error" | "skipped";
   readonly result?: Ref;

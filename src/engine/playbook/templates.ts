@@ -10,7 +10,9 @@ import type { Placed, ParseContext, TemplateSite } from "./parse-context.js";
 /** The names that the engine binds somewhere. */
 const ROOTS = new Set(
   `workload payload ctx vars env steps job execution_id catalog_id path keychain input output outcome result response
-   error event iter loop_index _index _total _first _last _prev _task _attempt __frame_max_rows`.split(/\s+/),
+   error event iter loop_index _index _total _first _last _prev _task _attempt idempotency_key __frame_max_rows`.split(
+    /\s+/,
+  ),
 );
 
 const SUGGESTED_ROOTS = ["workload", "keychain", "execution_id", "output", "result"];

@@ -3,11 +3,12 @@ import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { secretWorkloadPaths } from "../../keychain/entries/templates.js";
 import { renderValue } from "../../template/index.js";
-import type { Scope } from "../../template/types.js";
+import type { Scope, UndefinedUse } from "../../template/types.js";
 import { VARS, WORKLOAD } from "../machine/protocol.js";
 import { DataLabels, type StoredLabel } from "./data-labels.js";
 import { type Definition, flowOptions } from "./definition.js";
 import { Execution } from "./execution.js";
+import { checkPayloadKeys } from "./payload-keys.js";
 import type { Runtime } from "./runtime.js";
 import type { KnownSecret } from "./secret-set.js";
 
@@ -16,6 +17,11 @@ export interface StartInputs extends Omit<Definition, "policy" | "recordedAt"> {
   /** Secrets that the payload may hold. */
   readonly secrets: readonly KnownSecret[];
   readonly payloadLabels?: readonly StoredLabel[];
+}
+
+interface DefaultOptions {
+  readonly labels?: DataLabels;
+  readonly lenient?: boolean;
 }
 
 /** A new execution with its workload rendered, for a driver to commit and start. */
@@ -35,12 +41,14 @@ export async function begin(runtime: Runtime, inputs: StartInputs): Promise<Exec
 
   execution.secrets.keep([...secrets, ...feedingEntries(payload)]);
   try {
+    if (!heritage.lenient) checkPayloadKeys(playbook, payload, runtime.callerOf(heritage.starter).workload);
     const labels = new DataLabels(execution.secrets);
     labels.labelData(() => payload, payloadLabels);
-    const workload = renderWorkload(playbook.workload, payload, execution.ambient, labels);
+    const options = { labels, lenient: heritage.lenient };
+    const workload = renderWorkload(playbook.workload, payload, execution.ambient, options);
     if (execution.secrets.keep(feedingEntries(workload)) > 0) labels.search(workload);
     execution.keep(WORKLOAD, workload, labels);
-    const vars = renderDefault("vars", playbook.vars, { ...execution.ambient, ...workload, workload }, labels);
+    const vars = renderDefault("vars", playbook.vars, { ...execution.ambient, ...workload, workload }, options);
     execution.keep(VARS, vars, labels);
   } catch (error) {
     if (!(error instanceof KeywardError)) throw error;
@@ -55,21 +63,27 @@ export function renderWorkload(
   defaults: JsonObject,
   payload: JsonObject,
   ambient: JsonObject,
-  labels?: DataLabels,
+  options: DefaultOptions = {},
 ): JsonObject {
   let rendered: JsonObject = {};
   for (const [key, written] of Object.entries(defaults)) {
     const workload = { ...rendered, ...payload };
     const scope = { ...ambient, payload, input: payload, ...workload, workload, execution_id: ambient.execution_id };
-    const value = Object.hasOwn(payload, key) ? null : renderDefault(`workload.${key}`, written, scope, labels);
+    const value = Object.hasOwn(payload, key) ? null : renderDefault(`workload.${key}`, written, scope, options);
     rendered = { ...rendered, [key]: value };
   }
   return { ...rendered, ...payload };
 }
 
-function renderDefault(place: string, written: Json, scope: Scope, labels: DataLabels | undefined): Json {
+function renderDefault(place: string, written: Json, scope: Scope, { labels, lenient }: DefaultOptions): Json {
+  // A default may read a payload key that was not given, so only a likely misspelling is refused.
+  const note = ({ message, meant, tested }: UndefinedUse): void => {
+    if (meant === undefined || tested || lenient) return;
+    throw new KeywardError("invalid_template", message, `Did you mean \`${meant}\`? If not, give it a \`default\`.`);
+  };
+  const onUndefined = { note, names: () => Object.keys(scope), isIncomplete: () => false };
   try {
-    return renderValue(written, scope, { ...flowOptions, labels });
+    return renderValue(written, scope, { ...flowOptions, labels, onUndefined });
   } catch (error) {
     throw error instanceof KeywardError ? error.at(`\`${place}\``) : error;
   }

@@ -1,7 +1,7 @@
 import type { Author, Caller } from "../../core/caller.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Entry } from "../../keychain/entries/schema.js";
-import type { Needs, Scope } from "../../template/types.js";
+import type { Needs, Scope, UndefinedPolicy } from "../../template/types.js";
 import type { Outcome } from "../machine/outcome.js";
 import type { Task } from "../playbook/model.js";
 import type { ToolCall } from "../tools/tool.js";
@@ -45,6 +45,9 @@ export interface Call extends Pick<
   /** The labels of the stored values that `inputValues` and `scope` have loaded so far. */
   readonly storedLabels: readonly StoredLabel[];
   readonly history: CallHistory;
+  readonly onUndefined?: UndefinedPolicy;
+  /** An undefined value is never an error. */
+  readonly lenient?: boolean;
   /** Loads the names that templates need, or all of them. */
   scope(needs: Needs | "all"): Promise<Scope>;
   /** Both receive masked text only. */

@@ -1,17 +1,25 @@
 import { KeywardError } from "../../core/errors.js";
-import { type Json, type JsonObject, stringifyJson } from "../../core/json.js";
+import { type Json, type JsonObject, plainNumber, stringifyJson } from "../../core/json.js";
 import { evaluate, holds, needsOf, needsOfCondition, needsOfExpression, renderValue } from "../../template/index.js";
-import type { Condition } from "../../template/types.js";
+import type { Condition, UndefinedPolicy } from "../../template/types.js";
 import type { Failure } from "../machine/outcome.js";
-import type { RunFault, Ref, Refs } from "../machine/protocol.js";
+import type { CallTrace, RunFault, Ref, Refs } from "../machine/protocol.js";
 import type { Count } from "../playbook/model.js";
 import { failureOf } from "./call/failures.js";
 import { DataLabels, type StoredLabel, valuesRead } from "./data-labels.js";
 import { flowOptions } from "./definition.js";
 import type { Execution } from "./execution.js";
 import { type ScopeContext, loadScope, notingLabels } from "./scope.js";
+import { INCOMPLETE, undefinedPolicy, warningOf } from "./undefined-names.js";
 
 const LONGEST_MESSAGE = 8_000;
+
+export interface Evaluated {
+  readonly value: Json | undefined;
+  readonly labels: DataLabels;
+  /** It was made from an undefined value. */
+  readonly isIncomplete: boolean;
+}
 
 /** Evaluates the templates of one command that steer the flow, and stores the values that they make. */
 export class FlowEvaluator {
@@ -20,6 +28,7 @@ export class FlowEvaluator {
   constructor(
     readonly execution: Execution,
     private readonly commandId: string,
+    private readonly notes: CallTrace["notes"][number][],
   ) {}
 
   /** The same references come in the same order when the command is repeated. */
@@ -31,23 +40,49 @@ export class FlowEvaluator {
     return this.execution.keep(this.newRef(), value, labels);
   }
 
+  /** Records a warning, unless this process has given the same one for the execution. */
+  warn({ step }: ScopeContext, text: string): void {
+    const { warnings } = this.execution;
+    const message = `Step \`${step}\`: ${text}`;
+    if (warnings.has(message)) return;
+    warnings.add(message);
+    // Not from `newRef`, whose order must not depend on what has been warned of.
+    const ref = `${this.commandId}.warning${warnings.size}`;
+    this.notes.push({ type: "warning", context: this.execution.keep(ref, { message }) });
+  }
+
+  /** Turns each doubtful use of an undefined value into a warning. */
+  undefinedPolicy(from: ScopeContext, place?: string): UndefinedPolicy {
+    return undefinedPolicy(this.execution.definition.playbook, from, (use) => {
+      const warning = warningOf(use);
+      if (warning !== undefined) this.warn(from, place === undefined ? warning : `${place}: ${warning}`);
+    });
+  }
+
   holds(condition: Condition, from: ScopeContext, place: string): Promise<boolean> {
     if (typeof condition === "boolean") return Promise.resolve(condition);
-    return within(place, async () => holds(condition, await loadScope(from, needsOfCondition(condition)), flowOptions));
+    const options = { ...flowOptions, onUndefined: this.undefinedPolicy(from, place) };
+    return within(place, async () => holds(condition, await loadScope(from, needsOfCondition(condition)), options));
   }
 
   /** Text is a template or a bare expression. In any other value, each string is a template. */
-  value(written: Json, from: ScopeContext, place: string): Promise<{ value: Json | undefined; labels: DataLabels }> {
+  value(written: Json, from: ScopeContext, place: string): Promise<Evaluated> {
     return within(place, async () => {
       const needs = typeof written === "string" ? needsOfExpression(written) : needsOf(written);
       const stored: StoredLabel[] = [];
       const scope = await loadScope(notingLabels(from, stored), needs);
       const labels = new DataLabels(this.execution.secrets);
       labels.labelData(() => valuesRead(needs, scope), stored);
-      const options = { ...flowOptions, labels };
+      const policy = this.undefinedPolicy(from, place);
+      let isIncomplete = false;
+      const note: UndefinedPolicy["note"] = (use) => {
+        isIncomplete ||= !use.tested;
+        policy.note(use);
+      };
+      const options = { ...flowOptions, labels, onUndefined: { ...policy, note } };
       const value =
         typeof written === "string" ? evaluate(written, scope, options) : renderValue(written, scope, options);
-      return { value, labels };
+      return { value, labels, isIncomplete };
     });
   }
 
@@ -55,15 +90,17 @@ export class FlowEvaluator {
   async block(written: JsonObject, from: ScopeContext, place: string): Promise<Refs> {
     const refs: [string, Ref][] = [];
     for (const entry of Object.entries(written)) {
-      const { value, labels } = await this.value(Object.fromEntries([entry]), from, place);
-      for (const [key, item] of Object.entries(value as JsonObject)) refs.push([key, this.keep(item, labels)]);
+      const { value, labels, isIncomplete } = await this.value(Object.fromEntries([entry]), from, place);
+      for (const [key, item] of Object.entries(value as JsonObject)) {
+        refs.push([key, this.execution.keep(this.newRef() + (isIncomplete ? INCOMPLETE : ""), item, labels)]);
+      }
     }
     return Object.fromEntries(refs);
   }
 
   async number(written: Count, from: ScopeContext, place: string, least: number): Promise<number> {
     const value = typeof written === "number" ? written : (await this.value(written, from, place)).value;
-    const number = typeof value === "string" && value.trim() !== "" ? Number(value) : value;
+    const number = typeof value === "string" && value.trim() !== "" ? Number(value) : plainNumber(value);
     if (typeof number === "number" && Number.isFinite(number) && number >= least) return number;
     const hint = "Correct the template, or give it a `default`.";
     throw new KeywardError("invalid_value", `${place} must give a number of at least ${least}.`, hint);

@@ -1,6 +1,6 @@
 import type { LRUCache } from "lru-cache";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
-import { type Json, type JsonObject, parseJson, stringifyJson } from "../../core/json.js";
+import { type Json, type JsonObject, parseVerbatim, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../../store/database.js";
 import { saveEvents } from "../../store/engine/events.js";
 import { ExecutionRows } from "../../store/engine/rows.js";
@@ -31,8 +31,10 @@ export class Execution {
   readonly secrets: KnownSecrets;
   readonly ambient: JsonObject;
   readonly callHistory: CallHistory = { warnedTooShort: new Set(), handedToCode: [] };
+  /** The warnings about undefined names that this process has given. */
+  readonly warnings = new Set<string>();
   #statements: Statement[] = [];
-  #notices: Event[] = [];
+  #events: Event[] = [];
   #secretsFound = 0;
   #workspace: Workspace | undefined;
 
@@ -71,7 +73,7 @@ export class Execution {
     if (!definition) {
       const text = (await readValues(rows, [DEFINITION])).get(DEFINITION);
       if (text === undefined) throw new KeywardError("not_found", `There is no execution ${id}.`);
-      definition = parseJson(text) as unknown as Definition;
+      definition = parseVerbatim(text) as unknown as Definition;
       definitions?.set(id, definition, { size: text.length });
     }
     const execution = new Execution(runtime, rows, definition);
@@ -98,16 +100,16 @@ export class Execution {
 
   record({ notices, recipes, end }: TransitionReport): void {
     for (const { ref, recipe } of recipes) this.values.compose(ref, recipe);
-    for (const notice of notices) this.#notices.push(notice);
+    for (const event of notices) this.#events.push(event);
     if (end) this.#statements.push(this.runtime.executions.finish(this.id, end.status));
   }
 
   takeWrites(): Writes {
-    const notices = this.#notices.splice(0);
+    const notices = this.#events.splice(0);
     const values = this.values.takeWrites();
     const statements = [...this.#statements.splice(0), ...this.secrets.takeWrites(), ...values.statements];
     if (notices.length > 0) statements.push(saveEvents(this.rows, notices));
-    for (const step of latestStandings(notices)) statements.push(saveStep(this.rows, step));
+    for (const step of latestStatuses(notices)) statements.push(saveStep(this.rows, step));
     return { statements, notices, saved: values.saved };
   }
 
@@ -129,9 +131,9 @@ export class Execution {
   }
 }
 
-function latestStandings(notices: readonly Event[]): Iterable<StoredStep> {
+function latestStatuses(events: readonly Event[]): Iterable<StoredStep> {
   const steps = new Map<string, StoredStep>();
-  for (const { id, step, standing } of notices) {
+  for (const { id, step, standing } of events) {
     if (standing && step !== undefined) steps.set(step, { name: step, eventId: id, ...standing });
   }
   return steps.values();

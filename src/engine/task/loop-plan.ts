@@ -1,5 +1,5 @@
 import { KeywardError } from "../../core/errors.js";
-import { type Json, isObject, parseJson } from "../../core/json.js";
+import { type Json, isObject, parseVerbatim, plainNumber } from "../../core/json.js";
 import { labelParsed } from "../../template/labels/json.js";
 import { labelParts } from "../../template/labels/operations.js";
 import type { Items, LoopPlan } from "../machine/protocol.js";
@@ -30,7 +30,8 @@ export async function collectItems(
   place: string,
 ): Promise<Items> {
   const { maxLoopItems } = evaluator.execution.definition.policy;
-  const { value, labels } = await evaluator.value(written, from, place);
+  const { value: given, labels } = await evaluator.value(written, from, place);
+  const value = plainNumber(given);
   const items =
     typeof value === "number" && Number.isInteger(value) && value >= 0 ? value : listOf(value, labels, place);
   const total = typeof items === "number" ? items : items.length;
@@ -49,7 +50,7 @@ function listOf(value: Json | undefined, labels: DataLabels, place: string): Jso
   if (Array.isArray(value)) return value;
   if (isObject(value)) return Object.entries(value).map(([key, item]) => ({ key, value: item }));
   if (typeof value === "string") {
-    const parsed = parseJson(value);
+    const parsed = parseVerbatim(value);
     if (Array.isArray(parsed)) {
       labelParsed(labels, value);
       return parsed;

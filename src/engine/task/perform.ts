@@ -26,7 +26,7 @@ interface Context {
   readonly evaluator: FlowEvaluator;
   readonly names: Names;
   readonly signal: AbortSignal;
-  readonly byproducts: SideEffects;
+  readonly effects: SideEffects;
 }
 
 /**
@@ -39,19 +39,24 @@ export async function perform(
   names: Names,
   signal: AbortSignal,
 ): Promise<Performed> {
-  const byproducts: SideEffects = { entries: [], notes: [], afterJournal: [], secretsFound: 0 };
+  const effects: SideEffects = { entries: [], notes: [], afterJournal: [], secretsFound: 0 };
   await execution.catchUp(names.secretsFound);
   let reply: CommandReply;
   try {
-    reply = await replyTo(command, { evaluator: new FlowEvaluator(execution, command.id), names, signal, byproducts });
+    reply = await replyTo(command, {
+      evaluator: new FlowEvaluator(execution, command.id, effects.notes),
+      names,
+      signal,
+      effects,
+    });
   } catch (error) {
     signal.throwIfAborted();
     throwIfInterrupted(error);
     reply = { type: "failed", fault: faultOf(execution, error) };
     // The journal will hold this failure, and not the result that the tool meant to follow up.
-    byproducts.afterJournal.length = 0;
+    effects.afterJournal.length = 0;
   }
-  const { entries, notes, afterJournal, secretsFound } = byproducts;
+  const { entries, notes, afterJournal, secretsFound } = effects;
   const traces = entries.length + notes.length > 0 ? { entries, notes } : undefined;
   return { reply: { ...reply, traces, secretsFound: secretsFound || undefined }, afterJournal };
 }
@@ -68,22 +73,22 @@ function replyTo(command: Work, context: Context): Promise<CommandReply> {
 }
 
 async function runTask(id: string, site: TaskSite, context: Context): Promise<CommandReply> {
-  const { evaluator, signal, byproducts } = context;
+  const { evaluator, signal, effects } = context;
   const located = locate(site, context);
   const { step, task, stepInput, from } = located;
-  const attempt = await runTool(evaluator, { id, step: step.name, task, stepInput, from, signal }, byproducts);
+  const attempt = await runTool(evaluator, { id, step: step.name, task, stepInput, from, signal }, effects);
   if (task.kind === "playbook" && !attempt.fault)
     return { type: "child", child: await childOf(evaluator.execution, id) };
   return settle(evaluator, located, attempt);
 }
 
 async function claimRows({ id, maxRows, ...place }: Work & { type: "claim" }, context: Context): Promise<CommandReply> {
-  const { evaluator, signal, byproducts } = context;
+  const { evaluator, signal, effects } = context;
   const { step, from: outside } = locateStep(place, context);
   if (step.loop?.mode !== "cursor") throw new KeywardError("internal", "A step without a cursor was asked to claim.");
   const from = { ...outside, roots: { __frame_max_rows: () => maxRows } };
   const run = { id, step: step.name, task: step.loop.claim, stepInput: {}, from, signal };
-  const { fault } = await runTool(evaluator, run, byproducts);
+  const { fault } = await runTool(evaluator, run, effects);
   if (fault) return { type: "failed", fault: { error: abridged(fault.error), hard: true } };
   const { intact } = await evaluator.execution.values.get(id);
   const rows = isObject(intact) ? intact.rows : undefined;
@@ -93,7 +98,7 @@ async function claimRows({ id, maxRows, ...place }: Work & { type: "claim" }, co
 }
 
 async function answer(question: Evaluation, context: Context): Promise<CommandReply> {
-  const { evaluator, byproducts } = context;
+  const { evaluator, effects } = context;
   if (question.ask === "open" || question.ask === "close") {
     const { step, from } = locateStep(question, context);
     if (question.ask === "open") return openStep(evaluator, step, question.guarded, from);
@@ -109,7 +114,7 @@ async function answer(question: Evaluation, context: Context): Promise<CommandRe
     case "settle":
       return settle(evaluator, located, question.ending);
     case "child":
-      return settle(evaluator, located, await childOutcome(evaluator, question, byproducts));
+      return settle(evaluator, located, await childOutcome(evaluator, question, effects));
   }
 }
 
@@ -117,7 +122,8 @@ function locateStep(
   { step, token }: Pick<Work & { type: "claim" }, "step" | "token">,
   { evaluator: { execution }, names }: Context,
 ): { step: Step; from: ScopeContext } {
-  return { step: at(execution.definition.playbook.steps, step), from: { execution, names, locals: localsOf(token) } };
+  const found = at(execution.definition.playbook.steps, step);
+  return { step: found, from: { execution, step: found.name, names, locals: localsOf(token) } };
 }
 
 function locate(site: TaskSite, { evaluator, names }: Context): TaskInContext & { stepInput: JsonObject } {
@@ -134,6 +140,6 @@ function locate(site: TaskSite, { evaluator, names }: Context): TaskInContext & 
     step,
     task,
     stepInput,
-    from: { execution, names, locals: site.locals, roots: taskRoots(task, site) },
+    from: { execution, step: step.name, names, locals: site.locals, roots: taskRoots(task, site) },
   };
 }

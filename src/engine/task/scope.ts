@@ -1,3 +1,4 @@
+import { KeywardError } from "../../core/errors.js";
 import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import { type MissingKeyHook, type Needs, type Scope, missingKey } from "../../template/types.js";
 import {
@@ -9,13 +10,14 @@ import {
   type Refs,
   VARS,
   WORKLOAD,
+  compositeOf,
 } from "../machine/protocol.js";
 import type { StoredLabel } from "./data-labels.js";
 import type { Execution } from "./execution.js";
 import { isLarge, pointerTo } from "./result-refs.js";
 import type { StoredValue, ValueStore } from "./values.js";
 
-/** The keys that templates read below a name. Undefined when they may read any. */
+/** The keys that templates read below a name, and `results.<key>` for those below that. Undefined when they may read any. */
 export type ReadKeys = readonly string[] | undefined;
 /** It must load values through `execution`, so that their labels are noted. */
 export type Root = (keys: ReadKeys, execution: ExecutionData) => Json | undefined | Promise<Json | undefined>;
@@ -28,6 +30,7 @@ export interface ExecutionData extends Pick<Execution, "id" | "ambient"> {
 /** Where in an execution a template is rendered, which decides the names that it sees. */
 export interface ScopeContext {
   readonly execution: ExecutionData;
+  readonly step: string;
   readonly names: Names;
   readonly locals: Locals;
   /** Writes to `vars` that the machine has yet to hear of. */
@@ -70,7 +73,29 @@ export async function viewOf({ id, values }: ExecutionData, ref: Ref | undefined
   const data = value.intact;
   if (!isObject(data) || ref === undefined) return data;
   const view = { ...data, ...(!Object.hasOwn(data, "data") && { data }), ...(isLarge(value) && pointerTo(id, ref)) };
-  return withFallbacks(view, { result: data });
+  const composite = compositeOf(ref);
+  const belowResults = keys?.flatMap((key) => /^results\.(\D.*)/s.exec(key)?.[1] ?? []);
+  if (composite !== undefined) for (const key of belowResults ?? []) checkBelowResults(data, key, composite);
+  // NoETL's authors read a pipeline's task as `step.results.<label>`.
+  const readsTasks = composite === "pipeline" && belowResults?.length !== 0;
+  return withFallbacks(view, { result: data, results: readsTasks ? data : undefined });
+}
+
+/** Refuses `results.<key>` where `results` is something else, and the value is to be found by another spelling. */
+function checkBelowResults(data: JsonObject, key: string, composite: "pipeline" | "loop"): void {
+  const { results } = data;
+  if (results === undefined || (isObject(results) && Object.hasOwn(results, key))) return;
+  if (composite === "loop") {
+    const hint = `Write \`results | map(attribute='${key}')\` for every item's, or \`results[-1].${key}\` for the last.`;
+    throw new KeywardError("invalid_template", `A loop's \`results\` is a list, and has no \`${key}\`.`, hint);
+  }
+  if (!Object.hasOwn(data, key)) return;
+  const message = `A task of the pipeline gave a \`results\` of its own, which has no \`${key}\`.`;
+  throw new KeywardError(
+    "invalid_template",
+    message,
+    `Leave out \`results\`: write the step's name, then \`.${key}\`.`,
+  );
 }
 
 /** A copy that answers for keys that it lacks, without gaining them. */
@@ -205,9 +230,10 @@ async function everyName(from: ScopeContext): Promise<Map<string, ReadKeys>> {
 
 function keysByRoot({ paths }: Needs): Map<string, ReadKeys> {
   const wanted = new Map<string, ReadKeys>();
-  for (const [root, key] of paths) {
+  for (const [root, key, below] of paths) {
     const earlier = wanted.has(root) ? wanted.get(root) : [];
-    wanted.set(root, key === undefined || !earlier ? undefined : [...earlier, key]);
+    const deeper = key === "results" && below !== undefined ? [`results.${below}`] : [];
+    wanted.set(root, key === undefined || !earlier ? undefined : [...earlier, key, ...deeper]);
   }
   return wanted;
 }

@@ -1,10 +1,11 @@
 import { type Json, type JsonObject, isObject } from "../../core/json.js";
+import { needsOf, needsOfCondition } from "../../template/index.js";
 import type { RunFault, Move, Ref, Refs, Settled, TaskSite } from "../machine/protocol.js";
-import type { Action, Step, Task } from "../playbook/model.js";
+import type { Action, Step, Task, TaskRule } from "../playbook/model.js";
 import { type FlowEvaluator, abridged, byScope, faultOf, throwIfInterrupted } from "./evaluator.js";
 import { type ExecutionData, type Root, type ScopeContext, withFallbacks } from "./scope.js";
 
-/** What a task's attempt came to, before its `set` and rules. */
+/** How a task's attempt ended, before its `set` and rules. */
 export interface TaskResult {
   readonly result?: Ref;
   readonly fault?: RunFault;
@@ -34,7 +35,7 @@ export async function settle(evaluator: FlowEvaluator, located: TaskInContext, a
   const outside = withOwnStep(located, attempt);
   const fault = attempt.fault && { ...attempt.fault, error: abridged(attempt.fault.error) };
   try {
-    return { type: "settled", result, fault, ...(await judge(evaluator, located.task, attempt, outside)) };
+    return { type: "settled", result, fault, ...(await applyRules(evaluator, located.task, attempt, outside)) };
   } catch (error) {
     throwIfInterrupted(error);
     return {
@@ -54,7 +55,7 @@ function withOwnStep({ step, task, from }: TaskInContext, { result, fault }: Tas
   return { ...from, results: { [step.name]: { result, fault } } };
 }
 
-async function judge(
+async function applyRules(
   evaluator: FlowEvaluator,
   task: Task,
   attempt: TaskResult,
@@ -79,6 +80,7 @@ async function judge(
   for (const [index, rule] of task.rules.entries()) {
     const from = seeing(envelope, written);
     const place = `Rule ${index + 1}`;
+    if (attempt.facts?.http !== undefined) warnOfHiddenKeys(evaluator, rule, await data(from.execution), from, place);
     if (!(await evaluator.holds(rule.when, from, place))) continue;
     const ruleWritten = await evaluator.block(rule.set, from, place);
     return { ...byScope({ ...written, ...ruleWritten }), move: await moveOf(evaluator, rule.action, from, place) };
@@ -91,9 +93,37 @@ function rawOutput(data: Json): Json {
   return isObject(data) ? withFallbacks(data, { data, result: data, response: data }) : data;
 }
 
+/** `output.data.url` is the request's, though the body may have a `url` too. */
+function warnOfHiddenKeys(
+  evaluator: FlowEvaluator,
+  rule: TaskRule,
+  result: Json,
+  from: ScopeContext,
+  place: string,
+): void {
+  const body = isObject(result) ? result.data : undefined;
+  if (!isObject(result) || !isObject(body)) return;
+  const hidden = Object.keys(result).filter((key) => Object.hasOwn(body, key));
+  if (hidden.length === 0) return;
+  for (const [root, data, key = "", ...below] of [...needsOfCondition(rule.when).paths, ...needsOf(rule.set).paths]) {
+    const isBodyKey = key === "data" && below[0] !== undefined && Object.hasOwn(body, below[0]);
+    if (!["output", "outcome"].includes(root) || data !== "data" || !hidden.includes(key) || isBodyKey) continue;
+    const message = `\`${root}.data.${key}\` is the \`${key}\` of the HTTP result, and not that of the body.`;
+    evaluator.warn(from, `${place}: ${message} For the body's, write \`${root}.data.data.${key}\`.`);
+  }
+}
+
 function envelopeOf({ fault, facts }: TaskResult, data: Json): Json {
   const error = fault && { error: fault.error as unknown as Json };
-  return { ...facts, status: fault ? "error" : "success", data, result: data, response: data, ...error };
+  const view = facts?.http === undefined ? data : withBody(data);
+  return { ...facts, status: fault ? "error" : "success", data: view, result: view, response: view, ...error };
+}
+
+/** NoETL's authors read an HTTP body as `output.data.x`. The result's own keys, such as `headers`, come first. */
+function withBody(result: Json): Json {
+  const body = isObject(result) ? result.data : undefined;
+  if (!isObject(result) || (!isObject(body) && !Array.isArray(body))) return result;
+  return withFallbacks(result, body as JsonObject);
 }
 
 async function moveOf(evaluator: FlowEvaluator, action: Action, from: ScopeContext, place: string): Promise<Move> {

@@ -1,7 +1,17 @@
 import { own } from "../../core/json.js";
 import type { Budget } from "../budget.js";
 import { formatMoment, parseMoment } from "../dates/formats.js";
-import { DAY_MS, MINUTE_MS, type Moment, fromEpoch, inRange, instantOf, isoText, parseIso, wallOf } from "../dates/moment.js";
+import {
+  DAY_MS,
+  MINUTE_MS,
+  type Moment,
+  fromEpoch,
+  inRange,
+  instantOf,
+  isoText,
+  parseIso,
+  wallOf,
+} from "../dates/moment.js";
 import { localTo, toZone } from "../dates/zones.js";
 import { TemplateFault } from "../fault.js";
 import { numberOf, wholeNumberOf } from "../numbers.js";
@@ -46,11 +56,16 @@ export const dateFilters: Builtins = {
   timestamp: builtin([], (value, budget) => secondsOf(momentOf(value, budget))),
   date_add: builtin(["days", "weeks", "months", "years", "hours", "minutes", "seconds", "tz"], dateAdd),
   date_trunc: builtin(["unit", "tz"], (value, budget, [unit, tz]) =>
-    isoText(onWallClock(inZone(momentOf(value, budget), tz, budget), tz, budget, (moment) => truncated(moment, unitOf(unit, budget)))),
+    isoText(
+      onWallClock(inZone(momentOf(value, budget), tz, budget), tz, budget, (moment) =>
+        truncated(moment, unitOf(unit, budget)),
+      ),
+    ),
   ),
   date_diff: builtin(["other", "unit"], (value, budget, [other, unit = "days"]) => {
     const size = own(UNIT_MS, unitOf(unit, budget));
-    if (size === undefined) throw new TemplateFault("The unit is unknown.", "Use seconds, minutes, hours, days or weeks.");
+    if (size === undefined)
+      throw new TemplateFault("The unit is unknown.", "Use seconds, minutes, hours, days or weeks.");
     const [later, earlier] = [momentOf(value, budget), momentOf(other, budget)];
     return (instantOf(later) - instantOf(earlier) + (fractionOf(later) - fractionOf(earlier)) * 1000) / size;
   }),
@@ -64,7 +79,10 @@ function dateAdd(value: Value, budget: Budget, args: readonly Value[]): string {
   const tz = args[7];
   let moment = inZone(momentOf(value, budget), tz, budget);
   if (days !== 0 || months !== 0) {
-    moment = onWallClock(moment, tz, budget, (from) => ({ ...from, wall: plusMonths(from.wall, months) + days * DAY_MS }));
+    moment = onWallClock(moment, tz, budget, (from) => ({
+      ...from,
+      wall: plusMonths(from.wall, months) + days * DAY_MS,
+    }));
   }
   if (elapsed === 0) return isoText(moment);
   return isoText(inZone(inRange({ ...moment, wall: moment.wall + elapsed, isDate: false }), tz, budget));
@@ -87,7 +105,11 @@ function plusMonths(wall: number, months: number): number {
 function truncated(moment: Moment, unit: string): Moment {
   const [size, months] = [own(UNIT_MS, unit), own(MONTHS_IN, unit)];
   if (size !== undefined) {
-    return { ...moment, fraction: "", wall: Math.floor((moment.wall - FIRST_MONDAY_MS) / size) * size + FIRST_MONDAY_MS };
+    return {
+      ...moment,
+      fraction: "",
+      wall: Math.floor((moment.wall - FIRST_MONDAY_MS) / size) * size + FIRST_MONDAY_MS,
+    };
   }
   if (months === undefined) {
     throw new TemplateFault("The unit is unknown.", "Use second, minute, hour, day, week, month, quarter or year.");

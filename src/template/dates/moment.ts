@@ -14,7 +14,8 @@ export interface Moment {
 export const MINUTE_MS = 60_000;
 export const DAY_MS = 86_400_000;
 
-const ISO = /^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$/i;
+const ISO =
+  /^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$/i;
 
 export function parseIso(text: string): Moment {
   const match = ISO.exec(text.trim());
@@ -33,7 +34,13 @@ export function fromEpoch(seconds: number): Moment {
   if (!isInRange(wall)) {
     throw new TemplateFault("The number is not a time in seconds since 1970.", "Divide milliseconds by 1000.");
   }
-  return { wall, fraction: String(micros % 1e6).padStart(6, "0").replace(/0+$/, ""), offset: 0 };
+  return {
+    wall,
+    fraction: String(micros % 1e6)
+      .padStart(6, "0")
+      .replace(/0+$/, ""),
+    offset: 0,
+  };
 }
 
 /** From year, month, day, hour, minute and second. A date that does not exist, such as 30 February, is refused. */

@@ -85,8 +85,7 @@ export abstract class JinjaEvaluator {
       const hint = "Supply it, or give it a `default`.";
       throw new TemplateFault(`${describe(expression)} is undefined.`, hint).placed(expression.at);
     }
-    const isPath = expression.kind === "name" || expression.kind === "member";
-    const miss = (isPath ? this.#lastMiss : undefined) ?? { expression };
+    const miss = (isPath(expression) ? this.#lastMiss : undefined) ?? { expression };
     if (this.#purpose === "optional") this.#covered ??= miss;
     else this.#check?.missing(miss, this.#purpose === "test", expression === this.#whole);
   }
@@ -180,7 +179,7 @@ export abstract class JinjaEvaluator {
 
   #member(expression: ExpressionOf<"member">, frame: Frame): Value {
     const subject = this.#lookUp(expression.subject, frame);
-    const earlier = subject === undefined ? this.#lastMiss : undefined;
+    const earlier = subject === undefined && isPath(expression.subject) ? this.#lastMiss : undefined;
     const key = this.value(expression.key, frame);
     if (expression.key.kind !== "literal") this.#noteTested([key]);
     const member = memberOf(subject, key, this.budget);
@@ -252,7 +251,8 @@ export abstract class JinjaEvaluator {
       const isTest = filter.name === "bool" || own(tests, filter.name) === builtin;
       const value = isTest ? this.#tested(subject, frame) : this.value(subject, frame);
       // `map(attribute=...)` leaves a hole for each item that lacks the attribute.
-      if (filter.name === "join" && this.#check && Array.isArray(value) && value.includes(undefined)) this.#missing(filter);
+      if (filter.name === "join" && this.#check && Array.isArray(value) && value.includes(undefined))
+        this.#missing(filter);
       const result = invoke(builtin, value, this.#call(filter, frame), this.budget);
       return filter.name === "list" ? this.#made(result) : this.#built(result);
     }
@@ -298,6 +298,10 @@ export abstract class JinjaEvaluator {
     if (call.keywords.length > 0) throw new TemplateFault(`\`${call.name}\` takes no named arguments.`);
     return hostFunction(...call.positional.map((value) => (value === undefined ? value : toJson(value, this.budget))));
   }
+}
+
+function isPath({ kind }: Expression): boolean {
+  return kind === "name" || kind === "member";
 }
 
 function rootOf(expression: Expression): Expression {

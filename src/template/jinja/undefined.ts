@@ -36,10 +36,10 @@ export class UndefinedCheck {
 
   /** Reports a value that is null, or text with a gap, because its variable was made from an undefined value. */
   present(expression: Expression, value: Value, isWhole: boolean): void {
-    if (this.policy.incomplete.size === 0 || (value !== null && typeof value !== "string")) return;
+    if (value !== null && typeof value !== "string") return;
     const path = pathOf(expression)?.split(/[.[]/) ?? [];
     const [name = "", ...below] = path.slice(VARIABLE_ROOTS.includes(path[0] ?? "") ? 1 : 0);
-    if (!this.policy.incomplete.has(name) || (value !== null && below.length > 0)) return;
+    if (!this.policy.isIncomplete(name) || (value !== null && below.length > 0)) return;
     const message = `${describe(expression)} was set from a value that is undefined.`;
     const hint = `Check the names where \`${name}\` is set. If one may be absent, give it a \`default\` there.`;
     this.#report({ message, meant: undefined, tested: false }, expression, isWhole, hint);

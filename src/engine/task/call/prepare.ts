@@ -33,13 +33,15 @@ export async function prepare(
   const templates = templatesOf(call.task, tool);
   const parts = [partOf(call.stepInput), templates.input, templates.fields, templates.auth];
   const needs = joinNeeds(parts);
-  const scope = await call.scope(needs);
-  const { inputValues } = call;
+  // A name that the playbook defines comes first.
+  const scope = { idempotency_key: call.key, ...(await call.scope(needs)) };
+  const { inputValues, lenient = true } = call;
+  const { onUndefined = { names: () => [], isIncomplete: () => false, note: () => undefined } } = call;
   const dataRead = (): Json => [inputValues, ...valuesRead(needs, scope)];
   const labels = new DataLabels(redactor);
   labels.labelData(dataRead, call.storedLabels);
   const fromData = boundsOf(labels.read);
-  const renderer = new TaskRenderer({ scope, inputValues, callCredentials, labels });
+  const renderer = new TaskRenderer({ scope, inputValues, callCredentials, labels, onUndefined, lenient });
 
   if (parts.some(({ secretStrings }) => secretStrings.length > 0)) {
     await resolveTogether(call, tool, parts, templates.auth.value, renderer, callCredentials);

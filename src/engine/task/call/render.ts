@@ -2,21 +2,26 @@ import { type Credential, revealForTemplate } from "../../../core/credential.js"
 import { KeywardError } from "../../../core/errors.js";
 import { type Json, type JsonObject, isObject, mapValues } from "../../../core/json.js";
 import { isConnectionFact } from "../../../core/mask/parts.js";
+import type { Path } from "../../../core/problems.js";
 import { Secret } from "../../../core/secret.js";
 import type { Release } from "../../../keychain/resolver-types.js";
 import { renderValue } from "../../../template/index.js";
-import { type MissingKeyHook, type RenderOptions, type Scope, missingKey } from "../../../template/types.js";
+import {
+  type MissingKeyHook,
+  type RenderOptions,
+  type Scope,
+  type UndefinedPolicy,
+  missingKey,
+} from "../../../template/types.js";
 import { credentialText, keysOf, singleText } from "../../tools/credentials.js";
 import { configError } from "../../tools/errors.js";
 import type { Tool } from "../../tools/tool.js";
 import type { DataLabels } from "../data-labels.js";
 import type { CredentialOrigin } from "./auth.js";
 import type { CallCredentials } from "./call-credentials.js";
+import { fieldRendering } from "./field-rendering.js";
 import { originIn } from "./redactor.js";
 import type { TaskTemplates } from "./task-templates.js";
-
-/** These stay text for every kind, even when they spell JSON. */
-const TEXT_FIELDS = ["code", "command", "query"];
 
 /** Where the scope has one of these, an input key of the same name is read only as `input.<key>`. */
 const RESERVED_NAMES = ["workload", "ctx", "steps", "iter", "execution_id", "catalog_id"];
@@ -27,6 +32,9 @@ export interface RenderInputs {
   readonly inputValues: JsonObject;
   readonly callCredentials: Pick<CallCredentials, "read">;
   readonly labels: DataLabels;
+  readonly onUndefined: UndefinedPolicy;
+  /** An undefined value is never an error. */
+  readonly lenient: boolean;
 }
 
 export interface Rendered {
@@ -39,6 +47,8 @@ export interface Rendered {
 export class TaskRenderer {
   readonly #keychain: JsonObject & MissingKeyHook;
   readonly #options: RenderOptions;
+  /** For each key of the rendered input, whether it was made from an undefined value. */
+  readonly #incomplete = new Map<string, boolean>();
   readonly #labelled = new Set<Release>();
 
   constructor(private readonly values: RenderInputs) {
@@ -51,17 +61,27 @@ export class TaskRenderer {
     this.#options = { functions, strictRoots: ["keychain"], labels: values.labels };
   }
 
-  task(stepInput: JsonObject, templates: TaskTemplates, tool: Pick<Tool, "programs">): Rendered {
+  task(stepInput: JsonObject, templates: TaskTemplates, tool: Pick<Tool, "programs" | "verbatim">): Rendered {
+    this.#incomplete.clear();
     const input = this.#layInput(this.#layInput(this.values.inputValues, stepInput), templates.input.value);
     const scope = this.#scopeWith(input);
-    const asText = { ...this.#options, keepText: true };
-    const isText = (key: string): boolean => TEXT_FIELDS.includes(key) || Object.hasOwn(tool.programs ?? {}, key);
+    const policy = this.#policyWith(input);
+    const optionsAt = (path: Path): RenderOptions => {
+      const { keepText, refuse } = fieldRendering(tool, path);
+      return {
+        ...this.#options,
+        keepText,
+        onUndefined: { ...policy, refuse: this.values.lenient ? undefined : refuse },
+      };
+    };
     return {
       input,
       fields: mapValues(templates.fields.value, (value, key) =>
-        renderValue(value, scope, isText(key) ? asText : this.#options),
+        renderValue(value, scope, this.#options, (path) => optionsAt([key, ...path])),
       ),
-      auth: mapValues(templates.auth.value, (value) => renderValue(value, scope, asText)),
+      auth: mapValues(templates.auth.value, (value) =>
+        renderValue(value, scope, { ...this.#options, keepText: true, onUndefined: policy }),
+      ),
     };
   }
 
@@ -72,9 +92,27 @@ export class TaskRenderer {
 
   #layInput(under: JsonObject, written: Json): JsonObject {
     if (isObject(written) && Object.keys(written).length === 0) return under;
-    const input = renderValue(written, this.#scopeWith(under), this.#options);
+    const policy = this.#policyWith(under);
+    const incomplete = new Set<string>();
+    const input = renderValue(written, this.#scopeWith(under), this.#options, ([key]) => {
+      const note: UndefinedPolicy["note"] = (use) => {
+        if (!use.tested) incomplete.add(String(key));
+        policy.note(use);
+      };
+      return { ...this.#options, onUndefined: { ...policy, note } };
+    });
     if (!isObject(input)) throw configError("`input` is not a mapping.", "Write it as names, each with a value.");
+    for (const key of Object.keys(input)) this.#incomplete.set(key, incomplete.has(key));
     return { ...under, ...input };
+  }
+
+  #policyWith(input: JsonObject): UndefinedPolicy {
+    const { names, isIncomplete, note } = this.values.onUndefined;
+    return {
+      note,
+      names: () => [...Object.keys(input), ...names()],
+      isIncomplete: (name) => this.#incomplete.get(name) ?? isIncomplete(name),
+    };
   }
 
   #scopeWith(input: JsonObject): Scope {

@@ -83,6 +83,8 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
     workload: {},
     knownSecrets: known,
     storedLabels: [],
+    onUndefined: { names: () => [], isIncomplete: () => false, note: () => undefined },
+    lenient: false,
     history: { warnedTooShort: new Set(), handedToCode: [] },
     scope: () => Promise.resolve(scope),
     output: (_, chunk) => (seen.output += chunk.toString()),

@@ -1,0 +1,51 @@
+import type { Path } from "../../../core/problems.js";
+import type { UndefinedPolicy } from "../../../template/types.js";
+import type { Tool } from "../../tools/tool.js";
+
+/** These hold a program for every kind. */
+const PROGRAM_FIELDS = ["code", "command", "query"];
+const URL_FIELDS = ["url", "endpoint"];
+/** These say what a call acts on. Each may be left out by a lone `{{ name }}` that is undefined. */
+const TARGET_FIELDS = [
+  "params",
+  "source",
+  "destination",
+  "table",
+  "path",
+  "db_path",
+  "cwd",
+  "bucket",
+  "key",
+  "subject",
+];
+/** Their fields are those of a call of their own. */
+const SIDES = ["source", "target"];
+
+export interface FieldRendering {
+  /** Its text is not parsed, even when it spells JSON. */
+  readonly keepText: boolean;
+  readonly refuse: UndefinedPolicy["refuse"];
+}
+
+/** How the template at `path` within a tool's fields is rendered. */
+export function fieldRendering(
+  { programs = {}, verbatim = [] }: Pick<Tool, "programs" | "verbatim">,
+  path: Path,
+): FieldRendering {
+  const [first = "", second] = path.map(String);
+  const field = SIDES.includes(first) ? (second ?? first) : first;
+  const isProgram = PROGRAM_FIELDS.includes(field) || Object.hasOwn(programs, first);
+  const isVerbatim = verbatim.some((pattern) => matches(pattern.split("."), path));
+  return {
+    keepText: isProgram || isVerbatim,
+    refuse: isProgram || URL_FIELDS.includes(field) ? "always" : TARGET_FIELDS.includes(field) ? "text" : undefined,
+  };
+}
+
+/** A final `*` stands for each value under a field, and each item of such a value that is a list. */
+function matches(pattern: readonly string[], path: Path): boolean {
+  const isItem = pattern.at(-1) === "*" && path.length === pattern.length + 1 && typeof path.at(-1) === "number";
+  return (
+    (path.length === pattern.length || isItem) && pattern.every((key, index) => key === "*" || key === path[index])
+  );
+}

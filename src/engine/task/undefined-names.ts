@@ -1,0 +1,38 @@
+import { own } from "../../core/json.js";
+import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
+import type { Ref } from "../machine/protocol.js";
+import type { Playbook } from "../playbook/model.js";
+import type { ScopeContext } from "./scope.js";
+
+/** Ends the reference of a variable that was made from an undefined value. */
+export const INCOMPLETE = ".incomplete";
+
+const SUGGESTED_ROOTS = ["workload", "execution_id", "idempotency_key"];
+
+/** What a template at this place can say about a name that is undefined. It refuses nothing. */
+export function undefinedPolicy(
+  playbook: Playbook,
+  from: ScopeContext,
+  note: UndefinedPolicy["note"],
+): UndefinedPolicy {
+  const { names, locals, roots = {}, vars = {} } = from;
+  const iterators = locals.items.map(({ iterator }) => iterator);
+  // In the order in which a bare name is looked for.
+  const variables = [locals.iter, locals.labels, locals.args, locals.ctx, names.variables, vars, names.vars];
+  const refOf = (name: string): Ref | undefined => variables.map((layer) => own(layer, name)).find(Boolean);
+  return {
+    note,
+    names: () => [
+      ...iterators,
+      ...[playbook.workload, ...variables, roots, names.results].flatMap((layer) => Object.keys(layer)),
+      ...SUGGESTED_ROOTS,
+    ],
+    isIncomplete: (name) => refOf(name)?.endsWith(INCOMPLETE) === true && !iterators.includes(name),
+  };
+}
+
+/** Undefined for a test of a name that resembles no other, as that is how authors ask whether it exists. */
+export function warningOf({ message, meant, tested }: UndefinedUse): string | undefined {
+  if (meant !== undefined) return `${message} Did you mean \`${meant}\`?`;
+  return tested ? undefined : `${message} If it may be absent, give it a \`default\`.`;
+}
