@@ -4,7 +4,7 @@ import { compileGlob } from "../core/glob.js";
 import { builtInGeography, isArea } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 import { currentGeography } from "./geographies.js";
-import { type AuditDraft, type AuditOutcome, isRead, operations, outcomes } from "./record.js";
+import { type AuditDraft, type AuditOutcome, type SecretVersion, isRead, operations, outcomes } from "./record.js";
 import { TIME_FORMS, isoTime, parseTime } from "./times.js";
 
 export const UNKNOWN_REGION = "unknown";
@@ -29,11 +29,17 @@ export interface AuditFilter {
   readonly client_region?: string | undefined;
   readonly execution?: string | undefined;
   readonly request?: string | undefined;
+  /** A glob over the references of a read. */
+  readonly ref?: string | undefined;
+  /** The version, lease id or lease's user name that was released. With `ref`, of that reference. */
+  readonly secret_version?: string | undefined;
 }
 
 /** A whole record, or the part of it that a report groups by. */
 interface Filterable extends Pick<AuditDraft, "outcome" | "operation" | "name" | "client" | "execution_id"> {
   readonly request_id?: string;
+  readonly refs?: readonly string[];
+  readonly detail?: AuditDraft["detail"];
   readonly home_region?: string | null;
   readonly server_region?: string | null;
   readonly client_region?: string | null;
@@ -73,6 +79,14 @@ export const filterSchema = z
     client_region: text.toLowerCase().optional().describe("A place or glob for the client's region, or `unknown`."),
     execution: text.optional().describe("An execution's id."),
     request: text.optional().describe("A request's id."),
+    ref: text
+      .regex(
+        /^(\*|[^:]+:)[^#?]*$/,
+        "must be a provider type and a reference without field or version, such as vault:secret/app/db",
+      )
+      .optional()
+      .describe("A glob over the secret's reference, such as `vault:secret/app/db`."),
+    secret_version: text.optional().describe("The secret's version, or a lease's id or user name."),
   })
   .refine(({ since, until }) => since === undefined || until === undefined || since <= until, {
     path: ["since"],
@@ -82,8 +96,8 @@ export const filterSchema = z
 
 /** Tests everything but time, which bounds the search instead. */
 export async function compileFilter(database: Database, filter: AuditFilter): Promise<(record: Filterable) => boolean> {
-  const { outcome, operation, execution, request } = filter;
-  const [entry, client] = [filter.entry, filter.client].map((glob) =>
+  const { outcome, operation, execution, request, secret_version: version } = filter;
+  const [entry, client, ref] = [filter.entry, filter.client, filter.ref].map((glob) =>
     glob === undefined ? undefined : compileGlob(glob),
   );
   const places = [filter.region, filter.home_region, filter.client_region];
@@ -101,9 +115,24 @@ export async function compileFilter(database: Database, filter: AuditFilter): Pr
     (!client || client(record.client)) &&
     (execution === undefined || record.execution_id === execution) &&
     (request === undefined || record.request_id === request) &&
+    (!ref || (record.refs?.some(ref) ?? false)) &&
+    (version === undefined || versionsOf(record).some((each) => isVersion(each, version) && (!ref || ref(each.ref)))) &&
     (!home || (isRead(record) && home(record.home_region ?? UNKNOWN_REGION))) &&
     (!place || (isRead(record) && place(record.client_region ?? UNKNOWN_REGION))) &&
     (!region || [record.home_region, record.server_region, record.client_region].some((name) => name && region(name)));
+}
+
+export function versionsOf({ detail }: Pick<AuditDraft, "detail">): readonly SecretVersion[] {
+  return Array.isArray(detail?.versions) ? (detail.versions as unknown as SecretVersion[]) : [];
+}
+
+function isVersion({ version, lease_id, user }: SecretVersion, text: string): boolean {
+  return version === text || lease_id === text || user === text;
+}
+
+/** Whether the filter tests a part of a record that reports do not group by. */
+export function needsWholeRecords({ execution, request, ref, secret_version }: AuditFilter): boolean {
+  return (execution ?? request ?? ref ?? secret_version) !== undefined;
 }
 
 export function isWithin(

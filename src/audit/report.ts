@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { mapValues } from "../core/json.js";
 import type { Database } from "../store/database.js";
-import { type AuditFilter, compileFilter } from "./filter.js";
+import { needsWholeRecords, type AuditFilter, compileFilter } from "./filter.js";
 import { hasOutcome, parseFinding } from "./finding.js";
 import { type Group, Groups, type GroupCount } from "./groups.js";
 import { type AuditOutcome, type AuditRecord, type ReadRecord, isRead, isRelease } from "./record.js";
@@ -61,7 +61,7 @@ type Sections = Record<Section, Groups>;
 export async function report(database: Database, filter: AuditFilter): Promise<AuditReport> {
   const sections = newSections();
   const outcome = reportedOutcomes.filter((one) => filter.outcome?.includes(one) ?? true);
-  if (filter.execution === undefined && filter.request === undefined) {
+  if (!needsWholeRecords(filter)) {
     await countFindings(database, { ...filter, outcome }, sections);
   } else {
     for await (const records of allRecords(database, { ...filter, outcome })) {

@@ -12,6 +12,7 @@ import { exitStatus, reportFailure } from "./failure.js";
 import { initCommand } from "./init/index.js";
 import { keysCommand } from "./keys.js";
 import { resolveCommand } from "./resolve.js";
+import { revokeCommand } from "./revoke.js";
 import { resumeCommand, runCommand } from "./run/index.js";
 import { serveCommand } from "./serve.js";
 import { storeCommand } from "./store.js";
@@ -30,6 +31,7 @@ const commands = [
   resumeCommand,
   executionsCommand,
   credentialCommand,
+  revokeCommand,
   auditCommand,
   keysCommand,
   storeCommand,

@@ -1,4 +1,4 @@
-import type { ReadDraft } from "../audit/record.js";
+import type { ReadDraft, SecretVersion } from "../audit/record.js";
 import type { Author, Caller } from "../core/caller.js";
 import type { Credential } from "../core/credential.js";
 import type { KeywardError } from "../core/errors.js";
@@ -51,6 +51,9 @@ interface Released {
   /** The secret's home region. */
   readonly region: string | undefined;
   readonly expiresAt?: number;
+  /** Its provider is unavailable, and the value is past its `ttl`. */
+  readonly stale?: true | undefined;
+  readonly versions?: readonly SecretVersion[] | undefined;
 }
 
 export interface Release extends Released {

@@ -86,25 +86,36 @@ export class KeychainResolver implements Resolver {
     const policy = brokerDecision(decisions, compiled)?.compiled.policy;
     if (recipient !== undefined && policy && !request.fixtures) {
       const read = { context, compiled, policy, asToken };
-      const { expires_at: expiry, ...sealed } = await snapshot.dependencies.broker.askFor(recipient, read);
+      const {
+        expires_at: expiry,
+        stale,
+        versions,
+        ...sealed
+      } = await snapshot.dependencies.broker.askFor(recipient, read);
       const expiresAt = expiry === undefined ? undefined : Date.parse(expiry);
+      context.detail = { ...context.detail, ...(stale && { stale }), ...(versions && { versions: [...versions] }) };
       return {
         draft: draftOf(context, snapshot, outcome),
-        release: { name, requestId, outcome, region, expiresAt, sealed },
+        release: { name, requestId, outcome, region, expiresAt, stale, versions, sealed },
       };
     }
 
     context.resolved = await new Fetcher(snapshot.dependencies, context).fetch(compiled, asToken);
     const credential = credentialOf(compiled, context.resolved);
     const { expiresAt } = credential;
+    const { versions } = context.resolved;
+    const stale = context.resolved.stale === true || undefined;
     const draft = draftOf(context, snapshot, outcome);
     if (key) {
       const sealed = seal(Buffer.from(stringifyJson(credentialObject({ credential, requestId }))), key);
-      return { draft, release: { name, requestId, outcome, region, expiresAt, sealed } };
+      return { draft, release: { name, requestId, outcome, region, expiresAt, stale, versions, sealed } };
     }
     const { asPlaceholder, withheldFromAuthor } = context;
     const limits = { confinedTo: compiled.summary.confinedTo, asPlaceholder, withheldFromAuthor };
-    return { draft, release: { name, requestId, outcome, region, expiresAt, credential, ...limits, receipt: draft } };
+    return {
+      draft,
+      release: { name, requestId, outcome, region, expiresAt, stale, versions, credential, ...limits, receipt: draft },
+    };
   }
 
   #record(context: ResolveContext, draft: ReadDraft): Promise<unknown> {

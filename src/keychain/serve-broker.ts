@@ -12,7 +12,12 @@ export async function serveBroker(body: BrokerRequest, peer: Caller, resolver: K
   }
   // A peer speaks for another region, even when a tunnel makes it look local.
   const hasOwnRegion = peer.regionSource === "configured" || peer.regionSource === "claim";
-  const { sealed, expiresAt } = await resolver.resolve({
+  const {
+    sealed,
+    expiresAt,
+    stale,
+    versions = [],
+  } = await resolver.resolve({
     name: body.alias,
     caller: hasOwnRegion ? peer : { ...peer, region: undefined, regionSource: undefined },
     recipient: body.worker_public_key_b64,
@@ -21,5 +26,11 @@ export async function serveBroker(body: BrokerRequest, peer: Caller, resolver: K
     asToken: body.as_token,
     fromPeer: body,
   });
-  return { ...sealed, ...(expiresAt !== undefined && { expires_at: new Date(expiresAt).toISOString() }) };
+  const named = versions.flatMap(({ ref, version }) => (version === undefined ? [] : { ref, version }));
+  return {
+    ...sealed,
+    expires_at: expiresAt === undefined ? undefined : new Date(expiresAt).toISOString(),
+    stale,
+    versions: named.length > 0 ? named : undefined,
+  };
 }

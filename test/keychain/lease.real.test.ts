@@ -1,13 +1,16 @@
+import { execFile } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import pg from "pg";
-import { expect, onTestFinished, test } from "vitest";
+import { promisify } from "node:util";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { KeywardClient } from "../../src/client/index.js";
-import { serve } from "../support/command.js";
+import { auditRecords, keywardJson, serve } from "../support/command.js";
 import { startPostgres } from "../support/postgres.js";
 import { scratch } from "../support/scratch.js";
 import { startVault } from "../support/vault.js";
 
-test("a worker's Vault lease still logs in to PostgreSQL after its first end, with no request in between", async () => {
+test("two clients keep different logins through a reload and a kill, until one is revoked and the other removed", async () => {
   const postgres = await startPostgres();
   onTestFinished(postgres.stop);
   await using vault = await startVault();
@@ -17,26 +20,51 @@ test("a worker's Vault lease still logs in to PostgreSQL after its first end, wi
   await vault.call("database/roles/app", {
     db_name: "main",
     creation_statements: `CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' VALID UNTIL '{{expiration}}'`,
-    default_ttl: "8s",
+    default_ttl: "10s",
   });
+  // Vault's default policy, which cannot revoke.
+  const token = await vault.tokenFor(["database/creds/app"]);
 
   const map = { user: "database/creds/app#username", password: "database/creds/app#password" };
-  const config = {
-    providers: { vault: vault.settings },
-    keychain: [{ name: "db", provider: "vault", map }],
-    clients: [{ name: "worker", token: "worker-token", roles: ["resolve"], allow: ["db"] }],
+  const configFor = (names: string[]) =>
+    JSON.stringify({
+      store: { postgres: postgres.url() },
+      master_key: Buffer.alloc(32, 7).toString("base64"),
+      providers: { vault: { ...vault.settings, token } },
+      keychain: [{ name: "db", provider: "vault", map }],
+      clients: names.map((name) => ({ name, token: `${name}-token`, roles: ["resolve"], allow: ["db"] })),
+    });
+  const cwd = scratch({ "keyward.yaml": configFor(["acme", "zeta"]) });
+  const [first, second] = await Promise.all([serve({ cwd }), serve({ cwd })]);
+  const resolve = ({ url }: { url: string }, name: string) =>
+    new KeywardClient({ url, token: `${name}-token` }).resolve<typeof map>("db");
+  const psql = async ({ user, password }: typeof map) => {
+    const url = Object.assign(new URL(postgres.url()), { username: user, password: "" });
+    const env = { ...process.env, PGPASSWORD: password };
+    return (await promisify(execFile)("psql", ["-XAtc", "SELECT current_user", url.href], { env })).stdout.trim();
   };
-  const { url } = await serve({ cwd: scratch({ "keyward.yaml": JSON.stringify(config) }) });
-  const worker = new KeywardClient({ url, token: "worker-token" });
 
-  const first = await worker.resolve<typeof map>("db");
-  await sleep(first.expiresAt!.getTime() + 2_000 - Date.now());
-  const database = new pg.Client({ ...postgres.login, ...first.data });
-  await database.connect();
-  const { rows } = await database.query("SELECT current_user").finally(() => database.end());
-  expect(rows).toEqual([{ current_user: first.data.user }]);
+  const [acme, zeta] = [await resolve(first, "acme"), await resolve(first, "zeta")];
+  expect(acme.data.user).not.toBe(zeta.data.user);
+  first.child.kill("SIGHUP");
+  await first.printed(/Reloaded/);
+  expect((await resolve(first, "acme")).data).toEqual(acme.data);
+  first.child.kill("SIGKILL");
 
-  const second = await worker.resolve("db");
-  expect(second.data).toEqual(first.data);
-  expect(second.expiresAt!.getTime()).toBeGreaterThan(first.expiresAt!.getTime());
+  await sleep(zeta.expiresAt!.getTime() + 1_500 - Date.now());
+  expect([await psql(acme.data), await psql(zeta.data)]).toEqual([acme.data.user, zeta.data.user]);
+  expect((await resolve(second, "acme")).data).toEqual(acme.data);
+
+  const { json } = await keywardJson(["revoke", "--client", "acme"], { cwd });
+  expect(json).toMatchObject({ complete: true, leases: [{ user: acme.data.user }] });
+  await vi.waitFor(() => expect(psql(acme.data)).rejects.toThrow("password authentication failed"), 20_000);
+  expect(await psql(zeta.data)).toBe(zeta.data.user);
+  const received = await auditRecords({ cwd }, "--ref", "vault:database/creds/app", "--secret-version", zeta.data.user);
+  expect(received.map(({ client }) => client)).toEqual(["zeta"]);
+
+  await vault.call("sys/policies/acl/default", { policy: 'path "sys/leases/revoke" { capabilities = ["update"] }' });
+  writeFileSync(join(cwd, "keyward.yaml"), configFor(["acme"]));
+  second.child.kill("SIGHUP");
+  await second.printed(/Reloaded/);
+  await expect(psql(zeta.data)).rejects.toThrow("password authentication failed");
 });

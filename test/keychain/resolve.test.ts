@@ -375,6 +375,6 @@ describe("records", () => {
     });
     await resolve("orders", acme);
     await resolve("orders", acme);
-    expect(heard).toEqual(["miss", "merged", "called vault", "vault allowed", "hit", "vault allowed"]);
+    expect(heard).toEqual(["miss", "called vault", "vault allowed", "hit", "vault allowed"]);
   });
 });

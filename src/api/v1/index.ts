@@ -3,6 +3,13 @@ import { auditRoutes } from "./audit.js";
 import { evidenceRoutes } from "./evidence.js";
 import { executionRoutes } from "./executions.js";
 import { resolveRoutes } from "./resolve.js";
+import { revokeRoutes } from "./revoke.js";
 
 /** keyward's own API, under /v1. */
-export const v1Routes: readonly Route[] = [...resolveRoutes, ...auditRoutes, ...evidenceRoutes, ...executionRoutes];
+export const v1Routes: readonly Route[] = [
+  ...resolveRoutes,
+  ...revokeRoutes,
+  ...auditRoutes,
+  ...evidenceRoutes,
+  ...executionRoutes,
+];

@@ -25,6 +25,7 @@ const resolveReply = z.object({
   outcome: z.enum(["allowed", "advisory", "brokered"]),
   region: z.string().nullable().describe("The secret's home region."),
   expires_at: time.optional(),
+  stale: z.literal(true).optional().describe("The provider is unavailable, and the value is past its `ttl`."),
   request_id: z.string().describe("The id of the audit record."),
 });
 
@@ -104,6 +105,7 @@ function replyFor(release: Release | SealedRelease): z.input<typeof resolveReply
     outcome: release.outcome,
     region: release.region ?? null,
     expires_at: release.expiresAt === undefined ? undefined : new Date(release.expiresAt).toISOString(),
+    stale: release.stale,
     request_id: release.requestId,
   };
 }

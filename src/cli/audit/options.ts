@@ -23,6 +23,8 @@ const placeholders = {
   client_region: "glob",
   execution: "id",
   request: "id",
+  ref: "glob",
+  secret_version: "version",
 } as const satisfies Record<keyof AuditFilter, string>;
 
 const filterKeys = Object.keys(placeholders) as (keyof AuditFilter)[];

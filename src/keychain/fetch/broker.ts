@@ -1,9 +1,10 @@
 import { openCredential } from "../../core/credential-object.js";
 import { type KeyPair, newKeyPair } from "../../core/sealed.js";
 import type { Policy } from "../../residency/decide.js";
-import type { BrokerReply, BrokerRequest, PeerEntry } from "../../residency/wire.js";
+import type { BrokerReply, BrokerRequest } from "../../residency/wire.js";
 import type { ResolveContext } from "../context.js";
 import { type CompiledEntry, portablePart } from "../entries/compiled-entry.js";
+import { referencesOf } from "../entries/peer-entry.js";
 import { declaredType } from "../entries/schema.js";
 import { type ResolvedValue, publicKeysOf } from "./resolved-value.js";
 
@@ -35,7 +36,13 @@ export class BrokerFetcher {
   async askAndOpen(read: BrokeredRead): Promise<ResolvedValue> {
     const { publicKey, privateKey } = (this.#ownKeys ??= newKeyPair());
     const expected = { name: read.compiled.entry.name, requestId: read.context.requestId };
-    return { ...openCredential(await this.askFor(publicKey, read), privateKey, expected), cached: false };
+    const reply = await this.askFor(publicKey, read);
+    return {
+      ...openCredential(reply, privateKey, expected),
+      cached: false,
+      stale: reply.stale,
+      versions: reply.versions,
+    };
   }
 
   #requestFor(recipient: string, { context, compiled, policy, asToken }: BrokeredRead): BrokerRequest {
@@ -60,13 +67,6 @@ export class BrokerFetcher {
       },
     };
   }
-}
-
-function referencesOf({ entry, reading }: CompiledEntry): PeerEntry {
-  if (!reading) return { credential: entry.name };
-  const { provider } = entry;
-  if (!entry.map) return { provider, ref: reading.parts[0]?.reference };
-  return { provider, map: Object.fromEntries(reading.parts.map(({ key = "", reference }) => [key, reference])) };
 }
 
 function typeOf({ entry, base }: CompiledEntry): string | undefined {
