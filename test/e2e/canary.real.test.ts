@@ -5,6 +5,7 @@ import { toolboxFor } from "../../src/app/toolbox.js";
 import { parseConfig } from "../../src/config/index.js";
 import { ENGINE_KINDS } from "../../src/engine/playbook/capabilities.js";
 import { DECOY, PASSWORD, PROVIDER_TOKEN, TOKEN, sightings } from "./canary/canaries.js";
+import { type Cluster, startCluster } from "./canary/cluster.js";
 import { codeCases } from "./canary/code-cases.js";
 import { databaseCases } from "./canary/database-cases.js";
 import { engineCases } from "./canary/engine-cases.js";
@@ -12,7 +13,7 @@ import { jobCases } from "./canary/job-cases.js";
 import { messageCases } from "./canary/message-cases.js";
 import { PATIENTLY, type WatchedServer, startWatchedServer } from "./canary/server.js";
 import { serviceCases } from "./canary/service-cases.js";
-import { type Case, type Fields, type Stage, setStage } from "./canary/stage.js";
+import { type Case, type Cases, type Fields, type Stage, setStage } from "./canary/stage.js";
 
 const CASES = { ...codeCases, ...databaseCases, ...engineCases, ...jobCases, ...messageCases, ...serviceCases };
 const SECRETS = [TOKEN, PASSWORD, PROVIDER_TOKEN];
@@ -74,6 +75,59 @@ function decoy({ waitInBash, isHeld }: Stage): Trial {
   return { kind: "decoy", fails: [], waits, isWaiting: isHeld("decoy") };
 }
 
+/** Runs each case to success, failure and timeout, then kills keyward in the middle of each and resumes them. */
+async function tryAll(cases: Cases, cluster?: Cluster) {
+  const stage = await setStage();
+  Object.assign(stage.entries, {
+    api: { values: { token: TOKEN } },
+    login: { values: { username: "canary", password: PASSWORD } },
+    decoy: { values: { token: DECOY }, public: ["token"] },
+  });
+  const trials: Trial[] = await Promise.all(
+    Object.entries(cases).map(async ([kind, prepare]) => ({ kind, ...(await prepare(stage)) })),
+  );
+  const server = await startWatchedServer(stage, cluster);
+  for (const [name, tool] of Object.entries(stage.children)) {
+    await server.register(name, { workflow: [{ step: "start", tool }] });
+  }
+
+  const queue = trials.values();
+  const work = async () => {
+    for (const trial of queue) await succeedFailAndTimeOut(server, trial);
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
+
+  const resumable = [...trials.filter(({ succeeds }) => succeeds), decoy(stage)];
+  const startAll = (some: Trial[]) => Promise.all(some.map((trial) => startWaiting(server, stage, trial)));
+  const waiting = [
+    ...(await startAll(resumable.filter(({ impatient }) => !impatient))),
+    ...(await startAll(resumable.filter(({ impatient }) => impatient))),
+  ];
+  await server.stop("SIGKILL");
+  stage.release();
+  for (const trial of trials) await trial.release?.();
+  await server.restart();
+  for (const { kind, id } of waiting) {
+    const { status, events } = await server.ended(id);
+    const resumed = events.some(({ event_type }: any) => event_type === "playbook.resumed");
+    // Temporal repeats the step, and the execution itself never stopped.
+    expect.soft({ kind, status, resumed }).toEqual({ kind, status: "COMPLETED", resumed: !cluster });
+  }
+
+  return { server, trials };
+}
+
+function expectNoSecret({ seen }: WatchedServer, trials: Trial[]) {
+  const { traces, results, remembered } = seen;
+  const elsewhere = trials.flatMap((trial) => trial.traces?.() ?? []);
+  expect.soft(sightings([...traces, ...elsewhere], ...SECRETS)).toEqual([]);
+  const holding = new Set(
+    results.filter((result) => sightings([result], ...SECRETS).length > 0).map(({ place }) => place),
+  );
+  expect(holding.size).toBeGreaterThan(trials.length);
+  expect(remembered.filter(({ place }) => !holding.has(place))).toEqual([]);
+}
+
 test("every built-in kind has a case", () => {
   const { kinds } = toolboxFor(parseConfig({}, { env: {} }));
   expect(Object.keys(CASES).sort()).toEqual([...kinds.keys(), ...ENGINE_KINDS].sort());
@@ -83,41 +137,7 @@ test(
   "no kind leaves a secret anywhere, when it succeeds, fails, times out or is resumed",
   { timeout: 600_000 },
   async () => {
-    const stage = await setStage();
-    Object.assign(stage.entries, {
-      api: { values: { token: TOKEN } },
-      login: { values: { username: "canary", password: PASSWORD } },
-      decoy: { values: { token: DECOY }, public: ["token"] },
-    });
-    const trials: Trial[] = await Promise.all(
-      Object.entries(CASES).map(async ([kind, prepare]) => ({ kind, ...(await prepare(stage)) })),
-    );
-    const server = await startWatchedServer(stage);
-    for (const [name, tool] of Object.entries(stage.children)) {
-      await server.register(name, { workflow: [{ step: "start", tool }] });
-    }
-
-    const queue = trials.values();
-    const work = async () => {
-      for (const trial of queue) await succeedFailAndTimeOut(server, trial);
-    };
-    await Promise.all(Array.from({ length: AT_ONCE }, work));
-
-    const resumable = [...trials.filter(({ succeeds }) => succeeds), decoy(stage)];
-    const startAll = (some: Trial[]) => Promise.all(some.map((trial) => startWaiting(server, stage, trial)));
-    const waiting = [
-      ...(await startAll(resumable.filter(({ impatient }) => !impatient))),
-      ...(await startAll(resumable.filter(({ impatient }) => impatient))),
-    ];
-    await server.stop("SIGKILL");
-    stage.release();
-    for (const trial of trials) await trial.release?.();
-    await server.restart();
-    for (const { kind, id } of waiting) {
-      const { status, events } = await server.ended(id);
-      const resumed = events.some(({ event_type }: any) => event_type === "playbook.resumed");
-      expect.soft({ kind, status, resumed }).toEqual({ kind, status: "COMPLETED", resumed: true });
-    }
+    const { server, trials } = await tryAll(CASES);
 
     // Only a terminal sees a child's output as it is written.
     const printing = trials.filter(({ kind }) => ["shell", "python", "rhai"].includes(kind));
@@ -136,15 +156,8 @@ test(
     for (const page of ["", "/records", "/chain", "/executions"]) await server.request(`/console${page}`);
     await server.stop("SIGTERM");
 
-    const { traces, results, remembered } = server.seen;
-    const elsewhere = trials.flatMap((trial) => trial.traces?.() ?? []);
-    expect.soft(sightings([...traces, ...elsewhere], ...SECRETS)).toEqual([]);
-    const holding = new Set(
-      results.filter((result) => sightings([result], ...SECRETS).length > 0).map(({ place }) => place),
-    );
-    expect(holding.size).toBeGreaterThan(trials.length);
-    expect(remembered.filter(({ place }) => !holding.has(place))).toEqual([]);
-
+    expectNoSecret(server, trials);
+    const { traces } = server.seen;
     const searched = [
       "log",
       "reply of /metrics",
@@ -161,3 +174,18 @@ test(
     );
   },
 );
+
+test("nor does a cluster, in PostgreSQL or in Temporal's histories", { timeout: 600_000 }, async () => {
+  // What a tool leaves does not depend on the driver, so a few kinds stand for all.
+  const cases = Object.entries(CASES).filter(([kind]) => ["noop", "http", "shell", "playbook"].includes(kind));
+  const { server, trials } = await tryAll(Object.fromEntries(cases), await startCluster());
+  await server.stop("SIGTERM");
+
+  expectNoSecret(server, trials);
+  const { traces } = server.seen;
+  const searched = ["table audit_records", "table execution_events", "table execution_values", "history"];
+  expect(traces.map(({ place }) => place)).toEqual(expect.arrayContaining(searched));
+  expect(sightings(traces, DECOY)).toContainEqual(expect.stringMatching(/^table execution_values/));
+  // A failed step's error is in the history, so the search has read text that held a secret.
+  expect(traces.some(({ place, text }) => place === "decoded history" && text.includes("[secret]"))).toBe(true);
+});

@@ -54,3 +54,14 @@ export async function startTemporal({ durable = false } = {}) {
     },
   };
 }
+
+/** Every string and run of bytes in a value. */
+export function bytesIn(value: unknown): Buffer {
+  if (typeof value === "string" || value instanceof Uint8Array) return Buffer.from(value as string);
+  return Buffer.concat(Object.values(value && typeof value === "object" ? value : {}).map(bytesIn));
+}
+
+export function payloadsIn(value: any): any[] {
+  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return [];
+  return value.metadata?.encoding ? [value] : Object.values(value).flatMap(payloadsIn);
+}

@@ -1,19 +1,20 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { keyward, serve } from "../../support/command.js";
+import { keyward, serve, spawnKeyward } from "../../support/command.js";
 import { startFakeVault } from "../../support/fakes/vault.js";
 import { scratch } from "../../support/scratch.js";
 import { PROVIDER_TOKEN, type Trace } from "./canaries.js";
+import type { Cluster } from "./cluster.js";
 import type { Fields, Stage } from "./stage.js";
-import { filesIn, storeContent, watchArguments } from "./traces.js";
+import { filesIn, sqliteTables, storeContent, watchArguments } from "./traces.js";
 
 const ADMIN = "admin-token-0123456789abcdef";
 
 export const PATIENTLY = { timeout: 60_000, interval: 100 };
 
-/** `keyward serve` on the stage, with a record of every byte that it shows or leaves. */
-export async function startWatchedServer({ entries, config }: Stage) {
+/** `keyward serve` on the stage, with a record of every byte that it shows or leaves. On a cluster a worker runs too. */
+export async function startWatchedServer({ entries, config }: Stage, cluster?: Cluster) {
   const vault = await startFakeVault();
   onTestFinished(vault.stop);
   vault.tokens.add(PROVIDER_TOKEN);
@@ -24,6 +25,7 @@ export async function startWatchedServer({ entries, config }: Stage) {
   });
   const settings = {
     ...config,
+    ...(cluster && { ...cluster.settings, engine: { ...config.engine, ...cluster.settings.engine } }),
     keychain,
     master_key: { env: "MASTER_KEY" },
     providers: { vault: { address: vault.url, token: { env: "VAULT_TOKEN" } } },
@@ -31,12 +33,23 @@ export async function startWatchedServer({ entries, config }: Stage) {
   };
   const masterKey = randomBytes(32);
   const cwd = scratch({ "keyward.yaml": JSON.stringify(settings), "tmp/.keep": "" });
-  const env = { MASTER_KEY: masterKey.toString("base64"), VAULT_TOKEN: PROVIDER_TOKEN, TMPDIR: join(cwd, "tmp") };
+  const env = {
+    MASTER_KEY: masterKey.toString("base64"),
+    VAULT_TOKEN: PROVIDER_TOKEN,
+    TMPDIR: join(cwd, "tmp"),
+    ...cluster?.env,
+  };
   const seen = { traces: [] as Trace[], results: [] as Trace[], remembered: [] as Trace[] };
 
   async function start() {
     const started = await serve({ cwd, env });
-    return { ...started, arguments: watchArguments(started.child.pid!) };
+    const worker = cluster && spawnKeyward(["worker"], { cwd, env });
+    await worker?.printed(/keyward is working on/);
+    const processes = [started, ...(worker ? [worker] : [])];
+    return {
+      ...started,
+      processes: processes.map((each) => ({ ...each, arguments: watchArguments(each.child.pid!) })),
+    };
   }
   let server = await start();
 
@@ -80,10 +93,14 @@ export async function startWatchedServer({ entries, config }: Stage) {
     /** Takes in the machine as it is while the server runs, and again as the signal leaves it. */
     async stop(signal: NodeJS.Signals) {
       await request("/metrics");
-      seen.traces.push(...server.arguments(), ...filesIn(cwd));
-      const { stdout, stderr } = await server.stop(signal);
-      seen.traces.push({ place: "log", text: stdout + stderr }, ...filesIn(cwd));
-      const stored = storeContent(join(cwd, ".keyward/keyward.db"), masterKey);
+      seen.traces.push(...server.processes.flatMap((each) => each.arguments()), ...filesIn(cwd));
+      for (const { child } of server.processes) child.kill(signal);
+      for (const { stdout, stderr } of await Promise.all(server.processes.map(({ ended }) => ended))) {
+        seen.traces.push({ place: "log", text: stdout + stderr });
+      }
+      seen.traces.push(...filesIn(cwd), ...((await cluster?.histories(masterKey)) ?? []));
+      const tables = (await cluster?.tables()) ?? sqliteTables(join(cwd, ".keyward/keyward.db"));
+      const stored = storeContent(tables, masterKey);
       for (const part of ["traces", "results", "remembered"] as const) seen[part] = seen[part].concat(stored[part]);
     },
     async restart() {

@@ -51,15 +51,23 @@ function decrypt(key: Buffer, sealed: Buffer) {
   return createDecipheriv("aes-256-ctr", key, counter).update(sealed.subarray(12, -16));
 }
 
-/**
- * Every row of every table, decrypted. What may hold a secret is given apart, by execution: `results`, the intact
- * side of a value that has a masked one, and `remembered`, the secrets that later steps are masked against.
- */
-export function storeContent(file: string, masterKey: Buffer) {
+export type Tables = Record<string, Record<string, any>[]>;
+
+export function sqliteTables(file: string): Tables {
   const database = new Sqlite(file, { readonly: true });
   const rowsOf = (table: string) => database.prepare(`SELECT * FROM ${table}`).all() as Record<string, any>[];
-  const keys = new Map(rowsOf("data_keys").map(({ owner, wrapped }) => [owner, decrypt(masterKey, wrapped)]));
-  const tables = rowsOf("sqlite_schema").filter(({ type }) => type === "table");
+  const names = rowsOf("sqlite_schema").filter(({ type }) => type === "table");
+  const tables = Object.fromEntries(names.map(({ name }) => [name, rowsOf(name)]));
+  database.close();
+  return tables;
+}
+
+/**
+ * Every row of every table, decrypted. What may hold a secret is given apart, by execution: `results`, the intact
+ * side and the labels of a value that has a masked one, and `remembered`, the secrets that later steps are masked against.
+ */
+export function storeContent(tables: Tables, masterKey: Buffer) {
+  const keys = new Map(tables.data_keys!.map(({ owner, wrapped }) => [owner, decrypt(masterKey, wrapped)]));
   const content = { traces: [] as Trace[], results: [] as Trace[], remembered: [] as Trace[] };
 
   function open(table: string, row: Record<string, any>, sealed: Buffer) {
@@ -69,20 +77,19 @@ export function storeContent(file: string, masterKey: Buffer) {
     return JSON.parse(decrypt(key, sealed).toString());
   }
 
-  for (const { name: table } of tables) {
+  for (const [table, rows] of Object.entries(tables)) {
     const holdsKeys = ["data_keys", "audit_identity"].includes(table);
-    for (const row of rowsOf(table)) {
+    for (const row of rows) {
       for (const cell of Object.values(row)) {
         const value = Buffer.isBuffer(cell) && !holdsKeys ? open(table, row, cell) : String(cell);
         const trace = (part: unknown, place = `table ${table}`) => ({ place, text: JSON.stringify(part) });
         if (table === "execution_secrets" && cell === row.body) content.remembered.push(trace(value, row.execution_id));
         else if (table === "execution_values" && value.shown !== undefined) {
-          content.results.push(trace(value.intact, row.execution_id));
-          content.traces.push(trace({ ...value, intact: undefined }));
+          content.results.push(trace([value.intact, value.labels], row.execution_id));
+          content.traces.push(trace({ ...value, intact: undefined, labels: undefined }));
         } else content.traces.push(trace(value));
       }
     }
   }
-  database.close();
   return content;
 }

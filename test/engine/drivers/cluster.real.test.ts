@@ -13,7 +13,7 @@ import { startHttp } from "../../support/http.js";
 import { startPostgres } from "../../support/postgres.js";
 import { recordingProxy } from "../../support/proxies.js";
 import { scratch } from "../../support/scratch.js";
-import { startTemporal } from "../../support/temporal.js";
+import { bytesIn, payloadsIn, startTemporal } from "../../support/temporal.js";
 import { startVault } from "../../support/vault.js";
 import { gate, playbook } from "../support.js";
 
@@ -58,17 +58,6 @@ async function worker(options: CommandOptions) {
 function holds(haystack: Buffer, secret: string) {
   const bytes = Buffer.from(secret);
   return [...escapedForms(bytes), ...encodedForms(bytes)].some((form) => haystack.includes(form, 0, "latin1"));
-}
-
-/** Every string and run of bytes in a value. */
-function bytesIn(value: unknown): Buffer {
-  if (typeof value === "string" || value instanceof Uint8Array) return Buffer.from(value as string);
-  return Buffer.concat(Object.values(value && typeof value === "object" ? value : {}).map(bytesIn));
-}
-
-function payloadsIn(value: any): any[] {
-  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return [];
-  return value.metadata?.encoding ? [value] : Object.values(value).flatMap(payloadsIn);
 }
 
 /** All that the store and Temporal hold, both as it rests and opened with the master key. */
