@@ -4,6 +4,7 @@ import type { Clients } from "../auth/clients/index.js";
 import type { Log } from "../core/log.js";
 import type { Engine } from "../engine/drivers/engine-types.js";
 import type { Keychain } from "../keychain/keychain-types.js";
+import type { Exceptions } from "../residency/exception-request.js";
 import type { Store } from "../store/index.js";
 
 /** The rooms that the server puts on the network. */
@@ -11,6 +12,7 @@ export interface Services {
   readonly keychain: Keychain;
   readonly audit: AuditLog;
   readonly credentials: StoredCredentials;
+  readonly exceptions: Exceptions;
   readonly store: Pick<Store, "workerKeys" | "rotate" | "keyStatus" | "dataKeys" | "database">;
   readonly engine: Engine;
   readonly clients: Clients;

@@ -76,7 +76,7 @@ export function apiShape(context: SettingsContext) {
       .prefault(DEFAULT_LISTEN)
       .describe("Where to serve. Beyond loopback, needs `tls` or `behind_proxy`."),
     tls: tls.optional().describe("Serve over TLS."),
-    behind_proxy: z.boolean().default(false).describe("A proxy in front ends TLS, so no caller counts as local."),
+    behind_proxy: z.boolean().default(false).describe("A proxy in front ends TLS, and gives each caller's address."),
     clients: z.array(clientSettings(context)).default([]).describe("Who may call, and what each may have."),
     limits: limits.prefault({}).describe("Bounds on requests."),
   };

@@ -15,7 +15,10 @@ import type { Keychain } from "../keychain/keychain-types.js";
 import type { Release } from "../keychain/resolver-types.js";
 import type { Backends } from "../providers/backend.js";
 import { createBackends } from "../providers/index.js";
+import type { Exceptions } from "../residency/exception-request.js";
 import { type AuditStore, openAuditStore } from "./audit-store.js";
+import { StoredExceptions } from "./exceptions.js";
+import { TenantWatcher } from "./tenants.js";
 import { type ToolExtensions, toolboxFor } from "./toolbox.js";
 
 export interface KeywardOptions extends ToolExtensions {
@@ -29,6 +32,7 @@ export interface Keyward extends AuditStore {
   readonly keychain: Keychain;
   readonly backends: Backends;
   readonly credentials: StoredCredentials;
+  readonly exceptions: Exceptions;
   readonly clients: Clients;
   readonly toolbox: Toolbox;
   readonly engine: Engine;
@@ -47,11 +51,17 @@ export interface Keyward extends AuditStore {
 export async function createKeyward(config: Config, options: KeywardOptions = {}): Promise<Keyward> {
   const auditStore = await openAuditStore(config, options.log ?? silentLog);
   try {
-    const keyward = assemble(auditStore, options);
+    const tenants = new TenantWatcher(auditStore, options.log ?? silentLog);
+    const exceptions = new StoredExceptions(auditStore, () => keyward.config);
+    (await tenants.prepare(config))();
+    await exceptions.run();
+    const keyward: Keyward = assemble(auditStore, { tenants, exceptions }, options);
     await keyward.audit.adoptPolicy(keyward.keychain.policy(), keyward.operator.name);
     keyward.scheduler.add(
       await keyward.store.invalidations.watch((invalidation) => keyward.keychain.forget(invalidation)),
       ...keyward.keychain.jobs,
+      tenants,
+      exceptions,
     );
     return keyward;
   } catch (error) {
@@ -60,7 +70,11 @@ export async function createKeyward(config: Config, options: KeywardOptions = {}
   }
 }
 
-function assemble(auditStore: AuditStore, { log = silentLog, ...extensions }: KeywardOptions): Keyward {
+function assemble(
+  auditStore: AuditStore,
+  { tenants, exceptions }: { tenants: TenantWatcher; exceptions: StoredExceptions },
+  { log = silentLog, ...extensions }: KeywardOptions,
+): Keyward {
   const { store, audit, scheduler } = auditStore;
   const { credentials, invalidations } = store;
   let { config } = auditStore;
@@ -78,6 +92,14 @@ function assemble(auditStore: AuditStore, { log = silentLog, ...extensions }: Ke
     network,
     leases,
     clientNames,
+    live: {
+      get tenants() {
+        return tenants.directory;
+      },
+      get exceptions() {
+        return exceptions.inForce;
+      },
+    },
   });
   const clients = createClients(config.api);
   const toolbox = toolboxFor(config, extensions, log);
@@ -104,6 +126,7 @@ function assemble(auditStore: AuditStore, { log = silentLog, ...extensions }: Ke
     audit,
     scheduler,
     keychain,
+    exceptions,
     clients,
     toolbox,
     engine,
@@ -111,14 +134,20 @@ function assemble(auditStore: AuditStore, { log = silentLog, ...extensions }: Ke
     log,
     start,
     credentials: storedCredentials(credentials, audit),
-    warnings: () => [...config.warnings, ...keychain.warnings().map((finding) => config.place(finding))],
+    warnings: () => [
+      ...config.warnings,
+      ...keychain.warnings().map((finding) => config.place(finding)),
+      ...tenants.problems,
+    ],
     resolve: (name, workload) => keychain.resolve({ name, workload, caller: operator, inProcess: true }),
     run: async (request) => engine.result(await start(request)),
     async reload(next) {
+      const applyTenants = await tenants.prepare(next);
       const retired = backends;
       const earlierClients = clientNames();
       backends = createBackends({ settings: next.providers, credentials, previous: retired });
       config = next;
+      applyTenants();
       toolbox.hide(next.ownFiles);
       keychain.reconfigure(next, backends);
       clients.reload(next.api);

@@ -1,4 +1,4 @@
-import { isObject, parseJson } from "../core/json.js";
+import { type Json, isObject, parseJson } from "../core/json.js";
 import { Geography, builtInGeography, geographyTableSchema } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 
@@ -6,8 +6,7 @@ import type { Database } from "../store/database.js";
 export const HAS_GEOGRAPHY = `policy LIKE '{"geography":%'`;
 
 /** The geography that a recorded policy holds, or the built-in one where it holds none. */
-export function geographyIn(policyText: string | undefined): Geography {
-  const policy = policyText === undefined ? undefined : parseJson(policyText);
+export function geographyOf(policy: Json | undefined): Geography {
   const { data } = geographyTableSchema.safeParse(isObject(policy) ? policy.geography : undefined);
   return data ? new Geography(data) : builtInGeography;
 }
@@ -16,5 +15,5 @@ export function geographyIn(policyText: string | undefined): Geography {
 export async function currentGeography(database: Database): Promise<Geography> {
   const sql = "SELECT policy FROM audit_policies ORDER BY adopted_at DESC LIMIT 1";
   const [row] = await database.query<{ policy: string }>(sql);
-  return geographyIn(row?.policy);
+  return geographyOf(row && parseJson(row.policy));
 }

@@ -2,7 +2,6 @@ import type { IncomingMessage } from "node:http";
 import type { Caller } from "../core/caller.js";
 import { KeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
-import { isLoopback } from "../core/loopback.js";
 import { CertificateCallers } from "./certificates.js";
 import type { OidcCallers } from "./oidc.js";
 import type { AuthSettings } from "./settings.js";
@@ -31,7 +30,7 @@ export class Authenticator {
 
   /** A token decides when there is one, and a certificate otherwise. */
   async identify(incoming: IncomingMessage, token: string | undefined): Promise<Caller> {
-    if (token === undefined) return this.#located(this.#byCertificate(incoming), incoming);
+    if (token === undefined) return this.#byCertificate(incoming);
     if (this.#settings.tls?.require_certificate && !this.#certificates.isPresented(incoming.socket)) {
       throw new KeywardError(
         "unauthenticated",
@@ -42,7 +41,7 @@ export class Authenticator {
     const digest = digestOf(token);
     const caller = this.#tokens.find(digest) ?? (await this.#oidc?.identify(token, digest));
     if (!caller) throw new KeywardError("unauthenticated", "The token is not that of a configured client.");
-    return this.#located(caller, incoming);
+    return caller;
   }
 
   tokenOf(client: string): string | undefined {
@@ -58,21 +57,8 @@ export class Authenticator {
     }
     return caller;
   }
-
-  /** A client with no region of its own is in the server's only if it connects straight over loopback. */
-  #located(caller: Caller, incoming: IncomingMessage): Caller {
-    const { region, behind_proxy: behindProxy } = this.#settings;
-    if (caller.regionSource !== undefined || behindProxy || !isStraightFromLoopback(incoming)) return caller;
-    return { ...caller, region, regionSource: "local" };
-  }
 }
 
 export function bearerToken({ headers: { authorization } }: IncomingMessage): string | undefined {
   return authorization === undefined ? undefined : /^bearer +(\S+)$/i.exec(authorization)?.[1];
-}
-
-/** A proxy on this machine connects over loopback too, and most give themselves away by a header. */
-function isStraightFromLoopback({ socket, headers }: IncomingMessage): boolean {
-  const relayed = headers.forwarded ?? headers["x-forwarded-for"] ?? headers["x-real-ip"] ?? headers.via;
-  return relayed === undefined && isLoopback(socket.remoteAddress ?? "");
 }

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { Keyward } from "../app/keyward.js";
 import { isEmpty, lastReloadFailure } from "../app/reload.js";
 import { asKeywardError } from "../core/errors.js";
-import { placeOf } from "../core/problems.js";
+import { isError, placeOf } from "../core/problems.js";
 import { ToolError } from "../engine/tools/errors.js";
 import { findInterpreter } from "../engine/tools/python/interpreter.js";
 import { command, jsonOption } from "./command.js";
@@ -54,7 +54,12 @@ function checkConfiguration(keyward: Keyward): Check[] {
       ? { subject: "region", status: "warning", message: "None is set.", hint: "Set `region`: strict entries need it." }
       : { subject: "region", status: "ok", message: config.region };
   const warnings = keyward.warnings().map((problem): Check => {
-    return { subject: placeOf(problem), status: "warning", message: problem.message, hint: problem.hint };
+    return {
+      subject: placeOf(problem),
+      status: isError(problem) ? "failed" : "warning",
+      message: problem.message,
+      hint: problem.hint,
+    };
   });
   return [
     config.file !== undefined && isEmpty(config)
@@ -95,9 +100,23 @@ async function checkProviders({ backends, config }: Keyward): Promise<Check[]> {
 }
 
 async function checkBrokers({ keychain }: Keyward): Promise<Check[]> {
-  return (await keychain.checkBrokers()).map(({ region, error }) => {
+  const hint =
+    "Make the two configurations agree. If these are two secrets of one name, give their providers two names.";
+  return (await keychain.checkBrokers()).flatMap(({ region, error, disagreements }): Check[] => {
     const subject = `broker ${region}`;
-    return error ? failed(subject, error) : { subject, status: "ok", message: "accepts this server as a peer" };
+    if (error) return [failed(subject, error)];
+    const shown = disagreements.toSorted((a, b) => Number(b.isCertain) - Number(a.isCertain)).slice(0, 20);
+    const more = disagreements.length - shown.length;
+    return [
+      { subject, status: "ok", message: "accepts this server as a peer" },
+      ...shown.map(({ message, isCertain }): Check => ({
+        subject,
+        status: isCertain ? "failed" : "warning",
+        message,
+        hint,
+      })),
+      ...(more > 0 ? [{ subject, status: "warning", message: `${counted(more, "more home")} differ.` } as const] : []),
+    ];
   });
 }
 

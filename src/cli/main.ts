@@ -5,12 +5,14 @@ import { auditCommand } from "./audit/index.js";
 import { command } from "./command.js";
 import { credentialCommand } from "./credential.js";
 import { doctorCommand } from "./doctor.js";
+import { exceptionCommand } from "./exception.js";
 import { execCommand } from "./exec/index.js";
 import { executionsCommand } from "./executions.js";
 import { explainCommand } from "./explain/index.js";
 import { exitStatus, reportFailure } from "./failure.js";
 import { initCommand } from "./init/index.js";
 import { keysCommand } from "./keys.js";
+import { policyCommand } from "./policy.js";
 import { resolveCommand } from "./resolve.js";
 import { revokeCommand } from "./revoke.js";
 import { resumeCommand, runCommand } from "./run/index.js";
@@ -27,10 +29,12 @@ const commands = [
   execCommand,
   validateCommand,
   explainCommand,
+  policyCommand,
   runCommand,
   resumeCommand,
   executionsCommand,
   credentialCommand,
+  exceptionCommand,
   revokeCommand,
   auditCommand,
   keysCommand,

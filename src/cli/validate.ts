@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { readOffline } from "../app/offline.js";
 import { toolboxFor } from "../app/toolbox.js";
-import type { Config } from "../config/index.js";
-import { asKeywardError } from "../core/errors.js";
+import { type Config, configFile, isConfiguration, parseConfig } from "../config/index.js";
+import { type KeywardError, asKeywardError } from "../core/errors.js";
 import { type Problem, ProblemsError, isError } from "../core/problems.js";
 import { type PlaybookHost, readPlaybook } from "../engine/playbook/index.js";
 import type { Playbook } from "../engine/playbook/model.js";
@@ -19,15 +20,21 @@ interface Validation {
 }
 
 export function validateCommand(): Command {
-  return command("validate", "Report every error and warning in playbooks", "keyward validate playbooks/*.yaml")
-    .argument("<file...>", "the playbooks")
+  return command(
+    "validate",
+    "Report every error and warning in playbooks and configurations",
+    "keyward validate playbooks/*.yaml",
+    "keyward validate keyward.yaml --strict",
+  )
+    .argument("[file...]", "playbooks or configurations; without any, the configuration in use")
     .option("--strict", "fail on warnings too")
     .addOption(jsonOption())
     .action(async (files: string[], options: { json?: boolean; strict?: boolean }, self: Command) => {
-      const host = playbookHostFor(configOf(self));
+      let host: PlaybookHost | undefined;
+      const hostOf = (): PlaybookHost => (host ??= playbookHostFor(configOf(self)));
       const results: Validation[] = [];
-      for (const file of files) {
-        const problems = await problemsIn(file, host);
+      for (const file of files.length > 0 ? files : [configFileOf(self)]) {
+        const problems = await problemsIn(file, files.length > 0 ? hostOf : undefined);
         results.push({ file, valid: options.strict ? problems.length === 0 : !problems.some(isError), problems });
       }
       if (options.json) await printJson(results);
@@ -52,14 +59,27 @@ export function playbookHostFor(config: Config): PlaybookHost {
   };
 }
 
-async function problemsIn(file: string, host: PlaybookHost): Promise<Problem[]> {
+function configFileOf(self: Command): string {
+  return configFile({ file: self.optsWithGlobals<{ config?: string }>().config });
+}
+
+/** Without `hostOf`, the file is a configuration whatever it holds. */
+async function problemsIn(file: string, hostOf: (() => PlaybookHost) | undefined): Promise<readonly Problem[]> {
+  const text = await readText(file).catch(asKeywardError);
+  if (typeof text !== "string") return problemsOf(text, file);
+  // Outside the `try`, since a broken configuration is not a problem of this playbook.
+  const host = isConfiguration(text, file) ? undefined : hostOf?.();
   try {
-    return readPlaybook(await readText(file), file, host).problems;
+    return host ? readPlaybook(text, file, host).problems : (await readOffline(parseConfig(text, { file }))).warnings();
   } catch (thrown) {
-    // One unreadable file does not hide the problems in the others.
-    const { message, hint } = asKeywardError(thrown);
-    return [{ severity: "error", file, line: 1, column: 1, message, hint }];
+    return problemsOf(asKeywardError(thrown), file);
   }
+}
+
+/** One unreadable file does not hide the problems in the others. */
+function problemsOf(error: KeywardError, file: string): readonly Problem[] {
+  if (error instanceof ProblemsError) return error.problems;
+  return [{ severity: "error", file, line: 1, column: 1, message: error.message, hint: error.hint }];
 }
 
 async function printValidation({ file, valid, problems }: Validation): Promise<void> {

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import * as z from "zod";
 import type { ApiSettings } from "../api/settings.js";
 import { KeywardError, systemCode } from "../core/errors.js";
@@ -56,6 +56,19 @@ export function loadConfig(options: ConfigOptions = {}): Config {
   if (named === undefined && !existsSync(resolve(cwd, DEFAULT_FILE))) return parseConfig({}, options);
   const file = named ?? DEFAULT_FILE;
   return parseConfig(readConfigFile(file, cwd), { ...options, file });
+}
+
+/** The file that `loadConfig` would read. */
+export function configFile({ file, env = process.env }: ConfigOptions): string {
+  return file ?? (env.KEYWARD_CONFIG || DEFAULT_FILE);
+}
+
+/** Tells a configuration from a playbook: it has a key that only configurations have, and none that marks a playbook. */
+export function isConfiguration(text: string, file: string): boolean {
+  const keys = Object.keys(parseYaml(text, file).value ?? {});
+  if (keys.some((key) => ["apiVersion", "kind", "metadata", "workflow"].includes(key))) return false;
+  const { shape } = configSchema(settingsContext("/", {}, new Set()));
+  return keys.some((key) => Object.hasOwn(shape, key)) || basename(file).startsWith("keyward.");
 }
 
 /** Takes YAML text, or the object that it would parse to. Throws a `ProblemsError` that holds every problem. */

@@ -3,7 +3,7 @@ import type { JsonObject } from "./json.js";
 export const roles = ["resolve", "execute", "audit", "metrics", "peer", "admin"] as const;
 export type Role = (typeof roles)[number];
 
-/** How a caller's region is known. */
+/** How a caller's region is known. Only records of release 0.1 have `assumed`. */
 export type RegionSource = "configured" | "claim" | "local" | "assumed";
 
 /** Enough to find a caller's current grants again later. An execution stores its starter's. */

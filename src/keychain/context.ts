@@ -44,7 +44,7 @@ export function newContext(request: AnyRequest, entryCache: EntryCache): Resolve
     requestId: fromPeer.request_id ?? newId(),
     declared: fromPeer.entry
       ? { origin: "peer", entry: { ...fromPeer.entry, name, region: fromPeer.expected_entry_region } }
-      : entryCache.find(name, undefined),
+      : entryCache.find(name, []),
     detail: {
       claimed: {
         recipient: fromPeer.worker_id ?? null,

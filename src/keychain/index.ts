@@ -1,7 +1,9 @@
 import type { AuditWriter } from "../audit/record.js";
 import { type NetworkGuard, createNetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
+import type { LivePolicy } from "../residency/live-policy.js";
 import type { Invalidation, Invalidations } from "../store/invalidations.js";
+import { checkBrokers } from "./check-brokers.js";
 import { warningsOf } from "./entries/warnings.js";
 import { CachedReads } from "./fetch/cached-reads.js";
 import type { Dependencies } from "./fetch/fetcher.js";
@@ -26,6 +28,8 @@ export interface KeychainOptions {
   readonly invalidations?: Pick<Invalidations, "publish">;
   /** Without it, a lease is handed out and left to expire. */
   readonly leases?: Pick<LeaseOptions, "table" | "storeIsShared" | "log">;
+  /** The tenant directory and the exceptions. Default: none of either. */
+  readonly live?: LivePolicy;
   readonly clientNames?: () => readonly string[];
   /** Guards the token endpoints that entries name. Default: link-local and metadata addresses are refused. */
   readonly network?: NetworkGuard;
@@ -46,7 +50,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
   const reads = new CachedReads(cache, leases, (provider, call) =>
     timeCall(call, (result) => observers.forEach((observer) => observer.providerCall({ provider, ...result }))),
   );
-  const shared = { credentials, reads, network, observers };
+  const shared = { credentials, reads, network, observers, live: options.live };
   const resolver = new KeychainResolver(createSnapshot({ ...options, ...shared }), audit, observers);
   const revoker = new Revoker({ audit, leases, invalidations, clientNames, forget, snapshot: () => resolver.snapshot });
 
@@ -64,7 +68,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
     serveBroker: (request, caller) => serveBroker(request, caller, resolver),
     declares: (name) => resolver.snapshot.entryCache.find(name, undefined).origin === "configuration",
     mountOf: (request) => mountOf(request, resolver.snapshot),
-    checkBrokers: () => resolver.snapshot.brokerClient.check(),
+    checkBrokers: () => checkBrokers(resolver.snapshot.brokerClient, resolver.snapshot.entryCache.compileContext),
 
     revoke: (request, caller) => revoker.revoke(request, caller),
     invalidate: (name, caller) => revoker.invalidate(name, caller),

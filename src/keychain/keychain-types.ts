@@ -5,10 +5,10 @@ import type { JsonObject } from "../core/json.js";
 import type { PeriodicJob } from "../core/periodic.js";
 import type { Finding } from "../core/problems.js";
 import type { Backends, Mount } from "../providers/backend.js";
-import type { BrokerHealth } from "../residency/broker-client.js";
 import type { PeerRevocation, PeerRevocationReply } from "../residency/revocation-wire.js";
 import type { BrokerReply, BrokerRequest } from "../residency/wire.js";
 import type { Invalidation } from "../store/invalidations.js";
+import type { BrokerCheck } from "./check-brokers.js";
 import type { ResolveRequest, Resolver } from "./resolver-types.js";
 import type { Revocation, RevokeRequest } from "./revoke/index.js";
 import type { KeychainSettings } from "./settings.js";
@@ -60,8 +60,8 @@ export interface Keychain extends Resolver {
   declares(name: string): boolean;
   /** The Vault mount of the secret that a request names. Reads no secret and writes no record. */
   mountOf(request: ResolveRequest): Promise<Mount | undefined>;
-  /** Tries the link to each broker, reading no secret. */
-  checkBrokers(): Promise<BrokerHealth[]>;
+  /** Tries the link to each broker and compares homes with it, reading no secret. */
+  checkBrokers(): Promise<BrokerCheck[]>;
   /** Applies to every later request, and keeps what unchanged providers have given. Closing the old backends is the caller's job. */
   reconfigure(settings: KeychainSettings, backends: Backends): void;
   /** Strict entries that no rule covers, and rules that match no entry. Paths start at the configuration's top. */

@@ -55,6 +55,7 @@ async function isStored(name: string, { credentials }: Dependencies): Promise<bo
 function describe(context: ResolveContext, { serverRegion }: ConfigSnapshot, outcome: Plan["outcome"]): Plan {
   const summary = context.compiled?.summary;
   const policy = decidingPolicy(context, serverRegion);
+  const allowedRegions = summary?.confinedTo ?? policy.allowed;
   return {
     name: context.request.name,
     provider: summary?.provider,
@@ -62,7 +63,8 @@ function describe(context: ResolveContext, { serverRegion }: ConfigSnapshot, out
     endpoint: summary?.endpoint,
     residency: summary?.confinedTo ? "strict" : policy.mode,
     homeRegion: policy.home,
-    allowedRegions: summary?.confinedTo ?? policy.allowed,
+    allowedRegions,
+    allowedPlaces: allowedRegions.length === policy.allowed.length ? policy.places : allowedRegions,
     rules: summary?.rules ?? [],
     destinations: summary?.destinations ?? [],
     asPlaceholder: context.asPlaceholder,

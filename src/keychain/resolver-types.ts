@@ -47,7 +47,7 @@ export interface SealedRequest extends ResolveRequest {
 interface Released {
   readonly name: string;
   readonly requestId: string;
-  readonly outcome: "allowed" | "advisory" | "brokered";
+  readonly outcome: "allowed" | "advisory" | "brokered" | "excepted";
   /** The secret's home region. */
   readonly region: string | undefined;
   readonly expiresAt?: number;
@@ -81,9 +81,11 @@ export interface Plan {
   readonly residency: "none" | "advisory" | "strict";
   readonly homeRegion: string | undefined;
   readonly allowedRegions: readonly string[];
+  /** The same regions as people write them, such as `in:eu`. */
+  readonly allowedPlaces: readonly string[];
   readonly rules: readonly string[];
   readonly destinations: Credential["destinations"];
-  readonly outcome: "allowed" | "advisory" | "brokered" | "denied" | "forbidden" | "failed";
+  readonly outcome: "allowed" | "advisory" | "brokered" | "excepted" | "denied" | "forbidden" | "failed";
   readonly asPlaceholder?: boolean;
   /** Code would get the value although it has destinations. */
   readonly waiver?: "allow_free_code";

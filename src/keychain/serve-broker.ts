@@ -2,16 +2,16 @@ import type { Caller } from "../core/caller.js";
 import { parseRecipient, seal } from "../core/sealed.js";
 import type { BrokerReply, BrokerRequest } from "../residency/wire.js";
 import { checkPeer } from "./access/peers.js";
+import { conflictingHomes } from "./entries/homes.js";
 import type { KeychainResolver } from "./resolver.js";
 
 /** The broker's side: a peer's entry is resolved like any other, under this server's rules and grants. */
 export async function serveBroker(body: BrokerRequest, peer: Caller, resolver: KeychainResolver): Promise<BrokerReply> {
   if (body.probe) {
     checkPeer(peer, body.expected_entry_region, resolver.snapshot);
-    return seal(Buffer.alloc(0), parseRecipient(body.worker_public_key_b64));
+    const conflicts = body.homes && conflictingHomes(resolver.snapshot.entryCache.compileContext, body.homes);
+    return seal(Buffer.from(conflicts ? JSON.stringify(conflicts) : ""), parseRecipient(body.worker_public_key_b64));
   }
-  // A peer speaks for another region, even when a tunnel makes it look local.
-  const hasOwnRegion = peer.regionSource === "configured" || peer.regionSource === "claim";
   const {
     sealed,
     expiresAt,
@@ -19,7 +19,7 @@ export async function serveBroker(body: BrokerRequest, peer: Caller, resolver: K
     versions = [],
   } = await resolver.resolve({
     name: body.alias,
-    caller: hasOwnRegion ? peer : { ...peer, region: undefined, regionSource: undefined },
+    caller: peer,
     recipient: body.worker_public_key_b64,
     executionId: body.execution_id?.toString(),
     forFreeCode: body.for_free_code,

@@ -2,6 +2,7 @@ import { asKeywardError } from "../core/errors.js";
 import type { NetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
 import { BrokerClient } from "../residency/broker-client.js";
+import type { LivePolicy } from "../residency/live-policy.js";
 import type { ServerSituation } from "./access/residency.js";
 import { EntryCache } from "./entries/entry-cache.js";
 import { BrokerFetcher } from "./fetch/broker.js";
@@ -31,6 +32,7 @@ interface SnapshotOptions {
   readonly reads: CachedReads;
   readonly network: NetworkGuard;
   readonly observers: readonly ResolverObserver[];
+  readonly live: LivePolicy | undefined;
 }
 
 export function createSnapshot({
@@ -40,6 +42,7 @@ export function createSnapshot({
   reads,
   network,
   observers,
+  live,
 }: SnapshotOptions): ConfigSnapshot {
   const brokerClient = new BrokerClient(settings.brokers);
   const broker = new BrokerFetcher(settings.region, (request) =>
@@ -57,7 +60,7 @@ export function createSnapshot({
     serverRegion: settings.region,
     brokering: settings.brokering,
     brokers: Object.keys(settings.brokers),
-    entryCache: new EntryCache(settings, backends),
+    entryCache: new EntryCache(settings, backends, live),
     dependencies: { credentials, reads, tokens: new TokenMinter(reads, network), broker },
     close: () => brokerClient.close(),
   };

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { type ErrorCode, KeywardError, asKeywardError, isErrorCode } from "../core/errors.js";
 import { exchange } from "../core/http-exchange.js";
 import { type Json, isObject, own, parseJson, stringifyJson } from "../core/json.js";
-import { newKeyPair } from "../core/sealed.js";
+import { newKeyPair, open } from "../core/sealed.js";
 import { revealToken } from "../providers/runtime/login.js";
 import {
   BROKER_REVOKE_PATH,
@@ -12,7 +12,15 @@ import {
   peerRevocationReplySchema,
 } from "./revocation-wire.js";
 import type { Broker } from "./settings.js";
-import { BROKER_PATH, type BrokerReply, type BrokerRequest } from "./wire.js";
+import {
+  BROKER_PATH,
+  type BrokerReply,
+  type BrokerRequest,
+  type HomeConflict,
+  MAX_STATED_HOMES,
+  type StatedHome,
+  homeConflictsSchema,
+} from "./wire.js";
 
 const MAX_REPLY_BYTES = 16 * 1024 * 1024;
 
@@ -45,6 +53,7 @@ const replySchema = z.object({
 export interface BrokerHealth {
   readonly region: string;
   readonly error?: KeywardError;
+  readonly conflicts: readonly HomeConflict[];
 }
 
 /** Asks the keyward of a secret's home region. Errors name the region, never the URL or the reply's text. */
@@ -87,17 +96,27 @@ export class BrokerClient {
     return parseJson(text);
   }
 
-  /** Whether each broker answers, takes this server for a peer and is in its region. No secret is read. */
-  check(): Promise<BrokerHealth[]> {
-    const { publicKey } = newKeyPair();
-    const probe = { alias: "probe", probe: true, worker_public_key_b64: publicKey };
+  /** Whether each broker answers, takes this server for a peer, is in its region and agrees with `homes`. */
+  check(homes: readonly StatedHome[]): Promise<BrokerHealth[]> {
     const checks = Object.keys(this.brokers).map((region) =>
-      this.ask({ ...probe, expected_entry_region: region }).then(
-        () => ({ region }),
-        (error: unknown) => ({ region, error: explainProbe(region, asKeywardError(error)) }),
+      this.#probe(region, homes).then(
+        (conflicts) => ({ region, conflicts }),
+        (error: unknown) => ({ region, conflicts: [], error: explainProbe(region, asKeywardError(error)) }),
       ),
     );
     return Promise.all(checks);
+  }
+
+  async #probe(region: string, homes: readonly StatedHome[]): Promise<HomeConflict[]> {
+    const { publicKey, privateKey } = newKeyPair();
+    const probe = { alias: "probe", probe: true, worker_public_key_b64: publicKey, expected_entry_region: region };
+    const conflicts: HomeConflict[] = [];
+    for (let start = 0; start === 0 || start < homes.length; start += MAX_STATED_HOMES) {
+      const reply = await this.ask({ ...probe, homes: homes.slice(start, start + MAX_STATED_HOMES) });
+      const { data = [] } = homeConflictsSchema.safeParse(parseJson(open(reply, privateKey).toString()));
+      conflicts.push(...data.map((conflict) => ({ ...conflict, index: start + conflict.index })));
+    }
+    return conflicts;
   }
 
   /** Calls in flight finish first. */

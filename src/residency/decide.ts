@@ -28,6 +28,7 @@ export interface Situation {
   readonly brokering: boolean;
   /** The home regions whose broker could be asked. */
   readonly brokers: readonly string[];
+  /** An exception for this client and entry is in force. */
   readonly excepted?: boolean;
 }
 
@@ -35,7 +36,7 @@ export type DenialReason =
   "unlisted_tenant" | "no_broker_fallback" | "brokering_off" | "not_sealed" | "client_abroad" | "no_broker";
 
 export type Decision =
-  | { readonly outcome: "allowed" | "advisory" }
+  | { readonly outcome: "allowed" | "advisory" | "excepted" }
   | { readonly outcome: "brokered"; readonly role: "serve" | "ask" }
   | { readonly outcome: "denied"; readonly obstacle: DenialReason };
 
@@ -47,7 +48,8 @@ export function decide(policy: Policy, situation: Situation): Decision {
   if (policy.mode === "advisory") return { outcome: "advisory" };
 
   if (policy.noBrokerFallback) return denied("no_broker_fallback");
-  return decideBrokering(policy, situation, serverInside);
+  const decision = decideBrokering(policy, situation, serverInside);
+  return decision.outcome === "denied" && situation.excepted ? { outcome: "excepted" } : decision;
 }
 
 function decideBrokering(policy: Policy, situation: Situation, serverInside: boolean): Decision {

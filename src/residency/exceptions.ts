@@ -1,4 +1,3 @@
-import type { Caller } from "../core/caller.js";
 import { type JsonObject, own } from "../core/json.js";
 import type { ResidencyException } from "../store/exceptions.js";
 
@@ -19,10 +18,9 @@ export class ExceptionIndex {
     }
   }
 
-  /** An exception names a configured client, or one subject of it as records do. */
-  find(entry: string, caller: Caller, workload: Readonly<JsonObject>, now: number): ResidencyException | undefined {
-    const { name, identity } = caller;
-    return [name, ...(identity.kind === "client" ? [identity.client] : [])]
+  /** `caller` is a client's name or `client/subject`. An exception can name either. */
+  find(entry: string, caller: string, workload: Readonly<JsonObject>, now: number): ResidencyException | undefined {
+    return [caller, caller.split("/")[0]]
       .map((client) => JSON.stringify([entry, client]))
       .flatMap((owner) =>
         [...(this.#keyLists.get(owner)?.values() ?? [])].map((keys) =>

@@ -25,6 +25,16 @@ const peerEntry = z
     "needs `provider` with `ref` or `map`, or else `credential`",
   );
 
+export const MAX_STATED_HOMES = 1_000;
+
+const statedHome = z.object({ match: z.string().max(4_096), provider: z.string().optional(), region: regionName });
+
+/** The broker's answer to `homes`, sealed like any reply: the items to which it gives another home. */
+export const homeConflictsSchema = z.array(z.object({ index: z.int(), region: regionName, by_rule: z.boolean() }));
+
+export type StatedHome = z.output<typeof statedHome>;
+export type HomeConflict = z.output<typeof homeConflictsSchema>[number];
+
 /** NoETL's request, with the entry and a request id added, since the two servers share no database. */
 export const brokerRequestSchema = z.object({
   alias: z.string().min(1).max(512).describe("The name that the recipient asked for."),
@@ -44,7 +54,12 @@ export const brokerRequestSchema = z.object({
     .describe("The id under which both ends record it."),
   for_free_code: z.boolean().optional().describe("The value goes to a playbook's own code."),
   as_token: z.boolean().optional().describe("Exchange a Google key for an access token."),
-  probe: z.boolean().optional().describe("Only check the link. Nothing is read, and the envelope is empty."),
+  probe: z.boolean().optional().describe("Only check the link. Nothing is read."),
+  homes: z
+    .array(statedHome)
+    .max(MAX_STATED_HOMES)
+    .optional()
+    .describe("With `probe`, the asking server's homes, to compare."),
   entry: peerEntry.optional().describe("Without it, `alias` names an entry or stored credential of the broker's."),
 });
 

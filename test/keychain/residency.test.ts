@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { OperatorPolicy } from "../../src/keychain/entries/operator-policy.js";
 import { judgeUnder } from "../../src/keychain/records/what-if.js";
 import { createBackends } from "../../src/providers/index.js";
 import { checkRules } from "../../src/residency/check-rules.js";
@@ -215,6 +216,11 @@ describe("what if", () => {
   const advisory = { ...rule, residency: "advisory" };
   const keychain = [{ name: "db", provider: "vault" }];
 
+  function judge(settings: any, grants?: any) {
+    const backends = createBackends({ settings: settings.providers, credentials: { get: async () => undefined } });
+    return judgeUnder(settings, new OperatorPolicy(settings, backends, new Map()), grants);
+  }
+
   async function recorded() {
     const bed = withDb({ rules: [advisory] });
     const own = entries(
@@ -225,7 +231,7 @@ describe("what if", () => {
     for (const name of ["db", "own", "copy"]) await bed.resolve(name, { entries: own, caller: client({ region: US }) });
     return {
       ...bed,
-      under: (config: object, grants?: any) => bed.records.map(judgeUnder(bed.settingsOf(config), grants)),
+      under: (config: object, grants?: any) => bed.records.map(judge(bed.settingsOf(config), grants)),
     };
   }
 
@@ -239,7 +245,12 @@ describe("what if", () => {
   test("a changed entry binds all who read its secret, and grants count when they are given", async () => {
     const { under } = await recorded();
     expect(under({ keychain: [{ ...keychain[0], ...strict }] })).toEqual(["allowed", "denied", "denied", "denied"]);
-    expect(under({ keychain }, () => ["db"])).toEqual(["allowed", "allowed", "forbidden", "allowed"]);
+    expect(under({ keychain }, () => ({ allow: ["db"], pinned: [] }))).toEqual([
+      "allowed",
+      "allowed",
+      "forbidden",
+      "allowed",
+    ]);
   });
 
   test("a playbook's own policy is kept in the record", async () => {
@@ -247,6 +258,6 @@ describe("what if", () => {
     await resolve("x", {
       entries: entries({ name: "x", provider: "vault", ref: "db", region: EU, residency: "advisory" }),
     });
-    expect(records.map(judgeUnder(settingsOf({})))).toEqual(["advisory"]);
+    expect(records.map(judge(settingsOf({})))).toEqual(["advisory"]);
   });
 });

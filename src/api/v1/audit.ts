@@ -81,7 +81,7 @@ export const auditRoutes: readonly Route[] = [
   route({
     method: "GET",
     path: "/v1/audit/report",
-    summary: "Count refusals, advisory violations and crossings, by entry, client and regions",
+    summary: "Count refusals, advisory violations, exceptions and crossings, by entry, client and regions",
     roles: ["audit"],
     query: filterSchema.safeExtend({
       format: z.enum(["json", "html"]).default("json").describe("`html` gives one self-contained page."),
@@ -92,7 +92,8 @@ export const auditRoutes: readonly Route[] = [
       denials: groups.describe("Refused by residency."),
       forbidden: groups.describe("Refused by grant or destination."),
       advisories: groups.describe("Released in violation of an advisory policy."),
-      crossings: groups.describe("Brokered out of the home region."),
+      exceptions: groups.describe("Released under an exception."),
+      crossings: groups.describe("Brokered, or allowed in another country than their home's."),
       ungrouped: z.int().describe("Records in `totals` whose group found no room."),
     }),
     async handle({ query: { format, ...filter } }, { services: { audit } }) {

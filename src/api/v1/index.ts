@@ -1,6 +1,7 @@
 import type { Route } from "../route.js";
 import { auditRoutes } from "./audit.js";
 import { evidenceRoutes } from "./evidence.js";
+import { exceptionRoutes } from "./exceptions.js";
 import { executionRoutes } from "./executions.js";
 import { resolveRoutes } from "./resolve.js";
 import { revokeRoutes } from "./revoke.js";
@@ -11,5 +12,6 @@ export const v1Routes: readonly Route[] = [
   ...revokeRoutes,
   ...auditRoutes,
   ...evidenceRoutes,
+  ...exceptionRoutes,
   ...executionRoutes,
 ];

@@ -22,7 +22,7 @@ const resolveReply = z.object({
   name: z.string(),
   data: z.unknown().optional().describe("An object for a `map` entry, else the value. Binary is `{base64}`."),
   sealed: envelope.optional().describe("In place of `data`, when there is a `recipient`."),
-  outcome: z.enum(["allowed", "advisory", "brokered"]),
+  outcome: z.enum(["allowed", "advisory", "brokered", "excepted"]),
   region: z.string().nullable().describe("The secret's home region."),
   expires_at: time.optional(),
   stale: z.literal(true).optional().describe("The provider is unavailable, and the value is past its `ttl`."),

@@ -1,9 +1,9 @@
-import { isObject } from "../../core/json.js";
+import { isObject, parseJson } from "../../core/json.js";
 import { type Answer, ClaimJudge, type PlaceClaim } from "../../residency/claim.js";
 import { Geography, builtInGeography } from "../../residency/geography.js";
 import { authorsIn } from "../authors.js";
 import { UNKNOWN_REGION, isWithin } from "../filter.js";
-import { geographyIn } from "../geographies.js";
+import { geographyOf } from "../geographies.js";
 import { type Group, Groups } from "../groups.js";
 import { type AuditRecord, type ReadRecord, isRead, isRelease } from "../record.js";
 
@@ -82,7 +82,7 @@ export class Exposure {
 
   /** Records under this policy are judged by its geography. Call it before adding them. */
   addPolicy(digest: string, text: string): void {
-    if (!this.#judges.has(digest)) this.#judges.set(digest, this.#judgeFor(geographyIn(text)));
+    if (!this.#judges.has(digest)) this.#judges.set(digest, this.#judgeFor(geographyOf(parseJson(text))));
   }
 
   add(record: AuditRecord): void {

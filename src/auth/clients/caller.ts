@@ -10,13 +10,17 @@ import { type ClientSettings, type ClaimCondition, claimsUsedBy } from "./settin
  * The verified claims that the client's settings use, or undefined when the client is another.
  * Of a list, such as a user's groups, only the item that met a condition is kept.
  */
-export function selectClaims(client: ClientSettings, payload: JsonObject): Claims | undefined {
+export function selectClaims(
+  client: ClientSettings,
+  payload: JsonObject,
+  conditions: readonly ClaimCondition[] = conditionsOf(client),
+): Claims | undefined {
   const selected = new Map<string, string>();
   for (const path of claimsUsedBy(client)) {
     const [only, ...others] = textsOf(payload, path);
     if (only !== undefined && others.length === 0) selected.set(claimKey(path), only);
   }
-  for (const condition of conditionsOf(client)) {
+  for (const condition of conditions) {
     const met = textsOf(payload, condition.path).find((text) => meets(condition, text));
     if (met === undefined) return undefined;
     selected.set(claimKey(condition.path), met);
@@ -46,14 +50,14 @@ export function callerFor(client: ClientSettings, claims?: Claims): Caller {
   };
 }
 
-function regionOf({ region, regionAssumed }: ClientSettings, claims: Claims): Pick<Caller, "region" | "regionSource"> {
+function regionOf({ region, isLocal }: ClientSettings, claims: Claims): Pick<Caller, "region" | "regionSource"> {
   if (!region) return { region: undefined, regionSource: undefined };
   const name = regionName.safeParse(fillClaims(region, claims));
   if (!name.success) {
     throw new KeywardError("unauthenticated", "The claimed region is not a region name.", "Check the issuer's claim.");
   }
   const source = pathsIn(region).length > 0 ? "claim" : "configured";
-  return { region: name.data, regionSource: regionAssumed ? "assumed" : source };
+  return { region: name.data, regionSource: isLocal ? "local" : source };
 }
 
 function conditionsOf({ oidc, certificate }: ClientSettings): readonly ClaimCondition[] {

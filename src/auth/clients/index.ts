@@ -1,7 +1,10 @@
 import { type Caller, type Identity, operatorIn } from "../../core/caller.js";
-import { mapValues } from "../../core/json.js";
+import { KeywardError, asKeywardError } from "../../core/errors.js";
+import { type JsonObject, mapValues } from "../../core/json.js";
+import { didYouMean, listed } from "../../core/suggest.js";
 import type { AuthSettings } from "../settings.js";
-import { callerFor, stillIdentifies } from "./caller.js";
+import { callerFor, selectClaims, stillIdentifies } from "./caller.js";
+import { claimAt } from "./claims.js";
 
 type DirectorySettings = Pick<AuthSettings, "clients" | "region">;
 
@@ -20,6 +23,34 @@ export function createClients(initial: DirectorySettings): Clients {
       settings = next;
     },
   };
+}
+
+/** The caller that a client would be with these claims, for commands that ask what it may do. Throws `invalid_request`. */
+export function supposeCaller({ clients, region }: DirectorySettings, name: string, payload: JsonObject = {}): Caller {
+  const client = clients.find((each) => each.name === name);
+  if (!client && name === "operator") return operatorIn(region);
+  if (!client) {
+    const names = clients.map((each) => each.name);
+    const hint = didYouMean(name, names) ?? `The clients are: ${listed(names)}.`;
+    throw new KeywardError("invalid_request", `There is no client \`${name}\`.`, hint);
+  }
+  const conditions = (client.oidc ?? client.certificate)?.conditions;
+  if (!conditions) return callerFor(client);
+  // A condition on a claim that was left out is taken as met.
+  const given = conditions.filter(({ path }) => claimAt(payload, path) !== undefined);
+  const claims = selectClaims(client, payload, given);
+  if (!claims) {
+    throw new KeywardError(
+      "invalid_request",
+      `These claims are not those of \`${name}\`.`,
+      "Compare them with its settings.",
+    );
+  }
+  try {
+    return callerFor(client, claims);
+  } catch (error) {
+    throw new KeywardError("invalid_request", asKeywardError(error).message, `Give the claims that \`${name}\` uses.`);
+  }
 }
 
 function findCaller({ clients, region }: DirectorySettings, identity: Identity): Caller | undefined {

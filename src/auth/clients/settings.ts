@@ -15,8 +15,8 @@ export interface ClaimCondition {
 export type Pin = { readonly template: ClaimTemplate } | { readonly value: Json };
 
 export type ClientSettings = z.output<ReturnType<typeof clientSettings>> & {
-  /** Nobody stated its `region`: it is taken to be the server's. */
-  readonly regionAssumed?: true;
+  /** The generated admin, whose `region` is the server's. */
+  readonly isLocal?: true;
 };
 export type OidcSettings = NonNullable<ClientSettings["oidc"]>;
 
@@ -25,7 +25,16 @@ const PROOFS = ["token", "token_sha256", "oidc", "certificate"] as const;
 /** The claims of a client certificate, the most specific first. */
 const certificateClaims = ["uri", "dns", "common_name", "organization", "organizational_unit", "sha256"] as const;
 
-const globs = z.union([z.string().min(1), z.array(z.string().min(1)).min(1)]).transform((value) => [value].flat());
+/** Other tools read a leading `!` as an exclusion. Here it would match nothing, and so exclude nobody. */
+const plainGlob = z
+  .string()
+  .min(1)
+  .refine((glob) => !glob.startsWith("!"), {
+    error: "starts with `!`, and a glob cannot exclude",
+    params: { hint: "List only what is meant. Nothing but `*` and `**` is special." },
+  });
+
+const globs = z.union([plainGlob, z.array(plainGlob).min(1)]).transform((value) => [value].flat());
 
 const sha256 = z
   .string()
@@ -116,7 +125,10 @@ export function clientSettings(context: SettingsContext) {
       certificate: certificate.optional().describe("It presents a certificate that `tls.client_ca` signed."),
       roles: z.array(z.enum(roles)).min(1).default(["resolve"]).describe("The routes that it may call."),
       region: claimTemplate.optional().describe("Where it opens the values that it receives."),
-      allow: z.array(claimTemplate).default([]).describe("Globs over entry names and `provider:` references."),
+      allow: z
+        .array(plainGlob.pipe(claimTemplate))
+        .default([])
+        .describe("Globs over entry names and `provider:` references."),
       workload: z.record(z.string(), pin).default({}).describe("Pinned values: a request that differs is forbidden."),
       sealed_only: z.boolean().default(false).describe("It receives values only sealed to a key."),
       rate_limit: rateLimit.optional().describe("How often it may call. Each subject has its own allowance."),

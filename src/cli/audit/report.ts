@@ -1,10 +1,11 @@
 import { type Command, Option } from "commander";
+import { readOffline } from "../../app/offline.js";
 import { csvPrinter } from "../../audit/csv.js";
 import { isRelease } from "../../audit/record.js";
 import { type RecordEvaluator, type AuditReport, type WhatIf, partsOf } from "../../audit/report.js";
 import { loadConfig } from "../../config/index.js";
 import { KeywardError } from "../../core/errors.js";
-import { judgeUnder } from "../../keychain/records/what-if.js";
+import { type ProposedGrants, judgeUnder } from "../../keychain/records/what-if.js";
 import { command, jsonOption } from "../command.js";
 import { exitStatus } from "../failure.js";
 import { withAudit } from "../target/index.js";
@@ -43,7 +44,7 @@ export function reportCommand(): Command {
       if (check && whatIf === undefined) {
         throw new KeywardError("invalid_request", "--check needs --what-if.", "Name the proposed configuration.");
       }
-      const proposal = whatIf === undefined ? undefined : { name: whatIf, judge: judgeOf(whatIf) };
+      const proposal = whatIf === undefined ? undefined : { name: whatIf, judge: await judgeOf(whatIf) };
       if (proposal && check) proposal.judge = exitingIfBroken(proposal.judge);
       if (format === "html") {
         const { htmlReport } = await import("../../audit/html/report.js");
@@ -73,14 +74,16 @@ function exitingIfBroken(judge: RecordEvaluator): RecordEvaluator {
 }
 
 /** Grants are judged for the clients that the proposal names, unless claims fill them: records keep no claims. */
-function judgeOf(file: string): RecordEvaluator {
+async function judgeOf(file: string): Promise<RecordEvaluator> {
   const config = loadConfig({ file });
-  const grants = new Map<string, string[]>();
-  for (const { name, allow } of config.api.clients) {
+  const grants = new Map<string, ProposedGrants>();
+  for (const { name, allow, workload } of config.api.clients) {
     const globs = allow.flat();
-    if (globs.every((glob) => typeof glob === "string")) grants.set(name, globs);
+    if (globs.every((glob) => typeof glob === "string"))
+      grants.set(name, { allow: globs, pinned: Object.keys(workload) });
   }
-  return judgeUnder(config, ({ client, detail }) => {
+  const { entryCache } = await readOffline(config);
+  return judgeUnder(config, entryCache.compileContext, ({ client, detail }) => {
     const [name = ""] = (typeof detail?.starter === "string" ? detail.starter : client).split("/");
     return grants.get(name);
   });

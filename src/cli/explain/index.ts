@@ -1,13 +1,20 @@
 import { type Command, Option } from "commander";
+import * as z from "zod";
 import type { AuditStore } from "../../app/audit-store.js";
+import { readOffline } from "../../app/offline.js";
 import { toolboxFor } from "../../app/toolbox.js";
+import { supposeCaller } from "../../auth/clients/index.js";
 import { operatorIn } from "../../core/caller.js";
+import { type Json, parseJson } from "../../core/json.js";
 import { regionName } from "../../core/settings.js";
 import { parseShape } from "../../core/shape.js";
 import { type Explanation, explainPlaybook } from "../../engine/task/explain/index.js";
 import { createKeychain } from "../../keychain/index.js";
 import type { Keychain } from "../../keychain/keychain-types.js";
 import { createBackends } from "../../providers/index.js";
+import { ExceptionIndex } from "../../residency/exceptions.js";
+import type { LivePolicy } from "../../residency/live-policy.js";
+import { ExceptionTable } from "../../store/exceptions.js";
 import { command, jsonOption, setOption } from "../command.js";
 import { exitStatus, wasRefused } from "../failure.js";
 import { readText } from "../files.js";
@@ -27,6 +34,8 @@ const PRINTERS = {
 
 interface Options {
   readonly region?: string;
+  readonly client?: string;
+  readonly claims?: string;
   readonly set?: Record<string, string>;
   readonly payload?: string;
   readonly fixtures?: string;
@@ -40,9 +49,12 @@ export function explainCommand(): Command {
     "Show which credentials each step would be given or refused, reading none",
     "keyward explain report.yaml --region eu-west-1 --set tenant=acme",
     "keyward explain report.yaml --format mermaid",
+    "keyward explain report.yaml --client etl",
   )
     .argument("<file>", "the playbook")
     .option("--region <region>", "as if keyward ran in this region")
+    .option("--client <name>", "as if this client had written and started it")
+    .option("--claims <json>", "the claims of its token or certificate, where its settings use any")
     .addOption(setOption())
     .option("--payload <json|@file>", "a JSON object to lay over the workload, under --set")
     .option("--fixtures <file>", "as if it ran on these fixtures")
@@ -61,13 +73,24 @@ async function explain(file: string, options: Options, { config, store, audit }:
   const playbook = readWithWarnings(await readText(file), file, playbookHostFor(config));
 
   const region = parseShape(regionName.optional(), options.region, "invalid_request", ["--region"]) ?? config.region;
+  const claims = parseShape(
+    z.record(z.string(), z.custom<Json>()),
+    parseJson(options.claims ?? "{}"),
+    "invalid_request",
+    ["--claims"],
+  );
+  const client = options.client === undefined ? undefined : supposeCaller(config.api, options.client, claims);
+  const live: LivePolicy = {
+    tenants: (await readOffline(config)).entryCache.live.tenants,
+    exceptions: new ExceptionIndex(await new ExceptionTable(store.database).inForce(new Date().toISOString())),
+  };
   const { credentials } = store;
   const backends = createBackends({ settings: config.providers, credentials });
   const keychains = new Map<string | undefined, Keychain>();
   // Keychains of its own, so that a region that is only supposed never enters the audit log as a policy.
   function keychainIn(region: string | undefined): Keychain {
     const keychain =
-      keychains.get(region) ?? createKeychain({ settings: { ...config, region }, backends, credentials, audit });
+      keychains.get(region) ?? createKeychain({ settings: { ...config, region }, backends, credentials, audit, live });
     keychains.set(region, keychain);
     return keychain;
   }
@@ -77,7 +100,9 @@ async function explain(file: string, options: Options, { config, store, audit }:
       payload: await readWorkload(options, playbook.workload),
       fixtures: options.fixtures === undefined ? undefined : await readFixtures(options.fixtures),
       env: Object.fromEntries(config.engine.env.map((name) => [name, config.env[name] ?? null])),
-      caller: operatorIn(region),
+      // A task runs in the region of its process, and its author stays in the client's.
+      caller: client ? { ...client, region, regionSource: "local" } : operatorIn(region),
+      authors: client && [client],
       resolver: keychainIn(region),
       resolverIn: config.engine.temporal && keychainIn,
       kinds: toolboxFor(config).kinds,

@@ -5,6 +5,7 @@ const STYLES: Readonly<Record<ExplainedEntry["outcome"], string>> = {
   allowed: "stroke:#2e7d32",
   advisory: "stroke:#b26a00",
   brokered: "stroke:#1565c0",
+  excepted: "stroke:#1565c0",
   denied: "stroke:#c62828,stroke-width:3px",
   forbidden: "stroke:#c62828,stroke-width:3px",
   failed: "stroke:#c62828,stroke-dasharray:4",

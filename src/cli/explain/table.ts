@@ -28,7 +28,7 @@ export async function printExplanation({ region, steps }: Explanation): Promise<
 
 function rowOf(step: string, entry: ExplainedEntry): TableCell[] {
   const { name, refs = [], endpoint, residency, rules = [], outcome, destinations } = entry;
-  const regions = [...new Set([entry.home_region ?? [], entry.allowed_regions ?? []].flat())].join(",");
+  const regions = [...new Set([entry.home_region ?? [], entry.allowed_places ?? []].flat())].join(",");
   const hasPolicy = residency !== undefined && residency !== "none";
   return [
     step,

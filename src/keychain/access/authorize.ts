@@ -10,7 +10,7 @@ import { checkAuthors } from "./authors.js";
 import { checkFreeCode } from "./free-code.js";
 import { checkGrants, checkGuestGrants, notGranted, pinWorkload, ungranted } from "./grants.js";
 import { checkPeer } from "./peers.js";
-import { type ServerSituation, decideAll } from "./residency.js";
+import { type ExceptionFinder, type ServerSituation, decideAll } from "./residency.js";
 
 /** Renders the references, checks the grants and decides residency, in that order and with no call. */
 export function authorize(
@@ -42,14 +42,16 @@ export function authorize(
     callerIsPeer: hasRole(caller, "peer"),
     sealed,
   };
-  context.decisions = decideAll(compiled, situation, inProcess && recipient === undefined, (entry) =>
-    entryCache.live.exceptions.find(entry, caller, workload, Date.now()),
+  const findException: ExceptionFinder = (entries, client) =>
+    entries.map((entry) => entryCache.live.exceptions.find(entry, client, workload, Date.now())).find(Boolean);
+  context.decisions = decideAll(compiled, situation, inProcess && recipient === undefined, (entries) =>
+    findException(entries, caller.name),
   );
   const { decision, compiled: deciding } = context.decisions.deciding;
   if (decision.outcome === "denied")
     throw violation(deciding.entry.name, deciding.policy, situation, decision.obstacle);
 
-  checkAuthors(context as AuthorizedContext);
+  checkAuthors(context as AuthorizedContext, findException);
   checkFreeCode(context as AuthorizedContext);
 }
 

@@ -3,16 +3,16 @@ import { KeywardError } from "../../core/errors.js";
 import { isConnectionFact } from "../../core/mask/parts.js";
 import type { AuthorizedContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
-import type { Decisions } from "./residency.js";
+import { type Decisions, type EntryDecision, type ExceptionFinder, decisionsOf } from "./residency.js";
 
 /**
  * Whoever wrote a playbook can make it print what it holds. So if an author may not read a strict secret, it is released
  * only where keyward itself sends it: as a placeholder or through `auth:`, to the operator's destinations.
  */
-export function checkAuthors(context: AuthorizedContext): void {
+export function checkAuthors(context: AuthorizedContext, findException: ExceptionFinder): void {
   const { compiled, decisions, request } = context;
   const { authors = [], forFreeCode, canUsePlaceholder, throughAuth } = request;
-  const barred = authors.find((author) => !mayRead(author, decisions));
+  const barred = authors.find((author) => decisions.all.some((each) => !mayRead(author, each)));
   const named = barred ?? authors[0];
   if (!named) return;
   const others = authors
@@ -25,16 +25,33 @@ export function checkAuthors(context: AuthorizedContext): void {
     ...(others.length > 0 && { other_authors: others }),
   };
   if (!barred) return;
-  if (!(forFreeCode ? canUsePlaceholder : throughAuth) || !staysWithOperator(compiled)) throw denial(compiled, barred);
+  if (!(forFreeCode ? canUsePlaceholder : throughAuth) || !staysWithOperator(compiled)) {
+    const excepted = underExceptions(authors, decisions, findException);
+    if (!excepted) throw denial(compiled, barred);
+    context.decisions = excepted;
+    return;
+  }
   context.detail = { ...context.detail, withheld_from_author: true };
   context.withheldFromAuthor = true;
 }
 
-function mayRead({ region, sealedOnly }: Author, { all }: Decisions): boolean {
-  return all.every(
-    ({ compiled: { policy } }) =>
-      policy.mode !== "strict" || (!sealedOnly && region !== undefined && policy.allowed.includes(region)),
-  );
+function mayRead({ region, sealedOnly }: Author, { compiled: { policy } }: EntryDecision): boolean {
+  return policy.mode !== "strict" || (!sealedOnly && region !== undefined && policy.allowed.includes(region));
+}
+
+/** The decisions when each author who may not read a secret has an exception for it. Undefined when one has none. */
+function underExceptions(authors: readonly Author[], { all }: Decisions, find: ExceptionFinder): Decisions | undefined {
+  const excepted: EntryDecision[] = [];
+  for (const each of all) {
+    const exceptions = authors
+      .filter((author) => !mayRead(author, each))
+      .map(({ name, sealedOnly }) => (sealedOnly ? undefined : find(each.exceptionEntries, name)));
+    if (exceptions.includes(undefined)) return undefined;
+    const [exception] = exceptions;
+    const decision = each.decision.outcome === "allowed" ? ({ outcome: "excepted" } as const) : each.decision;
+    excepted.push(exception ? { ...each, decision, exception } : each);
+  }
+  return decisionsOf(excepted);
 }
 
 /** Whether the operator limits where the value goes. What the playbook says of its own entries does not count. */

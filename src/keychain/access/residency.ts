@@ -6,12 +6,14 @@ import { type CompiledEntry, portablePart, sourcesOf } from "../entries/compiled
 /** The part of a situation that is the same for every request. */
 export type ServerSituation = Pick<Situation, "serverRegion" | "brokering" | "brokers">;
 
-/** The exception that the caller has for an entry of this name. */
-export type ExceptionFinder = (entry: string) => ResidencyException | undefined;
+/** The exception that a client has for one of these entries. */
+export type ExceptionFinder = (entries: readonly string[], client: string) => ResidencyException | undefined;
 
 export interface EntryDecision {
   readonly compiled: CompiledEntry;
   readonly decision: Decision;
+  /** The entries whose exceptions cover it: itself, and those built on it. None where `no_broker_fallback` applies. */
+  readonly exceptionEntries: readonly string[];
   /** The exception behind the outcome `excepted`. */
   readonly exception?: ResidencyException | undefined;
 }
@@ -33,9 +35,12 @@ export function decideAll(
   compiled: CompiledEntry,
   situation: Situation,
   inProcess: boolean,
-  findException: ExceptionFinder,
+  exceptionFor: RequestFacts["exceptionFor"],
 ): Decisions {
-  const all = decideEach(compiled, situation, inProcess, { find: findException, entries: [] });
+  return decisionsOf(decideEach(compiled, situation, { inProcess, exceptionFor }, []));
+}
+
+export function decisionsOf(all: readonly EntryDecision[]): Decisions {
   return { all, deciding: all.reduce((worst, next) => (weight(next) > weight(worst) ? next : worst)) };
 }
 
@@ -47,31 +52,33 @@ export function brokerDecision(decisions: Decisions, compiled: CompiledEntry): E
   );
 }
 
-/** The entries whose exception would cover a source. Undefined under an entry with `no_broker_fallback`. */
-type ExceptionScope = { readonly find: ExceptionFinder; readonly entries: readonly string[] } | undefined;
+interface RequestFacts {
+  readonly inProcess: boolean;
+  readonly exceptionFor: (entries: readonly string[]) => ResidencyException | undefined;
+}
 
+/** `above` are the operator's entries that are built on this one. Undefined when one of them has `no_broker_fallback`. */
 function decideEach(
   compiled: CompiledEntry,
   outer: Situation,
-  inProcess: boolean,
-  above: ExceptionScope,
+  request: RequestFacts,
+  above: readonly string[] | undefined,
 ): EntryDecision[] {
   const { policy, origin, entry } = compiled;
   const situation = policy.noBrokerFallback ? { ...outer, brokering: false } : outer;
   // A playbook can give any secret any name, so an exception never goes by the name of its entry.
-  const names = origin === "configuration" || origin === "stored" ? [entry.name] : [];
-  const scope =
-    above && !policy.noBrokerFallback ? { find: above.find, entries: [...above.entries, ...names] } : undefined;
+  const own = origin === "configuration" || origin === "stored" ? [entry.name] : [];
+  const entries = above && !policy.noBrokerFallback ? [...above, ...own] : undefined;
   const here = portablePart(compiled) ? situation : { ...situation, brokers: [] };
   const plain = decide(policy, here);
-  const exception = plain.outcome === "denied" ? scope?.entries.map(scope.find).find(Boolean) : undefined;
+  const exception = entries && plain.outcome === "denied" ? request.exceptionFor(entries) : undefined;
   const decision = exception ? decide(policy, { ...here, excepted: true }) : plain;
-  const all: EntryDecision[] = [{ compiled, decision, exception }];
+  const all: EntryDecision[] = [{ compiled, decision, exceptionEntries: entries ?? [], exception }];
   for (const source of sourcesOf(compiled)) {
     // A broker logs in to its provider by itself.
     if (source === compiled.login && asksBroker(decision)) continue;
-    const canTravel = inProcess || compiled.form === "credential";
-    all.push(...decideEach(source, canTravel ? situation : { ...situation, brokers: [] }, inProcess, scope));
+    const canTravel = request.inProcess || compiled.form === "credential";
+    all.push(...decideEach(source, canTravel ? situation : { ...situation, brokers: [] }, request, entries));
   }
   return all;
 }

@@ -26,8 +26,8 @@ export const MAX_SOURCES = 32;
 export interface DeclaredEntry {
   readonly entry: ConfiguredEntry;
   readonly origin: Origin;
-  /** A configured entry names this one, and its policy stands in for that of any other which does. */
-  readonly isWrapped?: boolean;
+  /** A playbook, a peer or a workload value picked it. A stored credential is then bound by the entries that name it. */
+  readonly isPicked?: boolean;
 }
 
 /** The playbook's entry, else the configuration's, else a stored credential. Whether that exists shows on reading. */
@@ -93,8 +93,8 @@ export class Compiler {
     const isConfigured = origin === "configuration";
     const choices: WorkloadChoice[] = [];
     const source = (name: string, skip?: ConfiguredEntry, keys: readonly string[] = []): CompiledEntry => {
-      const isWrapped = isConfigured && (keys.length === 0 || restrictsSecrets(entry));
-      const compiled = this.compile({ ...find(name, playbook, this.context.configured, skip), isWrapped }, trail);
+      const isPicked = !isConfigured || (keys.length > 0 && !restrictsSecrets(entry));
+      const compiled = this.compile({ ...find(name, playbook, this.context.configured, skip), isPicked }, trail);
       if (isConfigured && keys.length > 0) choices.push({ keys, source: compiled });
       choices.push(...compiled.choices);
       return compiled;
@@ -124,7 +124,7 @@ export class Compiler {
   }
 
   #bind(
-    { entry, origin, isWrapped }: DeclaredEntry,
+    { entry, origin, isPicked = false }: DeclaredEntry,
     form: CompiledEntry["form"],
     workload: Readonly<JsonObject>,
     inheritedHome: string | undefined,
@@ -133,7 +133,7 @@ export class Compiler {
       const problem = this.context.geography.problemWith(place);
       if (problem) throw new KeywardError("invalid_reference", problem.message, problem.hint);
     }
-    if (form === "stored") return bindStored(entry.name, !isWrapped, this.context);
+    if (form === "stored") return bindStored(entry.name, isPicked, this.context);
     const readsKey = form === "google_id_token" && entry.service_account_secret !== undefined;
     if (form !== "provider" && !readsKey) return bindLocally(entry, inheritedHome, this.context);
 

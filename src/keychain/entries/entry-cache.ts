@@ -43,8 +43,10 @@ export class EntryCache {
     return this.#operator;
   }
 
+  /** `entries` is undefined when neither a playbook nor a peer asks. */
   find(name: string, entries: readonly Entry[] | undefined): DeclaredEntry {
-    return find(name, entries && entryMapOf(entries), this.#operator.configured);
+    const declared = find(name, entries && entryMapOf(entries), this.#operator.configured);
+    return entries && declared.origin === "stored" ? { ...declared, isPicked: true } : declared;
   }
 
   compile(
@@ -55,7 +57,7 @@ export class EntryCache {
     const operator = this.compileContext;
     if (declared.origin === "peer") return new Compiler(operator, undefined, {}).compile(declared);
     const playbook = declared.origin === "playbook" ? entries : undefined;
-    const entryKey = `${playbook ? hash("sha256", stringifyJson(playbook)) : ""}\n${declared.entry.name}`;
+    const entryKey = `${playbook ? hash("sha256", stringifyJson(playbook)) : declared.isPicked ? "picked" : ""}\n${declared.entry.name}`;
     const keyFor = (keys: Iterable<string | undefined>): string =>
       `${stringifyJson(pick(workload, keys))}\n${entryKey}`;
 

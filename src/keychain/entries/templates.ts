@@ -68,6 +68,21 @@ export function referenceKeys(entry: ConfiguredEntry): (string | undefined)[] {
   return references.flatMap(({ source }) => workloadReads(needsOf(source)).map(([key]) => key));
 }
 
+/** The workload keys that a configured entry reads, with those of the entries that it names outright. */
+export function workloadKeysOf(name: string, entries: ReadonlyMap<string, ConfiguredEntry>): Set<string | undefined> {
+  const keys = new Set<string | undefined>();
+  const names = new Set<string | undefined>([name]);
+  for (const each of names) {
+    const entry = entries.get(each ?? "");
+    for (const { source, role } of entry ? templatesOf(entry) : []) {
+      const needs = needsOf(source);
+      for (const [key] of workloadReads(needs)) keys.add(key);
+      for (const next of role === "name" ? [source] : keychainReads(needs)) names.add(next);
+    }
+  }
+  return keys;
+}
+
 /** The paths below the workload that become part of a secret, and not just of a reference to one. */
 export function secretWorkloadPaths(entries: readonly ConfiguredEntry[]): string[][] {
   return entries.flatMap((entry) =>

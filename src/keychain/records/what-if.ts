@@ -2,31 +2,23 @@ import { authorsIn } from "../../audit/authors.js";
 import type { AuditOutcome, ReadDraft } from "../../audit/record.js";
 import { asKeywardError } from "../../core/errors.js";
 import { splitReference } from "../../core/glob.js";
-import { createBackends } from "../../providers/index.js";
-import type { ProvidersSettings } from "../../providers/settings.js";
 import { type Situation, decide } from "../../residency/decide.js";
-import { agreedHome, combine } from "../../residency/rules.js";
-import type { TenantDirectory } from "../../residency/tenants.js";
+import { type MatchedRule, agreedHome, combine } from "../../residency/rules.js";
 import { outcomeOfError } from "../access/authorize.js";
 import { ungranted } from "../access/grants.js";
 import { restrictsSecrets } from "../entries/entry-rules.js";
-import { OperatorPolicy } from "../entries/operator-policy.js";
+import type { OperatorPolicy } from "../entries/operator-policy.js";
 import { referenceKeys } from "../entries/templates.js";
 import type { KeychainSettings } from "../settings.js";
 import { type ProvenancePart, provenanceSchema } from "./provenance.js";
 
 const BY_SEVERITY = ["failed", "forbidden", "denied", "excepted", "brokered", "advisory", "allowed"] as const;
 
-/** What a proposal holds besides its settings. */
-export interface ProposalDetails {
-  readonly tenants?: TenantDirectory;
-  /** The workload keys that it pins for the record's client. */
-  readonly pinsOf?: (record: ReadDraft) => readonly string[];
-}
-
-interface ProposedGrants {
+/** What a proposal grants to one client. */
+export interface ProposedGrants {
   readonly allow: readonly string[];
-  readonly pinned: readonly string[] | undefined;
+  /** The workload keys that it pins. */
+  readonly pinned: readonly string[];
 }
 
 /**
@@ -34,32 +26,34 @@ interface ProposedGrants {
  * It makes no call. Grants are judged when `grantsOf` knows the record's client.
  */
 export function judgeUnder(
-  settings: KeychainSettings & { readonly providers: ProvidersSettings },
-  grantsOf: (record: ReadDraft) => readonly string[] | undefined = () => undefined,
-  { tenants = new Map(), pinsOf }: ProposalDetails = {},
+  settings: KeychainSettings,
+  operator: OperatorPolicy,
+  grantsOf: (record: ReadDraft) => ProposedGrants | undefined = () => undefined,
 ): (record: ReadDraft) => AuditOutcome {
-  const backends = createBackends({
-    settings: settings.providers,
-    credentials: { get: () => Promise.resolve(undefined) },
-  });
-  const operator = new OperatorPolicy(settings, backends, tenants);
   const { configured, geography } = operator;
   const brokers = Object.keys(settings.brokers);
 
-  function judgePart(part: ProvenancePart, situation: Situation, grants: ProposedGrants | undefined): AuditOutcome {
+  function judgePart(
+    record: ReadDraft,
+    part: ProvenancePart,
+    situation: Situation,
+    grants: ProposedGrants | undefined,
+  ): AuditOutcome {
     const { name, origin, subjects, provider = "local" } = part;
     const declared = origin === "configuration" ? configured.get(name) : undefined;
     const keys = declared ? referenceKeys(declared) : [];
     if (grants) {
-      const isChosen = keys.some((key) => grants.pinned?.includes(key ?? "") === false);
+      const isChosen = keys.some((key) => !grants.pinned.includes(key ?? ""));
       if (!part.covered && ungranted(grants.allow, origin, name, subjects) !== undefined) return "forbidden";
       if (isChosen && ungranted(grants.allow, "playbook", name, subjects) !== undefined) return "forbidden";
     }
     const entry = declared ?? part.declared ?? {};
     const boundByEntries =
-      origin === "configuration" ? !!declared && keys.length > 0 && !restrictsSecrets(declared) : !part.covered;
+      origin === "configuration"
+        ? !!declared && keys.length > 0 && !restrictsSecrets(declared)
+        : !part.covered && (origin !== "stored" || isOfPlaybookOrPeer(record));
     try {
-      const clauses = operator.matching({ provider }, subjects, boundByEntries);
+      const clauses = ofRecordedHome(operator.matching({ provider }, subjects, boundByEntries), record.home_region);
       const home = agreedHome(entry, clauses, [part.located]);
       return decide(combine(entry, clauses, home, { geography, ...situation }), situation).outcome;
     } catch (error) {
@@ -78,8 +72,7 @@ export function judgeUnder(
       excepted: record.outcome === "excepted",
     };
     // A source's grant is judged with the entry that was asked for.
-    const allow = record.detail?.source_of === undefined ? grantsOf(record) : undefined;
-    const grants = allow && { allow, pinned: pinsOf?.(record) };
+    const grants = record.detail?.source_of === undefined ? grantsOf(record) : undefined;
     const parts = record.detail?.basis
       ? provenanceSchema.parse(record.detail.basis)
       : [partOf(record, configured.has(record.name))];
@@ -91,11 +84,25 @@ export function judgeUnder(
       brokering: false,
     }));
     const outcomes = parts.flatMap((part) => [
-      judgePart(part, situation, grants),
-      ...asAuthors.map((asAuthor) => judgePart(part, asAuthor, undefined)).filter((outcome) => outcome === "denied"),
+      judgePart(record, part, situation, grants),
+      ...asAuthors
+        .map((asAuthor) => judgePart(record, part, asAuthor, undefined))
+        .filter((outcome) => outcome === "denied"),
     ]);
     return BY_SEVERITY.find((outcome) => outcomes.includes(outcome)) ?? "allowed";
   };
+}
+
+function isOfPlaybookOrPeer({ step, operation }: ReadDraft): boolean {
+  return step !== undefined || operation === "broker_serve";
+}
+
+/** Of configured entries with one reference and several homes, the read was of the recorded home's secret. */
+function ofRecordedHome(clauses: MatchedRule[], home: string | null): MatchedRule[] {
+  const homeOf = ({ entry, rule, defaultHome }: MatchedRule): string | undefined =>
+    entry === undefined ? undefined : (rule.region ?? defaultHome);
+  if (!clauses.some((clause) => homeOf(clause) === home)) return clauses;
+  return clauses.filter((clause) => (homeOf(clause) ?? home) === home);
 }
 
 function partOf({ name, provider, refs }: ReadDraft, isConfigured: boolean): ProvenancePart {

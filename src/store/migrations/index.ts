@@ -6,6 +6,7 @@ import { catalogAuthors } from "./authors.js";
 import { engineTables } from "./engine.js";
 import { jobTables } from "./jobs.js";
 import type { ColumnTypes, Migration } from "./migration.js";
+import { residencyTables } from "./residency.js";
 import { secretLeaseTables } from "./secret-leases.js";
 import { temporalTables } from "./temporal.js";
 import { walletTables } from "./wallet.js";
@@ -19,6 +20,7 @@ const migrations: readonly Migration[] = [
   jobTables,
   secretLeaseTables,
   catalogAuthors,
+  residencyTables,
 ];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {

@@ -1,4 +1,4 @@
-import type { Caller } from "../../../core/caller.js";
+import type { Author, Caller } from "../../../core/caller.js";
 import type { KeywardError } from "../../../core/errors.js";
 import type { JsonObject } from "../../../core/json.js";
 import { allowsDestination } from "../../../egress/destinations.js";
@@ -26,6 +26,8 @@ export interface ExplainOptions {
   readonly env: JsonObject;
   readonly fixtures?: Fixtures;
   readonly caller: Caller;
+  /** Who would register the playbook, if not the operator. */
+  readonly authors?: readonly Author[];
   readonly resolver: Pick<Resolver, "plan">;
   readonly kinds: ReadonlyMap<string, Tool>;
   /** On a cluster, the resolver of a worker in another region. */
@@ -62,6 +64,8 @@ export interface ExplainedEntry {
   readonly residency?: Plan["residency"];
   readonly home_region?: string | undefined;
   readonly allowed_regions?: readonly string[];
+  /** The same regions as people write them. */
+  readonly allowed_places?: readonly string[];
   readonly rules?: readonly string[];
   readonly destinations?: Plan["destinations"];
   readonly error?: { readonly code: string; readonly message: string; readonly hint?: string | undefined };
@@ -137,6 +141,8 @@ class Explainer {
     const forFreeCode = kinds.get(task.kind)?.freeCode ?? false;
     const base = {
       caller,
+      authors: this.options.authors,
+      throughAuth: mention.via === "auth",
       workload,
       entries: playbook.keychain,
       executionId: EXECUTION_ID,
@@ -155,6 +161,7 @@ class Explainer {
       residency: plan.residency,
       home_region: plan.homeRegion,
       allowed_regions: plan.allowedRegions,
+      allowed_places: plan.allowedPlaces,
       rules: plan.rules,
       destinations: plan.destinations,
       ...(error && { error: { code: error.code, message: error.message, hint: error.hint } }),
