@@ -93,7 +93,8 @@ export interface ChildRequest {
   /** The task's rendered fields. */
   readonly request: Ref;
   readonly detached: boolean;
-  readonly timeoutMs: number;
+  /** Without it, the parent waits for as long as the child runs. */
+  readonly timeoutMs?: number;
 }
 
 /** `id` is the same whenever the same work is issued again, and no other work has it. */

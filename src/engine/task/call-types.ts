@@ -45,9 +45,9 @@ export interface Call extends Pick<
   /** The labels of the stored values that `inputValues` and `scope` have loaded so far. */
   readonly storedLabels: readonly StoredLabel[];
   readonly history: CallHistory;
-  readonly onUndefined?: UndefinedPolicy;
+  readonly onUndefined: UndefinedPolicy;
   /** An undefined value is never an error. */
-  readonly lenient?: boolean;
+  readonly lenient: boolean;
   /** Loads the names that templates need, or all of them. */
   scope(needs: Needs | "all"): Promise<Scope>;
   /** Both receive masked text only. */

@@ -2,8 +2,10 @@ import { dirname } from "node:path";
 import { formatDuration, parseDuration } from "../../core/duration.js";
 import { KeywardError } from "../../core/errors.js";
 import { derivedId } from "../../core/ids.js";
-import { type Json, type JsonObject, isObject } from "../../core/json.js";
+import { type Json, type JsonObject, isObject, plainNumber } from "../../core/json.js";
 import { readSteps } from "../../store/engine/steps.js";
+import { Budget } from "../../template/budget.js";
+import { isTruthy } from "../../template/values.js";
 import { type Failure, failure } from "../machine/outcome.js";
 import { isEmpty } from "../machine/outline.js";
 import type { ChildRequest, Evaluation, Ref } from "../machine/protocol.js";
@@ -17,13 +19,12 @@ import type { TaskResult } from "./settle.js";
 import { type CatalogQuery, sourceOfChild } from "./sources.js";
 import type { StoredValue } from "./values.js";
 
-const DEFAULT_TIMEOUT_SECONDS = 300;
-
 /** `request` is the task's command id, so a task that runs again after a crash finds the same child. */
 export async function childOf(parent: Execution, request: Ref): Promise<ChildRequest> {
   const fields = await fieldsOf(parent, request);
-  const timeoutMs = parseDuration(fields.timeout ?? DEFAULT_TIMEOUT_SECONDS);
-  if (timeoutMs === undefined) {
+  const timeout = plainNumber(fields.timeout ?? undefined);
+  const timeoutMs = parseDuration(timeout);
+  if (timeout !== undefined && timeoutMs === undefined) {
     throw new KeywardError("invalid_value", "The child's `timeout` is not a duration.", "Write seconds, such as 300.");
   }
   return { executionId: derivedId(keyOf(parent.id, request)), request, detached: isOn(fields.async), timeoutMs };
@@ -62,16 +63,16 @@ export async function beginChild(
   });
 }
 
-export function childTimedOut({ executionId, timeoutMs }: ChildRequest): Failure {
+export function childTimedOut({ executionId, timeoutMs = 0 }: ChildRequest): Failure {
   const message = `The child execution ${executionId} did not end within ${formatDuration(timeoutMs)}.`;
   return failure("timeout", "CHILD_TIMEOUT", message, "Raise the task's `timeout`, or set `async: true`.");
 }
 
-/** What a `playbook` task comes to, once its driver has stopped waiting. */
+/** How a `playbook` task ended, once its driver has stopped waiting. */
 export async function childOutcome(
   evaluator: FlowEvaluator,
   { child, error }: Evaluation & { ask: "child" },
-  byproducts: SideEffects,
+  effects: SideEffects,
 ): Promise<TaskResult> {
   const parent = evaluator.execution;
   if (error) return { result: evaluator.keep(null), fault: { error, hard: true } };
@@ -88,7 +89,7 @@ export async function childOutcome(
   const { intact, shown, labels } = await resultOf(execution, fields.result_step ?? fields.return_step);
   const complete = (data: Json): Json =>
     isObject(data) || data === null ? { status, ...data, execution_id: id } : data;
-  byproducts.secretsFound += parent.secrets.keep(execution.secrets.own);
+  effects.secretsFound += parent.secrets.keep(execution.secrets.own);
   const result = parent.values.put(evaluator.newRef(), complete(intact), parent.secrets.mask(complete(shown)), labels);
   if (status === "COMPLETED") return { result };
 
@@ -114,7 +115,8 @@ async function resultOf({ rows, values }: Execution, named: Json | undefined): P
 function queryOf({ path, catalog_id: catalogId, version }: JsonObject): CatalogQuery {
   const isId = typeof catalogId === "string" || typeof catalogId === "number" || typeof catalogId === "bigint";
   if (isId && catalogId !== "") return { catalogId: String(catalogId) };
-  const number = version === undefined || version === null || version === "latest" ? undefined : Number(version);
+  const number =
+    version === undefined || version === null || version === "latest" ? undefined : Number(plainNumber(version));
   if (typeof path === "string" && path !== "" && (number === undefined || Number.isInteger(number))) {
     return { path, version: number };
   }
@@ -127,5 +129,5 @@ async function fieldsOf({ values }: Execution, request: Ref): Promise<JsonObject
 }
 
 function isOn(flag: Json | undefined): boolean {
-  return flag === true || (typeof flag === "string" && flag.toLowerCase() === "true");
+  return isTruthy(flag, new Budget());
 }

@@ -33,7 +33,7 @@ export function keyOf(executionId: string, commandId: string): string {
 }
 
 /** Calls a tool with the starter's current grants, and stores its result beside the masked view. */
-export async function runTool(evaluator: FlowEvaluator, run: ToolRun, byproducts: SideEffects): Promise<TaskResult> {
+export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: SideEffects): Promise<TaskResult> {
   const { execution } = evaluator;
   const { runtime, definition, values, secrets } = execution;
   const { id, step, task, stepInput, signal } = run;
@@ -60,17 +60,19 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, byproducts
     storedLabels,
     history: execution.callHistory,
     results: resultsFor(execution.id, values, () => evaluator.newRef()),
+    onUndefined: evaluator.undefinedPolicy(from),
+    lenient: definition.policy.lenient,
     scope: (needs) => loadScope(from, needs),
-    afterJournal: (action) => byproducts.afterJournal.push(action),
+    afterJournal: (action) => effects.afterJournal.push(action),
     output: (stream, chunk) => runtime.output(execution.id, step, stream, chunk),
     emit(type, context) {
-      if (byproducts.notes.length < MOST_NOTES) byproducts.notes.push({ type, context: evaluator.keep(context) });
+      if (effects.notes.length < MOST_NOTES) effects.notes.push({ type, context: evaluator.keep(context) });
     },
   });
   signal.throwIfAborted();
 
-  byproducts.entries.push(...used.map(({ name, requestId, outcome }) => ({ name, request_id: requestId, outcome })));
-  byproducts.secretsFound += secrets.keep(foundSecrets);
+  effects.entries.push(...used.map(({ name, requestId, outcome }) => ({ name, request_id: requestId, outcome })));
+  effects.secretsFound += secrets.keep(foundSecrets);
   return {
     result: values.put(id, outcome.data, maskedData, labels),
     fault: outcome.status === "error" ? { error: outcome.error, hard: outcome.hard } : undefined,

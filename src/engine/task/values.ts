@@ -166,7 +166,9 @@ function partsOf(recipe: CompositeValue): Ref[] {
     case "cursor":
       return [];
     default:
-      return Array.from({ length: recipe.stats.total }, (_, index) => itemRef(recipe.loop, index));
+      return Array.from({ length: recipe.stats.success + recipe.stats.failed }, (_, index) =>
+        itemRef(recipe.loop, index),
+      );
   }
 }
 

@@ -76,7 +76,7 @@ describe("loops", () => {
     expect(soft.error?.message).toBe("1 of 3 items failed. At index 1: The probe failed.");
     expect(soft.steps.start?.data).toMatchObject({ results: [0, 1, 2], stats: { total: 3, success: 2, failed: 1 } });
     const hard = await run(flow, { payload: { given: ["", "hard", ""] } });
-    expect(hard).toMatchObject({ status: "FAILED", steps: { start: { data: { results: [0, 1, null] } } } });
+    expect(hard).toMatchObject({ status: "FAILED", steps: { start: { data: { results: [0, 1] } } } });
   });
 
   test("a lenient loop with failed items ends with loop.done", async () => {

@@ -24,11 +24,13 @@ import { type StepView, type EntryUse, stepView, usesOf } from "../steps.js";
 import { durationOf, nameOf, statusBadge } from "./executions.js";
 
 const MAX_DRAWN_STEPS = 200;
+const MAX_WARNINGS = 20;
 
 export const executionPage: PageHandler = async ({ caller, params: { id = "" }, services: { engine, audit } }) => {
   const execution = await findExecution(engine, caller, id, "audit");
   const { playbook, parent_execution_id: parent } = execution;
   const { steps: results, error } = await engine.executions.progress(id, { data: false });
+  const warnings = await engine.executions.events(id, { eventType: "warning", limit: MAX_WARNINGS });
   const uses = await usesOf(audit, execution);
   const steps = playbook.steps.map((step) => stepView(step, own(results, step.name), uses));
   const isAuditor = hasRole(caller, "audit");
@@ -56,6 +58,9 @@ export const executionPage: PageHandler = async ({ caller, params: { id = "" }, 
     lead: statusBadge(execution.status),
     body: [
       error && html`<p class="notice denied">${error.step && html`<b>${error.step}:</b>`} ${prose(error.message)}</p>`,
+      ...warnings.events.toReversed().map(({ result: { context } }) => {
+        return typeof context.message === "string" && html`<p class="notice">Warning: ${prose(context.message)}</p>`;
+      }),
       prunedNotice(await audit.evidence.prunedUntil({ since: execution.started_at })),
       html`<div class="abreast">
         ${section("Step graph", "A dashed arc leads back", graph)}

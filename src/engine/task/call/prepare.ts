@@ -35,8 +35,7 @@ export async function prepare(
   const needs = joinNeeds(parts);
   // A name that the playbook defines comes first.
   const scope = { idempotency_key: call.key, ...(await call.scope(needs)) };
-  const { inputValues, lenient = true } = call;
-  const { onUndefined = { names: () => [], isIncomplete: () => false, note: () => undefined } } = call;
+  const { inputValues, onUndefined, lenient } = call;
   const dataRead = (): Json => [inputValues, ...valuesRead(needs, scope)];
   const labels = new DataLabels(redactor);
   labels.labelData(dataRead, call.storedLabels);

@@ -1,0 +1,129 @@
+import { describe, expect, test } from "vitest";
+import { stringifyJson } from "../../../src/core/json.js";
+import { startHttp } from "../../support/http.js";
+import { type World, testEngine } from "../support.js";
+
+/** The step `use` runs after `start`, whose result is `{prefix: "a", rows: [{id: 1}], empty: null}`. */
+const after = (tool: string, start = "", step = "") => `
+workload: { tenant: acme }
+workflow:
+  - { step: start, tool: { kind: noop, result: { prefix: a, rows: [{ id: 1 }], empty: null } }, next: use, ${start} }
+  - { step: use, tool: { kind: probe, ${tool} }, ${step} }`;
+
+const warnings = ({ events }: World) =>
+  events.filter(({ event_type }) => event_type === "warning").map(({ result }) => result.context.message);
+
+describe("an undefined name", () => {
+  test.each([
+    [`query: "DELETE FROM t WHERE id LIKE '{{ start.prefx }}%'"`, "", "`start.prefix`"],
+    [`command: ["ls", "rm -r /data/{{ tenatn }}"]`, "", "`tenant`"],
+    [`code: "{{ ctx.tenatn | upper }}"`, "", "`ctx.tenant`"],
+    [`url: "https://h/{{ strat.prefix ~ '' }}"`, "", "`start`"],
+    [`url: "{{ nothing_like_it }}"`, "", "Check the name"],
+    [`source: { query: "{% for row in start.row %}x{% endfor %}" }`, "", "`start.rows`"],
+    [`query: "IN ({{ start.rows | map(attribute='idd') | join(',') }})"`, "", "`default`"],
+    [`query: "{{ start.prefx | upper | default('z') }}"`, "", "`start.prefix`"],
+    [`query: "{% set p = start.prefx %}{{ p }}"`, "", "`default`"],
+    [`query: "{{ false or start.prefx }}"`, "", "`start.prefix`"],
+    [`params: { id: "{{ start.prefx }}" }`, "", "`start.prefix`"],
+    [`destination: "gs://b/{{ nothing_like_it }}/f"`, "", "Check the name"],
+    [`query: "LIKE '{{ p }}%'", input: { p: "{{ start.prefx }}" }`, "", "where `p` is set"],
+    [`query: "LIKE '{{ ctx.p }}%'"`, `set: { p: "{{ output.prefx }}" }`, "where `p` is set"],
+    [`query: "WHERE {{ w }}"`, `set: { w: "id LIKE '{{ output.prefx }}%'" }`, "where `w` is set"],
+  ])("stops the call before it runs: %s", async (tool, start, hint) => {
+    const { run, calls } = await testEngine();
+    const { status, error } = await run(after(tool, start));
+    expect([status, error?.code, calls.length]).toEqual(["FAILED", "invalid_template", 0]);
+    expect(error?.hint).toContain(hint);
+    expect((await run(after(tool, start), { lenient: true })).status).toBe("COMPLETED");
+  });
+
+  test("is allowed under `default`, in a test and as a parameter that is left out", async () => {
+    const world = await testEngine();
+    const query = `{{ a | default('1') }}{{ a.b | first | default('2') }}{{ a or '3' }}{{ '!' if a }}{% if a is defined %}{{ a }}{% endif %}{{ start.empty }}`;
+    await world.run(after(`query: "${query}", params: { cursor: "{{ iter.cursor | default(none) }}", b: "{{ b }}" }`));
+    expect(world.calls[0]?.fields).toEqual({ query: "123", params: { cursor: null, b: null } });
+    expect(warnings(world)).toEqual(["Step `use`: `b` is undefined. If it may be absent, give it a `default`."]);
+  });
+
+  test("gets one warning in a guard, where it looks misspelt", async () => {
+    const world = await testEngine();
+    const rules = `eval: [{ expr: "output.error.retryable or output.data.staus == 1", do: fail }]`;
+    await world.run(after(`result: { status: 1 }, ${rules}`, "", `loop: { in: [1, 2], iterator: n }`));
+    await world.run(after("", "", `when: "start.prefx == 'a' or start.other"`));
+    expect(warnings(world)).toEqual([
+      "Step `use`: Rule 1: `output.data.staus` is undefined. Did you mean `output.data.status`?",
+      "Step `use`: `when`: `start.prefx` is undefined. Did you mean `start.prefix`?",
+    ]);
+  });
+
+  test("that is misspelt in a workload's default stops the start", async () => {
+    const { run } = await testEngine();
+    const flow = `workload: { prefix: a, like: "{{ prefx }}%" }\nworkflow: [{ step: start, tool: { kind: noop } }]`;
+    await expect(run(flow)).rejects.toMatchObject({ hint: expect.stringContaining("`prefix`") });
+  });
+});
+
+test("a payload key that resembles one of the workload's is refused, unless the playbook reads it", async () => {
+  const { run } = await testEngine();
+  await expect(run(after(""), { payload: { tenatn: "x" } })).rejects.toMatchObject({
+    code: "invalid_request",
+    hint: expect.stringContaining("Did you mean `tenant`?"),
+  });
+  const { steps } = await run(after(`result: "{{ tenants }}"`), { payload: { tenants: "x", unrelated: 1 } });
+  expect(steps.use?.data).toBe("x");
+});
+
+test("a rule reads an HTTP body under `output.data`, and is warned of a key that the result hides", async () => {
+  await using api = await startHttp(() => ({ items: [1, 2], url: "next" }));
+  const world = await testEngine();
+  const { steps } = await world.run(`
+workflow:
+  - step: start
+    tool:
+      - kind: http
+        url: "${api.url}"
+        eval:
+          - else: { set: { got: "{{ [output.data.items, output.data.data.url, output.data.status_code] }}", u: "{{ output.data.url }}" } }
+      - { name: last, kind: noop, result: "{{ got }}" }
+    next: end
+  - { step: end, tool: { kind: noop, result: "{{ [start.results.last, start.results is defined] }}" } }`);
+  expect(steps.end?.data).toEqual([[[1, 2], "next", 200], true]);
+  expect(warnings(world)).toEqual([expect.stringContaining("write `output.data.data.url`")]);
+});
+
+test.each([
+  ["loop: { in: [1], iterator: n },", "{}", "map(attribute='a')"],
+  ["", "{ results: [1] }", "Leave out `results`"],
+])("`results.<task>` gives the right spelling where it cannot give the value: %s %s", async (loop, result, hint) => {
+  const { run } = await testEngine();
+  const { error } = await run(`
+workflow:
+  - { step: start, ${loop} tool: [{ name: a, kind: noop, result: ${result} }], next: end }
+  - { step: end, tool: { kind: noop, result: "{{ start.results.a }}" } }`);
+  expect(error?.hint).toContain(hint);
+});
+
+test("templates read the idempotency key, unless the playbook has that name", async () => {
+  const { run, calls } = await testEngine();
+  const flow = after(`result: "{{ idempotency_key }}"`);
+  expect((await run(flow)).steps.use?.data).toBe(calls[0]?.key);
+  expect((await run(flow, { payload: { idempotency_key: "mine" } })).steps.use?.data).toBe("mine");
+});
+
+test("numbers and JSON text reach a service as written, and are stored so", async () => {
+  await using api = await startHttp((_, response) =>
+    response.setHeader("content-type", "application/json").end('{"amount": 1234.123456789012345678}'),
+  );
+  const { run } = await testEngine();
+  const { steps } = await run(`
+workload: { version: 3.10, n: 1 }
+workflow:
+  - { step: start, tool: { kind: http, method: POST, url: "${api.url}/{{ version }}", body: "{\\"id\\": {{ n }}}\\n" }, next: end }
+  - { step: end, tool: { kind: http, method: POST, url: "${api.url}", json: { a: "{{ start.data.amount }}", p: 1.10 } } }`);
+  expect(api.requests.map(({ url, body }) => [url, body])).toEqual([
+    ["/3.10", '{"id": 1}\n'],
+    ["/", '{"a":1234.123456789012345678,"p":1.10}'],
+  ]);
+  expect(stringifyJson(steps.start?.data)).toContain("1234.123456789012345678");
+});
