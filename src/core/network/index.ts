@@ -1,5 +1,5 @@
 import { type SecureContext, createSecureContext } from "node:tls";
-import type { Agent, Dispatcher } from "undici";
+import type { Agent, Dispatcher, buildConnector } from "undici";
 import { KeywardError } from "../errors.js";
 import { proxyFor } from "./proxy.js";
 import { machineAuthorities } from "./trust.js";
@@ -59,13 +59,13 @@ export class Network {
     { ca, cert, key, proxy, ...socket }: ConnectionOptions = {},
     limits: Pick<Agent.Options, "connections" | "maxResponseSize"> = {},
   ): Promise<Dispatcher> {
-    const { Agent, Pool, ProxyAgent } = await import("undici");
+    const { Agent, Pool, ProxyAgent, buildConnector } = await import("undici");
     return new Agent({
       factory: (origin) => {
         const url = new URL(origin);
         const connect = { ...socket, ...this.#tlsFor(url, { ca, cert, key }) };
         const via = proxy ?? this.proxyFor(url);
-        if (!via) return new Pool(url.origin, { ...limits, connect });
+        if (!via) return new Pool(url.origin, { ...limits, connect: keepingAlerts(buildConnector(connect)) });
         // Plain HTTP is not tunnelled, since most proxies allow CONNECT to port 443 only.
         const route = { uri: via.href, proxyTunnel: false, proxyTls: this.#tlsFor(via, {}) };
         return new ProxyAgent({ ...limits, ...route, requestTls: connect });
@@ -76,4 +76,13 @@ export class Network {
   #tlsFor({ protocol }: URL, files: TlsFiles): { secureContext?: SecureContext } {
     return protocol === "https:" ? { secureContext: this.secureContext(files) } : {};
   }
+}
+
+/** In TLS 1.3 a client certificate is refused after the handshake, and undici reports only that the socket closed. */
+function keepingAlerts(connect: buildConnector.connector): buildConnector.connector {
+  return (options, done) =>
+    connect(options, (...result) => {
+      result[1]?.once("error", (error) => result[1]?.destroy(error));
+      done(...result);
+    });
 }
