@@ -19,9 +19,9 @@ const env = {
   TERM: process.env.TERM,
   PEER_TOKEN: randomUUID(),
   WORKER_TOKEN: workerToken,
-  KEYWARD_TOKEN: workerToken,
-  KEYWARD_URL: `http://127.0.0.1:${usPort}`,
 };
+// With these, `keyward` too would act as the worker and not as the operator.
+const workerEnv = { ...env, KEYWARD_TOKEN: workerToken, KEYWARD_URL: `http://127.0.0.1:${usPort}` };
 const servers = [];
 
 try {
@@ -36,17 +36,17 @@ try {
   await serve("keyward --config keyward.eu.yaml serve");
 
   heading("A worker resolves a credential over HTTP");
-  run("node worker.mjs orders_api");
+  run("node worker.mjs orders_api", { env: workerEnv });
 
   heading("A playbook uses the same credential, and cannot show it by accident");
   run("keyward run sign-order.yaml");
 
   heading("A secret that must stay in Europe is refused, and the refusal is on record");
-  run("node worker.mjs eu_patients", { status: 1 });
+  run("node worker.mjs eu_patients", { status: 1, env: workerEnv });
   run("keyward audit list --outcome denied");
 
   heading("Another may cross: Europe seals it to the worker, and both ends record the crossing");
-  run("node worker.mjs eu_billing");
+  run("node worker.mjs eu_billing", { env: workerEnv });
   run("keyward audit list --outcome brokered");
   run("keyward --config keyward.eu.yaml audit list --outcome brokered");
 
@@ -73,9 +73,9 @@ function heading(text) {
   console.log(`\n${styleText("bold", `# ${text}`)}`);
 }
 
-function run(command, { status = 0 } = {}) {
+function run(command, { status = 0, ...options } = {}) {
   console.log(styleText("cyan", `$ ${command}`));
-  const ended = spawnSync(command, { cwd, env, shell: true, stdio: ["ignore", "inherit", "inherit"] });
+  const ended = spawnSync(command, { cwd, env, ...options, shell: true, stdio: ["ignore", "inherit", "inherit"] });
   if (ended.status !== status) throw new Error(`The command ended with status ${ended.status}, not ${status}.`);
 }
 

@@ -1,6 +1,7 @@
 import { type Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { systemCode } from "../core/errors.js";
+import { agentCommand } from "./agent/index.js";
 import { auditCommand } from "./audit/index.js";
 import { command } from "./command.js";
 import { credentialCommand } from "./credential.js";
@@ -27,6 +28,7 @@ const commands = [
   workerCommand,
   resolveCommand,
   execCommand,
+  agentCommand,
   validateCommand,
   explainCommand,
   policyCommand,

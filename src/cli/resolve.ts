@@ -30,12 +30,13 @@ export function resolveCommand(): Command {
       if (release.outcome === "advisory") {
         warn(`\`${name}\` was released outside its allowed regions, and that is recorded as a violation.`);
       }
+      if (release.stale) warn(`The provider of \`${name}\` is unavailable, so this value is older than its \`ttl\`.`);
       await (options.json ? printReply(release, options) : printValues(release, options));
     });
 }
 
 function printReply(
-  { name, credential, outcome, region, expiresAt, requestId }: OpenedRelease,
+  { name, credential, outcome, region, expiresAt, stale, requestId }: OpenedRelease,
   options: Options,
 ): Promise<void> {
   return printJson({
@@ -44,6 +45,7 @@ function printReply(
     outcome,
     region: region ?? null,
     expires_at: expiresAt === undefined ? undefined : new Date(expiresAt).toISOString(),
+    stale,
     request_id: requestId,
   });
 }

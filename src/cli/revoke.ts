@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import type { Revocation } from "../keychain/revoke/index.js";
 import { command, jsonOption, setOption } from "./command.js";
 import { exitStatus } from "./failure.js";
-import { withKeyward } from "./open.js";
 import { printTable } from "./table.js";
+import { withSecrets } from "./target/index.js";
 import { counted, print, printJson, warn } from "./terminal.js";
 
 interface Options {
@@ -25,9 +25,7 @@ export function revokeCommand(): Command {
     .addOption(setOption())
     .addOption(jsonOption())
     .action(async ({ client, entry, set: workload, json }: Options, self: Command) => {
-      const revocation = await withKeyward(self, ({ keychain, operator }) =>
-        keychain.revoke({ client, entry, workload }, operator),
-      );
+      const revocation = await withSecrets(self, (secrets) => secrets.revoke({ client, entry, workload }));
       await (json ? printJson(revocation) : printRevocation(revocation));
       if (!revocation.complete) process.exitCode = exitStatus.failed;
     });

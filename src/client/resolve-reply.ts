@@ -11,7 +11,7 @@ export interface ResolveReply {
   readonly outcome: "allowed" | "advisory" | "brokered" | "excepted";
   readonly region: string | null;
   readonly expires_at?: string;
-  readonly stale?: boolean;
+  readonly stale?: true;
   readonly request_id: string;
 }
 

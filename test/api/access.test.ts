@@ -11,6 +11,9 @@ afterEach(() => vi.useRealTimers());
 const EXPECTED_ROLES: Record<string, string[]> = {
   "POST /v1/resolve": ["resolve"],
   "POST /v1/resolve/batch": ["resolve"],
+  "POST /v1/watch": ["resolve"],
+  "POST /v1/revoke": [],
+  "POST /api/internal/cross-region/revoke": ["peer"],
   "POST /v1/cache/invalidate": [],
   "GET /v1/audit": ["audit"],
   "GET /v1/audit/report": ["audit"],

@@ -1,5 +1,6 @@
 import type { AuditStore } from "../../app/audit-store.js";
 import type { Keyward } from "../../app/keyward.js";
+import { watchEntries } from "../../keychain/watch.js";
 import type { AuditTarget, RunsTarget, SecretsTarget } from "./types.js";
 
 export function localSecrets({ keychain, operator: caller }: Keyward): SecretsTarget {
@@ -15,6 +16,8 @@ export function localSecrets({ keychain, operator: caller }: Keyward): SecretsTa
       const name = (names.length > 1 ? await firstThatExists(names) : undefined) ?? names[0];
       return keychain.resolve({ ...options, name, caller, inProcess: true });
     },
+    revoke: (request) => keychain.revoke(request, caller),
+    watch: (names, options) => watchEntries(keychain, { ...options, names, caller }),
   };
 }
 

@@ -11,8 +11,8 @@ export function remoteSecrets(server: ServerConnection): SecretsTarget {
     const body = { name, workload, for_free_code: forFreeCode, recipient: keys.publicKey };
     const reply = asResolveReply(await server.read("/v1/resolve", { body, signal }));
     const credential = openReply(reply, name, keys);
-    const { outcome, region, request_id: requestId } = reply;
-    return { name, credential, outcome, region: region ?? undefined, expiresAt: credential.expiresAt, requestId };
+    const { outcome, region, stale, request_id: requestId } = reply;
+    return { name, credential, outcome, region: region ?? undefined, expiresAt: credential.expiresAt, stale, requestId };
   }
 
   return {
@@ -27,6 +27,12 @@ export function remoteSecrets(server: ServerConnection): SecretsTarget {
         }
       }
       throw notFound;
+    },
+    revoke: (body) => server.send("/v1/revoke", { body, slow: true }),
+    async watch(names, { workload, signal }) {
+      const lines = server.stream("/v1/watch", { body: { names, workload }, signal });
+      await lines.next();
+      return { changed: lines.next().catch(() => undefined) };
     },
   };
 }

@@ -4,6 +4,8 @@ import type { ResolveReply } from "../../client/resolve-reply.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Engine, Executions, StartRequest } from "../../engine/drivers/engine-types.js";
 import type { Release } from "../../keychain/resolver-types.js";
+import type { Revocation, RevokeRequest } from "../../keychain/revoke/index.js";
+import type { WatchRequest } from "../../keychain/watch.js";
 
 // A command is written once against these. Each has a side for the local store, and one for a server.
 
@@ -14,13 +16,16 @@ export interface ReadOptions {
   readonly signal?: AbortSignal;
 }
 
-export interface OpenedRelease extends Pick<Release, "name" | "credential" | "region" | "expiresAt" | "requestId"> {
+export interface OpenedRelease extends Pick<Release, "name" | "credential" | "region" | "expiresAt" | "stale" | "requestId"> {
   readonly outcome: ResolveReply["outcome"];
 }
 
 export interface SecretsTarget {
   /** Resolves the first of the names that exists. */
   resolve(names: readonly [string, ...string[]], options: ReadOptions): Promise<OpenedRelease>;
+  revoke(request: RevokeRequest): Promise<Revocation>;
+  /** Resolves once changes are being watched for. `changed` also settles when the watch ends for any other cause. */
+  watch(names: readonly string[], options: Pick<WatchRequest, "workload" | "signal">): Promise<{ readonly changed: Promise<unknown> }>;
 }
 
 export interface RunsTarget extends Pick<Engine, "subscribe" | "result" | "cancel"> {
