@@ -3,5 +3,4 @@ kind: Namespace
 metadata:
   name: keyward
   labels:
-    # For the workers' sandbox. The servers would pass `restricted`.
-    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/enforce: restricted

@@ -1,10 +1,29 @@
-# A playbook's code shares its worker's network, so this is what bounds it. Narrow the addresses to your own.
+# How the other regions reach this one's broker. Put their outgoing addresses in place of 192.0.2.0/24, here and below.
+apiVersion: v1
+kind: Service
+metadata: { name: broker, namespace: keyward }
+spec:
+  type: LoadBalancer
+  loadBalancerSourceRanges: [192.0.2.0/24]
+  # Keeps the caller's address, for the policy below and the audit record.
+  externalTrafficPolicy: Local
+  selector: { app.kubernetes.io/name: keyward, app.kubernetes.io/component: resolver }
+  ports:
+    - { name: https, port: 443, targetPort: https }
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: { name: outbound, namespace: keyward }
+metadata: { name: resolver, namespace: keyward }
 spec:
-  podSelector: {}
+  podSelector:
+    matchLabels: { app.kubernetes.io/component: resolver }
   policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels: { keyward/client: "true" }
+        - ipBlock: { cidr: 192.0.2.0/24 }
+      ports: [{ port: https }]
   egress:
     - to:
         - namespaceSelector:
@@ -17,38 +36,5 @@ spec:
         - ipBlock: { cidr: 0.0.0.0/0, except: [169.254.0.0/16] }
         # Some network plug-ins match no pod by its address.
         - namespaceSelector: {}
-      # HTTPS, PostgreSQL, the Kubernetes API, Temporal and Vault.
-      ports: [{ port: 443 }, { port: 5432 }, { port: 6443 }, { port: 7233 }, { port: 8200 }]
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata: { name: clients, namespace: keyward }
-spec:
-  podSelector:
-    matchLabels: { app.kubernetes.io/component: server }
-  policyTypes: [Ingress]
-  ingress:
-    - from:
-        - namespaceSelector:
-            matchLabels: { keyward/client: "true" }
-      ports: [{ port: https }]
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata: { name: outbound, namespace: keyward-jobs }
-spec:
-  podSelector: {}
-  policyTypes: [Ingress, Egress]
-  egress:
-    - to:
-        - namespaceSelector:
-            matchLabels: { kubernetes.io/metadata.name: kube-system }
-      ports:
-        - { port: 53, protocol: UDP }
-        - { port: 53, protocol: TCP }
-    # HTTPS to public addresses. Add what your Jobs need.
-    - to:
-        - ipBlock:
-            cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
-      ports: [{ port: 443 }]
+      # Brokers and cloud providers, the Kubernetes API, and Vault.
+      ports: [{ port: 443 }, { port: 6443 }, { port: 8200 }]

@@ -19,7 +19,11 @@ test("it names the watched entries that a change affects, and reads nothing", as
   const lines = watch(api.url, "admin", ["password", "plain"]);
   expect((await lines.next()).value).toEqual({ watching: ["password", "plain"] });
   await api.call("admin", "POST /v1/cache/invalidate", { name: "eu" });
-  await api.call("admin", "POST /api/credentials", { name: "db", type: "postgres", data: { password: `${PASSWORD}-2` } });
+  await api.call("admin", "POST /api/credentials", {
+    name: "db",
+    type: "postgres",
+    data: { password: `${PASSWORD}-2` },
+  });
   expect([await lines.next(), await lines.next()]).toEqual([
     { done: false, value: { changed: ["password"] } },
     { done: true, value: undefined },

@@ -59,7 +59,11 @@ server_lifetime = 0
       await connection.end();
     }
   }
-  const pooler = await startService("pgbouncer", ["pgbouncer.ini"], { cwd, ...as, ready: () => logsIn("first-password") });
+  const pooler = await startService("pgbouncer", ["pgbouncer.ini"], {
+    cwd,
+    ...as,
+    ready: () => logsIn("first-password"),
+  });
   onTestFinished(pooler.stop);
 
   const next = 'second "password"';

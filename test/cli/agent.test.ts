@@ -50,16 +50,24 @@ test("it follows a revocation, an emptied secret, a withdrawn grant and a server
   const hook = 'cat run/pg | tee -a seen; echo "[$KEYWARD_TOKEN]"';
   const agent = spawnKeyward(["agent", ...templates, "--on-change", hook, "--interval", "1h"], app);
   await holds("seen", "password=first-password\n");
-  expect([statSync(join(app.cwd, "run")).mode & 0o777, statSync(join(app.cwd, "run/pg")).mode & 0o777]).toEqual([0o700, 0o600]);
+  expect([statSync(join(app.cwd, "run")).mode & 0o777, statSync(join(app.cwd, "run/pg")).mode & 0o777]).toEqual([
+    0o700, 0o600,
+  ]);
 
   vault.put("secret/db", { password: "second-password" });
   expect((await keyward(["revoke", "--entry", "pg"], app)).status).toBe(3);
-  expect((await keyward(["revoke", "--entry", "pg"], { ...app, env: { ...app.env, KEYWARD_TOKEN: "admin" } })).status).toBe(0);
+  expect(
+    (await keyward(["revoke", "--entry", "pg"], { ...app, env: { ...app.env, KEYWARD_TOKEN: "admin" } })).status,
+  ).toBe(0);
   await holds("seen", "password=first-password\npassword=second-password\n");
 
   await rotate("");
   await agent.printed(/pg\.j2: `pg\.password` is empty/);
-  await server.call("admin", "POST /api/credentials", { name: "db", type: "postgres", data: { password: "stored-anew" } });
+  await server.call("admin", "POST /api/credentials", {
+    name: "db",
+    type: "postgres",
+    data: { password: "stored-anew" },
+  });
   await holds("run/db", "stored-anew");
   expect(read("run/pg")).toBe("password=second-password\n");
 
@@ -76,7 +84,11 @@ test("it follows a revocation, an emptied secret, a withdrawn grant and a server
   await agent.printed(/\[forbidden\]/);
   agent.child.kill("SIGTERM");
   const { status, stdout, stderr } = await agent.ended;
-  expect([status, read("run/pg"), readdirSync(join(app.cwd, "run"))]).toEqual([0, "password=third-password\n", ["db", "pg"]]);
+  expect([status, read("run/pg"), readdirSync(join(app.cwd, "run"))]).toEqual([
+    0,
+    "password=third-password\n",
+    ["db", "pg"],
+  ]);
   expect(stdout).toContain("password=[secret]\n[]\n");
   expect(stdout + stderr).not.toContain("-password");
 });
@@ -113,13 +125,24 @@ test("a secret that changes with each read does not keep the loop spinning", asy
   let rounds = 0;
   const target = { resolve: undefined!, watch: async () => ({ changed: Promise.resolve() }) };
   const refresh = async () => (rounds++, await new Promise(setImmediate), { failures: [], expiresAt: Infinity });
-  await keepCurrent(target, { names: ["a"], workload: {}, intervalMs: 60_000, signal: AbortSignal.timeout(200), refresh });
+  await keepCurrent(target, {
+    names: ["a"],
+    workload: {},
+    intervalMs: 60_000,
+    signal: AbortSignal.timeout(200),
+    refresh,
+  });
   expect(rounds).toBeLessThanOrEqual(3);
 });
 
 async function rendered(text: string) {
   const cwd = scratch({ "t.j2": text });
-  const value = { key: new Secret(Buffer.of(0xff, 0)), port: new Secret("1.10", true), none: new Secret("null", true), text: new Secret("{{ 1 }}\n") };
+  const value = {
+    key: new Secret(Buffer.of(0xff, 0)),
+    port: new Secret("1.10", true),
+    none: new Secret("null", true),
+    text: new Secret("{{ 1 }}\n"),
+  };
   const credential = { name: "a.b", type: undefined, value, publicKeys: [], destinations: [] };
   const [template] = await readTemplates([`${cwd}/t.j2:${cwd}/t`]);
   return renderFile(template!, new Map([["a.b", credential]]), { tenant: "acme" }).toString("latin1");

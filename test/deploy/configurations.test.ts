@@ -1,8 +1,11 @@
 import { readFileSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { loadConfig, parseConfig } from "../../src/config/index.js";
-import { keywardJson } from "../support/command.js";
+import { mapValues } from "../../src/core/json.js";
+import { serve } from "../api/support.js";
+import { keyward, keywardJson } from "../support/command.js";
+import { startFakeVault } from "../support/fakes/vault.js";
 import { scratch } from "../support/scratch.js";
 import { manifestsIn } from "./support.js";
 
@@ -20,17 +23,65 @@ test("Compose's playbook is valid", async () => {
   expect((await keywardJson(["validate", "orders.yaml"], options)).status).toBe(0);
 });
 
-test.each(manifestsIn("deploy/kubernetes/regions"))("Kubernetes' configuration loads with $data", ({ data: env }) => {
-  const manifests = manifestsIn("deploy/kubernetes");
-  const config = parseConfig(manifests.find(({ kind }) => kind === "ConfigMap").data["keyward.yaml"], { env });
-  expect(config).toMatchObject({ warnings: [], region: env.KEYWARD_REGION });
-  const roles = manifests.filter(({ kind }) => kind === "Role");
-  expect([...config.jobs!.namespaces.keys()]).toEqual(roles.map(({ metadata }) => metadata.namespace));
-});
+test.each(manifestsIn("deploy/kubernetes/cluster/regions"))(
+  "the cluster's configuration loads with $data",
+  ({ data: env }) => {
+    const manifests = manifestsIn("deploy/kubernetes/cluster");
+    const config = parseConfig(manifests.find(({ kind }) => kind === "ConfigMap").data["keyward.yaml"], { env });
+    expect(config).toMatchObject({ warnings: [], region: env.KEYWARD_REGION });
+    const roles = manifests.filter(({ kind }) => kind === "Role");
+    expect([...config.jobs!.namespaces.keys()]).toEqual(roles.map(({ metadata }) => metadata.namespace));
+  },
+);
 
 test("the manifests name the image of this version", () => {
   const { version } = JSON.parse(readFileSync("package.json", "utf8"));
-  const deployments = manifestsIn("deploy/kubernetes").filter(({ kind }) => kind === "Deployment");
-  const images = deployments.map(({ spec }) => spec.template.spec.containers[0].image);
-  expect(images).toEqual([`keyward:${version}`, `keyward:${version}`]);
+  const manifests = ["", "/cluster", "/examples"].flatMap((directory) => manifestsIn(`deploy/kubernetes${directory}`));
+  expect(JSON.stringify(manifests).match(/"image":"keyward[^"]*"/g)).toEqual(
+    Array(4).fill(`"image":"keyward:${version}"`),
+  );
+});
+
+test("the regions' resolvers broker what is shared, keep the rest at home, and serve the sidecar's template", async () => {
+  const [eu, us] = manifestsIn("deploy/kubernetes/regions").map(({ data }) => data["keyward.yaml"]);
+  for (const text of [eu, us]) expect(parseConfig(text, { env: {} }).warnings).toEqual([]);
+  const vault = await startFakeVault();
+  onTestFinished(vault.stop);
+  vault.put("secret/eu/shared/partner", { token: "partner-token" });
+  vault.put("secret/us/apps/orders/db", { user: "orders", password: "orders-password" });
+
+  /** The configuration as it is shipped, with this machine's addresses and a token in place of the pod's. */
+  function start(text: string, brokerUrl: string, more: object[] = []) {
+    const { tls, master_key, listen, region, brokers, keychain, clients, ...shipped } = parse(text);
+    const [{ oidc, ...pods }, ...others] = clients;
+    const env = { BROKER_TOKEN: "peer", PEER_TOKEN: "peer", AUDITOR_TOKEN: "auditor", PROMETHEUS_TOKEN: "metrics" };
+    const settings = {
+      ...shipped,
+      region,
+      providers: { vault: { token: vault.settings.token, regions: { [region]: { address: vault.url } } } },
+      brokers: mapValues(brokers, (broker: any) => ({ ...broker, url: brokerUrl })),
+      keychain: [...keychain, ...more],
+      clients: [{ ...pods, token: "pod", workload: { namespace: "orders" } }, ...others],
+    };
+    return serve(settings, { env });
+  }
+  const home = await start(eu, vault.url);
+  const abroad = await start(us, home.url, [{ name: "eu_db", provider: "vault", ref: "secret/eu/apps/orders/db" }]);
+  await expect(abroad.keyward.resolve("eu_db")).rejects.toMatchObject({ code: "residency_violation" });
+
+  const { data } = manifestsIn("deploy/kubernetes/examples").find(({ kind }) => kind === "ConfigMap");
+  const cwd = scratch({ ...data, "partner.j2": "{{ keychain.eu_partner_api.token }}" });
+  const templates = ["--template", "db.env.j2:db.env", "--template", "partner.j2:partner"];
+  const { stderr } = await keyward(["agent", ...templates, "--once", "--url", abroad.url], {
+    cwd,
+    env: { KEYWARD_TOKEN: "pod" },
+  });
+  expect(stderr).not.toContain("error");
+  expect(["db.env", "partner"].map((file) => readFileSync(`${cwd}/${file}`, "utf8"))).toEqual([
+    "PGUSER=orders\nPGPASSWORD=orders-password\n",
+    "partner-token",
+  ]);
+  expect(await abroad.records()).toContainEqual(
+    expect.objectContaining({ name: "eu_partner_api", outcome: "brokered" }),
+  );
 });

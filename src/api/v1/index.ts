@@ -9,7 +9,8 @@ import { watchRoute } from "./watch.js";
 
 /** keyward's own API, under /v1. */
 export const v1Routes: readonly Route[] = [
-  ...resolveRoutes, watchRoute,
+  ...resolveRoutes,
+  watchRoute,
   ...revokeRoutes,
   ...auditRoutes,
   ...evidenceRoutes,

@@ -20,7 +20,11 @@ export const watchRoute: Route = route({
   reply: JSON_LINES,
   async handle({ caller, body: { names, workload } }, { limits, services, streams }) {
     if (names.length > limits.batch) {
-      throw new KeywardError("too_large", `The watch names more than ${limits.batch} entries.`, "Raise `limits.batch`.");
+      throw new KeywardError(
+        "too_large",
+        `The watch names more than ${limits.batch} entries.`,
+        "Raise `limits.batch`.",
+      );
     }
     const over = new AbortController();
     const end = (): void => over.abort();

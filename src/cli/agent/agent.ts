@@ -49,9 +49,13 @@ export class Agent {
 
   async #resolveAll(): Promise<{ credentials: Map<string, Credential>; failures: KeywardError[] }> {
     const options = { workload: this.options.set, forFreeCode: true, signal: this.signal };
-    const results = await Promise.all(this.names.map((name) => this.target.resolve([name], options).catch(asKeywardError)));
+    const results = await Promise.all(
+      this.names.map((name) => this.target.resolve([name], options).catch(asKeywardError)),
+    );
     return {
-      credentials: new Map(results.flatMap((result) => ("credential" in result ? [[result.name, result.credential]] : []))),
+      credentials: new Map(
+        results.flatMap((result) => ("credential" in result ? [[result.name, result.credential]] : [])),
+      ),
       failures: results.filter((result) => result instanceof KeywardError),
     };
   }

@@ -21,7 +21,9 @@ export function agentCommand(): Command {
     "keyward agent --template users.j2:/run/pgbouncer/users.txt --pid-file /run/pgbouncer/pid",
     "keyward agent --template app.env.j2:/run/app/app.env --once",
   )
-    .addOption(listOption("--template <source:target>", "a Jinja file and where to write it (repeatable)").makeOptionMandatory())
+    .addOption(
+      listOption("--template <source:target>", "a Jinja file and where to write it (repeatable)").makeOptionMandatory(),
+    )
     .addOption(setOption())
     .option("--on-change <command>", "a shell command to run after each change")
     .option("--pid-file <file>", "send a signal to this process after each change")

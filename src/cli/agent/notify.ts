@@ -56,6 +56,10 @@ async function sendSignal(pidFile: string, signal: NodeJS.Signals): Promise<void
   try {
     process.kill(Number(pid), signal);
   } catch (error) {
-    throw new KeywardError("conflict", `Cannot send ${signal} to ${pid} (${systemCode(error) ?? "unknown cause"}).`, hint);
+    throw new KeywardError(
+      "conflict",
+      `Cannot send ${signal} to ${pid} (${systemCode(error) ?? "unknown cause"}).`,
+      hint,
+    );
   }
 }

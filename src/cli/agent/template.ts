@@ -59,7 +59,8 @@ export function renderFile(
   return inFile(source, () => {
     for (const path of reads) {
       const secret = secretAt(path, credentials);
-      if (secret && isEmpty(secret)) throw unusable(path, "is empty", "Store a value. The file stays as it is until then.");
+      if (secret && isEmpty(secret))
+        throw unusable(path, "is empty", "Store a value. The file stays as it is until then.");
       if (!secret || secret.isText || path.at(-1) === "base64") continue;
       if (ONE_VALUE.test(text)) return secret.reveal();
       throw unusable(path, "is binary", "Read its `base64` field, or make it the template's only content.");

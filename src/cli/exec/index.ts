@@ -54,7 +54,8 @@ async function runRestarting(supervisor: Supervisor, target: SecretsTarget, opti
       const next = await resolveVariables(target, options, { earlier: current, signal });
       const changed = Object.keys(next.env).filter((name) => next.env[name] !== current.env[name]);
       const emptied = changed.find((name) => next.env[name] === "");
-      if (emptied) throw new KeywardError("invalid_value", `--env ${emptied}: The new value is empty.`, "Store a value.");
+      if (emptied)
+        throw new KeywardError("invalid_value", `--env ${emptied}: The new value is empty.`, "Store a value.");
       current = next;
       if (changed.length > 0) {
         remark(`keyward: ${changed.join(", ")} changed, so the command restarts.`);

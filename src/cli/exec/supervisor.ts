@@ -38,7 +38,9 @@ export class Supervisor {
     const status = await this.#runFrom(first).finally(stopListening);
     process.exitCode = status;
     // A shell's loop stops at Ctrl-C, and systemd calls a stop clean, only if the process died of the signal.
-    const fatal = RERAISED.find((signal) => this.#received.has(signal) && status === SIGNALLED + constants.signals[signal]);
+    const fatal = RERAISED.find(
+      (signal) => this.#received.has(signal) && status === SIGNALLED + constants.signals[signal],
+    );
     if (fatal) process.once("exit", () => process.kill(process.pid, fatal));
   }
 

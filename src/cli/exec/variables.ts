@@ -34,10 +34,13 @@ export async function resolveVariables(
   for (const [variable, path] of Object.entries(env)) {
     try {
       const names = namesIn(path);
-      const found = names.find((name) => credentials.has(name) || earlier?.credentials.some((each) => each.name === name));
+      const found = names.find(
+        (name) => credentials.has(name) || earlier?.credentials.some((each) => each.name === name),
+      );
       const credential =
         credentials.get(found ?? "") ??
-        (await target.resolve(found === undefined ? names : [found], { workload, forFreeCode: true, signal })).credential;
+        (await target.resolve(found === undefined ? names : [found], { workload, forFreeCode: true, signal }))
+          .credential;
       credentials.set(credential.name, credential);
       variables.push([variable, textOf(credential, path.slice(credential.name.length + 1))]);
     } catch (error) {
@@ -66,4 +69,3 @@ function textOf({ name, value }: Credential, key: string): string {
   if (text.includes("\0")) throw new KeywardError("invalid_value", "A variable cannot hold the secret's NUL byte.");
   return text;
 }
-

@@ -12,7 +12,15 @@ export function remoteSecrets(server: ServerConnection): SecretsTarget {
     const reply = asResolveReply(await server.read("/v1/resolve", { body, signal }));
     const credential = openReply(reply, name, keys);
     const { outcome, region, stale, request_id: requestId } = reply;
-    return { name, credential, outcome, region: region ?? undefined, expiresAt: credential.expiresAt, stale, requestId };
+    return {
+      name,
+      credential,
+      outcome,
+      region: region ?? undefined,
+      expiresAt: credential.expiresAt,
+      stale,
+      requestId,
+    };
   }
 
   return {

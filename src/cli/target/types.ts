@@ -16,7 +16,10 @@ export interface ReadOptions {
   readonly signal?: AbortSignal;
 }
 
-export interface OpenedRelease extends Pick<Release, "name" | "credential" | "region" | "expiresAt" | "stale" | "requestId"> {
+export interface OpenedRelease extends Pick<
+  Release,
+  "name" | "credential" | "region" | "expiresAt" | "stale" | "requestId"
+> {
   readonly outcome: ResolveReply["outcome"];
 }
 
@@ -25,7 +28,10 @@ export interface SecretsTarget {
   resolve(names: readonly [string, ...string[]], options: ReadOptions): Promise<OpenedRelease>;
   revoke(request: RevokeRequest): Promise<Revocation>;
   /** Resolves once changes are being watched for. `changed` also settles when the watch ends for any other cause. */
-  watch(names: readonly string[], options: Pick<WatchRequest, "workload" | "signal">): Promise<{ readonly changed: Promise<unknown> }>;
+  watch(
+    names: readonly string[],
+    options: Pick<WatchRequest, "workload" | "signal">,
+  ): Promise<{ readonly changed: Promise<unknown> }>;
 }
 
 export interface RunsTarget extends Pick<Engine, "subscribe" | "result" | "cancel"> {

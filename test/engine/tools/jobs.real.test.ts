@@ -25,7 +25,7 @@ let jobs: Record<string, unknown>;
 // keyward logs in with no more than the Role that deploy/ ships.
 beforeAll(async () => {
   cluster = await startKubernetes();
-  for (const document of parseAllDocuments(readFileSync("deploy/kubernetes/jobs.yaml", "utf8"))) {
+  for (const document of parseAllDocuments(readFileSync("deploy/kubernetes/cluster/jobs.yaml", "utf8"))) {
     await cluster.create(document.toJS());
   }
   await cluster.call("/api/v1/namespaces", { metadata: { name: "keyward" } });

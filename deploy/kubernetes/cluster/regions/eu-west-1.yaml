@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: { name: region, namespace: keyward }
+data:
+  KEYWARD_REGION: eu-west-1
