@@ -1,5 +1,5 @@
 import type { Route } from "../route.js";
-import { brokerRoute } from "./broker.js";
+import { brokerRevokeRoute, brokerRoute } from "./broker.js";
 import { catalogRoutes } from "./catalog.js";
 import { credentialRoutes } from "./credentials.js";
 import { executeRoutes } from "./execute.js";
@@ -20,4 +20,5 @@ export const noetlRoutes: readonly Route[] = [
   secretAuditRoute,
   ...walletRoutes,
   brokerRoute,
+  brokerRevokeRoute,
 ];

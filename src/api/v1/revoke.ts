@@ -1,9 +1,5 @@
 import * as z from "zod";
-import {
-  BROKER_REVOKE_PATH,
-  peerRevocationReplySchema,
-  peerRevocationSchema,
-} from "../../residency/revocation-wire.js";
+import { peerRevocationReplySchema } from "../../residency/revocation-wire.js";
 import { type Route, route } from "../route.js";
 import { entryName, jsonObject } from "../shapes.js";
 
@@ -39,14 +35,5 @@ export const revokeRoutes: readonly Route[] = [
       ),
     }),
     handle: ({ caller, body }, { services }) => services.keychain.revoke(body, caller),
-  }),
-  route({
-    method: "POST",
-    path: BROKER_REVOKE_PATH,
-    summary: "Drop cached values, and revoke the leases that another region's keyward took here",
-    roles: ["peer"],
-    body: peerRevocationSchema,
-    reply: peerRevocationReplySchema,
-    handle: ({ caller, body }, { services }) => services.keychain.serveRevocation(body, caller),
   }),
 ];
