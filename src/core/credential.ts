@@ -15,6 +15,8 @@ export interface Credential {
   readonly destinations: readonly (readonly string[])[];
   /** The entries that its templates read. They are masked with it, and never go into a reply. */
   readonly ingredients?: readonly Credential[];
+  /** Digests of the tokens in it that keyward minted, for `refusedTokens`. */
+  readonly tokenIds?: readonly string[];
   /** In milliseconds since the epoch. */
   readonly expiresAt?: number;
 }

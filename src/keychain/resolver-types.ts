@@ -35,6 +35,8 @@ export interface ResolveRequest {
   readonly throughAuth?: boolean;
   /** The authors of the playbook that asks, and of those that called it. */
   readonly authors?: readonly Author[];
+  /** The `tokenIds` of credentials that a service has refused. A cached one is dropped, and a new one minted. */
+  readonly refusedTokens?: readonly string[];
   /** Ends this caller's wait. A read that others share goes on. */
   readonly signal?: AbortSignal;
 }

@@ -1,4 +1,5 @@
 import type { Author, Caller } from "../../core/caller.js";
+import type { Credential } from "../../core/credential.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Entry } from "../../keychain/entries/schema.js";
 import type { Needs, Scope, UndefinedPolicy } from "../../template/types.js";
@@ -22,6 +23,10 @@ export interface CallHistory {
   readonly warnedTooShort: Set<string>;
   /** The secrets that code was handed lately, newest first. */
   handedToCode: readonly KnownSecret[];
+  /** The minted tokens that a service has lately answered with 401. */
+  refusedTokens?: readonly string[];
+  /** Tokens that were refused when new, so that another login would not help. */
+  refusedWhenNew?: readonly string[];
 }
 
 /** One attempt of one task, with all that it may read. */
@@ -55,6 +60,12 @@ export interface Call extends Pick<
   emit(type: string, context: JsonObject): void;
 }
 
+export interface UsedEntry extends Pick<Credential, "tokenIds"> {
+  readonly name: string;
+  readonly requestId: string;
+  readonly outcome: string;
+}
+
 export interface CallResult {
   /** `data` and `facts` are intact, for later steps. The error is masked. */
   readonly outcome: Outcome;
@@ -65,7 +76,7 @@ export interface CallResult {
   /** Secrets newly found in the outcome. They must be stored with it and join `knownSecrets`. */
   readonly foundSecrets: readonly KnownSecret[];
   /** The entries that the call resolved, for the execution's record. */
-  readonly used: readonly { readonly name: string; readonly requestId: string; readonly outcome: string }[];
+  readonly used: readonly UsedEntry[];
 }
 
 /**

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { SecretVersion } from "../../audit/record.js";
 import type { Credential } from "../../core/credential.js";
@@ -54,11 +55,15 @@ export class CachedReads {
   /** A token that keyward mints itself, cached like a provider's value. */
   async mint(issuer: string, key: string, read: ReadFor, mint: () => Promise<Reading>): Promise<ResolvedValue> {
     const request = { ...cachingOf(read, `${issuer}\n${key}`), load: () => this.timed(issuer, mint) };
-    const valueOf = ({ content, expiresAt }: Reading, cached: boolean): ResolvedValue => ({
-      value: content,
-      expiresAt,
+    const valueOf = (reading: Reading, cached: boolean): ResolvedValue => ({
+      value: reading.content,
+      expiresAt: reading.expiresAt,
       cached,
+      // Only a task can report a refusal, so a plain reply does not pay for the digest.
+      tokenIds: read.context.request.inProcess ? [tokenIdOf(reading)] : undefined,
     });
+    const { refusedTokens } = read.context.request;
+    if (refusedTokens) this.cache.discard(request, (reading) => refusedTokens.includes(tokenIdOf(reading)));
     const fresh = this.cache.fresh(request);
     if (fresh) return valueOf(fresh, true);
     try {
@@ -140,6 +145,10 @@ export class CachedReads {
     };
     return { key, client, names, ttl, keepFresh, provider: backend.name, ref, load };
   }
+}
+
+function tokenIdOf({ content }: Reading): string {
+  return createHash("sha256").update(asOneSecret(content).reveal()).digest("base64url");
 }
 
 function cachingOf(read: ReadFor, key: string, isLeased = false): Omit<CacheRequest, "load"> {

@@ -18,6 +18,7 @@ export interface ResolvedValue {
   readonly replicaRegion?: string | undefined;
   readonly publicKeys?: readonly string[];
   readonly ingredients?: readonly Credential[];
+  readonly tokenIds?: readonly string[];
   /** Limits that a broker added. */
   readonly destinations?: Credential["destinations"];
 }
@@ -43,6 +44,7 @@ export function credentialOf(compiled: CompiledEntry, resolved: ResolvedValue): 
     destinations: resolved.destinations ? [...destinations, ...resolved.destinations] : destinations,
     expiresAt: resolved.expiresAt,
     ingredients: resolved.ingredients,
+    tokenIds: resolved.tokenIds,
   };
 }
 
@@ -58,6 +60,7 @@ export function derive(own: ResolvedValue, sources: readonly ResolvedValue[]): R
     versions: all.flatMap(({ versions = [] }) => versions),
     replicaRegion: all.find(({ replicaRegion }) => replicaRegion)?.replicaRegion,
     destinations: all.flatMap(({ destinations = [] }) => destinations),
+    tokenIds: all.flatMap(({ tokenIds = [] }) => tokenIds),
     ingredients: all.flatMap(({ ingredients = [] }) => ingredients),
   };
 }

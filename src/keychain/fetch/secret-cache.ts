@@ -88,6 +88,12 @@ export class SecretCache {
     return slot.copy.reading;
   }
 
+  /** Drops the value if `isBad` says so. A read in flight goes on, so that those who find it bad together share one. */
+  discard(request: CacheRequest, isBad: (reading: Reading) => boolean): void {
+    const slot = this.#find(request);
+    if (slot?.copy && isBad(slot.copy.reading)) slot.copy = undefined;
+  }
+
   /** Reads the value, joining a read in flight and repeating a recent failure. */
   async read(request: CacheRequest): Promise<{ reading: Reading; cached: boolean }> {
     const slot = this.#find(request) ?? this.#create(request);

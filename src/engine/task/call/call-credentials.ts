@@ -46,7 +46,12 @@ export class CallCredentials {
   }
 
   get used(): CallResult["used"] {
-    return this.releases.map(({ name, requestId, outcome }) => ({ name, requestId, outcome }));
+    return this.releases.map(({ name, requestId, outcome, credential: { tokenIds } }) => ({
+      name,
+      requestId,
+      outcome,
+      tokenIds,
+    }));
   }
 
   /** For a call of sandboxed code, before anything is resolved. The caller ends it. */
@@ -108,6 +113,7 @@ export class CallCredentials {
       step,
       signal,
       forFreeCode: this.forFreeCode,
+      refusedTokens: this.call.history.refusedTokens,
     };
     const request = await this.#withoutSecrets(source, requestFor(source, base, fixtures));
     const release = await this.resolver.resolve(request).catch((error: unknown) => {

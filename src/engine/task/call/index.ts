@@ -2,6 +2,7 @@ import type { Resolver } from "../../../keychain/resolver-types.js";
 import type { Tool } from "../../tools/tool.js";
 import type { CallTool } from "../call-types.js";
 import { ToolInvocation } from "./invocation.js";
+import { withNewLogin } from "./new-login.js";
 import { ownKinds } from "./own-kinds.js";
 
 export interface CallOptions {
@@ -13,7 +14,8 @@ export interface CallOptions {
 
 export function createCallTool({ resolver, kinds, storeRegions }: CallOptions): CallTool {
   const tools = withOwnKinds(kinds);
-  return (call) => new ToolInvocation(call, tools.get(call.task.kind), resolver, storeRegions).perform();
+  return (call) =>
+    withNewLogin(call, () => new ToolInvocation(call, tools.get(call.task.kind), resolver, storeRegions).perform());
 }
 
 export function withOwnKinds(kinds: ReadonlyMap<string, Tool>): ReadonlyMap<string, Tool> {
