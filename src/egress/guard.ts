@@ -1,7 +1,7 @@
-import { lookup } from "node:dns";
+import { lookup, promises as dns } from "node:dns";
 import { type LookupFunction, type Socket, connect, isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
-import type { Agent } from "undici";
+import type { Agent, Dispatcher } from "undici";
 import { KeywardError } from "../core/errors.js";
 import { Network, type TlsFiles } from "../core/network/index.js";
 import { type AddressRules, addressFilter } from "./addresses.js";
@@ -17,7 +17,10 @@ export interface NetworkGuard {
   checkLiteral(host: string): void;
   /** A socket that is connecting. A refusal is thrown for an address, and is the socket's error for a name. */
   connect(host: string, port: number): Socket;
-  /** A new pool of HTTP connections, which the caller closes. It uses no proxy, which would hide the address. */
+  /**
+   * A new pool of HTTP connections, which the caller closes. HTTPS follows the machine's proxy rules. Plain HTTP never
+   * does: a proxy resolves the name again, and could be led to its own metadata service, which speaks only that.
+   */
   dispatcher(tls?: Pick<ConnectionOptions, "rejectUnauthorized"> & TlsFiles): Promise<Agent>;
   /** The machine's trust store. */
   readonly trust: Pick<Network, "authorities" | "secureContext">;
@@ -25,7 +28,7 @@ export interface NetworkGuard {
 
 export function createNetworkGuard(
   rules: AddressRules = { allow: [], deny: [] },
-  trust: NetworkGuard["trust"] = new Network({}),
+  trust: Network = new Network({}),
 ): NetworkGuard {
   const mayDial = addressFilter(rules);
 
@@ -46,6 +49,15 @@ export function createNetworkGuard(
     if (isIP(bareHost(host)) !== 0 && !mayDial(bareHost(host))) throw refusal(host);
   }
 
+  /** The proxy may dial any of a name's addresses. Behind a proxy, outside names often do not resolve here at all. */
+  async function checkProxied(host: string): Promise<void> {
+    const found = await dns.lookup(bareHost(host), { all: true }).catch((error: unknown) => {
+      if (rules.deny.length > 0) throw error;
+      return [];
+    });
+    if (!found.every(({ address }) => mayDial(address))) throw refusal(host);
+  }
+
   return {
     lookup: guardedLookup,
     checkLiteral,
@@ -55,10 +67,16 @@ export function createNetworkGuard(
       return connect({ host: bareHost(host), port, lookup: guardedLookup });
     },
     async dispatcher(tls = {}) {
-      const { Agent, buildConnector } = await import("undici");
+      const { Agent, Pool, buildConnector } = await import("undici");
       const plain = buildConnector({ lookup: guardedLookup });
       let secure: typeof plain | undefined;
+      const proxiedPool = await trust.poolFactory(tls);
       return new Agent({
+        factory(origin, options) {
+          const url = new URL(origin);
+          if (url.protocol !== "https:" || !trust.proxyFor(url)) return new Pool(origin, options);
+          return proxiedPool(url).compose(after(() => checkProxied(url.hostname)));
+        },
         connect(options, done) {
           try {
             checkLiteral(options.hostname);
@@ -71,6 +89,17 @@ export function createNetworkGuard(
         },
       });
     },
+  };
+}
+
+/** Holds each request back until `check` has passed. */
+function after(check: () => Promise<void>): Dispatcher.DispatcherComposeInterceptor {
+  return (dispatch) => (request, handler) => {
+    check().then(
+      () => dispatch(request, handler),
+      (error: unknown) => handler.onResponseError?.(undefined as never, error as Error),
+    );
+    return true;
   };
 }
 

@@ -21,6 +21,8 @@ export interface ConnectionOptions extends TlsFiles {
   readonly timeout?: number;
 }
 
+type PoolLimits = Pick<Agent.Options, "connections" | "maxResponseSize">;
+
 /** The machine's trust store and proxy rules, for every outgoing connection. Nothing is read before its first use. */
 export class Network {
   readonly #env: Readonly<NodeJS.ProcessEnv>;
@@ -55,22 +57,26 @@ export class Network {
   }
 
   /** A new pool of HTTP connections, which the caller closes. */
-  async dispatcher(
+  async dispatcher(options?: ConnectionOptions, limits?: PoolLimits): Promise<Dispatcher> {
+    const { Agent } = await import("undici");
+    return new Agent({ factory: await this.poolFactory(options, limits) });
+  }
+
+  /** Makes the pool for one origin, as the `factory` of an undici `Agent`. */
+  async poolFactory(
     { ca, cert, key, proxy, ...socket }: ConnectionOptions = {},
-    limits: Pick<Agent.Options, "connections" | "maxResponseSize"> = {},
-  ): Promise<Dispatcher> {
-    const { Agent, Pool, ProxyAgent, buildConnector } = await import("undici");
-    return new Agent({
-      factory: (origin) => {
-        const url = new URL(origin);
-        const connect = { ...socket, ...this.#tlsFor(url, { ca, cert, key }) };
-        const via = proxy ?? this.proxyFor(url);
-        if (!via) return new Pool(url.origin, { ...limits, connect: keepingAlerts(buildConnector(connect)) });
-        // Plain HTTP is not tunnelled, since most proxies allow CONNECT to port 443 only.
-        const route = { uri: via.href, proxyTunnel: false, proxyTls: this.#tlsFor(via, {}) };
-        return new ProxyAgent({ ...limits, ...route, requestTls: connect });
-      },
-    });
+    limits: PoolLimits = {},
+  ): Promise<(origin: string | URL) => Dispatcher> {
+    const { Pool, ProxyAgent, buildConnector } = await import("undici");
+    return (origin) => {
+      const url = new URL(origin);
+      const connect = { ...socket, ...this.#tlsFor(url, { ca, cert, key }) };
+      const via = proxy ?? this.proxyFor(url);
+      if (!via) return new Pool(url.origin, { ...limits, connect: keepingAlerts(buildConnector(connect)) });
+      // Plain HTTP is not tunnelled, since most proxies allow CONNECT to port 443 only.
+      const route = { uri: via.href, proxyTunnel: false, proxyTls: this.#tlsFor(via, {}) };
+      return new ProxyAgent({ ...limits, ...route, requestTls: connect });
+    };
   }
 
   #tlsFor({ protocol }: URL, files: TlsFiles): { secureContext?: SecureContext } {
