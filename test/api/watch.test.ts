@@ -8,7 +8,7 @@ const settings = {
     { name: "plain", kind: "static", map: { token: "plain-token-1" } },
     { name: "eu", kind: "static", map: { token: "eu-token-1" }, region: "eu-west-1", residency: "strict" },
   ],
-  clients: [admin, client("app", { allow: ["password", "eu"], sealed_only: true })],
+  clients: [admin, client("app", { allow: ["password", "eu"], workload: { tenant: "db" }, sealed_only: true })],
 };
 
 const watch = (url: string, token: string, names: string[], signal?: AbortSignal) =>

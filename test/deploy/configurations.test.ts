@@ -70,7 +70,7 @@ test("the regions' resolvers broker what is shared, keep the rest at home, and s
   await expect(abroad.keyward.resolve("eu_db")).rejects.toMatchObject({ code: "residency_violation" });
 
   const { data } = manifestsIn("deploy/kubernetes/examples").find(({ kind }) => kind === "ConfigMap");
-  const cwd = scratch({ ...data, "partner.j2": "{{ keychain.eu_partner_api.token }}" });
+  const cwd = scratch({ ...data, "partner.j2": "{{ keychain.eu_partner_api }}" });
   const templates = ["--template", "db.env.j2:db.env", "--template", "partner.j2:partner"];
   const { stderr } = await keyward(["agent", ...templates, "--once", "--url", abroad.url], {
     cwd,

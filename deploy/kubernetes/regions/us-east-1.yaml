@@ -17,7 +17,7 @@ data:
     keychain:
       - { name: orders_db, provider: vault, ref: "secret/us/apps/{{ namespace }}/db" }
       # The other region's. Its broker seals it to the pod that asks.
-      - { name: eu_partner_api, provider: vault, ref: secret/eu/shared/partner }
+      - { name: eu_partner_api, provider: vault, ref: "secret/eu/shared/partner#token" }
 
     # The same in every region. What is under apps/ never leaves its own.
     rules:

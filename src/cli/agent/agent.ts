@@ -18,7 +18,8 @@ export interface AgentOptions extends NotifyOptions {
 export class Agent {
   /** The entries that the templates read. */
   readonly names: readonly string[];
-  #hasWrittenAll = false;
+  /** What each file was last rendered from, which may be older than the current values. */
+  readonly #written = new Map<FileTemplate, readonly Credential[]>();
   #mustNotify = false;
 
   constructor(
@@ -40,10 +41,10 @@ export class Agent {
     for (const template of this.templates) {
       if (template.reads.every(([name]) => credentials.has(name))) await this.#write(template, credentials).catch(fail);
     }
-    this.#hasWrittenAll ||= failures.length === 0;
+    const hasWrittenAll = this.#written.size === this.templates.length;
     const lasting = failures.find(({ status }) => !TRANSIENT_STATUSES.includes(status));
-    if (lasting && !this.#hasWrittenAll && !this.signal.aborted) throw lasting;
-    if (this.#mustNotify && this.#hasWrittenAll) await this.#notify(credentials).catch(fail);
+    if (lasting && !hasWrittenAll && !this.signal.aborted) throw lasting;
+    if (this.#mustNotify && hasWrittenAll) await this.#notify().catch(fail);
     return { failures, expiresAt: Math.min(...[...credentials.values()].map(({ expiresAt = Infinity }) => expiresAt)) };
   }
 
@@ -61,13 +62,18 @@ export class Agent {
   }
 
   async #write(template: FileTemplate, credentials: ReadonlyMap<string, Credential>): Promise<void> {
-    if (!(await replaceFile(template.target, renderFile(template, credentials, this.options.set)))) return;
+    const changed = await replaceFile(template.target, renderFile(template, credentials, this.options.set));
+    this.#written.set(
+      template,
+      template.reads.flatMap(([name]) => credentials.get(name) ?? []),
+    );
+    if (!changed) return;
     this.#mustNotify = true;
     remark(`Wrote ${printable(template.target)}`);
   }
 
-  async #notify(credentials: ReadonlyMap<string, Credential>): Promise<void> {
-    const secrets = [...credentials.values()].flatMap((credential) => maskable(credential).secrets);
+  async #notify(): Promise<void> {
+    const secrets = [...this.#written.values()].flat().flatMap((credential) => maskable(credential).secrets);
     await notify(this.options, secrets, this.signal);
     this.#mustNotify = false;
   }
