@@ -9,6 +9,8 @@ export interface JsonObject {
 export type VerbatimJson = Json;
 
 export const MAX_JSON_DEPTH = 200;
+/** For reading what keyward stored: a value that may be at that limit, inside objects of keyward's own. */
+export const MAX_STORED_DEPTH = 2 * MAX_JSON_DEPTH;
 
 // Exact numbers pass through the native parser and printer as marked strings. Libraries that
 // parse in JavaScript are several times slower, and lose a key named `__proto__`.
@@ -70,14 +72,14 @@ export function exactInteger(value: bigint): number | bigint {
 }
 
 /** Undefined when the text is not JSON. A syntax error is never thrown, as it quotes its input. */
-export function parseJson(text: string): Json | undefined {
-  return /(?:^|[\s:,[-])\d{16}/.test(text) ? parseMarking(text, isLongInteger) : parseNatively(text);
+export function parseJson(text: string, maxDepth: number = MAX_JSON_DEPTH): Json | undefined {
+  return /(?:^|[\s:,[-])\d{16}/.test(text) ? parseMarking(text, isLongInteger, maxDepth) : parseNatively(text, maxDepth);
 }
 
 /** Like `parseJson`, but every number keeps its spelling. For secrets, and for data that is passed on. */
-export function parseVerbatim(text: string): Json | undefined {
+export function parseVerbatim(text: string, maxDepth: number = MAX_JSON_DEPTH): Json | undefined {
   const needsMark = (digits: string): boolean => typeof exactNumber(digits) !== "number";
-  return MAY_BE_RESPELLED.test(text) ? parseMarking(text, needsMark) : parseNatively(text);
+  return MAY_BE_RESPELLED.test(text) ? parseMarking(text, needsMark, maxDepth) : parseNatively(text, maxDepth);
 }
 
 /** `JSON.stringify` that writes bigints and verbatim numbers digit for digit. */
@@ -105,20 +107,20 @@ function isLongInteger(digits: string): boolean {
   return /^-?\d{16,1000}$/.test(digits) && !Number.isSafeInteger(Number(digits));
 }
 
-function parseNatively(text: string): Json | undefined {
+function parseNatively(text: string, maxDepth: number): Json | undefined {
   let value: Json;
   try {
     value = JSON.parse(text) as Json;
   } catch {
     return undefined;
   }
-  checkDepth(value);
+  checkDepth(value, maxDepth);
   return value;
 }
 
-function parseMarking(text: string, needsMark: (digits: string) => boolean): Json | undefined {
+function parseMarking(text: string, needsMark: (digits: string) => boolean, maxDepth: number): Json | undefined {
   // Parsed as it stands first, since marking would turn a number used as a key into valid JSON.
-  const plain = parseNatively(text);
+  const plain = parseNatively(text, maxDepth);
   if (plain === undefined) return undefined;
   let inString = false;
   const marked = text.replace(QUOTE_ESCAPE_OR_NUMBER, (token) => {

@@ -1,6 +1,6 @@
 import type { LRUCache } from "lru-cache";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
-import { type Json, type JsonObject, parseVerbatim, stringifyJson } from "../../core/json.js";
+import { type Json, type JsonObject, MAX_STORED_DEPTH, parseVerbatim, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../../store/database.js";
 import { saveEvents } from "../../store/engine/events.js";
 import { ExecutionRows } from "../../store/engine/rows.js";
@@ -73,7 +73,7 @@ export class Execution {
     if (!definition) {
       const text = (await readValues(rows, [DEFINITION])).get(DEFINITION);
       if (text === undefined) throw new KeywardError("not_found", `There is no execution ${id}.`);
-      definition = parseVerbatim(text) as unknown as Definition;
+      definition = parseVerbatim(text, MAX_STORED_DEPTH) as unknown as Definition;
       definitions?.set(id, definition, { size: text.length });
     }
     const execution = new Execution(runtime, rows, definition);

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { KeywardError } from "../../core/errors.js";
-import { type Json, MAX_JSON_DEPTH, checkDepth, isObject, parseVerbatim, stringifyJson } from "../../core/json.js";
+import { type Json, MAX_STORED_DEPTH, checkDepth, isObject, parseVerbatim, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
 import { readValues, saveValue } from "../../store/engine/values.js";
@@ -39,7 +39,7 @@ export class ValueStore {
   }
 
   put(ref: Ref, intact: Json, shown: Json = intact, labels: readonly StoredLabel[] = []): Ref {
-    checkDepth(intact, MAX_JSON_DEPTH - 1);
+    checkDepth(intact);
     // An HTTP result has its body under both `data` and `body`. It is stored and counted once.
     const bodyIsData = isObject(intact) && intact.body !== undefined && intact.body === intact.data;
     const text = stringifyJson(bodyIsData ? { ...intact, body: null } : intact);
@@ -150,7 +150,7 @@ export class ValueStore {
 }
 
 function decode(text: string): Stored {
-  const stored = parseVerbatim(text) as unknown as
+  const stored = parseVerbatim(text, MAX_STORED_DEPTH) as unknown as
     { intact: Json; shown?: Json; bodyIsData?: true } | { recipe: CompositeValue };
   if ("recipe" in stored) return stored;
   if (stored.bodyIsData && isObject(stored.intact)) stored.intact.body = stored.intact.data ?? null;

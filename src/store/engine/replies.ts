@@ -1,4 +1,4 @@
-import { parseJson, stringifyJson } from "../../core/json.js";
+import { MAX_STORED_DEPTH, parseJson, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../database.js";
 import type { ExecutionRows } from "./rows.js";
 import { readValues } from "./values.js";
@@ -20,7 +20,7 @@ export function saveReply(rows: ExecutionRows, commandId: string, reply: unknown
 
 export async function readReply(rows: ExecutionRows, commandId: string): Promise<unknown> {
   const [text] = (await readValues(rows, [refOf(commandId)])).values();
-  return text === undefined ? undefined : parseJson(text);
+  return text === undefined ? undefined : parseJson(text, MAX_STORED_DEPTH);
 }
 
 function refOf(commandId: string): string {

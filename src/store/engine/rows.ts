@@ -1,4 +1,4 @@
-import { parseJson, stringifyJson } from "../../core/json.js";
+import { MAX_STORED_DEPTH, parseJson, stringifyJson } from "../../core/json.js";
 import type { DataKey, DataKeys } from "../data-key.js";
 import type { Database, SqlValue, Statement } from "../database.js";
 
@@ -47,6 +47,6 @@ export class ExecutionRows {
 
   /** Decryption is authenticated, so the result needs no validation. */
   open(sealed: Buffer, row: string): unknown {
-    return parseJson(this.openText(sealed, row));
+    return parseJson(this.openText(sealed, row), MAX_STORED_DEPTH);
   }
 }

@@ -1,4 +1,4 @@
-import { parseJson, stringifyJson } from "../../../core/json.js";
+import { MAX_STORED_DEPTH, parseJson, stringifyJson } from "../../../core/json.js";
 import type { Failure } from "../../machine/outcome.js";
 import type { ChildRequest, End, Names, CommandReply, TransitionReport } from "../../machine/protocol.js";
 import type { MachineState } from "../../machine/state.js";
@@ -19,7 +19,7 @@ export function pack<T>(value: T): Packed<T> {
 }
 
 export function unpack<T>(text: Packed<T>): T {
-  return parseJson(text) as T;
+  return parseJson(text, MAX_STORED_DEPTH) as T;
 }
 
 export function workflowIdOf(executionId: string): string {
