@@ -1,4 +1,4 @@
-# Alerts for keyward. Scrape /metrics as the job `keyward`, with the token of a client that has the role `audit`.
+# Alerts for keyward. Scrape /metrics as the job `keyward`, with the token of a client that has the role `metrics`.
 groups:
   - name: keyward
     rules:
@@ -49,3 +49,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} is turning requests away"
+
+      - alert: KeywardReloadRefused
+        expr: keyward_config_last_reload_successful == 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused its new configuration, and still runs on the old one"
+          description: "`keyward doctor` shows why."

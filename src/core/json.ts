@@ -73,7 +73,9 @@ export function exactInteger(value: bigint): number | bigint {
 
 /** Undefined when the text is not JSON. A syntax error is never thrown, as it quotes its input. */
 export function parseJson(text: string, maxDepth: number = MAX_JSON_DEPTH): Json | undefined {
-  return /(?:^|[\s:,[-])\d{16}/.test(text) ? parseMarking(text, isLongInteger, maxDepth) : parseNatively(text, maxDepth);
+  return /(?:^|[\s:,[-])\d{16}/.test(text)
+    ? parseMarking(text, isLongInteger, maxDepth)
+    : parseNatively(text, maxDepth);
 }
 
 /** Like `parseJson`, but every number keeps its spelling. For secrets, and for data that is passed on. */

@@ -1,7 +1,8 @@
-import { SignJWT, UnsecuredJWT, exportJWK, generateKeyPair } from "jose";
+import { SignJWT, UnsecuredJWT } from "jose";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { hurry } from "../support/deadlines.js";
 import { startHttp } from "../support/http.js";
+import { issuer as fileIssuer, signingKey } from "../support/issuer.js";
 import { forwardProxy } from "../support/proxies.js";
 import { scratch } from "../support/scratch.js";
 import { makeChain, testCertificate } from "../support/tls.js";
@@ -9,20 +10,8 @@ import { serve } from "./support.js";
 
 afterEach(() => vi.useRealTimers());
 
-const ISSUER = "https://issuer.example.com";
-
-async function signingKey(kid: string) {
-  const { publicKey, privateKey } = await generateKeyPair("ES256");
-  const sign = (claims: object) =>
-    new SignJWT({ iss: ISSUER, aud: "keyward", sub: "worker", exp: Math.floor(Date.now() / 1000) + 7200, ...claims })
-      .setProtectedHeader({ alg: "ES256", kid })
-      .sign(privateKey);
-  return { sign, jwk: { ...(await exportJWK(publicKey)), kid } };
-}
-
-const key = await signingKey("first");
-const files = { "keys.json": JSON.stringify({ keys: [key.jwk] }) };
-const oidc = { issuer: ISSUER, audience: "keyward", subject: "**", jwks_file: "keys.json" };
+const { files, settings: oidc, ...key } = fileIssuer;
+const ISSUER = oidc.issuer;
 
 describe("a token", () => {
   const pods = { name: "pods", allow: ["db"], oidc: { ...oidc, subject: "work*" } };

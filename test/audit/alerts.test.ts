@@ -7,7 +7,7 @@ import { admin, client, serve } from "../api/support.js";
 
 const { rules } = parse(readFileSync("examples/prometheus-alerts.yaml", "utf8")).groups[0];
 
-test("each example alert selects a series that rises when its trouble comes, with the labels that it names", async () => {
+test("each example alert selects a series that changes when its trouble comes, with the labels that it names", async () => {
   const api = await serve({
     providers: { vault: { type: "vault", address: `http://127.0.0.1:${await freePort()}`, token: "unused-token" } },
     keychain: [
@@ -25,8 +25,11 @@ test("each example alert selects a series that rises when its trouble comes, wit
   await api.resolve("stranger");
   vi.spyOn(api.keyward.store.database, "commit").mockRejectedValueOnce(new KeywardError("store_unavailable", "Full."));
   expect((await api.resolve("admin")).status).toBe(503);
+  api.noteReload(false);
 
-  const risen = (await api.call("admin", "GET /metrics")).text.split("\n").filter((line) => / [1-9]\d*$/.test(line));
+  const risen = (await api.call("admin", "GET /metrics")).text
+    .split("\n")
+    .filter((line) => / [1-9]\d*$|_successful 0$/.test(line));
   // Prometheus itself supplies `up` and `instance`.
   for (const { alert, expr, annotations } of rules.filter(({ expr }: any) => !expr.startsWith("up{"))) {
     const [, metric, matchers = ""] = /(keyward_\w+)(?:\{(.*?)\})?/.exec(expr)!;
