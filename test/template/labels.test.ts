@@ -8,8 +8,8 @@ import { Labels } from "../../src/template/labels/labels.js";
 /** Renders with `a` and `b` as secrets, and puts « » around each labelled part, or ‹ › if it may be shown. */
 function labelled(source: string, a = "tok_en", b = 'p"w d'): Json {
   const labels = new Labels<string>();
-  labels.markAll(a, [{ start: 0, end: 0, origins: ["a"] }]);
-  labels.markAll(b, [{ start: 0, end: 0, origins: ["b"] }]);
+  labels.markAll(a, [{ start: 0, end: 0, sources: ["a"] }]);
+  labels.markAll(b, [{ start: 0, end: 0, sources: ["b"] }]);
   return mapTexts(render(source, { a, b }, { labels }), (text, leaf) =>
     labels.spansOf(leaf).reduceRight((marked, { start, end, shown }) => {
       const [open, close] = shown ? "‹›" : "«»";

@@ -5,21 +5,21 @@ import { Secret } from "../../core/secret.js";
 import { Labels, forEachLeaf } from "../../template/labels/labels.js";
 import { type Span, runsOf } from "../../template/labels/spans.js";
 import { type MissingKeyHook, type Needs, type Scope, missingKey } from "../../template/types.js";
-import { type Bound, type KnownSecret, type Origin, type SecretSet, boundsOf, coversBounds } from "./secret-set.js";
+import { type Bound, type KnownSecret, type LabelSource, type SecretSet, boundsOf, coversBounds } from "./secret-set.js";
 
 /** The label of a leaf in a stored value, where no search for secrets would find it again. */
 export interface StoredLabel {
   readonly leaf: string;
   /** Parts that are shown, or too short to search for. */
-  readonly spans?: readonly (Omit<Span<Origin>, "origins"> & Origin)[];
+  readonly spans?: readonly (Omit<Span<LabelSource>, "sources"> & LabelSource)[];
   /** The entries whose values were compared or measured in making it. */
   readonly chosenBy?: readonly Bound[];
 }
 
 /** The labels of one rendering: those that its data brings in, and those that its results take to the store. */
-export class DataLabels extends Labels<Origin> {
-  /** The origins of all the data that the templates read. */
-  readonly read = new Set<Origin>();
+export class DataLabels extends Labels<LabelSource> {
+  /** The sources of all the data that the templates read. */
+  readonly read = new Set<LabelSource>();
 
   constructor(private readonly secrets: SecretSet) {
     super();
@@ -31,20 +31,20 @@ export class DataLabels extends Labels<Origin> {
     const value = data();
     this.search(value);
     const leaves = new Set(stored.length > 0 ? leavesOf(value).map(String) : []);
-    const origins = new Map<string, Origin>();
-    const originOf = (bounds: Origin["bounds"]): Origin => {
+    const sources = new Map<string, LabelSource>();
+    const sourceOf = (bounds: LabelSource["bounds"]): LabelSource => {
       const key = JSON.stringify(bounds ?? []);
-      const origin = origins.get(key) ?? { bounds };
-      origins.set(key, origin);
-      this.read.add(origin);
-      return origin;
+      const source = sources.get(key) ?? { bounds };
+      sources.set(key, source);
+      this.read.add(source);
+      return source;
     };
     for (const { leaf, spans = [], chosenBy } of stored.filter((label) => leaves.has(label.leaf))) {
       this.mark(
         leaf,
-        spans.map(({ bounds, ...span }) => ({ ...span, origins: [originOf(bounds)] })),
+        spans.map(({ bounds, ...span }) => ({ ...span, sources: [sourceOf(bounds)] })),
       );
-      if (chosenBy) this.tested.add(originOf(chosenBy));
+      if (chosenBy) this.tested.add(sourceOf(chosenBy));
     }
   }
 
@@ -57,22 +57,22 @@ export class DataLabels extends Labels<Origin> {
         .locate(text)
         .filter(({ start, end }) => typeof leaf === "string" || end - start === text.length);
       this.mark(leaf, spans);
-      for (const { origins } of spans) for (const origin of origins) this.read.add(origin);
+      for (const { sources } of spans) for (const source of sources) this.read.add(source);
     });
   }
 
   /** The labelled parts of a value that a search would not yet find, as secrets. Labels end where a tool begins. */
   derivedIn(value: Json): KnownSecret[] {
-    const pieces = new Map<string, Set<Origin>>();
+    const pieces = new Map<string, Set<LabelSource>>();
     for (const [leaf, spans] of this.leavesIn(value)) {
       const hidden = spans.filter(({ shown }) => !shown);
-      for (const { start, end, origins } of new Set([...hidden, ...runsOf(hidden)])) {
+      for (const { start, end, sources } of new Set([...hidden, ...runsOf(hidden)])) {
         const piece = String(leaf).slice(start, end);
-        pieces.set(piece, new Set([...(pieces.get(piece) ?? []), ...origins]));
+        pieces.set(piece, new Set([...(pieces.get(piece) ?? []), ...sources]));
       }
     }
     return [...pieces]
-      .map(([piece, origins]) => ({ secret: new Secret(piece), bounds: boundsOf(origins) }))
+      .map(([piece, sources]) => ({ secret: new Secret(piece), bounds: boundsOf(sources) }))
       .filter((known) => !isTooShort(known.secret) && !this.secrets.has(known) && !this.#isFoundWhole(known));
   }
 
@@ -89,10 +89,10 @@ export class DataLabels extends Labels<Origin> {
     });
   }
 
-  /** The origins of the value's secret parts that are too short to search for. */
-  shortPartsIn(value: Json): Origin[] {
+  /** The sources of the value's secret parts that are too short to search for. */
+  shortPartsIn(value: Json): LabelSource[] {
     return [...this.leavesIn(value)].flatMap(([leaf, spans]) =>
-      runsOf(spans.filter(({ shown }) => !shown)).flatMap((span) => (isShort(String(leaf), span) ? span.origins : [])),
+      runsOf(spans.filter(({ shown }) => !shown)).flatMap((span) => (isShort(String(leaf), span) ? span.sources : [])),
     );
   }
 
@@ -102,7 +102,7 @@ export class DataLabels extends Labels<Origin> {
     for (const [leaf, all] of this.leavesIn(value)) {
       const spans = all.filter((span) => span.shown === true || isShort(String(leaf), span));
       if (typeof leaf !== "string" || spans.length === 0) continue;
-      labels.push({ leaf, spans: spans.map(({ origins, ...span }) => ({ ...span, bounds: boundsOf(origins) })) });
+      labels.push({ leaf, spans: spans.map(({ sources, ...span }) => ({ ...span, bounds: boundsOf(sources) })) });
     }
     const chosenBy = boundsOf(this.tested).filter(isLimiting);
     if (chosenBy.length > 0) for (const leaf of new Set(leavesOf(value).map(String))) labels.push({ leaf, chosenBy });
@@ -113,11 +113,11 @@ export class DataLabels extends Labels<Origin> {
   #isFoundWhole(known: KnownSecret): boolean {
     const text = known.secret.revealText().trim();
     const [span] = this.secrets.locate(text);
-    return span?.start === 0 && span.end === text.length && coversBounds(span.origins, known);
+    return span?.start === 0 && span.end === text.length && coversBounds(span.sources, known);
   }
 }
 
-function isShort(text: string, { start, end }: Span<Origin>): boolean {
+function isShort(text: string, { start, end }: Span<LabelSource>): boolean {
   return isTooShort(new Secret(text.slice(start, end)));
 }
 

@@ -3,9 +3,9 @@ import { Secret } from "../../core/secret.js";
 import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
 import { readSecrets, saveSecret } from "../../store/engine/values.js";
-import { type KnownSecret, type Origin, SecretSet } from "./secret-set.js";
+import { type KnownSecret, type LabelSource, SecretSet } from "./secret-set.js";
 
-type StoredSecret = Origin & { readonly base64: string; readonly structured: boolean };
+type StoredSecret = LabelSource & { readonly base64: string; readonly structured: boolean };
 
 /** The secrets that an execution's data holds, against which all that it shows is masked. They are stored with it. */
 export class KnownSecrets extends SecretSet {
@@ -19,19 +19,19 @@ export class KnownSecrets extends SecretSet {
 
   async load(): Promise<void> {
     for (const [id, stored] of await readSecrets(this.rows, this.#ids)) {
-      const { base64, structured, ...origin } = stored as StoredSecret;
+      const { base64, structured, ...source } = stored as StoredSecret;
       this.#ids.add(id);
-      this.add({ ...origin, secret: new Secret(Buffer.from(base64, "base64"), structured) });
+      this.add({ ...source, secret: new Secret(Buffer.from(base64, "base64"), structured) });
     }
   }
 
   /** Adds secrets and stores them with the next commit. Gives the number that were new. */
   keep(secrets: readonly KnownSecret[]): number {
     const added = secrets.filter((known) => this.add(known));
-    for (const { secret, ...origin } of added) {
+    for (const { secret, ...source } of added) {
       const id = newId();
       const stored: StoredSecret = {
-        ...origin,
+        ...source,
         base64: secret.reveal().toString("base64"),
         structured: secret.structured,
       };

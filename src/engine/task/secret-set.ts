@@ -13,22 +13,22 @@ export interface Bound {
 }
 
 /** What a label names. It has no bounds if the secret came from no entry, as a `--secret` does. */
-export interface Origin {
+export interface LabelSource {
   readonly bounds?: readonly Bound[];
 }
 
 /** A secret to search for. All but `secret` is plain JSON, to be stored beside it. */
-export interface KnownSecret extends Origin {
+export interface KnownSecret extends LabelSource {
   readonly secret: Secret;
 }
 
-/** The distinct bounds of these origins. */
-export function boundsOf(origins: Iterable<Origin>): Bound[] {
-  const bounds = new Set([...origins].flatMap((origin) => origin.bounds ?? []));
+/** The distinct bounds of these sources. */
+export function boundsOf(sources: Iterable<LabelSource>): Bound[] {
+  const bounds = new Set([...sources].flatMap((source) => source.bounds ?? []));
   return [...new Map([...bounds].map((bound) => [JSON.stringify(bound), bound])).values()];
 }
 
-/** Secrets with their origins, and the search for them. Adding one costs the same however many there are. */
+/** Secrets with their sources, and the search for them. Adding one costs the same however many there are. */
 export class SecretSet {
   readonly masker: Masker;
   /** By the digest of the value. Several entries may have the same one. */
@@ -77,7 +77,7 @@ export class SecretSet {
       .map(({ start, end, secrets }) => ({
         start,
         end,
-        origins: secrets.flatMap((each) => this.#knownAs(each) ?? []),
+        sources: secrets.flatMap((each) => this.#knownAs(each) ?? []),
       }));
   }
 
@@ -96,9 +96,9 @@ export class SecretSet {
   }
 }
 
-/** Whether `origins` have every bound that `other` has. */
-export function coversBounds(origins: readonly Origin[], other: Origin): boolean {
-  return boundsOf([...origins, other]).length === boundsOf(origins).length;
+/** Whether `sources` have every bound that `other` has. */
+export function coversBounds(sources: readonly LabelSource[], other: LabelSource): boolean {
+  return boundsOf([...sources, other]).length === boundsOf(sources).length;
 }
 
 function digestOf({ secret }: KnownSecret): string {

@@ -12,25 +12,25 @@ export type Leaf = string | number | bigint | VerbatimNumber;
  * A JavaScript string has no identity, so a label belongs to its content. Lists and mappings then need no labels of
  * their own: however a filter rearranges them, each text in them keeps its label, and the others gain none.
  */
-export class Labels<Origin = unknown> {
+export class Labels<Source = unknown> {
   /** The secrets that were compared or measured, and so may have chosen a branch or an item. */
-  readonly tested = new Set<Origin>();
-  readonly #spans = new Map<string | number | bigint, Spans<Origin>>();
+  readonly tested = new Set<Source>();
+  readonly #spans = new Map<string | number | bigint, Spans<Source>>();
 
   get isEmpty(): boolean {
     return this.#spans.size === 0;
   }
 
   /** The labelled parts of a text, or of a number as it is printed. Any other value has none. */
-  spansOf(value: Value): Spans<Origin> {
+  spansOf(value: Value): Spans<Source> {
     if (this.isEmpty || !isLeaf(value)) return [];
     const spans = this.#spans.get(plainNumber(value)) ?? [];
     return typeof value === "string" || spans.length === 0 ? spans : [covering(spans, String(value).length)];
   }
 
   /** Each labelled text, key and number in a value. */
-  leavesIn(value: Value, onLeaf?: () => void): Map<Leaf, Spans<Origin>> {
-    const found = new Map<Leaf, Spans<Origin>>();
+  leavesIn(value: Value, onLeaf?: () => void): Map<Leaf, Spans<Source>> {
+    const found = new Map<Leaf, Spans<Source>>();
     if (this.isEmpty) return found;
     forEachLeaf(value, (leaf) => {
       onLeaf?.();
@@ -40,12 +40,12 @@ export class Labels<Origin = unknown> {
     return found;
   }
 
-  spansIn(value: Value, onLeaf?: () => void): Span<Origin>[] {
+  spansIn(value: Value, onLeaf?: () => void): Span<Source>[] {
     return [...this.leavesIn(value, onLeaf).values()].flat();
   }
 
   /** Adds to the leaf's label. */
-  mark(leaf: Leaf, spans: Spans<Origin>): void {
+  mark(leaf: Leaf, spans: Spans<Source>): void {
     if (spans.length === 0 || leaf === "") return;
     // A label on a small number would also be on every counter and index that equals it.
     if (typeof leaf !== "string" && String(leaf).length < SHORTEST_PATTERN) {
@@ -57,7 +57,7 @@ export class Labels<Origin = unknown> {
   }
 
   /** Labels all of a value as made from these spans. Its keys and connection facts may be shown. */
-  markAll(value: Value, from: Spans<Origin>): void {
+  markAll(value: Value, from: Spans<Source>): void {
     if (from.length === 0) return;
     const span = covering(from, 0);
     forEachLeaf(value, (leaf, isFact) => {
@@ -73,9 +73,9 @@ export class Labels<Origin = unknown> {
   /** `joined` is the parts with the separator between them. Gives the number of its spans. */
   markJoined(joined: string, parts: readonly string[], separator: string = ""): number {
     if (this.isEmpty) return 0;
-    const spans: Span<Origin>[] = [];
+    const spans: Span<Source>[] = [];
     let offset = 0;
-    const append = (added: Spans<Origin>, { length }: string): void => {
+    const append = (added: Spans<Source>, { length }: string): void => {
       for (const span of shifted(added, offset)) spans.push(span);
       offset += length;
     };
@@ -87,16 +87,16 @@ export class Labels<Origin = unknown> {
     return spans.length;
   }
 
-  noteTested(spans: Spans<Origin>): void {
-    for (const { origins } of spans) for (const origin of origins) this.tested.add(origin);
+  noteTested(spans: Spans<Source>): void {
+    for (const { sources } of spans) for (const source of sources) this.tested.add(source);
   }
 
   /** A secret decides where it is split, so a separator between two of its parts is labelled as they are. */
-  #between(before: string, separator: string, after: string): Spans<Origin> {
+  #between(before: string, separator: string, after: string): Spans<Source> {
     const [left] = sliced(this.spansOf(before), before.length - 1, before.length);
     const [right] = sliced(this.spansOf(after), 0, 1);
     const isInside =
-      left && right ? left.origins.some((origin) => right.origins.includes(origin)) : before === "" || after === "";
+      left && right ? left.sources.some((source) => right.sources.includes(source)) : before === "" || after === "";
     const sides = [left, right].filter((side) => side !== undefined);
     const own = this.spansOf(separator);
     return isInside && sides.length > 0 ? [covering([...sides, ...own], separator.length)] : own;

@@ -22,7 +22,7 @@ const EDITING = names("center field indent ljust replace rjust zfill");
 /** With more, a result is labelled whole, so that the work stays linear. */
 const MOST_PIECES = 64;
 
-export interface Operation {
+interface Operation {
   /** A builtin's name, or an operator's symbol. */
   readonly name: string;
   readonly subject: Value;

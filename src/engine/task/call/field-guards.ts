@@ -3,7 +3,7 @@ import { type Json, type JsonObject, isObject, own } from "../../../core/json.js
 import { type Spans, covering, sliced } from "../../../template/labels/spans.js";
 import type { Tool } from "../../tools/tool.js";
 import { type DataLabels, leavesOf } from "../data-labels.js";
-import type { Origin } from "../secret-set.js";
+import type { LabelSource } from "../secret-set.js";
 
 const LANGUAGES = {
   shell: {
@@ -25,7 +25,7 @@ export interface LabelledFields {
   readonly labels: DataLabels;
 }
 
-type LabelledText = readonly [text: string, spans: Spans<Origin>];
+type LabelledText = readonly [text: string, spans: Spans<LabelSource>];
 
 /** Refuses a program in which a character that is special in its language came from a secret. */
 export function guardPrograms({ programs = {} }: Pick<Tool, "programs">, fields: LabelledFields): void {

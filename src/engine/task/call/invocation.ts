@@ -126,8 +126,8 @@ export class ToolInvocation {
       checkRedirect: async (destination, { url, headers, body }) => {
         // A search cannot find a labelled part of under four bytes, so any body may hold one that the fields have.
         const unsearchable = body === undefined ? [] : labels.shortPartsIn([fields, input]);
-        const origins = [...redactor.find([url, headers, body?.toString() ?? ""]), ...unsearchable];
-        if (origins.length > 0) await refuseRedirect(destination, origins, this.#callCredentials);
+        const sources = [...redactor.find([url, headers, body?.toString() ?? ""]), ...unsearchable];
+        if (sources.length > 0) await refuseRedirect(destination, sources, this.#callCredentials);
       },
       mask: (text) => redactor.mask(text),
       conceal: (secret) => redactor.addDerived(secret, this.#callCredentials.releases),

@@ -3,14 +3,14 @@ import { type MaskStream, maskable } from "../../../core/mask/masker.js";
 import { Secret } from "../../../core/secret.js";
 import type { Release } from "../../../keychain/resolver-types.js";
 import type { Call } from "../call-types.js";
-import { type Origin, SecretSet } from "../secret-set.js";
+import { type LabelSource, SecretSet } from "../secret-set.js";
 
 type Stream = Parameters<Call["output"]>[0];
 
 const MOST_HANDED_TO_CODE = 100;
 
-/** The origin of a value that was made from these releases. */
-export function originIn(releases: readonly Release[]): Origin {
+/** The source of a value that was made from these releases. */
+export function labelSourceOf(releases: readonly Release[]): LabelSource {
   const bounds = releases.map(({ name, credential, confinedTo }) => ({
     entry: name,
     destinations: credential.destinations,
@@ -30,12 +30,12 @@ export class Redactor extends SecretSet {
   /** `from` are the releases whose limits bind its values. */
   addCredential(credential: Credential, from: readonly Release[] = []): void {
     const { secrets, tooShort } = maskable(credential);
-    for (const secret of secrets) this.add({ secret, ...originIn(from) });
+    for (const secret of secrets) this.add({ secret, ...labelSourceOf(from) });
     for (const name of tooShort) this.#warnTooShort(name);
   }
 
   addDerived(text: string, from: readonly Release[]): void {
-    this.add({ secret: new Secret(text), ...originIn(from) });
+    this.add({ secret: new Secret(text), ...labelSourceOf(from) });
   }
 
   /** Code may leave its secret in a file that a later step prints, so each is masked against those before it. */

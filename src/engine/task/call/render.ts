@@ -20,7 +20,7 @@ import type { DataLabels } from "../data-labels.js";
 import type { CredentialOrigin } from "./auth.js";
 import type { CallCredentials } from "./call-credentials.js";
 import { fieldRendering } from "./field-rendering.js";
-import { originIn } from "./redactor.js";
+import { labelSourceOf } from "./redactor.js";
 import type { TaskTemplates } from "./task-templates.js";
 
 /** Where the scope has one of these, an input key of the same name is read only as `input.<key>`. */
@@ -132,7 +132,7 @@ export class TaskRenderer {
     for (const [key, secret] of value instanceof Secret ? [["", value] as const] : Object.entries(value)) {
       // A key that may be shown can still hold a secret, as when an entry was built from another.
       if (isConnectionFact(key) || publicKeys.includes(key)) labels.search(secret.revealJson());
-      else labels.markAll(secret.revealJson(), [{ start: 0, end: 0, origins: [originIn([release])] }]);
+      else labels.markAll(secret.revealJson(), [{ start: 0, end: 0, sources: [labelSourceOf([release])] }]);
     }
     return release.credential;
   }
