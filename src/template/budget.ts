@@ -29,13 +29,13 @@ export class Budget {
     if (this.#steps > this.maxSteps) throw tooLarge(`The work exceeds ${this.maxSteps} steps.`);
   }
 
-  /** Pays for reading or making text. Call it before the text is made. */
+  /** Charges for reading or making text. Call it before the text is made. */
   text(length: number): void {
     checkTextLength(length);
     this.spend(length / CHARACTERS_PER_STEP);
   }
 
-  /** Pays for making a list by copying. Call it before the list is made. */
+  /** Charges for making a list by copying. Call it before the list is made. */
   list(length: number): void {
     if (length > MAX_LIST_LENGTH) throw tooLarge(`A list would have more than ${MAX_LIST_LENGTH} items.`);
     this.spend(length / COPIES_PER_STEP);

@@ -4,7 +4,7 @@ import { compareNumbers } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
 import { labelPrinted } from "./labels/json.js";
 
-/** JSON with holes: a list or mapping that a template builds may hold undefined. */
+/** Like JSON, but a list or mapping that a template builds may hold undefined. */
 export type Value = undefined | null | boolean | number | bigint | VerbatimNumber | string | Value[] | Mapping;
 export interface Mapping {
   [key: string]: Value;
@@ -41,7 +41,7 @@ export function wrongKind(wanted: string, value: Value): TemplateFault {
   return new TemplateFault(`Expected ${wanted}, but found ${kindOf(value)}.`, "Check the value, or convert it first.");
 }
 
-/** Plain assignment would take the key `__proto__` as an order to change the prototype. */
+/** Assigning to the key `__proto__` would change the prototype. */
 export function setKey(mapping: Mapping, key: string, value: Value): void {
   if (key !== "__proto__") mapping[key] = value;
   else Object.defineProperty(mapping, key, { value, enumerable: true, writable: true, configurable: true });
@@ -112,7 +112,7 @@ function wordOf(text: string, budget: Budget): string {
   return text.trim().toLowerCase();
 }
 
-/** The value as a template prints it. Pays for reading the text once. */
+/** The value as a template prints it. The budget is charged for its length. */
 export function textOf(value: Value, budget: Budget): string {
   if (isAbsent(value)) return "";
   if (typeof value === "boolean") return value ? "True" : "False";
@@ -130,7 +130,7 @@ export function jsonTextOf(value: Value, budget: Budget, indent: number = 0): st
   return text;
 }
 
-/** Joining is lazy in JavaScript, so growing a long text piece by piece pays only for the pieces. */
+/** Joining is lazy in JavaScript, so growing a long text piece by piece is charged only for the pieces. */
 export function concatenate(left: string, right: string, budget: Budget): string {
   checkTextLength(left.length + right.length);
   budget.text(Math.min(left.length, right.length));
@@ -140,7 +140,7 @@ export function concatenate(left: string, right: string, budget: Budget): string
 }
 
 /**
- * Fills holes with null, copying only what has one. Every path to a shared part is paid for,
+ * Replaces undefined with null, copying only the parts that change. A shared part is charged each time that it occurs,
  * so a value that would be huge once printed is refused here.
  */
 export function toJson(value: Value, budget: Budget, indent: number = 0): Json {
@@ -221,7 +221,7 @@ export function contains(container: Value, item: Value, budget: Budget): boolean
   return isMapping(container) ? Object.hasOwn(container, text) : searchable(container, text, budget).includes(text);
 }
 
-/** Pays for the worst case of searching `text` for `needle`, which grows with both for a long needle. */
+/** Charges for the worst case of searching `text` for `needle`, which grows with both for a long needle. */
 export function searchable(text: string, needle: string, budget: Budget): string {
   budget.text(text.length);
   if (needle.length > 250) budget.spend((Math.max(0, text.length - needle.length) * needle.length) / 4000);

@@ -116,7 +116,7 @@ export class Masker {
 
   stream(): MaskStream {
     let held: Buffer = NOTHING;
-    /** How many of the held bytes a mark has already stood for. */
+    /** How many of the held bytes were part of a secret that is already masked. */
     let covered = 0;
     const release = (chunk: Buffer, isLast: boolean): Buffer => {
       if (this.isEmpty) return chunk;
@@ -171,7 +171,7 @@ function blank(bytes: Buffer, ranges: readonly ByteRange[], from: number, until:
     offset = Math.max(offset, end);
   }
   if (offset < until) keepUntil(until);
-  // What lies beyond is input, and whoever holds the result can reach its memory.
+  // The rest of the buffer still holds unmasked input, which the result's `buffer` would expose.
   return shown.fill(0, length).subarray(0, length);
 }
 

@@ -5,7 +5,7 @@ import { Masker } from "../../core/mask/masker.js";
 import { Secret } from "../../core/secret.js";
 import type { Span } from "../../template/labels/spans.js";
 
-/** An entry that a value came from, and where that entry may go or rest. */
+/** An entry that a value came from, and where that entry may be sent or stored. */
 export interface Bound {
   readonly entry: string;
   readonly destinations: Credential["destinations"];

@@ -12,7 +12,7 @@ export function needsOfTemplate({ body }: Template): Needs {
   return { paths: finder.paths, calls: finder.calls };
 }
 
-/** Errs towards needing: a name that is bound only on some paths still counts as read from the scope. */
+/** A name that is bound only on some paths still counts as read from the scope. */
 class NeedFinder {
   readonly paths: [string, ...string[]][] = [];
   readonly calls: Needs["calls"][number][] = [];

@@ -77,7 +77,7 @@ function labelResult(labels: Labels, result: Value, operation: Operation, budget
   else labels.markAll(result, [...ofSubject, ...ofArgs]);
 }
 
-/** Pays for searching a list or mapping, which the operation itself may not have read through. */
+/** Charges the budget for searching a list or mapping, which the operation itself may not have read through. */
 export function spansIn(labels: Labels, value: Value, budget: Budget): Span<unknown>[] {
   return labels.spansIn(value, () => {
     budget.spend(1 / 4);

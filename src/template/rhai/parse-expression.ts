@@ -20,7 +20,7 @@ export abstract class ExpressionParser {
   protected readonly calls: NodeOf<"call">[] = [];
   protected readonly methodCalls: NodeOf<"call">[] = [];
   protected readonly reads = new Set<string>();
-  /** A range is no value here: it must be claimed by a `for`, an `in` or a slice. */
+  /** A range is allowed only in a `for`, after `in` or as a slice. */
   protected readonly strayRanges = new Set<Node>();
   protected blocks: Declarations[] = [];
   protected isInFunction = false;

@@ -8,7 +8,7 @@ const AMBIENT_GOOGLE_ENTRY = "gcp_adc";
 /** Where a credential comes from. */
 export type CredentialOrigin =
   | { readonly from: "entry"; readonly name: string }
-  /** What stands for an ambient login or a variable. A playbook's own entry of that name does not count. */
+  /** The operator's entry that replaces an ambient login or a variable. A playbook's own entry of that name does not count. */
   | { readonly from: "operator"; readonly name: string }
   | { readonly from: "provider"; readonly name: string; readonly provider: string; readonly reference: string }
   | { readonly from: "token"; readonly name: string };

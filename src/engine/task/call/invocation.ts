@@ -19,7 +19,7 @@ const ECHOING_KINDS = ["noop", "playbook"];
 /** These run their code on a cluster, whose connections keyward does not see. */
 const CLUSTER_KINDS = ["container", "script"];
 
-/** One call from its templates to its masked result. No secret leaves it but through `foundSecrets`. */
+/** One call from its templates to its masked result. Secrets leave it only in the intact data and `foundSecrets`. */
 export class ToolInvocation {
   readonly #redactor: Redactor;
   readonly #callCredentials: CallCredentials;
@@ -181,7 +181,7 @@ export class ToolInvocation {
     return { ...error, ...this.#redactor.mask(shown) };
   }
 
-  /** The secrets in a value that is about to be stored. A strict one may not rest outside its regions. */
+  /** The secrets in a value that is about to be stored. A strict one may not be stored outside its regions. */
   async #secretsToStore(value: Json): Promise<KnownSecret[]> {
     const secrets = this.#redactor.find(value);
     const regions = this.storeRegions ?? [this.call.caller.region];
