@@ -5,7 +5,14 @@ import { Secret } from "../../core/secret.js";
 import { Labels, forEachLeaf } from "../../template/labels/labels.js";
 import { type Span, runsOf } from "../../template/labels/spans.js";
 import { type MissingKeyHook, type Needs, type Scope, missingKey } from "../../template/types.js";
-import { type Bound, type KnownSecret, type LabelSource, type SecretSet, boundsOf, coversBounds } from "./secret-set.js";
+import {
+  type Bound,
+  type KnownSecret,
+  type LabelSource,
+  type SecretSet,
+  boundsOf,
+  coversBounds,
+} from "./secret-set.js";
 
 /** The label of a leaf in a stored value, where no search for secrets would find it again. */
 export interface StoredLabel {
@@ -74,6 +81,11 @@ export class DataLabels extends Labels<LabelSource> {
     return [...pieces]
       .map(([piece, sources]) => ({ secret: new Secret(piece), bounds: boundsOf(sources) }))
       .filter((known) => !isTooShort(known.secret) && !this.secrets.has(known) && !this.#isFoundWhole(known));
+  }
+
+  /** Has the labelled parts of a value masked from now on. */
+  maskFromNowOn(value: Json): void {
+    for (const derived of this.derivedIn(value)) this.secrets.add(derived);
   }
 
   /** The value with `[secret]` for each labelled part. The same reference when it has none. */

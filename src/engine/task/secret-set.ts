@@ -72,13 +72,11 @@ export class SecretSet {
   }
 
   locate(text: string): Span<KnownSecret>[] {
-    return this.masker
-      .locate(text)
-      .map(({ start, end, secrets }) => ({
-        start,
-        end,
-        sources: secrets.flatMap((each) => this.#knownAs(each) ?? []),
-      }));
+    return this.masker.locate(text).map(({ start, end, secrets }) => ({
+      start,
+      end,
+      sources: secrets.flatMap((each) => this.#knownAs(each) ?? []),
+    }));
   }
 
   /** The same reference when nothing changed. */

@@ -324,7 +324,15 @@ describe("placement", () => {
   const strict = (name: string, region: string, more: object = {}) => {
     // Without destinations, a playbook from another region could not use it at all.
     const destinations = ["https://api.example.com"];
-    return { name, provider: "local", ref: "vaulted#token", region, residency: "strict", destinations, ...more };
+    return {
+      name,
+      provider: "local",
+      ref: `${name}-vaulted#token`,
+      region,
+      residency: "strict",
+      destinations,
+      ...more,
+    };
   };
   const keychain = [
     strict("eu", "eu-west-1", { allowed_regions: ["eu-central-1"], no_broker_fallback: true }),
@@ -335,7 +343,9 @@ describe("placement", () => {
 
   async function workerIn(region: string, options: WorldOptions = {}, settings?: object) {
     const world = await worker({ ...options, config: { region, keychain, ...options.config } }, settings);
-    await world.store.credentials.set({ name: "vaulted", type: "bearer", data: new Secret(`{"token":"${SECRET}"}`) });
+    for (const name of ["vaulted", ...keychain.map((entry) => `${entry.name}-vaulted`)]) {
+      await world.store.credentials.set({ name, type: "bearer", data: new Secret(`{"token":"${SECRET}"}`) });
+    }
     return world;
   }
 
@@ -406,7 +416,11 @@ workflow:
       { name: "us", token: "peer-token-of-the-us-0123456789", roles: ["peer"], region: "us-east-1", allow: ["**"] },
     ];
     const broker = await createKeyward(parseConfig({ ...abroad, clients }, { cwd: scratch(), env: {} }));
-    await broker.store.credentials.set({ name: "vaulted", type: "bearer", data: new Secret(`{"token":"${SECRET}"}`) });
+    await broker.store.credentials.set({
+      name: "central-vaulted",
+      type: "bearer",
+      data: new Secret(`{"token":"${SECRET}"}`),
+    });
     const service = await startService(broker);
     onTestFinished(() => service.close().then(() => broker.close()));
     const brokers = { "eu-central-1": { url: service.url, token: clients[0]!.token } };

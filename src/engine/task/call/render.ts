@@ -87,7 +87,10 @@ export class TaskRenderer {
 
   /** Renders a part that does not depend on the rendered input. */
   early(value: Json): Json {
-    return renderValue(value, this.#scopeWith(this.values.inputValues), { ...this.#options, keepText: true });
+    const early = renderValue(value, this.#scopeWith(this.values.inputValues), { ...this.#options, keepText: true });
+    // It may be taken as a credential's name, which goes into the audit log.
+    this.values.labels.maskFromNowOn(early);
+    return early;
   }
 
   #layInput(under: JsonObject, written: Json): JsonObject {
@@ -125,6 +128,7 @@ export class TaskRenderer {
   /** Gives the credential, with its values labelled. */
   #read(source: CredentialOrigin): Credential {
     const { callCredentials, labels } = this.values;
+    labels.maskFromNowOn(source.name);
     const release = callCredentials.read(source);
     const { value, publicKeys } = release.credential;
     if (this.#labelled.has(release)) return release.credential;

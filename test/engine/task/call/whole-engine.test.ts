@@ -83,12 +83,18 @@ test("a secret that is given as a credential's name or reference stays out of th
   expect(await codeOf('auth: "{{ keychain.api.token }}"')).toBe("entry_not_found");
   expect(await codeOf('auth: { provider: local, key: "{{ keychain.api.token }}" }')).toBe("invalid_reference");
   expect(await codeOf('result: "{{ keychain.weak.token }} {{ keychain.demo_db.token }}"')).toBeUndefined();
+  expect(await codeOf('auth: "{{ keychain.api.token | reverse }}"')).toBe("entry_not_found");
+  expect(await codeOf('result: "{{ keychain[keychain.api.token | upper] }}"')).toBe("entry_not_found");
   expect(await recorded(world)).toEqual([
     "api allowed",
     "[secret] failed",
     "api allowed",
     "weak allowed",
     "demo_db allowed",
+    "api allowed",
+    "[secret] failed",
+    "api allowed",
+    "[secret] failed",
   ]);
 });
 
