@@ -338,6 +338,17 @@ describe("executions", () => {
     );
   });
 
+  test("show the warnings of their run", async () => {
+    const api = await serve(settings);
+    const workflow = [{ step: "start", when: "dry_rn", tool: { kind: "noop" } }];
+    const { execution_id } = await api.keyward.run({
+      playbook: { content: JSON.stringify({ ...JSON.parse(content), workload: { dry_run: true }, workflow }) },
+    });
+    expect(textOf((await (await signIn(api)).get(`/console/executions/${execution_id}`)).text)).toMatch(
+      /Warning: .*dry_rn.* is undefined. Did you mean .*dry_run/,
+    );
+  });
+
   test("are laid out so that only an arc that closes a cycle runs upwards", () => {
     const arcs = { orphan: ["d"], a: ["b", "c", "d"], b: ["d"], c: ["c", "d"], d: ["a", "e"], e: [] };
     const { layers, routes } = layer(

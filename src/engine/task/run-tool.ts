@@ -9,6 +9,8 @@ import { type ScopeContext, loadAll, loadScope, loopNames, notingLabels, workloa
 import type { TaskResult } from "./settle.js";
 
 const MOST_NOTES = 1_000;
+/** What these are given stays within the engine. */
+const INTERNAL_KINDS = ["noop", "playbook", "artifact"];
 
 export interface ToolRun {
   /** The command's id, under which the result is stored. */
@@ -38,7 +40,8 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
   const { runtime, definition, values, secrets } = execution;
   const { id, step, task, stepInput, signal } = run;
   const storedLabels: StoredLabel[] = [];
-  const from = notingLabels(run.from, storedLabels);
+  const outbound = !INTERNAL_KINDS.includes(task.kind) && !runtime.toolbox.kinds.get(task.kind)?.freeCode;
+  const from = notingLabels({ ...run.from, outbound }, storedLabels);
   const { items, args } = from.locals;
   const caller = runtime.callerOf(definition.heritage.starter);
   const { outcome, maskedData, labels, foundSecrets, used } = await runtime.callTool({

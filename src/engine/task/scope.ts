@@ -39,6 +39,8 @@ export interface ScopeContext {
   readonly roots?: Readonly<Record<string, Root>>;
   /** Results that `names` does not have yet. A copy of all for each step would cost as much as the playbook is long. */
   readonly results?: Names["results"];
+  /** A whole result is about to leave keyward, so it answers for `data` and `_ref` without having those keys. */
+  readonly outbound?: boolean;
 }
 
 /** What a step's outcome offers without the items of its loop. */
@@ -68,17 +70,26 @@ export async function loadScope(from: ScopeContext, needs: Needs | "all"): Promi
 }
 
 /** A result as templates see it under a step's name or a task's label. */
-export async function viewOf({ id, values }: ExecutionData, ref: Ref | undefined, keys: ReadKeys): Promise<Json> {
+export async function viewOf(
+  { id, values }: ExecutionData,
+  ref: Ref | undefined,
+  keys: ReadKeys,
+  outbound: boolean = false,
+): Promise<Json> {
   const value = await (keys?.every((key) => SUMMARY_KEYS.includes(key)) ? values.summary(ref) : values.get(ref));
   const data = value.intact;
   if (!isObject(data) || ref === undefined) return data;
-  const view = { ...data, ...(!Object.hasOwn(data, "data") && { data }), ...(isLarge(value) && pointerTo(id, ref)) };
+  const added = { ...(!Object.hasOwn(data, "data") && { data }), ...(isLarge(value) && pointerTo(id, ref)) };
   const composite = compositeOf(ref);
   const belowResults = keys?.flatMap((key) => /^results\.(\D.*)/s.exec(key)?.[1] ?? []);
   if (composite !== undefined) for (const key of belowResults ?? []) checkBelowResults(data, key, composite);
   // NoETL's authors read a pipeline's task as `step.results.<label>`.
   const readsTasks = composite === "pipeline" && belowResults?.length !== 0;
-  return withFallbacks(view, { result: data, results: readsTasks ? data : undefined });
+  return withFallbacks(outbound ? data : { ...data, ...added }, {
+    ...added,
+    result: data,
+    results: readsTasks ? data : undefined,
+  });
 }
 
 /** Refuses `results.<key>` where `results` is something else, and the value is to be found by another spelling. */
@@ -160,7 +171,7 @@ async function engineRoot(from: ScopeContext, name: string, keys: ReadKeys): Pro
     case "iter":
       return { ...(await loopNames(execution, locals.items, "iter")), ...(await loadAll(execution, locals.iter)) };
     case "result":
-      return locals.result === undefined ? undefined : viewOf(execution, locals.result, keys);
+      return locals.result === undefined ? undefined : viewOf(execution, locals.result, keys, from.outbound);
     case "error":
       return locals.error as Json | undefined;
     default:
@@ -178,13 +189,13 @@ async function bareName(from: ScopeContext, name: string, keys: ReadKeys): Promi
   const ofPipeline = own(locals.iter, name);
   if (ofPipeline !== undefined) return load(ofPipeline);
   const ofTask = own(locals.labels, name);
-  if (ofTask !== undefined) return viewOf(execution, ofTask, keys);
+  if (ofTask !== undefined) return viewOf(execution, ofTask, keys, from.outbound);
   const ofLoop = locals.items.length > 0 ? own(await loopNames(execution, locals.items, "bare"), name) : undefined;
   if (ofLoop !== undefined) return ofLoop;
   const variable = own(locals.args, name) ?? own(locals.ctx, name) ?? own(names.variables, name);
   if (variable !== undefined) return load(variable);
   const ofStep = endingOf(from, name);
-  return ofStep ? viewOf(execution, ofStep.result, keys) : own(await workloadOf(execution), name);
+  return ofStep ? viewOf(execution, ofStep.result, keys, from.outbound) : own(await workloadOf(execution), name);
 }
 
 /** The iterators and counters of the loops around a task, in one of their three spellings. */

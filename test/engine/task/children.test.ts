@@ -1,5 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { readJournal } from "../../../src/store/engine/journal.js";
+import { ExecutionRows } from "../../../src/store/engine/rows.js";
 import { scratch } from "../../support/scratch.js";
 import { operator, playbook, testEngine } from "../support.js";
 
@@ -128,4 +130,14 @@ workflow:
     });
     expect(await engine.executions.list({ path: "again" })).toHaveLength(3);
   });
+});
+
+test("a child has no time limit unless it is given one", async () => {
+  const { start, register, store, called } = await testEngine({ engine: { shutdown_grace: 0 } });
+  await register("child", hanging);
+  const id = await start(calling("path: child"));
+  await called(1);
+  const journal = await readJournal(await ExecutionRows.open(store.database, store.dataKeys, id));
+  const requests = journal.flatMap(({ entry }: any) => entry.events.flatMap(({ reply }: any) => reply?.child ?? []));
+  expect(requests).toEqual([{ executionId: expect.any(String), request: "s1.t1", detached: false }]);
 });

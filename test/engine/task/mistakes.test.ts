@@ -104,6 +104,15 @@ workflow:
   expect(error?.hint).toContain(hint);
 });
 
+test("a whole result is sent on with no key added, and code still finds `data` in it", async () => {
+  const { run, calls } = await testEngine();
+  await run(after(`json: "{{ start }}", text: "{{ start | tojson }}", alias: "{{ start.data.prefix }}"`));
+  const json = { prefix: "a", rows: [{ id: 1 }], empty: null };
+  expect(calls[0]?.fields).toEqual({ json, text: JSON.stringify(json), alias: "a" });
+  const code = `{ kind: rhai, input: { got: "{{ start }}" }, code: "got.data.prefix" }`;
+  expect((await run(after("").replace("{ kind: probe,  }", code))).steps.use?.data).toBe("a");
+});
+
 test("templates read the idempotency key, unless the playbook has that name", async () => {
   const { run, calls } = await testEngine();
   const flow = after(`result: "{{ idempotency_key }}"`);
