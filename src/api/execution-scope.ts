@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Caller, type Identity, type Role, hasRole } from "../core/caller.js";
+import { type Caller, type Identity, type Role, oversees } from "../core/caller.js";
 import { KeywardError } from "../core/errors.js";
 import { type JsonObject, own } from "../core/json.js";
-import type { Engine, ExecutionDetail } from "../engine/drivers/engine-types.js";
+import type { Engine, ExecutionDetail, ExecutionFilter, ExecutionSummary } from "../engine/drivers/engine-types.js";
 import type { ResolveRequest } from "../keychain/resolver-types.js";
 import type { Services } from "./services.js";
 
-/** An execution that the caller started, or any for a caller with the `overseer` role. Others' look absent. */
+/** An execution of the caller or its team, or any for a caller with the `overseer` role. Others' look absent. */
 export async function findExecution(
   engine: Engine,
   caller: Caller,
@@ -14,12 +14,17 @@ export async function findExecution(
   overseer: Role,
 ): Promise<ExecutionDetail> {
   const execution = await engine.executions.get(id).catch(ignoreNotFound);
-  if (execution && (hasRole(caller, overseer) || isStarter(caller, execution.starter))) return execution;
+  if (execution && (oversees(caller, overseer) || isOwn(caller, execution))) return execution;
   throw new KeywardError(
     "not_found",
     "This client has no execution with that id.",
     "GET /api/executions lists its own.",
   );
+}
+
+/** The part of a filter that keeps a list to the executions that `findExecution` would show the caller. */
+export function visibleTo(caller: Caller): Pick<ExecutionFilter, "starter" | "team"> {
+  return oversees(caller, "audit") ? {} : { starter: caller.identity, team: caller.team };
 }
 
 /**
@@ -29,7 +34,7 @@ export async function findExecution(
 export async function withinExecution({ engine, clients }: Services, request: ResolveRequest): Promise<ResolveRequest> {
   if (request.executionId === undefined) return request;
   const execution = await engine.executions.keychainContext(request.executionId);
-  if (!execution) return request;
+  if (!execution || isOtherTeam(request.caller, execution.team)) return request;
   const scoped = { ...request, entries: execution.entries, workload: { ...request.workload, ...execution.workload } };
   if (isStarter(request.caller, execution.starter)) return scoped;
   // A starter that is no longer configured has no grants, and the resolver records that refusal like any other.
@@ -44,6 +49,14 @@ export function withPins(payload: JsonObject, { name, workload: pins }: Caller):
     throw new KeywardError("forbidden", `\`${key}\` is pinned to another value for \`${name}\`.`, "Leave it out.");
   }
   return { ...payload, ...pins };
+}
+
+function isOwn(caller: Caller, { starter, team }: ExecutionSummary): boolean {
+  return team === caller.team || (isStarter(caller, starter) && !isOtherTeam(caller, team ?? undefined));
+}
+
+function isOtherTeam(caller: Caller, team: string | undefined): boolean {
+  return caller.team !== undefined && team !== undefined && caller.team !== team;
 }
 
 function isStarter({ identity }: Caller, starter: Identity): boolean {

@@ -30,6 +30,7 @@ export interface Caller {
   readonly region: string | undefined;
   readonly regionSource: RegionSource | undefined;
   readonly sealedOnly: boolean;
+  readonly team?: string | undefined;
   readonly origin?: RequestOrigin;
 }
 
@@ -52,4 +53,9 @@ export function operatorIn(region: string | undefined): Caller {
 
 export function hasRole(caller: Caller, role: Role): boolean {
   return caller.roles.includes(role) || (role !== "peer" && caller.roles.includes("admin"));
+}
+
+/** A role reaches every team's runs and playbooks only for a caller that is in no team itself. */
+export function oversees(caller: Caller, role: Role): boolean {
+  return caller.team === undefined && hasRole(caller, role);
 }

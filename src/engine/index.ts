@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import type { Caller, Identity } from "../core/caller.js";
+import { type Caller, type Identity, oversees } from "../core/caller.js";
 import { KeywardError } from "../core/errors.js";
 import { newId } from "../core/ids.js";
 import { mapValues, stringifyJson } from "../core/json.js";
@@ -21,7 +21,7 @@ import { begin } from "./task/begin.js";
 import { createCallTool } from "./task/call/index.js";
 import type { PlaybookSource } from "./task/definition.js";
 import type { Runtime } from "./task/runtime.js";
-import { findInCatalog, sourceInCatalog, validPlaybook } from "./task/sources.js";
+import { type CatalogScope, findInCatalog, sourceInCatalog, validPlaybook } from "./task/sources.js";
 import type { Toolbox } from "./tools/index.js";
 
 export interface EngineOptions {
@@ -102,19 +102,31 @@ function runtimeOf(options: EngineOptions, subscribers: Subscribers): Runtime {
 }
 
 function catalogIn(runtime: Runtime): Catalog {
-  const entryOf = ({ catalogId, path, version, content, createdAt }: StoredPlaybook): CatalogEntry => {
-    return { catalogId, path, version, content, createdAt, kind: "playbook" };
+  const entryOf = ({ catalogId, team, path, version, content, createdAt }: StoredPlaybook): CatalogEntry => {
+    return { catalogId, team, path, version, content, createdAt, kind: "playbook" };
   };
   return {
     async register(content, by, options) {
       const { path } = validPlaybook(runtime, content, "playbook");
       const replaceAny = by.kind === "operator" || options?.replaceAny === true;
       const author = stringifyJson(authorFor(by, runtime.findCaller(by)));
-      return entryOf(await runtime.catalog.add({ path, content, registeredBy: stringifyJson(by), author }, replaceAny));
+      return entryOf(
+        await runtime.catalog.add(
+          { team: runtime.findCaller(by)?.team, path, content, registeredBy: stringifyJson(by), author },
+          replaceAny,
+        ),
+      );
     },
-    list: async () => (await runtime.catalog.list()).map(entryOf),
-    get: async (query) => entryOf(await findInCatalog(runtime, query)),
+    async list(reader) {
+      const scope = catalogScopeOf(reader);
+      return (await runtime.catalog.list(scope.overseer ? undefined : scope)).map(entryOf);
+    },
+    get: async (query, reader) => entryOf(await findInCatalog(runtime, query, catalogScopeOf(reader))),
   };
+}
+
+function catalogScopeOf(reader: Caller | undefined): CatalogScope {
+  return { team: reader?.team, overseer: !reader || oversees(reader, "admin") };
 }
 
 async function start(runtime: Runtime, driver: Driver, request: StartRequest): Promise<string> {
@@ -123,12 +135,13 @@ async function start(runtime: Runtime, driver: Driver, request: StartRequest): P
   // A resume may come from another directory.
   const catalogDirectory = request.catalogDirectory === undefined ? undefined : resolve(request.catalogDirectory);
   const fileAuthor = "content" in request.playbook ? authorFor(starter, runtime.findCaller(starter)) : undefined;
+  const scope = catalogScopeOf(runtime.callerOf(starter));
   const execution = await begin(runtime, {
-    ...(await sourceOf(runtime, request.playbook)),
-    id: newId(),
+    ...(await sourceOf(runtime, request.playbook, scope)),
+    id: request.id ?? newId(),
     parentId: request.parentExecutionId,
     depth: 0,
-    heritage: { starter, fileAuthor, lenient, catalogDirectory, fixtures, host },
+    heritage: { starter, team: scope.team, fileAuthor, lenient, catalogDirectory, fixtures, host },
     payload: { ...request.payload, ...mapValues(secrets, (secret) => secret.revealJson()) },
     secrets: Object.values(secrets).map((secret) => ({ secret })),
   });
@@ -136,8 +149,12 @@ async function start(runtime: Runtime, driver: Driver, request: StartRequest): P
   return execution.id;
 }
 
-async function sourceOf(runtime: Runtime, given: StartRequest["playbook"]): Promise<PlaybookSource> {
-  if (!("content" in given)) return sourceInCatalog(runtime, given);
+async function sourceOf(
+  runtime: Runtime,
+  given: StartRequest["playbook"],
+  scope: CatalogScope,
+): Promise<PlaybookSource> {
+  if (!("content" in given)) return sourceInCatalog(runtime, given, scope);
   const { content, file } = given;
   return {
     playbook: validPlaybook(runtime, content, file ?? "playbook"),

@@ -25,6 +25,7 @@ export const catalogChoice = z.object({
 const catalogEntry = z.object({
   catalog_id: z.string(),
   path: z.string(),
+  team: z.string().optional(),
   kind: z.string(),
   version: z.int(),
   content: z.string().describe("The YAML as it was registered."),
@@ -61,10 +62,10 @@ export const catalogRoutes: readonly Route[] = [
     roles: ["execute"],
     body: z.object({ resource_type: z.string().nullish().describe("Only this kind, in any letter case.") }),
     reply: z.object({ entries: z.array(catalogEntry) }),
-    async handle({ body }, { services }) {
+    async handle({ caller, body }, { services }) {
       const kind = body.resource_type?.toLowerCase();
       const entries: object[] = [];
-      for (const entry of await services.engine.catalog.list()) {
+      for (const entry of await services.engine.catalog.list(caller)) {
         if (!kind || entry.kind === kind) entries.push(describeEntry(entry));
         // Parsing a large catalog at one go would hold up every resolve.
         await nextTurn();
@@ -79,7 +80,8 @@ export const catalogRoutes: readonly Route[] = [
     roles: ["execute"],
     body: catalogChoice,
     reply: catalogEntry,
-    handle: async ({ body }, { services }) => describeEntry(await services.engine.catalog.get(catalogQuery(body))),
+    handle: async ({ caller, body }, { services }) =>
+      describeEntry(await services.engine.catalog.get(catalogQuery(body), caller)),
   }),
 ];
 
@@ -103,6 +105,7 @@ function decodeContent(content: string): string {
 
 function describeEntry({
   catalogId,
+  team,
   path,
   kind,
   version,
@@ -113,6 +116,7 @@ function describeEntry({
   const meta = isObject(metadata) && isObject(metadata.labels) ? metadata.labels : {};
   return {
     catalog_id: catalogId,
+    team,
     path,
     kind,
     version,

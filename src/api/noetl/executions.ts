@@ -1,12 +1,11 @@
 import * as z from "zod";
-import { hasRole } from "../../core/caller.js";
 import type {
   ExecutionDetail,
   ExecutionResult,
   ExecutionSummary,
   StepResult,
 } from "../../engine/drivers/engine-types.js";
-import { findExecution } from "../execution-scope.js";
+import { findExecution, visibleTo } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
 import { count, id, jsonObject, time } from "../shapes.js";
 
@@ -78,11 +77,10 @@ export const executionRoutes: readonly Route[] = [
     }),
     reply: z.array(summary),
     async handle({ caller, query: { catalog_id: catalogId, limit, ...filter } }, { services }) {
-      const starter = hasRole(caller, "audit") ? undefined : caller.identity;
       const found = await services.engine.executions.list({
         ...filter,
         catalogId,
-        starter,
+        ...visibleTo(caller),
         limit: Math.min(limit, MAX_LISTED),
       });
       return found.map(summarise);

@@ -24,10 +24,13 @@ export const keychainRoutes: readonly Route[] = [
       catalog_id: z.string(),
       entries: z.array(z.object({ keychain_name: z.string(), scope_type: z.string(), created_at: time })),
     }),
-    async handle({ params }, { services }) {
-      const { catalogId, content, path, createdAt } = await services.engine.catalog.get({
-        catalogId: params.catalog_id,
-      });
+    async handle({ caller, params }, { services }) {
+      const { catalogId, content, path, createdAt } = await services.engine.catalog.get(
+        {
+          catalogId: params.catalog_id,
+        },
+        caller,
+      );
       const { keychain } = parseYaml(content, path).value as JsonObject;
       const entries = (Array.isArray(keychain) ? keychain : [])
         .filter(isObject)

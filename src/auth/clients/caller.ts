@@ -47,6 +47,7 @@ export function callerFor(client: ClientSettings, claims?: Claims): Caller {
     workload: mapValues(client.workload, (pin) => ("template" in pin ? fillClaims(pin.template, known) : pin.value)),
     ...regionOf(client, known),
     sealedOnly: client.sealed_only,
+    team: client.team,
   };
 }
 

@@ -130,6 +130,11 @@ export function clientSettings(context: SettingsContext) {
         .default([])
         .describe("Globs over entry names and `provider:` references."),
       workload: z.record(z.string(), pin).default({}).describe("Pinned values: a request that differs is forbidden."),
+      team: z
+        .string()
+        .regex(/^[\w.-]{1,100}$/, "must be 1 to 100 letters, digits, dots, hyphens or underscores")
+        .optional()
+        .describe("A team has its own catalog, and its members see each other's runs."),
       sealed_only: z.boolean().default(false).describe("It receives values only sealed to a key."),
       rate_limit: rateLimit.optional().describe("How often it may call. Each subject has its own allowance."),
     })

@@ -1,4 +1,4 @@
-import type { Identity } from "../../core/caller.js";
+import type { Caller, Identity } from "../../core/caller.js";
 import type { KeywardError } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
@@ -15,6 +15,7 @@ export type { CatalogQuery };
 
 export interface CatalogEntry {
   readonly catalogId: string;
+  readonly team?: string | undefined;
   readonly path: string;
   readonly kind: string;
   readonly version: number;
@@ -28,13 +29,15 @@ export interface Catalog {
    * another's, unless `replaceAny` is set or the operator asks.
    */
   register(content: string, by: Identity, options?: { readonly replaceAny?: boolean }): Promise<CatalogEntry>;
-  /** Newest first. */
-  list(): Promise<CatalogEntry[]>;
+  /** Newest first. The reader is the operator unless one is given, here and below. */
+  list(reader?: Caller): Promise<CatalogEntry[]>;
   /** Throws `not_found`. */
-  get(query: CatalogQuery): Promise<CatalogEntry>;
+  get(query: CatalogQuery, reader?: Caller): Promise<CatalogEntry>;
 }
 
 export interface StartRequest {
+  /** Chosen beforehand by a caller that must not start it twice. A second start throws `conflict`. */
+  readonly id?: string;
   /** With `file`, children are looked for beside it, then under `catalogDirectory`, then in the catalog. */
   readonly playbook: CatalogQuery | { readonly content: string; readonly file?: string };
   readonly starter: Identity;
@@ -71,6 +74,7 @@ export interface ExecutionSummary {
   readonly path: string;
   readonly status: ExecutionStatus;
   readonly starter: Identity;
+  readonly team: string | null;
   readonly started_at: string;
   readonly completed_at: string | null;
   readonly event_count: number;
@@ -100,6 +104,8 @@ export interface ExecutionFilter {
   readonly status?: ExecutionStatus;
   readonly catalogId?: string;
   readonly starter?: Identity;
+  /** Widens `starter` to the runs of its team. */
+  readonly team?: string;
   readonly limit?: number;
   readonly offset?: number;
 }
@@ -123,7 +129,7 @@ export interface Executions {
   /** The execution's own entries and unmasked workload, for a resolve that names it. */
   keychainContext(
     id: string,
-  ): Promise<{ entries: readonly Entry[]; workload: JsonObject; starter: Identity } | undefined>;
+  ): Promise<{ entries: readonly Entry[]; workload: JsonObject; starter: Identity; team?: string } | undefined>;
 }
 
 /** Follows the executions that this process drives or, on a cluster, waits for. All that it receives is masked. */

@@ -76,7 +76,12 @@ export function executionsIn(runtime: Runtime): Executions {
       if (!(await runtime.executions.has(id))) return undefined;
       const { execution } = await open(id);
       const { playbook, heritage } = execution.definition;
-      return { entries: playbook.keychain, workload: await workloadOf(execution), starter: heritage.starter };
+      return {
+        entries: playbook.keychain,
+        workload: await workloadOf(execution),
+        starter: heritage.starter,
+        team: heritage.team,
+      };
     },
   };
 }

@@ -11,6 +11,8 @@ import type { Runtime } from "./runtime.js";
 /** What a child takes over from its parent. */
 export interface ParentContext {
   readonly starter: Identity;
+  /** The starter's team at the start. Children come from its catalog. */
+  readonly team?: string | undefined;
   /** The starter, where the first playbook came as a file and not from the catalog. */
   readonly fileAuthor?: Author;
   readonly lenient: boolean;

@@ -60,6 +60,7 @@ export class Execution {
       parent_id: parentId ?? null,
       path: playbook.path,
       starter: stringifyJson(heritage.starter),
+      team: heritage.team ?? null,
       started_at: recordedAt,
     });
     execution.#statements.push(save, insert, saveValue(rows, DEFINITION, stringifyJson(definition)));

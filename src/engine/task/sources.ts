@@ -13,6 +13,12 @@ import type { Runtime } from "./runtime.js";
 
 export type CatalogQuery = { readonly path: string; readonly version?: number } | { readonly catalogId: string };
 
+/** A path is looked up in the team's catalog. An overseer reaches another team's playbook by its id. */
+export interface CatalogScope {
+  readonly team: string | undefined;
+  readonly overseer?: boolean;
+}
+
 const YAML_FILE = /\.ya?ml$/i;
 
 const childSources = new WeakMap<Definition, Map<string, PlaybookSource>>();
@@ -23,19 +29,27 @@ export function validPlaybook(runtime: Runtime, content: string, name: string): 
   return playbook;
 }
 
-export async function findInCatalog({ catalog }: Runtime, query: CatalogQuery): Promise<StoredPlaybook> {
+export async function findInCatalog(
+  { catalog }: Runtime,
+  query: CatalogQuery,
+  { team, overseer }: CatalogScope,
+): Promise<StoredPlaybook> {
   const found = await ("catalogId" in query
     ? catalog.byId(query.catalogId)
-    : catalog.byPath(query.path, query.version));
-  if (found) return found;
+    : catalog.byPath(team, query.path, query.version));
+  if (found && (found.team === team || overseer)) return found;
   const version = "path" in query && query.version !== undefined ? `, version ${query.version}` : "";
   const what = "catalogId" in query ? `with the id ${query.catalogId}` : `\`${query.path}\`${version}`;
   const hint = "Check the path. Register the playbook, or give its directory to `keyward run --catalog`.";
   throw new KeywardError("not_found", `There is no playbook ${what}.`, hint);
 }
 
-export async function sourceInCatalog(runtime: Runtime, query: CatalogQuery): Promise<PlaybookSource> {
-  const stored = await findInCatalog(runtime, query);
+export async function sourceInCatalog(
+  runtime: Runtime,
+  query: CatalogQuery,
+  scope: CatalogScope,
+): Promise<PlaybookSource> {
+  const stored = await findInCatalog(runtime, query, scope);
   const { content, path, catalogId } = stored;
   return { playbook: validPlaybook(runtime, content, path), catalogId, authors: [authorOfStored(runtime, stored)] };
 }
@@ -57,7 +71,7 @@ export async function sourceOfChild(
 /** Looks beside the parent's file, then under the catalog directory, then in the store. */
 async function readChild(runtime: Runtime, parent: Definition, query: CatalogQuery): Promise<PlaybookSource> {
   const file = "path" in query && query.version === undefined ? await findFile(parent, query.path) : undefined;
-  if (file === undefined) return sourceInCatalog(runtime, query);
+  if (file === undefined) return sourceInCatalog(runtime, query, { team: parent.heritage.team });
   return { playbook: validPlaybook(runtime, await readFile(file, "utf8"), file), file };
 }
 

@@ -7,6 +7,7 @@ import { retryConflicts } from "../statements.js";
 
 export interface StoredPlaybook {
   readonly catalogId: string;
+  readonly team: string | undefined;
   readonly path: string;
   readonly version: number;
   readonly content: string;
@@ -17,10 +18,11 @@ export interface StoredPlaybook {
   readonly author: string | undefined;
 }
 
-type Registration = Pick<StoredPlaybook, "path" | "content" | "registeredBy" | "author">;
+type Registration = Pick<StoredPlaybook, "team" | "path" | "content" | "registeredBy" | "author">;
 
 interface Row {
   readonly id: string;
+  readonly team: string;
   readonly path: string;
   readonly version: number;
   readonly content: Buffer;
@@ -36,15 +38,15 @@ export class CatalogTable {
     private readonly dataKeys: DataKeys,
   ) {}
 
-  /** Only a path's last registrant may add a version: anyone else could get code run with that client's grants. */
+  /** Outside a team, only a path's last registrant may add a version: anyone else could get code run with that client's grants. */
   add(registration: Registration, replaceAny: boolean): Promise<StoredPlaybook> {
-    const { path, content, registeredBy, author } = registration;
+    const { team = "", path, content, registeredBy, author } = registration;
     return retryConflicts(async () => {
       const [latest] = await this.database.query<{ version: number; registered_by: string }>(
-        "SELECT version, registered_by FROM catalog WHERE path = ? ORDER BY version DESC LIMIT 1",
-        [path],
+        "SELECT version, registered_by FROM catalog WHERE team = ? AND path = ? ORDER BY version DESC LIMIT 1",
+        [team, path],
       );
-      if (latest && latest.registered_by !== registeredBy && !replaceAny) {
+      if (latest && latest.registered_by !== registeredBy && team === "" && !replaceAny) {
         const hint = "Choose another `metadata.path`, or have an administrator register it.";
         throw new KeywardError("forbidden", `Another client has registered \`${path}\`.`, hint);
       }
@@ -56,17 +58,18 @@ export class CatalogTable {
       await this.database.commit([
         save,
         {
-          sql: "INSERT INTO catalog (id, path, version, content, registered_by, author, created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-          params: [catalogId, path, version, encrypted, registeredBy, author ?? null, createdAt],
+          sql: "INSERT INTO catalog (id, team, path, version, content, registered_by, author, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+          params: [catalogId, team, path, version, encrypted, registeredBy, author ?? null, createdAt],
         },
       ]);
       return { ...registration, catalogId, version, createdAt };
     });
   }
 
-  /** Newest first. */
-  list(): Promise<StoredPlaybook[]> {
-    return this.#select("ORDER BY created_at DESC, version DESC", []);
+  /** Newest first, of every team unless one is given. */
+  list(only?: { readonly team: string | undefined }): Promise<StoredPlaybook[]> {
+    const order = "ORDER BY created_at DESC, version DESC";
+    return only ? this.#select(`WHERE team = ? ${order}`, [only.team ?? ""]) : this.#select(order, []);
   }
 
   async byId(id: string): Promise<StoredPlaybook | undefined> {
@@ -74,24 +77,36 @@ export class CatalogTable {
   }
 
   /** The latest version unless one is named. */
-  async byPath(path: string, version?: number): Promise<StoredPlaybook | undefined> {
+  async byPath(team: string | undefined, path: string, version?: number): Promise<StoredPlaybook | undefined> {
     const found = await (version === undefined
-      ? this.#select("WHERE path = ? ORDER BY version DESC LIMIT 1", [path])
-      : this.#select("WHERE path = ? AND version = ?", [path, version]));
+      ? this.#select("WHERE team = ? AND path = ? ORDER BY version DESC LIMIT 1", [team ?? "", path])
+      : this.#select("WHERE team = ? AND path = ? AND version = ?", [team ?? "", path, version]));
     return found[0];
   }
 
   async #select(clauses: string, params: readonly SqlValue[]): Promise<StoredPlaybook[]> {
     // PostgreSQL answers a value that it cannot hold with an error, which would look like an outage.
-    if (params.some((param) => (typeof param === "string" ? !isStorableName(param) : !Number.isSafeInteger(param))))
+    if (
+      params.some((param) =>
+        typeof param === "string" ? param !== "" && !isStorableName(param) : !Number.isSafeInteger(param),
+      )
+    )
       return [];
     const rows = await this.database.query<Row>(`SELECT * FROM catalog ${clauses}`, params);
     return Promise.all(
-      rows.map(async ({ id, path, version, content, created_at, registered_by, author }) => {
+      rows.map(async ({ id, team, path, version, content, created_at, registered_by, author }) => {
         const key = await this.dataKeys.open(ownerOf(id));
         const text = key.decrypt(content, ownerOf(id)).toString();
         const registrant = { registeredBy: registered_by, author: author ?? undefined };
-        return { catalogId: id, path, version, content: text, createdAt: created_at, ...registrant };
+        return {
+          catalogId: id,
+          team: team || undefined,
+          path,
+          version,
+          content: text,
+          createdAt: created_at,
+          ...registrant,
+        };
       }),
     );
   }

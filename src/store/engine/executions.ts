@@ -9,6 +9,7 @@ export interface ExecutionRow {
   readonly status: "RUNNING" | "COMPLETED" | "FAILED" | "CANCELLED";
   /** An identity, as JSON. */
   readonly starter: string;
+  readonly team: string | null;
   readonly started_at: string;
   readonly completed_at: string | null;
   readonly event_count: number;
@@ -19,6 +20,8 @@ export interface ExecutionQuery {
   readonly status?: string;
   readonly catalogId?: string;
   readonly starter?: string;
+  /** With `starter`: those of this team, and the starter's own that have no team. */
+  readonly team?: string;
   readonly limit: number;
   readonly offset: number;
 }
@@ -38,9 +41,9 @@ export class ExecutionsTable {
 
   insert(row: Omit<ExecutionRow, "status" | "completed_at" | "event_count">): Statement {
     return {
-      sql: `INSERT INTO executions (id, catalog_id, parent_id, path, status, starter, started_at)
-        VALUES (?, ?, ?, ?, 'RUNNING', ?, ?)`,
-      params: [row.id, row.catalog_id, row.parent_id, row.path, row.starter, row.started_at],
+      sql: `INSERT INTO executions (id, catalog_id, parent_id, path, status, starter, team, started_at)
+        VALUES (?, ?, ?, ?, 'RUNNING', ?, ?, ?)`,
+      params: [row.id, row.catalog_id, row.parent_id, row.path, row.starter, row.team, row.started_at],
     };
   }
 
@@ -72,18 +75,20 @@ export class ExecutionsTable {
   }
 
   /** Newest first. */
-  list({ path, status, catalogId, starter, limit, offset }: ExecutionQuery): Promise<ExecutionRow[]> {
-    const tests: [sql: string, param: SqlValue | undefined][] = [
+  list({ path, status, catalogId, starter, team, limit, offset }: ExecutionQuery): Promise<ExecutionRow[]> {
+    const tests: [sql: string, ...params: (SqlValue | undefined)[]][] = [
       // Unlike LIKE, this has no wildcards and the same letter case rule in both databases.
       ["replace(path, ?, '') <> path", path === "" ? undefined : path],
       ["status = ?", status],
       ["catalog_id = ?", catalogId],
-      ["starter = ?", starter],
+      team === undefined
+        ? ["starter = ?", starter]
+        : ["(team = ? OR (team IS NULL AND starter = ?))", team, starter ?? ""],
     ];
-    const asked = tests.filter((test): test is [string, SqlValue] => test[1] !== undefined);
+    const asked = tests.filter((test): test is [string, ...SqlValue[]] => test[1] !== undefined);
     const where = asked.length > 0 ? `WHERE ${asked.map(([sql]) => sql).join(" AND ")}` : "";
     return this.database.query(`${SELECT} ${where} ORDER BY started_at DESC, id DESC LIMIT ? OFFSET ?`, [
-      ...asked.map(([, param]) => param),
+      ...asked.flatMap(([, ...params]) => params),
       limit,
       offset,
     ]);

@@ -7,7 +7,9 @@ import { engineTables } from "./engine.js";
 import { jobTables } from "./jobs.js";
 import type { ColumnTypes, Migration } from "./migration.js";
 import { residencyTables } from "./residency.js";
+import { scheduleTables } from "./schedules.js";
 import { secretLeaseTables } from "./secret-leases.js";
+import { teams } from "./teams.js";
 import { temporalTables } from "./temporal.js";
 import { walletTables } from "./wallet.js";
 
@@ -21,6 +23,8 @@ const migrations: readonly Migration[] = [
   secretLeaseTables,
   catalogAuthors,
   residencyTables,
+  teams,
+  scheduleTables,
 ];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { type HtmlContent, html } from "../../../audit/html/markup.js";
 import { type TableColumn, badge, code, empty, link, number, table, time } from "../../../audit/html/parts.js";
-import { type Identity, hasRole } from "../../../core/caller.js";
+import type { Identity } from "../../../core/caller.js";
 import type { ExecutionStatus, ExecutionSummary } from "../../../engine/drivers/engine-types.js";
+import { visibleTo } from "../../execution-scope.js";
 import { count } from "../../shapes.js";
 import { readForm } from "../form.js";
 import { pager } from "../frame.js";
@@ -40,12 +41,13 @@ const COLUMNS: readonly TableColumn<ExecutionSummary>[] = [
 export const executionsPage: PageHandler = async ({ caller, query, services: { engine } }) => {
   const { markup: form, value: filter } = readForm(FORM, query);
   if (!filter) return { title: TITLE, body: form, status: 400 };
-  const starter = hasRole(caller, "audit") ? undefined : caller.identity;
-  const found = await engine.executions.list({ ...filter, starter, limit: PAGE_SIZE + 1 });
+  const visible = visibleTo(caller);
+  const found = await engine.executions.list({ ...filter, ...visible, limit: PAGE_SIZE + 1 });
   const from = (offset: number): string => hrefOf("/executions", { ...query, offset: String(offset) });
   return {
     title: TITLE,
-    lead: starter && "Those that you started",
+    lead:
+      visible.starter && (caller.team === undefined ? "Those that you started" : `Those of the team ${caller.team}`),
     body: [
       form,
       found.length > 0
