@@ -30,7 +30,7 @@ export function pairsOption(flags: string, description: string): Option {
 }
 
 export function setOption(): Option {
-  return pairsOption("--set <key=value>", "set a workload value, as a string (repeatable)");
+  return pairsOption("--set <key=value>", "set a workload value (repeatable)");
 }
 
 export function positiveInteger(text: string): number {
