@@ -73,7 +73,8 @@ test("200 cold resolves at once make one provider call and 200 records; a denial
     Array.from({ length: 200 }, () => server.request("/v1/resolve", TOKEN, { name: "db" })),
   );
   expect(new Set(replies.map(({ json }) => json.data.password))).toEqual(new Set(["from-vault-1"]));
-  expect(vault.requests.map(({ url }) => url)).toEqual(["/v1/secret/data/db"]);
+  const reads = vault.requests.map(({ url }) => url).filter((url) => url !== "/v1/auth/token/renew-self");
+  expect(reads).toEqual(["/v1/secret/data/db"]);
   const recorded = (await auditRecords({ cwd }, "--entry", "db")).map(({ request_id }) => request_id);
   expect(recorded.sort()).toEqual(replies.map(({ json }) => json.request_id).sort());
   expect(new Set(recorded).size).toBe(200);

@@ -93,11 +93,12 @@ class Connections {
   ) {
     this.#useTls = login.sslmode !== "disable";
     this.#plain = this.#pool(false);
+    const verifies = login.sslmode.startsWith("verify");
     this.#encrypted = this.#pool({
-      ...login.tls,
+      ...(verifies ? { secureContext: workspace.network.trust.secureContext(login.tls) } : login.tls),
       // pg names the server only when it is not an address, and Node would then check for `localhost`.
       host: login.host,
-      rejectUnauthorized: login.sslmode.startsWith("verify"),
+      rejectUnauthorized: verifies,
       ...(login.sslmode === "verify-ca" && { checkServerIdentity: () => undefined }),
     });
   }
