@@ -3,9 +3,11 @@ import { expect, test } from "vitest";
 import loadWabt from "wabt";
 import { parseTime } from "../../src/audit/times.js";
 import { allowsDestination, destinationList } from "../../src/egress/destinations.js";
+import { ToolError } from "../../src/engine/tools/errors.js";
+import { fromKeys } from "../../src/engine/tools/postgres/parameters.js";
 import { limitMemory } from "../../src/engine/tools/wasm/limit-memory.js";
 import { ModuleFault } from "../../src/engine/tools/wasm/messages.js";
-import { cases, soupOf } from "./support.js";
+import { PLANTED, cases, soupOf } from "./support.js";
 
 const { WebAssembly } = globalThis as any;
 
@@ -67,3 +69,17 @@ function instantiate(module: Uint8Array) {
     return {};
   }
 }
+
+test("a PostgreSQL connection string is read, or refused without its password", () => {
+  const start = fc.constantFrom(`postgres://u:${PLANTED}`, `host=h password=${PLANTED}`, `Host=h;Password=${PLANTED}`);
+  const rest = soupOf(["@h", "/db", "?", "&", "=", " ", ";", "'", '"', "\\", "%", ":", "sslmode", "x", "[", "]"], 8);
+  const holds = (head: string, tail: string) => {
+    try {
+      expect(Object.values(fromKeys([["dsn", head + tail]])).join()).toContain(PLANTED);
+    } catch (error) {
+      if (!(error instanceof ToolError)) throw error;
+      expect(JSON.stringify(error.failure)).not.toContain(PLANTED);
+    }
+  };
+  fc.assert(fc.property(start, rest, holds), cases(2_000));
+});

@@ -126,7 +126,7 @@ describe.each([
     await run(process.execPath, cwd, [...tsc, "worker.ts"]);
     const title = 'require("keyward/schemas/playbook.schema.json").properties.workflow.type';
     expect(await run(process.execPath, cwd, ["node", "--input-type=commonjs", "-p", title])).toBe("array\n");
-    const optional = ["@temporalio", "@duckdb", "@nats-io", "kafkajs"];
+    const optional = ["@temporalio", "@duckdb", "@nats-io", "@platformatic"];
     expect(optional.filter((scope) => existsSync(join(project, "node_modules", scope)))).toEqual([]);
   });
 

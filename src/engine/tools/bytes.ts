@@ -1,7 +1,12 @@
+import { isUtf8 } from "node:buffer";
 import { type Json, type JsonObject, isObject } from "../../core/json.js";
 
 export function bytesAsJson(bytes: Buffer): JsonObject {
   return { base64: bytes.toString("base64"), size: bytes.length };
+}
+
+export function textOrBytes(bytes: Buffer): Json {
+  return isUtf8(bytes) ? bytes.toString() : bytesAsJson(bytes);
 }
 
 /** The bytes of a `{base64, size}`, as `bytesAsJson` makes it. Undefined for any other value. */

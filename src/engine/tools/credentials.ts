@@ -1,6 +1,7 @@
 import type { Credential } from "../../core/credential.js";
 import { isObject, mapValues, parseVerbatim } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
+import { didYouMean } from "../../core/suggest.js";
 import { configError } from "./errors.js";
 import type { ToolCall } from "./tool.js";
 
@@ -51,5 +52,17 @@ export function requiredText(credential: Credential, ...names: readonly [string,
   throw configError(
     `The credential \`${credential.name}\` has no \`${names[0]}\`.`,
     `Give it one of these keys: ${names.join(", ")}.`,
+  );
+}
+
+/** Refuses a key that looks like a connection setting, by `pattern`, and is not one that the tool applies. */
+export function refuseUnapplied(credential: Credential | undefined, pattern: RegExp, applied: readonly string[]): void {
+  const isUnapplied = (name: string): boolean =>
+    pattern.test(name) && !applied.includes(name) && Boolean(credentialText(credential, name));
+  const name = credential && Object.keys(keysOf(credential)).find(isUnapplied);
+  if (!credential || name === undefined) return;
+  throw configError(
+    `This tool cannot apply the key \`${name}\` of the credential \`${credential.name}\`.`,
+    didYouMean(name, applied) ?? "Remove it. The tool's page under docs/tools lists the keys that it applies.",
   );
 }

@@ -6,20 +6,34 @@ import { parseJson } from "../../core/json.js";
 import type { TlsFiles } from "../../core/network/index.js";
 import { originOf } from "../../egress/destinations.js";
 import { bareHost } from "../../egress/guard.js";
-import { credentialText } from "./credentials.js";
+import { credentialText, refuseUnapplied } from "./credentials.js";
 import { configError, connectionError } from "./errors.js";
 import type { ToolCall } from "./tool.js";
 
 const MAX_SERVERS = 32;
 const CONNECT_TIMEOUT_MS = 10_000;
 
+const TLS_KEYS = {
+  ca: ["ssl_ca", "tls_ca", "ca_cert"],
+  cert: ["ssl_cert", "tls_cert", "client_cert"],
+  key: ["ssl_key", "tls_key"],
+  demanded: ["tls", "ssl"],
+} as const;
+
 /** Undefined unless the credential asks for TLS. */
 export function tlsOf(credential: Credential | undefined): TlsFiles | undefined {
-  const [ca, cert, key] = ["ca", "cert", "key"].map((name) => credentialText(credential, `ssl_${name}`, `tls_${name}`));
+  refuseUnapplied(credential, /^(ssl|tls|ca_?(cert|file))/i, Object.values(TLS_KEYS).flat());
+  const [ca, cert, key, demanded = ""] = Object.values(TLS_KEYS).map((names) => credentialText(credential, ...names));
+  if (!/^(true|yes|on|1|required?|false|no|off|0|)$/i.test(demanded)) {
+    throw configError("`tls` is not true or false.", "Give certificates as `ssl_ca`, `ssl_cert` and `ssl_key`.");
+  }
+  if ((cert === undefined) !== (key === undefined)) {
+    throw configError("The credential has only one of `ssl_cert` and `ssl_key`.", "Give both, or neither.");
+  }
   if ([ca, cert, key].some((pem) => pem?.includes("-----BEGIN") === false)) {
     throw configError("`ssl_ca`, `ssl_cert` or `ssl_key` is not PEM.", "Give the file's text, and not a path.");
   }
-  const isAsked = !/^(false|no|off|0|)$/i.test(credentialText(credential, "tls", "ssl") ?? "");
+  const isAsked = !/^(false|no|off|0|)$/i.test(demanded);
   return isAsked || (ca ?? cert) !== undefined ? { ca, cert, key } : undefined;
 }
 
@@ -32,6 +46,12 @@ export function parseServers(servers: string, schemes: readonly [string, ...stri
   if (valid.length === 0 || valid.length < urls.length || valid.length > MAX_SERVERS) {
     const hint = `Write each as ${schemes[0]}://host:${defaultPort}, with commas between them.`;
     throw configError(`The address is not that of a server, or of up to ${MAX_SERVERS}.`, hint);
+  }
+  if (valid.some(({ pathname, search }) => pathname.length > 1 || search)) {
+    throw configError(
+      "A server's address has a path or parameters, which cannot be applied.",
+      "Give settings as keys of the credential.",
+    );
   }
   return valid.map((url) => Object.assign(url, { port: url.port || String(defaultPort) }));
 }
@@ -57,7 +77,8 @@ export class Sockets {
     const host = bareHost(server.hostname);
     let secured: TLSSocket;
     try {
-      secured = connectTls({ ...files, socket, host, ...(isIP(host) === 0 && { servername: host }) });
+      const secureContext = this.call.workspace.network.trust.secureContext(files);
+      secured = connectTls({ secureContext, socket, host, ...(isIP(host) === 0 && { servername: host }) });
     } catch {
       throw configError("`ssl_cert` or `ssl_key` cannot be used.", "Give a certificate and its own unencrypted key.");
     }

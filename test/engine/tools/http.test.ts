@@ -1,9 +1,12 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { brotliCompressSync, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { KeywardError } from "../../../src/core/errors.js";
 import type { JsonObject } from "../../../src/core/json.js";
 import { startHttp } from "../../support/http.js";
 import { testCertificate } from "../../support/tls.js";
+import { testEngine } from "../support.js";
 import { credential, startTools } from "./harness.js";
 
 async function sent(fields: JsonObject, auth?: ReturnType<typeof credential>) {
@@ -44,9 +47,53 @@ describe("an HTTP request", () => {
       { ...post, body: "as is\n", headers: { "X-N": 5, "X-None": null } },
       { body: "as is\n", headers: { "x-n": "5" } },
     ],
+    [{ ...post, json: "plain" }, { body: '"plain"' }],
+    [
+      { ...post, body: "5 €", headers: { "Content-Type": "text/csv; charset=windows-1252" } },
+      { bytes: Buffer.of(53, 32, 128) },
+    ],
+    [{ ...post, json: { base64: "AP8=", size: 2 } }, { body: '{"base64":"AP8=","size":2}' }],
   ])("carries the fields of example %#", async (fields, expected) =>
     expect((await sent(fields)).request).toMatchObject(expected),
   );
+
+  test.each<JsonObject>([
+    { json: '{"a": 1,}' },
+    { body: "日本", headers: { "content-type": "text/plain; charset=latin1" } },
+    { params: { file: { base64: "AP8=", size: 2 } } },
+    { files: { a: { filname: "x", content: "x" } } },
+    { files: { a: "x" }, json: 1 },
+  ])("is not sent with %j", async (fields) => {
+    expect(await sent({ ...post, ...fields })).toMatchObject({
+      outcome: { error: { code: "CONFIG" } },
+      request: undefined,
+    });
+  });
+
+  test("uploads a file of the work directory", async () => {
+    await using api = await startHttp(() => ({}));
+    const { run, workspace } = startTools();
+    writeFileSync(join((await workspace.sandbox()).workDirectory, "a.bin"), Buffer.of(0, 255));
+    await run("http", { ...post, url: api.url, files: { doc: { path: "a.bin" } } });
+    const [{ bytes, headers }] = api.requests as [any];
+    const file = (await new Response(bytes, { headers }).formData()).get("doc") as File;
+    expect([file.name, Buffer.from(await file.arrayBuffer())]).toEqual(["a.bin", Buffer.of(0, 255)]);
+  });
+
+  test("presents a credential's certificate and trusts its authority, for that origin only", async () => {
+    const { cert, key } = testCertificate();
+    await using away = await startHttp(() => ({}), testCertificate());
+    const mutual = { cert, key, ca: cert, requestCert: true };
+    await using api = await startHttp(
+      ({ url }, response) => (url === "/" ? {} : response.writeHead(302, { location: away.url }).end()),
+      mutual,
+    );
+    const call = (url: string, keys: JsonObject) =>
+      startTools().run("http", { url }, { credentials: { auth: credential(undefined, { ssl_ca: cert, ...keys }) } });
+    expect((await call(api.url, { ssl_cert: cert, ssl_key: key })).status).toBe("success");
+    expect((await call(api.url, {})).error.code).toBe("CONN_ERROR");
+    expect((await call(`${api.url}/away`, { ssl_cert: cert, ssl_key: key })).error.hint).toContain("certificate");
+  });
 
   test("a multipart form keeps its names and values as text", async () => {
     const { request } = await sent({
@@ -177,6 +224,25 @@ describe("an HTTP response", () => {
     const { data } = await received(body, headers, fields);
     expect([data.data, data.body]).toEqual([value, value]);
   });
+
+  test("that is not the text it was asked to be is an error", async () => {
+    expect((await received(Buffer.of(0xe9), {}, { response_type: "text" })).error.code).toBe("BAD_ENCODING");
+  });
+
+  test.each(["a", "\n\0", "\xff"])(
+    "of exactly the limit, made of %j, fits in a result of twice the limit",
+    async (filling) => {
+      const limit = 2 ** 16;
+      await using api = await startHttp(({ url }, response) =>
+        response.end(Buffer.alloc(Number(url.slice(1)), filling, "latin1")),
+      );
+      const { run } = await testEngine({
+        engine: { max_result_bytes: 2 * limit, tool_limits: { response_bytes: limit } },
+      });
+      const get = (size: number) => run(`workflow: [{ step: start, tool: { kind: http, url: "${api.url}/${size}" } }]`);
+      expect([(await get(limit)).status, (await get(limit + 1)).error?.code]).toEqual(["COMPLETED", "too_large"]);
+    },
+  );
 
   test("keeps its body and headers when the status is an error", async () => {
     expect(await received("slow down", { "Retry-After": "7" }, { response_type: "json" }, 429)).toMatchObject({

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { freePort } from "../../../scripts/free-port.mjs";
 import { parseConfig } from "../../../src/config/index.js";
 import { jobKinds } from "../../../src/engine/tools/jobs/index.js";
+import { answer } from "../../support/fakes/server.js";
 import { startHttp } from "../../support/http.js";
 import { startTools } from "./harness.js";
 
@@ -122,4 +123,23 @@ test("a time-out says what held the Job up", async () => {
   const replies: any = { "GET jobs": [200, {}], "GET pods": [200, { items: [pod] }] };
   const { outcome } = await scripted((request) => replies[request], { timeout: "1500ms" });
   expect(outcome.error).toMatchObject({ code: "TIMEOUT", message: expect.stringContaining("Insufficient memory") });
+});
+
+test("a quota's conflict is retried, and an image that cannot be pulled is given `start_timeout`", async () => {
+  let [job, creations, polls]: any[] = [undefined, 0, 0];
+  await using cluster = await startHttp(({ method, url, body }, response) => {
+    if (method === "POST" && url.endsWith("/jobs")) {
+      return ++creations < 3 ? answer(response, 409, { reason: "Conflict" }) : (job = JSON.parse(body));
+    }
+    if (url.includes("/log")) return response.writeHead(200, { "content-type": "text/plain" }).end("done");
+    if (url.includes("/pods")) {
+      const containerStatuses = [{ name: "step", state: { waiting: { reason: "ImagePullBackOff" } } }];
+      return { items: [{ metadata: { name: "pod" }, status: { phase: "Pending", containerStatuses } }] };
+    }
+    if (method !== "GET") return {};
+    if (!job) return answer(response, 404, { reason: "NotFound" });
+    return { ...job, status: { conditions: ++polls < 3 ? [] : [{ type: "Complete", status: "True" }] } };
+  });
+  const outcome = await tools({ namespaces, server: cluster.url, token: "t" }).run("container", { image: "a" });
+  expect([outcome.error, outcome.data?.output, creations]).toEqual([undefined, "done", 3]);
 });

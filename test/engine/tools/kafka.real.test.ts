@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import { freePort } from "../../../scripts/free-port.mjs";
 import { KeywardError } from "../../../src/core/errors.js";
 import type { JsonObject } from "../../../src/core/json.js";
-import { startKafka, startKafkaGate } from "../../support/kafka.js";
+import { startCompactingProxy, startKafka, startKafkaGate } from "../../support/kafka.js";
 import { startTcp } from "../../support/tcp.js";
 import { testCertificate } from "../../support/tls.js";
 import { CANARY, toolContract } from "./contract.js";
@@ -50,7 +50,6 @@ toolContract({
     };
   },
   async failures() {
-    kafka.produce("packed", Array<string>(50).fill("the same line again"), "-z", "snappy", "-p", "0");
     const failing = (fields: JsonObject, keys: JsonObject, code: string) => ({
       fields: { ...reading("orders"), ...fields },
       credentials: holding({ brokers: kafka.brokers, ...keys }),
@@ -59,7 +58,10 @@ toolContract({
     });
     return [
       failing({ topic: "a b" }, {}, "CONFIG"),
-      failing({ topic: "packed" }, {}, "KAFKA_COMPRESSION"),
+      failing({}, { security_protocol: "SASL_SSL" }, "CONFIG"),
+      failing({}, { "sasl.jaas.config": CANARY }, "CONFIG"),
+      failing({}, { ssl_cafile: "ca.pem" }, "CONFIG"),
+      failing({}, { brokers: `kafka://app:${CANARY}@127.0.0.1:1` }, "CONFIG"),
       failing({ brokers: ["127.0.0.1:1"] }, {}, "destination_forbidden"),
       failing({}, { password: CANARY, sasl_mechanism: "gssapi" }, "CONFIG"),
       failing({}, { brokers: `127.0.0.1:${await freePort()}` }, "CONN_REFUSED"),
@@ -114,5 +116,28 @@ test("a login is made with SASL, over TLS that is checked", async () => {
   const ssl_ca = testCertificate().cert;
   expect(dataOf(await login({ ssl_ca, password: CANARY }))).toEqual([{ order: 1 }]);
   expect((await login({ ssl_ca, password: "wrong" })).error).toMatchObject({ kind: "auth", retryable: false });
-  expect((await login({ tls: true, password: CANARY })).error.code).toBe("CONN_ERROR");
+  for (const sasl_mechanism of ["scram-sha-256", "SCRAM-SHA-512"]) {
+    expect(dataOf(await login({ ssl_ca, sasl_mechanism, password: CANARY }))).toEqual([{ order: 1 }]);
+    expect((await login({ ssl_ca, sasl_mechanism, password: "wrong" })).error.code).toBe("KAFKA_AUTH");
+  }
+  for (const demand of [{ tls: true }, { "security.protocol": "SASL_SSL" }] as JsonObject[]) {
+    expect((await login({ ...demand, password: CANARY })).error.hint).toContain("certificate");
+  }
+});
+
+test("a poll goes on after a compacted batch whose last records are gone", async () => {
+  for (const lines of [["kept"], ["gone", "gone"], ["next"]]) kafka.produce("compacted", lines, "-p", "0");
+  const proxies = new Map<string, string>();
+  for (const broker of kafka.brokers.split(",")) proxies.set(broker, (await startCompactingProxy(broker)).address);
+  const admit = async (url: URL) => new URL(`kafka://${proxies.get(url.host)}`);
+  const run = start("compacted");
+  const first = await run({ batch: 1 }, { admit });
+  await first.afterJournal[0]();
+  expect([dataOf(first), dataOf(await run({ batch: 1, timeout_ms: 1 }, { admit }))]).toEqual([["kept"], ["next"]]);
+});
+
+test.each(["snappy", "lz4"])("reads a batch that is compressed with %s", async (codec) => {
+  const lines = Array<string>(50).fill("the same line again");
+  kafka.produce(codec, lines, "-z", codec, "-p", "0");
+  expect(dataOf(await start(codec)({ batch: 50 }))).toEqual(lines);
 });

@@ -292,3 +292,33 @@ describe("a whole run", () => {
     expect([json.error.code, (await state()).num_ack_pending]).toEqual(["too_large", 3]);
   });
 });
+
+test("a consumer's `max_batch` and `max_expires` are kept to, and the batch still fills", async () => {
+  const { names } = await nats.queue(Array.from({ length: 25 }, (_, n) => `${n}`));
+  const limits = { durable_name: "narrow", ack_policy: "explicit", max_batch: 10, max_expires: nanos(2_000) } as const;
+  await nats.manager.consumers.add(names.stream, limits);
+  const { data } = await start("subscription")({
+    source: "nats",
+    ...names,
+    consumer: "narrow",
+    batch: 23,
+    timeout_ms: 5_000,
+  });
+  expect(data.messages.map((message: any) => message.data)).toEqual(Array.from({ length: 23 }, (_, n) => n));
+});
+
+test("bytes are stored as bytes, and a login that cannot be applied whole is refused", async () => {
+  const run = start("nats", { bucket: "sessions", key: "bytes" });
+  const value = { base64: "AP8=", size: 2 };
+  await run({ operation: "kv_put", value });
+  expect([...(await (await new Kvm(nats.connection).open("sessions")).get("bytes"))!.value]).toEqual([0, 255]);
+  for (const keys of [
+    { token: "also" },
+    { jwt: "x" },
+    { nats_url: `${nats.url}?tls=true` },
+    { tls: { ca: "x" } },
+  ] as JsonObject[]) {
+    const outcome = await run({ operation: "kv_get" }, { credentials: holding(CANARY, keys) });
+    expect(outcome).toMatchObject({ error: { code: "CONFIG" }, admitted: [] });
+  }
+});

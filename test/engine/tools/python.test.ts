@@ -163,3 +163,18 @@ describe("a script", () => {
     expect(await load("b.py")).toMatchObject({ hard: true, error: { code: "HTTP_404" } });
   });
 });
+
+test("a value that JSON lacks is text where that is all of it, and otherwise fails with its place", async () => {
+  const { run } = startTools();
+  const code = `import decimal, pathlib
+result = [datetime.date(2024, 2, 3), decimal.Decimal("1.10"), uuid.UUID(int=1), pathlib.Path("a/b"), b"\\x00\\xff", -float("inf")]`;
+  expect((await run("python", { code })).data).toEqual([
+    ...["2024-02-03", "1.10", "00000000-0000-0000-0000-000000000001", "a/b", { base64: "AP8=", size: 2 }, "-Infinity"],
+  ]);
+  for (const value of ["{1}", "object()", "(n for n in [1])"]) {
+    expect((await run("python", { code: `result = {"a": [0, ${value}]}` })).error).toMatchObject({
+      code: "PY_TypeError",
+      message: expect.stringMatching(/result\['a'\]\[1\] is a \w+, which has no JSON form/),
+    });
+  }
+});

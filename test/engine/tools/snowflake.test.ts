@@ -57,6 +57,7 @@ toolContract({
       failing("SELECT 1", { account: "elsewhere.example/#" }, "CONFIG", "schema"),
       failing("SELECT 1", { private_key: CANARY }, "CONFIG", "schema"),
       failing("SELECT 1", { authenticator: "externalbrowser" }, "CONFIG", "schema"),
+      failing("SELECT 1", { session_parameters: { AUTOCOMMIT: false } }, "CONFIG", "schema"),
       failing("BEGIN; SELECT 1", {}, "CONFIG", "schema"),
     ];
   },
@@ -89,7 +90,9 @@ describe("snowflake", () => {
     const admit = async (url: URL) => (asked.add(url.origin), new URL(url.pathname + url.search, server.url));
     const run = (fields: JsonObject) =>
       startTools().run("snowflake", { query: "SELECT 2", ...fields }, { credentials: login({ url: "" }), admit });
-    expect((await run({ host: "other.example", url: "https://other.example" })).status).toBe("success");
+    expect((await run({})).status).toBe("success");
+    for (const name of ["host", "url"])
+      expect((await run({ [name]: "https://other.example" })).error.code).toBe("CONFIG");
     for (const name of ["account", "sf_account"])
       expect((await run({ [name]: "other" })).error.code).toBe("destination_forbidden");
     expect([...asked]).toEqual(["https://acme.eu-west-1.snowflakecomputing.com"]);
@@ -104,7 +107,8 @@ describe("snowflake", () => {
     const params = ["'; --", 9007199254740993n, 1.5, true, null, { a: [1] }];
     await sql("SELECT ?, ?, ?, ?, ?, ?", { params, role: '"lower"' }, login({ sf_database: "sales" }));
     const { bindings, ...context } = server.submitted.at(-1);
-    expect(context).toMatchObject({ warehouse: "COMPUTE_WH", database: "SALES", schema: "PUBLIC", role: "lower" });
+    expect(context).toMatchObject({ database: "SALES", schema: "PUBLIC", role: "lower" });
+    expect(context).not.toHaveProperty("warehouse");
     expect(Object.entries<any>(bindings).map(([at, { type, value }]) => [at, type, value])).toEqual([
       ["1", "TEXT", "'; --"],
       ["2", "FIXED", "9007199254740993"],
@@ -121,15 +125,16 @@ describe("snowflake", () => {
     expect((await run("snowflake", { query: "COUNT 500" }, { credentials: login() })).error.code).toBe("too_large");
   });
 
-  test("carries on after a failed statement, and then fails with every result", async () => {
+  test("stops at a failed statement, and keeps the results before it", async () => {
     expect(await sql("UPDATE t; FAIL 42000; COUNT 2")).toMatchObject({
       error: { message: "Statement 2 of 3: It failed. (SQLSTATE 42000)" },
       data: {
         statement_0: { status: "success", row_count: 7 },
         statement_1: { status: "error", error: expect.stringContaining("It failed.") },
-        statement_2: { columns: ["N"], result: [{ N: 0 }, { N: 1 }] },
+        statement_count: 2,
       },
     });
+    expect(server.submitted.at(-1).statement).toBe("FAIL 42000");
   });
 
   test("statements that need one session go in one request", async () => {
@@ -137,6 +142,33 @@ describe("snowflake", () => {
     expect(data).toMatchObject({ statement_count: 5, statement_3: { row_count: 2 } });
     expect(server.submitted.at(-1)).toMatchObject({ parameters: { MULTI_STATEMENT_COUNT: "5" } });
     expect(server.submitted.at(-1).database).toBeUndefined();
+  });
+
+  test.each([
+    "CREATE SCHEMA s; CREATE TABLE t(a int)",
+    "SHOW TABLES; SELECT * FROM TABLE(RESULT_SCAN(LAST_QUERY_ID()))",
+  ])("%s shares one session", async (text) => {
+    await sql(text, { schema: "s" }, login({ query_tag: "nightly" }));
+    expect(server.submitted.at(-1)).toMatchObject({
+      schema: "S",
+      parameters: { MULTI_STATEMENT_COUNT: "2", query_tag: "nightly" },
+    });
+  });
+
+  test("polling goes on through a 500, a 429 and a dropped connection", async () => {
+    const replies = [
+      (response: any) => answer(response, 202, { statementHandle: "h" }),
+      (response: any) => answer(response, 500, ""),
+      (response: any) => answer(response, 429, "", { "retry-after": "0" }),
+      (response: any) => void response.destroy(),
+      () => ({
+        statementHandle: "h",
+        resultSetMetaData: { numRows: 1, rowType: [1, 2].map(() => ({ name: "ID", type: "fixed" })) },
+        data: [["1", "2"]],
+      }),
+    ];
+    server.intercept((_, response) => replies.shift()!(response), replies.length);
+    expect((await sql("SELECT 1", {}, login({ token: CANARY }))).data.rows).toEqual([{ ID: 1, "ID:1": 2 }]);
   });
 
   test("a busy server is asked again, and a repeated attempt runs nothing twice", async () => {
@@ -180,7 +212,27 @@ describe("snowflake", () => {
     [["SELECT 'a\\';b'", "SELECT $$;$$, $1"]],
     [["SELECT 1 // a;b\n+ 1", "SELECT /* /* */ 2"]],
     [["BEGIN", "LIST s3://bucket", "BEGIN TRANSACTION"]],
-    [["SELECT 1", "BEGIN LET n := 1; RETURN n; END;"]],
+    [["SELECT 1", "BEGIN LET n := 1; RETURN n; END", "SELECT 2"]],
+    [
+      [
+        "CREATE TASK t SCHEDULE = '1 m' AS BEGIN INSERT INTO a SELECT 1; DELETE FROM orders; END",
+        "ALTER TASK t RESUME",
+      ],
+    ],
+    [
+      [
+        "ALTER TASK t MODIFY AS DECLARE n INT; BEGIN BEGIN; DELETE FROM a; COMMIT; END",
+        "SELECT 1 AS begin",
+        "SELECT 2",
+      ],
+    ],
+    [
+      [
+        `CREATE PROCEDURE p() RETURNS INT AS BEGIN IF (1) THEN BEGIN SELECT CASE WHEN 1 THEN 2 END; END; END IF;
+          FOR i IN 1 TO 2 DO DELETE FROM a; END FOR; EXCEPTION WHEN OTHER THEN DELETE FROM b; END`,
+        "CALL p()",
+      ],
+    ],
   ])("splits %j in Snowflake's dialect", (statements) => {
     expect(splitIn("snowflake", statements.join("; "))).toEqual(statements);
   });

@@ -1,5 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { freePort } from "../../../scripts/free-port.mjs";
+import { committedRecords } from "../../../src/engine/tools/subscription/kafka/records.js";
+import { hurry } from "../../support/deadlines.js";
 import { SUBSCRIPTION, startFakePubsub } from "../../support/fakes/google-data.js";
 import { perform } from "../task/call/harness.js";
 import { CANARY, toolContract } from "./contract.js";
@@ -73,9 +76,17 @@ describe("Pub/Sub", () => {
 
   test("an empty subscription is an empty batch, and a silent service is a time-out", async () => {
     const { pubsub, run } = await start([]);
+    hurry(4_050);
     expect((await run({ timeout_ms: 50 })).data).toMatchObject({ count: 0, acked: false });
     pubsub.hang();
     expect((await run({ timeout_ms: 20, timeout: "200ms" })).error.kind).toBe("timeout");
+  });
+
+  test("a pull that is answered after `timeout_ms` gives its messages", async () => {
+    const { pubsub, run } = await start([]);
+    const receivedMessages = [{ ackId: "a", message: { messageId: "1", data: btoa("late") } }];
+    pubsub.intercept(() => sleep(150, { receivedMessages }), 1);
+    expect((await run({ timeout_ms: 20 })).data.messages).toMatchObject([{ data: "late" }]);
   });
 
   test("a batch is capped, and no payload can make it unreadable", async () => {
@@ -86,6 +97,27 @@ describe("Pub/Sub", () => {
     expect(messages.map(({ data }: any) => data)).toEqual(expected);
     expect(JSON.parse(pubsub.requests[0]!.body).maxMessages).toBe(1000);
   });
+});
+
+test("of Kafka's batches, aborted transactions and markers give no record", () => {
+  const [PLAIN, TRANSACTIONAL, MARKER] = [0, 0x10, 0x30];
+  const log = [
+    [1n, TRANSACTIONAL],
+    [2n, TRANSACTIONAL],
+    [-1n, PLAIN],
+    [1n, MARKER],
+    [1n, TRANSACTIONAL],
+    [2n, MARKER],
+  ];
+  const batches: any = log.map(([producerId, attributes], offset) => ({
+    ...{ magic: 2, producerId, attributes, firstOffset: BigInt(offset), lastOffsetDelta: 0, firstTimestamp: 0n },
+    records: [{ offsetDelta: 0, timestampDelta: 0n }],
+  }));
+  const { records, next } = committedRecords(
+    { partition: 0, aborted: [{ producerId: 1n, firstOffset: 0n }], batches },
+    0n,
+  );
+  expect([records.map(({ offset }) => offset), next]).toEqual([[1n, 2n, 4n], 6n]);
 });
 
 test("nothing is acknowledged when the result may not be stored", async () => {

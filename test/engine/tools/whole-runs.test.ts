@@ -180,7 +180,7 @@ test("without an optional package, `validate` says what to install, and so does 
   });
   for (const name of ["dist", "package.json"]) cpSync(name, join(cwd, name), { recursive: true });
   mkdirSync(join(cwd, "node_modules"));
-  for (const name of readdirSync("node_modules").filter((name) => !/^(@nats-io|@duckdb|kafkajs)$/.test(name))) {
+  for (const name of readdirSync("node_modules").filter((name) => !/^(@nats-io|@duckdb|@platformatic)$/.test(name))) {
     symlinkSync(resolve("node_modules", name), join(cwd, "node_modules", name));
   }
 
@@ -191,7 +191,10 @@ test("without an optional package, `validate` says what to install, and so does 
   ]);
   const installing = (name: string) => ({ hint: expect.stringContaining(`npm install ${name}`) });
   expect(validated.json).toMatchObject([
-    { valid: false, problems: ["@nats-io/", "@nats-io/", "kafkajs", "@duckdb/", "@duckdb/"].map(installing) },
+    {
+      valid: false,
+      problems: ["@nats-io/", "@nats-io/", "@platformatic/kafka", "@duckdb/", "@duckdb/"].map(installing),
+    },
   ]);
-  expect(ran.json.error).toMatchObject({ code: "UNAVAILABLE", ...installing("kafkajs") });
+  expect(ran.json.error).toMatchObject({ code: "UNAVAILABLE", ...installing("@platformatic/kafka") });
 });

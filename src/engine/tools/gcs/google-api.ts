@@ -8,6 +8,7 @@ import { statusFailure } from "../http/response.js";
 import { addressOf } from "../own-address.js";
 
 export const STORAGE_ENDPOINT = "https://storage.googleapis.com";
+const ENDPOINT_KEYS = ["endpoint", "endpoint_url", "api_endpoint"] as const;
 const LONGEST_REASON = 300;
 
 /** One of Google's REST services, and the login for it. */
@@ -23,13 +24,13 @@ export function googleApi(
   defaultEndpoint: string,
 ): GoogleApi {
   const token = accessToken(credential);
-  if (credential && token === undefined && credentialText(credential, "endpoint") === undefined) {
+  if (credential && token === undefined && credentialText(credential, ...ENDPOINT_KEYS) === undefined) {
     throw configError(
       `The credential \`${credential.name}\` holds no Google access token.`,
       "Give a Google key's entry `type: google_service_account`, or name one that has `access_token`. HMAC keys do not work here.",
     );
   }
-  const endpoint = addressOf(credential, ["endpoint"], writtenEndpoint) ?? defaultEndpoint;
+  const endpoint = addressOf(credential, ENDPOINT_KEYS, writtenEndpoint) ?? defaultEndpoint;
   // A bare `host:port` is how an emulator is named, and one takes no token.
   const scheme = token === undefined ? "http" : "https";
   const url = parseHttpUrl(endpoint.includes("://") ? endpoint : `${scheme}://${endpoint}`);

@@ -26,7 +26,9 @@ export function authHeaders(call: Pick<ToolCall, "conceal">, credentials: readon
 
 /** The authority and the client certificate that one of these credentials has. */
 export function tlsFilesOf(credentials: readonly Credential[], url: URL): TlsFiles | undefined {
-  const [files, another] = credentials.flatMap((credential) => tlsOf(credential) ?? []);
+  const [files, another] = credentials
+    .filter(({ type }) => type !== "header")
+    .flatMap((credential) => tlsOf(credential) ?? []);
   if (another) throw configError("Two credentials under `auth` have TLS settings.", "Keep them in one.");
   if (!files || url.protocol === "https:") return files;
   throw configError("The credential demands TLS, and the URL is not https.", "Use an https:// URL.");

@@ -1,5 +1,6 @@
 import type { AuthenticationV1Api, BatchV1Api, CoreV1Api } from "@kubernetes/client-node";
 import { KeywardError } from "../../../core/errors.js";
+import { retry } from "../../../core/retry.js";
 import { ProviderFailure } from "../../../providers/failure.js";
 import { findCluster } from "../../../providers/k8s/cluster.js";
 import { type ClusterConnection, connect } from "../../../providers/k8s/connection.js";
@@ -10,6 +11,7 @@ import { ToolError, configError, connectionError } from "../errors.js";
 import type { JobsSettings } from "./settings.js";
 
 const REQUEST_TIMEOUT_MS = 15_000;
+const RETRIES = { attempts: 8, pauseMs: 50, maxPauseMs: 1_000 };
 const NEVER = new AbortController().signal;
 const SETTINGS_HINT = "Check the cluster and the login under `jobs` in the configuration; see docs/tools/container.md.";
 
@@ -24,17 +26,19 @@ export class ApiRefusal extends ToolError {
   constructor(
     readonly status: number,
     action: string,
-    reason: string,
+    said: string,
+    /** The `reason` of its Status object, such as `AlreadyExists`. */
+    readonly reason: unknown,
   ) {
     const [kind, hint] = classOf(status);
-    super(failure(kind, `K8S_${status}`, `Kubernetes refused to ${action} (${status})${reason}.`, hint));
+    super(failure(kind, `K8S_${status}`, `Kubernetes refused to ${action} (${status})${said}.`, hint));
   }
 }
 
-/** For `catch`: this refusal is an answer too. */
-export function unless(status: number): (error: unknown) => undefined {
+/** For `catch`: turns a refusal with this status or reason into undefined. */
+export function unless(expected: number | "AlreadyExists"): (error: unknown) => undefined {
   return (error) => {
-    if (error instanceof ApiRefusal && error.status === status) return undefined;
+    if (error instanceof ApiRefusal && (error.status === expected || error.reason === expected)) return undefined;
     throw error;
   };
 }
@@ -53,9 +57,9 @@ export class JobCluster {
     { signal = NEVER, confidential = false }: { signal?: AbortSignal; confidential?: boolean } = {},
   ): Promise<T> {
     const refusal = (reply: HttpReply): ApiRefusal => {
-      const { message } = errorObject(reply);
-      const reason = typeof message === "string" && !confidential ? `: ${message.replace(/\.$/, "")}` : "";
-      return new ApiRefusal(reply.status, action, reason);
+      const { message, reason } = errorObject(reply);
+      const said = typeof message === "string" && !confidential ? `: ${message.replace(/\.$/, "")}` : "";
+      return new ApiRefusal(reply.status, action, said, reason);
     };
     const send = async (bounded: AbortSignal): Promise<T> => {
       const connection = await this.#connect();
@@ -81,7 +85,14 @@ export class JobCluster {
     );
   }
 
-  /** Whom the cluster takes keyward for. */
+  /** A request that is safe to repeat. It is tried again after a conflict, as over a quota's counter, or while the server is busy. */
+  change<T>(action: string, work: (apis: Apis) => Promise<T>, options?: { confidential: boolean }): Promise<T> {
+    const retryIf = (error: unknown): boolean =>
+      error instanceof ApiRefusal && error.failure.retryable && error.reason !== "AlreadyExists";
+    return retry(() => this.request(action, work, options), { ...RETRIES, retryIf });
+  }
+
+  /** The user name that the cluster gives keyward's login. */
   async user(signal: AbortSignal): Promise<string | undefined> {
     const review = ({ authentication }: Apis): Promise<string | undefined> =>
       authentication.createSelfSubjectReview({ body: {} }).then(({ status }) => status?.userInfo?.username);
@@ -107,7 +118,7 @@ function classOf(status: number): [FailureKind, hint: string] {
   if (status === 401) return ["auth", SETTINGS_HINT];
   if (status === 403) return ["auth", "Check the namespace's quota, and keyward's Role; see docs/tools/container.md."];
   if (status === 404) return ["not_found", "Check that the namespace exists."];
-  if (status === 429) return ["rate_limit", "Run fewer Jobs at once."];
+  if (status === 409 || status === 429) return ["rate_limit", "Run fewer Jobs at once."];
   if (status >= 500) return ["server_error", "Check the health of the cluster."];
   return ["schema", "Correct the field that the message names."];
 }

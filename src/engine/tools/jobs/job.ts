@@ -26,27 +26,27 @@ export class Job {
   create(body: V1Job): Promise<V1Job | undefined> {
     const { namespace } = this;
     return this.cluster
-      .request("create the Job", ({ batch }) => batch.createNamespacedJob({ namespace, body }))
-      .catch(unless(409));
+      .change("create the Job", ({ batch }) => batch.createNamespacedJob({ namespace, body }))
+      .catch(unless("AlreadyExists"));
   }
 
   async set(field: "suspend" | "ttlSecondsAfterFinished", value: boolean | number): Promise<void> {
     const body = [{ op: "add", path: `/spec/${field}`, value }];
-    await this.cluster.request("change the Job", ({ batch }) => batch.patchNamespacedJob({ ...this.#id, body }));
+    await this.cluster.change("change the Job", ({ batch }) => batch.patchNamespacedJob({ ...this.#id, body }));
   }
 
   /** Its pods and its Secret go with it. */
   async delete(): Promise<void> {
     const target = { ...this.#id, propagationPolicy: "Background" };
-    await this.cluster.request("delete the Job", ({ batch }) => batch.deleteNamespacedJob(target)).catch(unless(404));
+    await this.cluster.change("delete the Job", ({ batch }) => batch.deleteNamespacedJob(target)).catch(unless(404));
   }
 
   /** False when it exists already. */
   async createSecret(owner: V1Job, contents: Contents): Promise<boolean> {
     const secret = { namespace: this.namespace, body: secretManifest(owner, contents) };
     const created = await this.cluster
-      .request("create the Job's Secret", ({ core }) => core.createNamespacedSecret(secret), { confidential: true })
-      .catch(unless(409));
+      .change("create the Job's Secret", ({ core }) => core.createNamespacedSecret(secret), { confidential: true })
+      .catch(unless("AlreadyExists"));
     return created !== undefined;
   }
 

@@ -14,7 +14,7 @@ const CREATION = ["POD_NOT_STARTED", "Check the image, and the step's `command` 
 const KNOWN = new Map<string | undefined, readonly [code: string, hint: string, final: boolean]>([
   ["InvalidImageName", [...IMAGE, true]],
   ["ErrImageNeverPull", [...IMAGE, true]],
-  ["ImagePullBackOff", [...IMAGE, true]],
+  ["ImagePullBackOff", [...IMAGE, false]],
   ["ErrImagePull", [...IMAGE, false]],
   ["CreateContainerConfigError", [...CREATION, false]],
   ["CreateContainerError", [...CREATION, false]],

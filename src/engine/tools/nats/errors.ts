@@ -1,4 +1,4 @@
-import { JetStreamApiError } from "@nats-io/jetstream";
+import { JetStreamApiError, JetStreamError } from "@nats-io/jetstream";
 import { errors } from "@nats-io/transport-node";
 import type { KeywardError } from "../../../core/errors.js";
 import type { FailureKind } from "../../machine/outcome.js";
@@ -30,6 +30,15 @@ export function natsError(thrown: unknown): ToolError | KeywardError {
   if (error instanceof errors.TimeoutError) return connectionError({ code: "ETIMEDOUT" }, "NATS");
   if (error instanceof errors.InvalidArgumentError) {
     return configError(`NATS cannot take the request: ${error.message}.`, "Change it, or the server's settings.");
+  }
+  if (error instanceof JetStreamError && "code" in error && typeof error.code === "number") {
+    const kind = /leadership|shutdown|maxwaiting/i.test(error.message) ? "server_error" : "client_error";
+    return toolError(
+      kind,
+      `NATS_${error.code}`,
+      `JetStream answered: ${error.message}.`,
+      "Check the consumer's limits.",
+    );
   }
   return connectionError(error, "NATS");
 }

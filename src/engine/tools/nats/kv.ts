@@ -2,10 +2,10 @@ import { type KV, Kvm } from "@nats-io/kv";
 import * as z from "zod";
 import { compileGlob } from "../../../core/glob.js";
 import type { JsonObject } from "../../../core/json.js";
-import { anyJson, asText, text } from "../fields.js";
+import { text } from "../fields.js";
 import { byteBudget, decodePayload } from "../payload.js";
 import { bucketName, keyName } from "./fields.js";
-import { type NatsSession, operation } from "./operation.js";
+import { type NatsSession, operation, payload } from "./operation.js";
 
 const entry = z.object({ bucket: bucketName, key: keyName });
 
@@ -17,10 +17,10 @@ export const kvOperations = {
     return { bucket, key, value: decodePayload(found.value), revision: found.revision };
   }),
 
-  kv_put: operation(entry.extend({ value: anyJson }), async ({ bucket, key, value }, session) => ({
+  kv_put: operation(entry.extend({ value: payload }), async ({ bucket, key, value }, session) => ({
     bucket,
     key,
-    revision: await (await open(session, bucket)).put(key, asText(value)),
+    revision: await (await open(session, bucket)).put(key, value),
   })),
 
   kv_delete: operation(entry, async ({ bucket, key }, session) => {

@@ -2,7 +2,7 @@ import { unescape } from "node:querystring";
 import { type Authenticator, credsAuthenticator, nkeyAuthenticator } from "@nats-io/transport-node";
 import * as z from "zod";
 import type { TlsFiles } from "../../../core/network/index.js";
-import { credentialText, singleText, soleCredential } from "../credentials.js";
+import { credentialText, refuseUnapplied, singleText, soleCredential } from "../credentials.js";
 import { configError } from "../errors.js";
 import { parseFields, text } from "../fields.js";
 import { addressOf } from "../own-address.js";
@@ -31,6 +31,11 @@ export function natsLogin(call: ToolCall): NatsLogin {
   const credential = soleCredential(call)?.[1];
   const read = (...names: string[]): string | undefined =>
     credentialText(credential, ...names.flatMap((name) => [name, `nats_${name}`]));
+  refuseUnapplied(
+    credential,
+    /^(nats_)?(jwt|seed|nkey|creds_file|user_credentials|inbox_prefix|(js_)?domain|port)$/,
+    [],
+  );
   // A credential of one value is a URL or a token.
   const single = singleText(credential)?.trim();
   const isUrl = single?.includes("://") === true;
@@ -39,7 +44,16 @@ export function natsLogin(call: ToolCall): NatsLogin {
     throw configError("The tool names no NATS server.", "Add `auth` with a credential that has `url`, or add `url`.");
   }
   const urls = parseServers(address, ["nats", "tls"], DEFAULT_PORT);
-  const [urlUser, urlPassword] = [urls[0]?.username, urls[0]?.password].map((part) =>
+  if (isUrl && written.url !== undefined && written.url !== single) {
+    throw configError("The credential is a URL, and the playbook names another.", "Remove `url` from the tool.");
+  }
+  if (
+    new Set(urls.map(({ username, password }) => `${username}:${password}`).filter((login) => login !== ":")).size > 1
+  ) {
+    throw configError("The servers' URLs hold different logins.", "Give one login, as keys of the credential.");
+  }
+  const withLogin = urls.find(({ username }) => username);
+  const [urlUser, urlPassword] = [withLogin?.username, withLogin?.password].map((part) =>
     part ? unescape(part) : undefined,
   );
   const pass = read("password") ?? urlPassword ?? written.password;
@@ -49,6 +63,12 @@ export function natsLogin(call: ToolCall): NatsLogin {
 
   const authenticator = signerOf(read("creds"), read("nkey_seed"));
   const user = read("user", "username") ?? urlUser ?? written.user;
+  if ([authenticator, token, pass].filter(Boolean).length > 1) {
+    throw configError(
+      "The NATS login is given in more than one way.",
+      "Keep one of: password, token, creds, nkey_seed.",
+    );
+  }
   return {
     servers: urls.map(({ host }) => new URL(`nats://${host}`)),
     tls: tlsOf(credential) ?? (urls.some(({ protocol }) => protocol === "tls:") ? {} : undefined),

@@ -4,14 +4,14 @@ import { type ObjectInfo, type ObjectStore, Objm } from "@nats-io/obj";
 import * as z from "zod";
 import type { JsonObject } from "../../../core/json.js";
 import { configError, toolError } from "../errors.js";
-import { anyJson, asText, text } from "../fields.js";
+import { asText, text } from "../fields.js";
 import { byteBudget } from "../payload.js";
 import { bucketName } from "./fields.js";
-import { type NatsSession, operation } from "./operation.js";
+import { type NatsSession, operation, payload } from "./operation.js";
 
 const named = z.object({ bucket: bucketName, name: text.pipe(z.string().min(1).max(1_000)) });
 const encoded = named.extend({ encoding: z.enum(["utf-8", "base64"]).default("utf-8") });
-const filled = encoded.extend({ data: anyJson.transform(asText), description: text.optional() });
+const filled = encoded.extend({ data: payload, description: text.optional() });
 
 export const objectOperations = {
   object_get: operation(encoded, async ({ bucket, name, encoding }, session) => {
@@ -28,10 +28,11 @@ export const objectOperations = {
   }),
 
   object_put: operation(filled, async ({ bucket, name, data, encoding, description }, session) => {
-    if (encoding === "base64" && !/^[\w+/\s-]*={0,2}$/.test(data.trimEnd())) {
+    if (typeof data === "string" && encoding === "base64" && !/^[\w+/\s-]*={0,2}$/.test(data.trimEnd())) {
       throw configError("`data` is not base64.", "Encode it, or remove `encoding`.");
     }
-    const { size } = await (await open(session, bucket)).putBlob({ name, description }, Buffer.from(data, encoding));
+    const bytes = typeof data === "string" ? Buffer.from(data, encoding) : data;
+    const { size } = await (await open(session, bucket)).putBlob({ name, description }, bytes);
     return { bucket, name, size };
   }),
 

@@ -2,7 +2,8 @@ import type { JetStreamClient } from "@nats-io/jetstream";
 import type { NatsConnection } from "@nats-io/transport-node";
 import type * as z from "zod";
 import type { JsonObject } from "../../../core/json.js";
-import { parseFields } from "../fields.js";
+import { bytesIn } from "../bytes.js";
+import { anyJson, asText, parseFields } from "../fields.js";
 import type { ToolCall } from "../tool.js";
 
 export interface NatsSession {
@@ -23,3 +24,6 @@ export function operation<T>(
     return (session) => run(parsed, session);
   };
 }
+
+/** What a value is sent as: its bytes if it is `{base64, size}`, text as it is, and anything else as JSON. */
+export const payload = anyJson.transform((value) => bytesIn(value) ?? asText(value));

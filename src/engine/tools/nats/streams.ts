@@ -2,14 +2,14 @@ import { type MsgHdrs, headers as newHeaders } from "@nats-io/transport-node";
 import * as z from "zod";
 import type { JsonObject } from "../../../core/json.js";
 import { configError, toolError } from "../errors.js";
-import { anyJson, asText, flag, jsonObject, positiveInteger } from "../fields.js";
+import { asText, flag, jsonObject, positiveInteger } from "../fields.js";
 import { byteBudget, decodePayload, plainJson } from "../payload.js";
 import { assetName, subjectName } from "./fields.js";
-import { operation } from "./operation.js";
+import { operation, payload } from "./operation.js";
 
 const message = z.object({
   subject: subjectName,
-  data: anyJson.transform(asText).default(""),
+  data: payload.default(""),
   headers: jsonObject.default({}),
 });
 

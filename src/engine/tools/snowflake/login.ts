@@ -1,6 +1,6 @@
 import { type KeyObject, createPrivateKey } from "node:crypto";
 import { KeywardError } from "../../../core/errors.js";
-import { credentialText, singleText, soleCredential } from "../credentials.js";
+import { credentialText, refuseUnapplied, singleText, soleCredential } from "../credentials.js";
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";
 import { parseHttpUrl } from "../http/request.js";
@@ -18,12 +18,16 @@ export interface SnowflakeLogin {
   readonly account: string;
   readonly auth: SnowflakeAuth;
   readonly context: Readonly<Partial<Record<"warehouse" | "database" | "schema" | "role", string>>>;
+  /** The session parameters that the SQL API takes with each statement. */
+  readonly parameters: Readonly<Partial<Record<"query_tag" | "timezone", string>>>;
 }
 
 type Read = (...names: readonly string[]) => string | undefined;
 
 const DOMAIN = ".snowflakecomputing.com";
 const TOKEN_TYPES = ["OAUTH", "PROGRAMMATIC_ACCESS_TOKEN"];
+const UNAPPLIED =
+  /^(sf_)?(session_parameters|private_key_(file|path)|passcode|proxy|secondary_roles|autocommit|insecure_mode)/;
 const AUTHENTICATORS = ["SNOWFLAKE", "SNOWFLAKE_JWT", ...TOKEN_TYPES];
 
 /** Joins a tool's fields with its credential. The playbook may choose anything but the credential's account. */
@@ -33,6 +37,10 @@ export function snowflakeLogin(call: Pick<ToolCall, "fields" | "credentials" | "
   const written = reader((name) => asText(call.fields[name] ?? ""));
   const either: Read = (...names) => written(...names) ?? own(...names);
 
+  refuseUnapplied(credential, UNAPPLIED, []);
+  if (written("host", "url") !== undefined) {
+    throw configError("A playbook cannot choose Snowflake's `host` or `url`.", "Put it in the credential.");
+  }
   const account = accountOf(either("account"));
   if (credential && account !== accountOf(own("account") ?? account)) {
     throw new KeywardError(
@@ -50,16 +58,27 @@ export function snowflakeLogin(call: Pick<ToolCall, "fields" | "credentials" | "
     return value && storedName(value, "snowflake");
   };
   return {
-    origin: parseHttpUrl(own("url") ?? `https://${own("host") ?? account + DOMAIN}`).origin,
+    origin: originOf(account, own),
     account: account.replace(/\..*/, "").toUpperCase(),
     auth: authOf(either, singleText(credential), credential?.type),
     context: {
-      warehouse: named("warehouse", "COMPUTE_WH"),
+      warehouse: named("warehouse"),
       database: named("database"),
-      schema: either("database") && named("schema", "PUBLIC"),
+      schema: named("schema", either("database") && "PUBLIC"),
       role: named("role"),
     },
+    parameters: { query_tag: either("query_tag"), timezone: either("timezone") },
   };
+}
+
+/** `region`, `protocol` and `port` mean what they do to Snowflake's drivers. */
+function originOf(account: string, own: Read): string {
+  const region = own("region");
+  const isQualified = region === undefined || region === "us-west-2" || account.includes(".");
+  const host = own("host") ?? (isQualified ? account : `${account}.${region}`) + DOMAIN;
+  const url = parseHttpUrl(own("url") ?? `${own("protocol") ?? "https"}://${host}`);
+  url.port ||= own("port") ?? "";
+  return url.origin;
 }
 
 /** Reads a key with or without `sf_`. An empty value counts as absent. */

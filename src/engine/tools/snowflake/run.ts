@@ -5,7 +5,7 @@ import { withDeadline } from "../deadline.js";
 import { configError } from "../errors.js";
 import { anyJson, parseFields, timeoutFields, timeoutOf } from "../fields.js";
 import { byteBudget } from "../payload.js";
-import { leavesTransactionOpen, statementLabel, statementsOf } from "../sql/statements.js";
+import { distinctNames, leavesTransactionOpen, statementLabel, statementsOf } from "../sql/statements.js";
 import type { ToolCall } from "../tool.js";
 import { StatementError } from "./api.js";
 import { type ResultSet, type SnowflakeSession, type SnowflakeStatement, withSnowflake } from "./session.js";
@@ -16,6 +16,9 @@ const DEFAULT_TIMEOUT_MS = 3_600_000;
 /** Each request has a session of its own, so these work only in a request with the statements that depend on them. */
 const NEEDS_SESSION =
   /^(use|set|unset|commit|rollback|start|begin(?![^;]*;)|alter\s+session|create\s+(or\s+replace\s+)?((local|global)\s+)?(temp|temporary|volatile))\b/i;
+/** These change the session's database or schema, may run anything, or read an earlier statement's result. */
+const USES_SESSION =
+  /^((create|drop|undrop)\s+(or\s+\w+\s+)?(transient\s+)?(database|schema)|call|execute\s+immediate|declare|begin)\b|\b(last_query_id|result_scan)\b/i;
 const CHANGES = ["numRowsInserted", "numRowsUpdated", "numRowsDeleted"];
 
 const schema = z.object({ params: z.array(anyJson).default([]), ...timeoutFields });
@@ -26,7 +29,7 @@ export async function runSnowflake(call: ToolCall): Promise<Outcome> {
   if (leavesTransactionOpen(statements)) {
     throw configError("The SQL would leave a transaction open.", "End it with COMMIT in the same task.");
   }
-  const requests = statements.some((sql) => NEEDS_SESSION.test(sql))
+  const requests = statements.some((sql) => NEEDS_SESSION.test(sql) || USES_SESSION.test(sql))
     ? [{ sql: statements.join(";\n"), params, count: statements.length }]
     : statements.map((sql) => ({ sql, params }));
   const deadline = { signal: call.signal, ms: timeoutOf(fields, DEFAULT_TIMEOUT_MS), what: "The SQL" };
@@ -36,7 +39,7 @@ export async function runSnowflake(call: ToolCall): Promise<Outcome> {
   );
 }
 
-/** A statement that fails does not stop those in later requests. The first failure is the call's. */
+/** The first failure stops the rest, so that a DELETE never follows a failed copy. */
 async function runAll(
   session: SnowflakeSession,
   requests: readonly SnowflakeStatement[],
@@ -54,7 +57,8 @@ async function runAll(
     } catch (thrown) {
       if (!(thrown instanceof StatementError)) throw thrown;
       results.push({ status: "error", error: thrown.message });
-      error ??= { ...thrown.failure, message: statementLabel(index, requests.length) + thrown.message };
+      error = { ...thrown.failure, message: statementLabel(index, requests.length) + thrown.message };
+      break;
     }
   }
   const { result: rows = [], columns = [], row_count = 0 } = results.at(-1) ?? {};
@@ -65,14 +69,19 @@ async function runAll(
 
 async function shape(session: SnowflakeSession, set: ResultSet, spend: (bytes: number) => void): Promise<JsonObject> {
   const { rowType } = set.resultSetMetaData;
+  const columns = distinctNames(rowType.map(({ name }) => name));
   const result: JsonObject[] = [];
   for await (const rows of session.partitions(set)) {
     spend(Buffer.byteLength(JSON.stringify(rows)));
     for (const row of rows) {
-      result.push(Object.fromEntries(rowType.map(({ name, type }, at) => [name, cellValue(type, row[at] ?? null)])));
+      result.push(
+        Object.fromEntries(
+          rowType.map(({ name, type }, at) => [columns[at] ?? name, cellValue(type, row[at] ?? null)]),
+        ),
+      );
     }
   }
   const changed = CHANGES.map((name) => set.stats?.[name]).filter((count) => typeof count === "number");
   const row_count = changed.length > 0 ? changed.reduce((sum, count) => sum + count) : result.length;
-  return { status: "success", row_count, result, columns: rowType.map(({ name }) => name) };
+  return { status: "success", row_count, result, columns };
 }

@@ -3,8 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { untilAborted } from "../../../core/http-exchange.js";
 import { type Json, stringifyJson } from "../../../core/json.js";
-import { toolError } from "../errors.js";
+import { retry } from "../../../core/retry.js";
+import { ToolError, toolError } from "../errors.js";
 import type { ToolHttpResponse } from "../http/request.js";
+import { statusFailure } from "../http/response.js";
 import type { ToolCall } from "../tool.js";
 import { SnowflakeApi, StatementError, readReply } from "./api.js";
 import { type SnowflakeLogin, snowflakeLogin } from "./login.js";
@@ -13,8 +15,8 @@ import { bindingsOf } from "./values.js";
 const STATEMENTS = "/api/v2/statements";
 const FIRST_POLL_MS = 20;
 const LONGEST_POLL_MS = 2_000;
-const RETRY_DELAYS_MS = [100, 400, 1_600];
-const TRANSIENT = [429, 502, 503, 504];
+const PAUSES = { pauseMs: 200, maxPauseMs: 10_000 };
+const SUBMIT_ATTEMPTS = 5;
 /** For the requests that cancel and log out after the call has been aborted. */
 export const CLEANUP_TIMEOUT_MS = 5_000;
 /** The database of the login may be the one that does not exist yet. */
@@ -56,7 +58,7 @@ export async function withSnowflake<T>(call: ToolCall, work: (session: Snowflake
   const login = snowflakeLogin(call);
   const api = new SnowflakeApi(call, login);
   try {
-    return await work(new SnowflakeSession(api, login.context, call));
+    return await work(new SnowflakeSession(api, login, call));
   } finally {
     await api.logOut(AbortSignal.timeout(CLEANUP_TIMEOUT_MS)).catch(() => undefined);
   }
@@ -67,7 +69,7 @@ export class SnowflakeSession {
 
   constructor(
     private readonly api: SnowflakeApi,
-    private readonly context: SnowflakeLogin["context"],
+    private readonly login: Pick<SnowflakeLogin, "context" | "parameters">,
     private readonly call: Pick<ToolCall, "signal" | "key" | "recordedAt">,
   ) {}
 
@@ -80,15 +82,15 @@ export class SnowflakeSession {
     signal.throwIfAborted();
     const body = {
       statement: sql,
-      ...this.context,
+      ...this.login.context,
       ...(DATABASE_DDL.test(sql) && { database: undefined, schema: undefined }),
       ...(params.length > 0 && { bindings: bindingsOf(params) }),
-      parameters: { MULTI_STATEMENT_COUNT: String(count) },
+      parameters: { ...this.login.parameters, MULTI_STATEMENT_COUNT: String(count) },
     };
     const path = `${STATEMENTS}?async=true&retry=true&requestId=${this.#requestId(body)}`;
     // The submission outlives the signal for a moment, since only its reply names the statement to cancel.
     const grace = new AbortController();
-    const submitted = this.#send(signal, path, body, grace.signal);
+    const submitted = this.#submit(path, body, signal, grace.signal);
     try {
       return await this.#finished(await untilAborted(submitted, signal), signal);
     } catch (error) {
@@ -99,7 +101,7 @@ export class SnowflakeSession {
 
   /** The result of one of the statements of a request that held several. */
   async resultOf(statementHandle: string): Promise<ResultSet> {
-    return this.#finished(await this.#send(this.call.signal, `${STATEMENTS}/${statementHandle}`), this.call.signal);
+    return this.#finished(await this.#read(statementHandle), this.call.signal);
   }
 
   /** The rows of a result, one partition at a time. */
@@ -107,10 +109,7 @@ export class SnowflakeSession {
     yield data;
     let received = data.length;
     for (let index = 1; index < resultSetMetaData.partitionInfo.length; index++) {
-      const next = readReply(
-        partition,
-        await this.#send(this.call.signal, `${STATEMENTS}/${statementHandle}?partition=${index}`),
-      );
+      const next = readReply(partition, await this.#read(`${statementHandle}?partition=${index}`));
       received += next.data.length;
       yield next.data;
     }
@@ -123,24 +122,30 @@ export class SnowflakeSession {
     let response = first;
     for (let delay = FIRST_POLL_MS; response.status === 202; delay = Math.min(delay * 1.5, LONGEST_POLL_MS)) {
       await sleep(delay, undefined, { signal });
-      response = await this.#send(signal, `${STATEMENTS}/${readReply(accepted, first).statementHandle}`);
+      response = await this.#read(readReply(accepted, first).statementHandle, signal);
     }
     return readReply(resultSet, response);
   }
 
-  /** Every request may be repeated: a submission carries its `requestId`. */
-  async #send(
-    signal: AbortSignal,
-    path: string,
-    body?: object,
-    inFlight: AbortSignal = signal,
-  ): Promise<ToolHttpResponse> {
-    for (const delay of RETRY_DELAYS_MS) {
-      const response = await this.api.send(inFlight, path, body);
-      if (!TRANSIENT.includes(response.status) || response.headers["retry-after"] !== undefined) return response;
-      await sleep(delay, undefined, { signal });
-    }
-    return this.api.send(inFlight, path, body);
+  /** A submission may be repeated, because it carries its `requestId`. One with a Retry-After is left to the playbook. */
+  #submit(path: string, body: object, signal: AbortSignal, inFlight: AbortSignal): Promise<ToolHttpResponse> {
+    const retryIf = (error: unknown): boolean =>
+      error instanceof ToolError && isTransient(error.failure.status) && retryAfterMs(error) === undefined;
+    return retry(() => this.#send(inFlight, path, body), { ...PAUSES, attempts: SUBMIT_ATTEMPTS, retryIf, signal });
+  }
+
+  /** The statement runs on while Snowflake cannot be asked about it, so a read is repeated until the call's deadline. */
+  #read(path: string, signal: AbortSignal = this.call.signal): Promise<ToolHttpResponse> {
+    const retryIf = (error: unknown): boolean =>
+      error instanceof ToolError && error.failure.retryable && !signal.aborted;
+    return retry(() => this.#send(signal, `${STATEMENTS}/${path}`), { ...PAUSES, retryIf, retryAfterMs, signal });
+  }
+
+  async #send(signal: AbortSignal, path: string, body?: object): Promise<ToolHttpResponse> {
+    const response = await this.api.send(signal, path, body);
+    const failed = isTransient(response.status) ? statusFailure(response) : undefined;
+    if (failed) throw new ToolError(failed);
+    return response;
   }
 
   async #cancel(submitted: Promise<ToolHttpResponse>, grace: AbortController): Promise<void> {
@@ -160,4 +165,13 @@ export class SnowflakeSession {
       .digest("hex");
     return digest.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-4$3-8$4-$5");
   }
+}
+
+function isTransient(status: number = 0): boolean {
+  return status === 429 || status >= 500;
+}
+
+function retryAfterMs(error: unknown): number | undefined {
+  const seconds = error instanceof ToolError ? error.failure.details?.retry_after : undefined;
+  return typeof seconds === "number" ? seconds * 1_000 : undefined;
 }

@@ -1,4 +1,5 @@
-import { type Json, exactInteger, parseJson } from "../../../core/json.js";
+import { type Json, VerbatimNumber, exactInteger, parseVerbatim } from "../../../core/json.js";
+import { bytesIn } from "../bytes.js";
 import { asText } from "../fields.js";
 import { exactDecimal, finiteNumber } from "../sql/values.js";
 
@@ -29,7 +30,7 @@ export function cellText(type: string, cell: string): string {
 export function cellValue(type: string, cell: string | null): Json {
   if (cell === null) return null;
   const text = cellText(type, cell);
-  if (SEMI_STRUCTURED.includes(type)) return parseJson(text) ?? (text === "null" ? null : text);
+  if (SEMI_STRUCTURED.includes(type)) return parseVerbatim(text) ?? (text === "null" ? null : text);
   if (type === "fixed" || type === "decfloat")
     return /^-?\d+$/.test(text) ? exactInteger(BigInt(text)) : exactDecimal(text);
   if (type === "real") return finiteNumber(text);
@@ -40,13 +41,18 @@ export function cellValue(type: string, cell: string | null): Json {
 /** Values for the `?` of a statement, by position from 1. */
 export function bindingsOf(params: readonly Json[]): Record<string, { type: string; value: string | null }> {
   return Object.fromEntries(
-    params.map((value, at) => [at + 1, { type: bindingType(value), value: value === null ? null : asText(value) }]),
+    params.map((value, at) => {
+      const text = value === null ? null : (bytesIn(value)?.toString("hex") ?? asText(value));
+      return [at + 1, { type: bindingType(value), value: text }];
+    }),
   );
 }
 
 function bindingType(value: Json): string {
   if (typeof value === "bigint" || Number.isSafeInteger(value)) return "FIXED";
+  if (value instanceof VerbatimNumber) return /e/i.test(value.digits) ? "REAL" : "FIXED";
   if (typeof value === "number") return "REAL";
+  if (bytesIn(value)) return "BINARY";
   return typeof value === "boolean" ? "BOOLEAN" : "TEXT";
 }
 

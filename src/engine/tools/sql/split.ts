@@ -7,8 +7,13 @@ const TOKENS: Readonly<Record<Dialect, RegExp>> = {
   snowflake: /\s+|(?:--|(?<!:)\/\/)[^\n\r]*|\/\*|\$\$|[\w\u0080-\uffff][\w$\u0080-\uffff]*|[^]/y,
 };
 
-/** Snowflake Scripting, whose semicolons belong to the block. A BEGIN that starts a transaction is not one. */
-const SCRIPTING_BLOCK = /(?:declare\s|begin\s+(?!\s|;|$|(?:transaction|work|name)\b))/iy;
+/** In Snowflake Scripting, the words after which a statement starts. */
+const BEFORE_STATEMENT = [";", "begin", "then", "else", "do", "loop", "repeat"];
+/** After BEGIN, these show that it starts a transaction. */
+const AFTER_TRANSACTION_BEGIN = [";", "", "transaction", "work", "name"];
+const AFTER_INNER_END = ["if", "case", "for", "while", "loop", "repeat"];
+/** The kinds of object whose body may be a block that is not in quotes. */
+const HOLDS_BLOCK = ["task", "procedure", "function", "alert"];
 
 interface Token {
   /** For a quote or a block comment, only its opening. */
@@ -37,43 +42,58 @@ export function splitStatements(sql: string): string[] {
 /** Splits at the semicolons between statements. Comments between them are dropped, so each starts with its first word. */
 export function splitIn(dialect: Dialect, sql: string): string[] {
   const statements: string[] = [];
-  const nesting = new Nesting();
+  const nesting = dialect === "snowflake" ? new ScriptingBlocks() : new AtomicBlocks();
   let start: number | undefined;
-  let end = 0;
-  for (const token of tokensOf(sql, dialect)) {
-    if (token.text === ";" && nesting.atTop) {
+  let [end, parentheses] = [0, 0];
+  const tokens = tokensOf(sql, dialect);
+  for (let current = tokens.next(); !current.done;) {
+    const token = current.value;
+    current = tokens.next();
+    parentheses = Math.max(0, parentheses + (token.text === "(" ? 1 : token.text === ")" ? -1 : 0));
+    if (parentheses === 0) nesting.see(token.text.toLowerCase(), current.done ? "" : current.value.text.toLowerCase());
+    if (token.text === ";" && parentheses === 0 && nesting.depth === 0) {
       if (start !== undefined) statements.push(sql.slice(start, end));
       start = undefined;
-      continue;
-    }
-    start ??= token.start;
-    end = token.end;
-    nesting.see(token.text.toLowerCase());
-    SCRIPTING_BLOCK.lastIndex = start;
-    if (dialect === "snowflake" && start === token.start && SCRIPTING_BLOCK.test(sql)) {
-      return [...statements, sql.slice(start).trimEnd()];
+    } else {
+      start ??= token.start;
+      end = token.end;
     }
   }
   return start === undefined ? statements : [...statements, sql.slice(start, end)];
 }
 
-/** A rule's actions hold semicolons within parentheses, and a function's body within BEGIN ATOMIC and END. */
-class Nesting {
-  #parentheses = 0;
-  #blocks = 0;
-  #previous = "";
+/** A PostgreSQL function's body holds semicolons between BEGIN ATOMIC and END. */
+class AtomicBlocks {
+  depth = 0;
 
-  get atTop(): boolean {
-    return this.#parentheses === 0 && this.#blocks === 0;
+  see(word: string, next: string): void {
+    if (word === "begin" && next === "atomic") this.depth++;
+    else if (word === "case" && this.depth > 0) this.depth++;
+    else if (word === "end" && this.depth > 0) this.depth--;
   }
+}
 
-  see(token: string): void {
-    if (token === "(") this.#parentheses++;
-    else if (token === ")") this.#parentheses = Math.max(0, this.#parentheses - 1);
-    else if (token === "atomic" && this.#previous === "begin") this.#blocks++;
-    else if (token === "case" && this.#blocks > 0) this.#blocks++;
-    else if (token === "end" && this.#blocks > 0) this.#blocks--;
-    this.#previous = token;
+/** A Snowflake Scripting block holds semicolons. It is a statement itself, or the body of a task or the like. */
+class ScriptingBlocks {
+  depth = 0;
+  #previous = ";";
+  #mayHoldBlock = false;
+  /** The block was opened by DECLARE, and its BEGIN is still to come. */
+  #isDeclaring = false;
+
+  see(word: string, next: string): void {
+    const previous = this.#previous;
+    this.#previous = word;
+    if (this.depth === 0) this.#mayHoldBlock = word !== ";" && (this.#mayHoldBlock || HOLDS_BLOCK.includes(word));
+    const isBody = this.#mayHoldBlock && (previous === "as" || previous === "then");
+    if (!isBody && previous !== ";" && !(this.depth > 0 && BEFORE_STATEMENT.includes(previous))) return;
+
+    if (word === "declare" || (word === "begin" && !AFTER_TRANSACTION_BEGIN.includes(next))) {
+      if (!this.#isDeclaring) this.depth++;
+      this.#isDeclaring = word === "declare";
+    } else if (word === "end" && previous === ";" && this.depth > 0 && !AFTER_INNER_END.includes(next)) {
+      this.depth--;
+    }
   }
 }
 

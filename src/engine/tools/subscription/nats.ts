@@ -36,10 +36,18 @@ export function natsSource(call: ToolCall): MessageSource {
         const spend = byteBudget(call, "The batch");
         // A message whose deadline passes while the batch fills is delivered again, and counts once.
         const deliveries = new Map<number, Delivery>();
-        const expires = Math.max(waitMs, SHORTEST_WAIT_MS);
-        for await (const message of await puller.fetch({ max_messages: batch, expires })) {
-          spend(message.data.length);
-          deliveries.set(message.seq, deliveryOf(message));
+        // The server refuses a pull that asks for more messages, or a longer wait, than the consumer allows.
+        const { max_batch: maxBatch, max_expires: maxWaitNanos } = info.config;
+        const expires = Math.max(Math.min(waitMs, Math.floor((maxWaitNanos || Infinity) / 1e6)), SHORTEST_WAIT_MS);
+        const until = performance.now() + expires;
+        for (let left = batch; left > 0 && performance.now() < until;) {
+          const wanted = Math.min(left, maxBatch || Infinity);
+          const messages = await puller.fetch({ max_messages: wanted, expires });
+          for await (const message of messages) {
+            spend(message.data.length);
+            deliveries.set(message.seq, deliveryOf(message));
+          }
+          left = messages.getProcessed() === wanted ? left - wanted : 0;
         }
         return [...deliveries.values()];
       }),

@@ -11,6 +11,8 @@ import type { Delivery, MessageSource } from "./source.js";
 
 const ENDPOINT = "https://pubsub.googleapis.com";
 const LONGEST_DEADLINE_S = 600;
+/** A pull can take seconds although messages are waiting, and one that is abandoned may have leased them. */
+const PULL_GRACE_MS = 4_000;
 
 const schema = z.object({
   subscription: z
@@ -59,7 +61,7 @@ export function pubsubSource(call: ToolCall): MessageSource {
 
   return {
     async receive({ batch, waitMs }, signal) {
-      const waiting = AbortSignal.timeout(waitMs);
+      const waiting = AbortSignal.timeout(waitMs + PULL_GRACE_MS);
       const reply = await post("pull", { maxMessages: batch }, AbortSignal.any([signal, waiting])).catch(
         (error: unknown) => {
           if (error !== waiting.reason) throw error;

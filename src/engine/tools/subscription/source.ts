@@ -5,7 +5,7 @@ export interface Delivery {
   /** The same each time that the message is delivered. */
   readonly id: string;
   readonly payload: Uint8Array;
-  readonly attributes: Readonly<Record<string, string>>;
+  readonly attributes: JsonObject;
   readonly metadata: JsonObject;
   /** Settles the message from any connection or process. */
   readonly ackId: string;

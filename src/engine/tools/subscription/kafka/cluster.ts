@@ -1,88 +1,130 @@
-import type { Socket } from "node:net";
-import { Duplex, PassThrough } from "node:stream";
-import kafkajs, { type Cluster, type ISocketFactory } from "kafkajs";
-import { KeywardError } from "../../../../core/errors.js";
+import type { LookupAddress } from "node:dns";
+import { isIP } from "node:net";
+import { promisify } from "node:util";
+import { Connection, type SASLOptions, saslPlain, saslScramSha } from "@platformatic/kafka";
 import { untilAborted } from "../../../../core/http-exchange.js";
-import { Sockets, parseServers } from "../../sockets.js";
+import { retry } from "../../../../core/retry.js";
+import { originOf } from "../../../../egress/destinations.js";
+import { bareHost } from "../../../../egress/guard.js";
+import { ToolError, connectionError } from "../../errors.js";
+import { parseServers } from "../../sockets.js";
 import type { ToolCall } from "../../tool.js";
 import { kafkaError } from "./errors.js";
 import type { KafkaLogin } from "./login.js";
+import { type BrokerAddress, saslAuthenticate } from "./requests.js";
 
-/** For a connection's TCP and TLS, each of which has a shorter limit of its own. */
-const CONNECT_TIMEOUT_MS = 30_000;
+const CONNECT_TIMEOUT_MS = 10_000;
+/** Enough to outlast a brief election, or the creation of the offsets topic. The rest is for the playbook's policy. */
+const RETRIES = { attempts: 6, pauseMs: 50, maxPauseMs: 800 };
 
-/** Lends `work` connections of its own, which end with it or when the signal fires. Errors come out classified. */
-export async function withCluster<T>(
-  call: Pick<ToolCall, "admit" | "workspace">,
+type Dialler = Pick<ToolCall, "admit" | "workspace">;
+
+/** Runs `work`, which must be safe to repeat, on new connections. They are closed when it ends or the signal fires. */
+export function withCluster<T>(
+  call: Dialler,
   login: KafkaLogin,
   signal: AbortSignal,
-  work: (cluster: Cluster) => Promise<T>,
+  work: (cluster: KafkaCluster) => Promise<T>,
 ): Promise<T> {
-  const sockets = new Sockets(call);
-  const refusal = new AbortController();
-  // kafkajs keeps only the text of a socket's error, and would try again where keyward has refused.
-  let lastFailure: unknown;
-  const open = async (broker: string): Promise<Socket> => {
+  const attempt = async (): Promise<T> => {
+    const cluster = new KafkaCluster(call, login);
     try {
-      const [server] = parseServers(broker, ["kafka"], 0) as [URL];
-      const { socket, reached } = await sockets.dial(server);
-      return login.tls ? await sockets.secure(socket, reached, login.tls) : socket;
+      return await untilAborted(work(cluster), signal);
     } catch (error) {
-      if (error instanceof KeywardError) refusal.abort(error);
-      lastFailure = error;
-      throw error;
+      signal.throwIfAborted();
+      throw kafkaError(error, "Kafka");
+    } finally {
+      cluster.close();
     }
   };
-  const cluster = createCluster(login, socketFactory(open));
-  try {
-    const working = cluster.connect().then(() => work(cluster));
-    return await untilAborted(untilAborted(working, refusal.signal), signal);
-  } catch (error) {
-    signal.throwIfAborted();
-    throw kafkaError(error, lastFailure);
-  } finally {
-    sockets.close();
-    await cluster.disconnect().catch(() => undefined);
+  const retryIf = (error: unknown): boolean => error instanceof ToolError && error.failure.kind === "server_error";
+  return retry(attempt, { ...RETRIES, retryIf, signal });
+}
+
+/** One connection to each broker that is asked for. Each passes `admit` and the network guard. */
+export class KafkaCluster {
+  readonly #byBroker = new Map<string, Promise<Connection>>();
+  readonly #opened: Connection[] = [];
+  #closed = false;
+
+  constructor(
+    private readonly call: Dialler,
+    private readonly login: KafkaLogin,
+  ) {}
+
+  /** The first of the login's brokers that answers. */
+  anyBroker(): Promise<Connection> {
+    return firstReachable(this.login.brokers, (server) => this.#connection(server));
+  }
+
+  broker({ host, port }: BrokerAddress): Promise<Connection> {
+    const [server] = parseServers(`${isIP(host) === 6 ? `[${host}]` : host}:${port}`, ["kafka"], port) as [URL];
+    return this.#connection(server);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const connection of this.#opened) {
+      connection.close(() => undefined);
+      connection.socket.destroy();
+    }
+  }
+
+  #connection(server: URL): Promise<Connection> {
+    const connection = this.#byBroker.get(server.host) ?? this.#open(server);
+    this.#byBroker.set(server.host, connection);
+    return connection;
+  }
+
+  /** The library takes no socket and no `lookup`, so it is given an address that the guard has resolved. */
+  async #open(server: URL): Promise<Connection> {
+    const { network } = this.call.workspace;
+    const reached = await this.call.admit(server);
+    const host = bareHost(reached.hostname);
+    network.checkLiteral(host);
+    const addresses = await promisify(network.lookup)(host, { all: true }).catch((error: unknown) => {
+      throw connectionError(error, originOf(server));
+    });
+    const { tls, sasl } = this.login;
+    const options = {
+      connectTimeout: CONNECT_TIMEOUT_MS,
+      tls: tls && { secureContext: network.trust.secureContext(tls), ...(isIP(host) === 0 && { servername: host }) },
+      sasl: sasl && saslOptions(sasl),
+    };
+    return firstReachable(addresses as LookupAddress[], async ({ address }) => {
+      if (this.#closed) throw connectionError(undefined, originOf(server));
+      const connection = new Connection("keyward", options).on("error", () => undefined);
+      const connecting = connection.connect(address, Number(reached.port || server.port));
+      this.#opened.push(connection);
+      await connecting?.catch((error: unknown) => {
+        throw kafkaError(error, originOf(server));
+      });
+      return connection;
+    });
   }
 }
 
-/** kafkajs hands out its view of the cluster only to a partition assigner, which a consumer creates at once. */
-function createCluster({ brokers, sasl }: KafkaLogin, factory: ISocketFactory): Cluster {
-  const kafka = new kafkajs.Kafka({
-    clientId: "keyward",
-    brokers: brokers.map(({ host }) => host),
-    sasl,
-    socketFactory: factory,
-    connectionTimeout: CONNECT_TIMEOUT_MS,
-    // Enough to try each broker, and to outlast a brief election. The rest is for the playbook's policy.
-    retry: { retries: brokers.length + 2, initialRetryTime: 50, maxRetryTime: 200 },
-    logLevel: kafkajs.logLevel.NOTHING,
-  });
-  const clusters: Cluster[] = [];
-  kafka.consumer({
-    groupId: "unused",
-    allowAutoTopicCreation: false,
-    partitionAssigners: [
-      (context) => {
-        clusters.push(context.cluster);
-        return kafkajs.PartitionAssigners.roundRobin(context);
-      },
-    ],
-  });
-  if (clusters[0]) return clusters[0];
-  throw new KeywardError("missing_dependency", "This version of kafkajs is not supported.", "Install kafkajs 2.2.");
+function firstReachable<T>(places: readonly T[], open: (place: T) => Promise<Connection>): Promise<Connection> {
+  const retryIf = (error: unknown): boolean => error instanceof ToolError && error.failure.retryable;
+  return retry((attempt) => open(places[attempt - 1] as T), { attempts: places.length, retryIf });
 }
 
-/** kafkajs wants a socket at once, and admitting a broker takes time. So it gets a stream that is joined to one later. */
-function socketFactory(open: (broker: string) => Promise<Socket>): ISocketFactory {
-  return ({ host, port, onConnect }) => {
-    const [readable, writable] = [new PassThrough(), new PassThrough()];
-    const stream = Duplex.from({ readable, writable });
-    const fail = (error: unknown): Duplex => stream.destroy(error as Error);
-    open(`${host.includes(":") && !host.startsWith("[") ? `[${host}]` : host}:${port}`).then((socket) => {
-      writable.pipe(socket.on("error", fail)).pipe(readable);
-      onConnect();
-    }, fail);
-    return Object.assign(stream, { unref: () => stream }) as Socket;
+function saslOptions({ mechanism, username, password }: NonNullable<KafkaLogin["sasl"]>): SASLOptions {
+  return {
+    mechanism,
+    authenticate(_mechanism, connection, _api, _username, _password, _token, done): void {
+      const hash = mechanism === "SCRAM-SHA-256" ? "SHA-256" : "SHA-512";
+      if (mechanism === "PLAIN") saslPlain.authenticate(saslAuthenticate, connection, username, password, done);
+      else
+        saslScramSha.authenticate(
+          saslAuthenticate,
+          connection,
+          hash,
+          username,
+          password,
+          saslScramSha.defaultCrypto,
+          done,
+        );
+    },
   };
 }

@@ -1,43 +1,48 @@
+import { AuthenticationError, ProtocolError, TimeoutError, UnsupportedCompressionError } from "@platformatic/kafka";
 import { KeywardError } from "../../../../core/errors.js";
 import type { FailureKind } from "../../../machine/outcome.js";
 import { ToolError, connectionError, toolError } from "../../errors.js";
 
-/** What kafkajs's errors may have. `type` is the name of an error code of the protocol. */
-interface KafkaFailure extends Error {
-  readonly type?: string;
-  readonly retriable?: boolean;
-}
-
 const HINTS: Partial<Record<FailureKind, string>> = {
-  auth: "Check the credential, and its rights on the topic and the group.",
+  auth: "Check the credential, its `sasl_mechanism`, and its rights on the topic and the group.",
   not_found: "Check the topic's name. keyward creates none.",
   server_error: "Retry it with a policy rule, or check the cluster.",
 };
 
-/** `dialFailure` is why the last connection could not be made, if one could not. */
-export function kafkaError(thrown: unknown, dialFailure: unknown): ToolError | KeywardError {
+/** Classifies an error of the library by the first of its causes that says what happened. */
+export function kafkaError(thrown: unknown, place: string): ToolError | KeywardError {
   if (thrown instanceof ToolError || thrown instanceof KeywardError) return thrown;
-  let error = thrown as KafkaFailure;
-  while (error.cause instanceof Error) error = error.cause;
-  if (error.type !== undefined) {
-    const kind = kindOf(error.type, error.retriable === true);
-    const hint = HINTS[kind] ?? "Check the names, and that no other consumer is active in this group.";
-    return toolError(kind, `KAFKA_${error.type}`, `Kafka answered ${error.type}.`, hint);
+  for (let error = thrown; error instanceof Error; error = error.cause) {
+    if (
+      error instanceof AuthenticationError ||
+      (error instanceof ProtocolError && error.apiId === "SASL_AUTHENTICATION_FAILED")
+    ) {
+      return toolError("auth", "KAFKA_AUTH", "Kafka refused the login.", HINTS.auth);
+    }
+    if (error instanceof ProtocolError) return protocolError(String(error.apiId), error.canRetry === true);
+    if (error instanceof TimeoutError) return connectionError({ code: "ETIMEDOUT" }, place);
+    if (error instanceof UnsupportedCompressionError) {
+      return toolError(
+        "parse",
+        "KAFKA_COMPRESSION",
+        "The topic's compression cannot be read.",
+        "zstd needs Node 22.15.",
+      );
+    }
+    if (!(error.cause instanceof Error)) return connectionError(error, place);
   }
-  switch (error.name) {
-    case "KafkaJSSASLAuthenticationError":
-      return toolError("auth", "KAFKA_AUTH", "Kafka refused the login.", "Check the credential and `sasl_mechanism`.");
-    case "KafkaJSNotImplemented":
-      return toolError("parse", "KAFKA_COMPRESSION", "The topic's compression cannot be read.", "Use gzip, or none.");
-    case "KafkaJSRequestTimeoutError":
-      return connectionError({ code: "ETIMEDOUT" }, "Kafka");
-    default:
-      return connectionError(dialFailure ?? error, "Kafka");
-  }
+  return connectionError(thrown, place);
 }
 
-function kindOf(type: string, isRetriable: boolean): FailureKind {
-  if (/AUTHORIZATION|SASL/.test(type)) return "auth";
-  if (type === "UNKNOWN_TOPIC_OR_PARTITION") return "not_found";
+/** `name` is that of an error code of the protocol. */
+export function protocolError(name: string, isRetriable: boolean): ToolError {
+  const kind = kindOf(name, isRetriable);
+  const hint = HINTS[kind] ?? "Check the names, and that no other consumer is active in this group.";
+  return toolError(kind, `KAFKA_${name}`, `Kafka answered ${name}.`, hint);
+}
+
+function kindOf(name: string, isRetriable: boolean): FailureKind {
+  if (/AUTHORIZATION|SASL/.test(name)) return "auth";
+  if (name === "UNKNOWN_TOPIC_OR_PARTITION") return "not_found";
   return isRetriable ? "server_error" : "client_error";
 }

@@ -1,8 +1,7 @@
-import type { SASLOptions } from "kafkajs";
 import * as z from "zod";
 import type { Credential } from "../../../../core/credential.js";
 import type { TlsFiles } from "../../../../core/network/index.js";
-import { credentialText, requiredText, soleCredential } from "../../credentials.js";
+import { credentialText, refuseUnapplied, requiredText, singleText, soleCredential } from "../../credentials.js";
 import { configError } from "../../errors.js";
 import { parseFields } from "../../fields.js";
 import { addressOf } from "../../own-address.js";
@@ -10,37 +9,62 @@ import { parseServers, tlsOf } from "../../sockets.js";
 import type { ToolCall } from "../../tool.js";
 
 const DEFAULT_PORT = 9092;
-const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"] as const;
+const MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] as const;
+const PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+/** keyward's names, then those of the Java, librdkafka and Python clients. */
+const KEYS = {
+  brokers: ["brokers", "bootstrap_servers", "bootstrap.servers"],
+  protocol: ["security_protocol", "security.protocol"],
+  mechanism: ["sasl_mechanism", "sasl.mechanism", "sasl.mechanisms", "mechanism"],
+  username: ["username", "user", "sasl_username", "sasl.username", "sasl_plain_username"],
+  password: ["password", "sasl_password", "sasl.password", "sasl_plain_password"],
+} as const;
 
 export interface KafkaLogin {
   readonly brokers: readonly URL[];
   readonly tls: TlsFiles | undefined;
-  readonly sasl: SASLOptions | undefined;
+  readonly sasl:
+    | { readonly mechanism: (typeof MECHANISMS)[number]; readonly username: string; readonly password: string }
+    | undefined;
 }
 
 const schema = z.object({ brokers: z.union([z.string(), z.array(z.string()).transform(String)]).optional() });
 
 export function kafkaLogin(call: ToolCall): KafkaLogin {
   const credential = soleCredential(call)?.[1];
-  const brokers = addressOf(credential, ["brokers"], parseFields(schema, call.fields).brokers);
-  if (brokers === undefined) {
-    throw configError(
-      "The tool names no Kafka broker.",
-      "Add `auth` with a credential that has `brokers`, or add `brokers`.",
-    );
+  if (singleText(credential) !== undefined) {
+    throw configError("A Kafka credential cannot be a single value.", "Give it `brokers`, `username` and `password`.");
   }
+  refuseUnapplied(credential, /^(sasl|security)/i, Object.values(KEYS).flat());
+  const written = addressOf(credential, KEYS.brokers, parseFields(schema, call.fields).brokers);
+  if (written === undefined) {
+    const hint = "Add `auth` with a credential that has `brokers`, or add `brokers`.";
+    throw configError("The tool names no Kafka broker.", hint);
+  }
+  const brokers = parseServers(written, ["kafka"], DEFAULT_PORT);
+  if (brokers.some(({ username, password }) => username || password)) {
+    throw configError("A broker's address cannot hold a login.", "Put `username` and `password` in the credential.");
+  }
+  const protocol = credentialText(credential, ...KEYS.protocol)?.toUpperCase() ?? "PLAINTEXT";
+  if (!PROTOCOLS.includes(protocol)) {
+    throw configError("`security_protocol` is not known.", `Use one of: ${PROTOCOLS.join(", ")}.`);
+  }
+  const logsIn = protocol.startsWith("SASL") || credentialText(credential, ...KEYS.password, ...KEYS.mechanism);
   return {
-    brokers: parseServers(brokers, ["kafka"], DEFAULT_PORT),
-    tls: tlsOf(credential),
-    sasl: credential && saslOf(credential),
+    brokers,
+    tls: tlsOf(credential) ?? (protocol.endsWith("SSL") ? {} : undefined),
+    sasl: credential && logsIn ? saslOf(credential) : undefined,
   };
 }
 
-function saslOf(credential: Credential): SASLOptions | undefined {
-  const password = credentialText(credential, "password");
-  if (password === undefined) return undefined;
-  const wanted = credentialText(credential, "sasl_mechanism")?.toLowerCase() ?? "plain";
+function saslOf(credential: Credential): KafkaLogin["sasl"] {
+  const wanted = credentialText(credential, ...KEYS.mechanism)?.toUpperCase() ?? "PLAIN";
   const mechanism = MECHANISMS.find((known) => known === wanted);
   if (!mechanism) throw configError("`sasl_mechanism` is not known.", `Use one of: ${MECHANISMS.join(", ")}.`);
-  return { mechanism, username: requiredText(credential, "username", "user"), password };
+  return {
+    mechanism,
+    username: requiredText(credential, ...KEYS.username),
+    password: requiredText(credential, ...KEYS.password),
+  };
 }
