@@ -29,13 +29,15 @@ async function run(step, secret, length, items) {
   const cwd = scratch({ secret: secrets[secret](Number(length)) });
   const config = { keychain: [{ name: "s", value: { file: "secret" } }] };
   const keyward = await createKeyward(parseConfig(config, { cwd, env: {} }));
+  const cpuBefore = process.cpuUsage();
   const started = performance.now();
   const id = await keyward.start({ playbook: { content: playbookOf([{ step: "start", ...steps[step](items) }]) } });
   const { status, error } = await keyward.engine.result(id);
   const ms = performance.now() - started;
   await keyward.close();
   if (status !== "COMPLETED") throw new Error(`The playbook ended as ${status}: ${error?.message}`);
-  return { ms, megabytes: process.resourceUsage().maxRSS / 1024 };
+  const { user, system } = process.cpuUsage(cpuBefore);
+  return { ms, cpuMs: (user + system) / 1000, megabytes: process.resourceUsage().maxRSS / 1024 };
 }
 
 function measure(...args) {
@@ -51,8 +53,8 @@ function compare() {
       report(what, megabytes - base, { atMost: 50 }, `${ms.toFixed(0)} ms`);
     }
   }
-  const [few, many] = [200, 2_000].map((items) => measure("derives", "one line", 50, items).ms);
-  const detail = `${many.toFixed(0)} ms against ${few.toFixed(0)}`;
+  const [few, many] = [200, 2_000].map((items) => measure("derives", "one line", 50, items).cpuMs);
+  const detail = `${many.toFixed(0)} ms of CPU against ${few.toFixed(0)}`;
   report("2,000 items that each derive a text, in loops of 200", many / few, { atMost: 12 }, detail);
 }
 

@@ -12,6 +12,10 @@ export function isJsonConstant(secret: Secret): boolean {
   return secret.structured && /^(?:true|false|null)$/.test(secret.revealText());
 }
 
+export function isLarge(secret: Secret): boolean {
+  return secret.byteLength > LARGEST_FULLY_SPELT;
+}
+
 export function isTooShort(secret: Secret): boolean {
   return (secret.isText ? Buffer.byteLength(secret.revealText().trim()) : secret.byteLength) < SHORTEST_PATTERN;
 }
@@ -19,12 +23,11 @@ export function isTooShort(secret: Secret): boolean {
 /** Every spelling to mask. There is none for a value that is too short. */
 export function formsOf(secret: Secret): readonly SecretForm[] {
   if (isJsonConstant(secret) || isTooShort(secret)) return [];
-  const forms =
-    secret.byteLength > LARGEST_FULLY_SPELT
-      ? formsOfLarge(secret)
-      : secret.isText
-        ? formsOfText(secret.revealText())
-        : formsOfBytes(secret.reveal());
+  const forms = isLarge(secret)
+    ? formsOfLarge(secret)
+    : secret.isText
+      ? formsOfText(secret.revealText())
+      : formsOfBytes(secret.reveal());
   return [...new Set(forms)].filter((form) => form.length >= SHORTEST_PATTERN);
 }
 

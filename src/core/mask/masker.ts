@@ -1,12 +1,13 @@
 import type { Credential } from "../credential.js";
 import { type Json, isObject } from "../json.js";
 import { Secret } from "../secret.js";
-import { formsOf, isJsonConstant, isTooShort } from "./forms.js";
-import { type ByteRange, PatternMatcher, unionOf } from "./matcher.js";
+import { formsOf, isJsonConstant, isLarge, isTooShort } from "./forms.js";
+import { type ByteRange, type Pattern, PatternMatcher, unionOf } from "./matcher.js";
 import { isConnectionFact } from "./parts.js";
 
 export const MASK = "[secret]";
 
+const MOST_LARGE_MATCHERS = 16;
 const MARK = Buffer.from(MASK);
 const NOTHING = Buffer.alloc(0);
 
@@ -53,9 +54,11 @@ function namedSecrets({ name, value, publicKeys, ingredients = [] }: Values): [n
 /** Replaces secrets, in any of their common spellings, with `[secret]`. */
 export class Masker {
   /** Those that no matcher holds yet. */
-  #added: Secret[];
+  readonly #added: Secret[];
   /** Each is at most half the size of the one before, so adding a secret seldom rebuilds a large one. */
   readonly #matchers: PatternMatcher<Secret>[] = [];
+  /** A large secret is searched for with less memory when it has a matcher to itself. */
+  readonly #ofLarge: PatternMatcher<Secret>[] = [];
 
   /** It also masks all that `parent` does, at no cost to set up. */
   constructor(
@@ -66,7 +69,7 @@ export class Masker {
   }
 
   get isEmpty(): boolean {
-    return this.#added.length + this.#matchers.length === 0 && (this.parent?.isEmpty ?? true);
+    return this.#added.length + this.#matchers.length + this.#ofLarge.length === 0 && (this.parent?.isEmpty ?? true);
   }
 
   /** Streams that are open mask it too, from their next write. */
@@ -121,7 +124,7 @@ export class Masker {
     const release = (chunk: Buffer, isLast: boolean): Buffer => {
       if (this.isEmpty) return chunk;
       const bytes = held.length === 0 ? chunk : Buffer.concat([held, chunk]);
-      const scans = this.#allMatchers().map((matcher) => matcher.scan(bytes));
+      const scans = this.#allMatchers().map((matcher) => matcher.scan(bytes, isLast));
       const undecided = Math.max(...scans.map((scan) => scan.undecided));
       const until = isLast ? bytes.length : bytes.length - undecided;
       const decided = unionOf(scans.map((scan) => scan.ranges)).filter(([start]) => start < until);
@@ -134,19 +137,23 @@ export class Masker {
   }
 
   #rangesIn(bytes: Buffer): readonly ByteRange[] {
-    return unionOf(this.#allMatchers().map((matcher) => matcher.rangesIn(bytes)));
+    return unionOf(this.#allMatchers().map((matcher) => matcher.scan(bytes, true).ranges));
   }
 
   #allMatchers(): readonly PatternMatcher<Secret>[] {
-    if (this.#added.length > 0) {
-      let patterns = this.#added.flatMap((owner) => formsOf(owner).map((form) => ({ form, owner })));
-      while ((this.#matchers.at(-1)?.patterns.length ?? Infinity) <= 2 * patterns.length) {
-        patterns = [...(this.#matchers.pop()?.patterns ?? []), ...patterns];
-      }
-      this.#matchers.push(new PatternMatcher(patterns));
-      this.#added = [];
+    if (this.#added.length > 0) this.#index(this.#added.splice(0));
+    return [...(this.parent ? this.parent.#allMatchers() : []), ...this.#matchers, ...this.#ofLarge];
+  }
+
+  #index(secrets: readonly Secret[]): void {
+    const patternsOf = (owner: Secret): Pattern<Secret>[] => formsOf(owner).map((form) => ({ form, owner }));
+    const apart = new Set(secrets.filter(isLarge).slice(0, MOST_LARGE_MATCHERS - this.#ofLarge.length));
+    for (const secret of apart) this.#ofLarge.push(new PatternMatcher(patternsOf(secret)));
+    let patterns = secrets.filter((secret) => !apart.has(secret)).flatMap(patternsOf);
+    while ((this.#matchers.at(-1)?.patterns.length ?? Infinity) <= 2 * patterns.length) {
+      patterns = [...(this.#matchers.pop()?.patterns ?? []), ...patterns];
     }
-    return this.parent ? [...this.parent.#allMatchers(), ...this.#matchers] : this.#matchers;
+    this.#matchers.push(new PatternMatcher(patterns));
   }
 }
 
