@@ -90,12 +90,16 @@ describe("the caller's region", () => {
     return [status, client_region, region_source];
   };
 
-  test("is the server's straight over loopback, and unknown through a proxy", async () => {
+  test("is unknown over loopback too, since a tunnel looks the same", async () => {
     const api = await serve({ clients: [anywhere], keychain: [homeDb] });
-    expect(await regionSeen(api, "worker")).toEqual([200, "us-east-1", "local"]);
-    expect(await regionSeen(api, "worker", { "x-forwarded-for": "127.0.0.1" })).toEqual([403, null, null]);
-    await api.reload({ clients: [anywhere], behind_proxy: true });
     expect(await regionSeen(api, "worker")).toEqual([403, null, null]);
+    expect((await api.resolve("worker", { name: "home_db" })).body.hint).toContain("Give the client a `region`");
+  });
+
+  test("is the server's for the generated admin", async () => {
+    const api = await serve({ keychain: [homeDb] });
+    const token = readFileSync(join(api.cwd, ".keyward/admin.token"), "utf8").trim();
+    expect(await regionSeen(api, token)).toEqual([200, "us-east-1", "local"]);
   });
 
   test("is the configured one wherever the client connects from, and a request cannot claim another", async () => {
@@ -104,9 +108,12 @@ describe("the caller's region", () => {
     expect((await api.resolve("worker", { name: "home_db", region: "us-east-1" })).status).toBe(400);
   });
 
-  test("is marked as assumed for NoETL's internal token", async () => {
-    const api = await serve({ behind_proxy: true, keychain: [homeDb] }, { env: { NOETL_INTERNAL_API_TOKEN: "noetl" } });
-    expect(await regionSeen(api, "noetl")).toEqual([200, "us-east-1", "assumed"]);
+  test.each([
+    [{}, [403, null, null]],
+    [{ KEYWARD_INTERNAL_CLIENT_REGION: "US-East-1" }, [200, "us-east-1", "configured"]],
+  ])("of NoETL's internal token is what %j says", async (env, seen) => {
+    const api = await serve({ keychain: [homeDb] }, { env: { NOETL_INTERNAL_API_TOKEN: "noetl", ...env } });
+    expect(await regionSeen(api, "noetl")).toEqual(seen);
     expect((await api.call("noetl", "GET /v1/audit")).status).toBe(403);
   });
 });

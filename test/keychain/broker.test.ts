@@ -147,7 +147,7 @@ test.each([
 test.each([
   [{ residency: "none" }, {}],
   [{ residency: "advisory", allowed_regions: [US] }, {}],
-  [{ residency: "none" }, { region: EU, regionSource: "local" }],
+  [{ residency: "none" }, { region: undefined, regionSource: undefined }],
 ])("a peer that claims %j is refused by the broker's rules", async (claim, peer) => {
   const { eu } = await twoRegions({ home: { rules: [{ ...rule, no_broker_fallback: true }] } });
   const entry = { provider: "vault", ref: "secret/acme/db", ...claim };

@@ -65,7 +65,7 @@ h2 .badge { white-space: normal; }
 .facts dd { overflow-wrap: anywhere; }
 .scrolling + .facts { margin-top: 0.75rem; }
 
-.totals { display: grid; grid-template-columns: repeat(6, 1fr); gap: 1.25rem 0; margin-top: 1.9rem; padding: 0; list-style: none; }
+.totals { display: grid; grid-template-columns: repeat(7, 1fr); gap: 1.25rem 0; margin-top: 1.9rem; padding: 0; list-style: none; }
 .totals li { padding: 0 1.25rem; border-left: 1px solid var(--rule); }
 .totals li:first-child { padding-left: 0; border: 0; }
 .totals a { display: block; color: inherit; text-decoration: none; }

@@ -31,6 +31,7 @@ const plainGlob = z
   .min(1)
   .refine((glob) => !glob.startsWith("!"), {
     error: "starts with `!`, and a glob cannot exclude",
+    abort: true,
     params: { hint: "List only what is meant. Nothing but `*` and `**` is special." },
   });
 
