@@ -7,7 +7,7 @@ import type { Keychain } from "../keychain/keychain-types.js";
 import type { Exceptions } from "../residency/exception-request.js";
 import type { Store } from "../store/index.js";
 
-/** The rooms that the server puts on the network. */
+/** What the routes call. */
 export interface Services {
   readonly keychain: Keychain;
   readonly audit: AuditLog;

@@ -18,6 +18,7 @@ interface Presented {
 /** Identifies callers by certificates that the client CA signed. */
 export class CertificateCallers {
   readonly #clients: readonly ClientSettings[];
+  /** A connection's certificate is parsed once, as it cannot change. */
   readonly #bySocket = new WeakMap<Socket, Presented>();
 
   constructor(clients: readonly ClientSettings[]) {

@@ -48,7 +48,7 @@ export class TokenIndex {
     }
   }
 
-  /** A client whose file has gone bad is locked out, and the others go on. */
+  /** A client whose token file can no longer be used is locked out. The others are not affected. */
   #recheck(): void {
     const { callers, faults } = this.#index();
     const summary = faults.map(({ message }) => message).join(" ");

@@ -61,7 +61,7 @@ function control({ name, label, example, choices }: FormField, value: string, is
   return html`<p><label for="${name}">${label}</label>${input}</p>`;
 }
 
-/** A link may ask for several choices at once, which then stand as one more. */
+/** A link may ask for several choices at once, which are then shown as one extra option. */
 function options(choices: readonly string[], chosen: string): HtmlContent {
   return [...new Set(["", ...choices, chosen])].map(
     (choice) => html`<option value="${choice}" ${choice === chosen && "selected"}>${choice || "any"}</option>`,

@@ -23,7 +23,7 @@ const TABS: readonly { label: string; path: string; role?: Role }[] = [
 ];
 
 export interface Viewer {
-  /** Unknown on a page that tells why the guard refused. */
+  /** Undefined on the page of a request that was not accepted. */
   readonly caller: Caller | undefined;
   readonly hasSession: boolean;
   readonly path: string;

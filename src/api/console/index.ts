@@ -85,7 +85,7 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
       return context.redirect(next, SEE_OTHER);
     } catch (error) {
       if (!(error instanceof KeywardError)) throw error;
-      // The usual hint speaks of a header.
+      // The usual hint names the Authorization header, which a form does not send.
       const hint = error.hint.includes("Authorization") ? "Check it and try again." : error.hint;
       return context.html(signInPage(next, { message: error.message, hint }), error.status as ContentfulStatusCode);
     }
@@ -102,7 +102,7 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
   return app.onError(showError);
 }
 
-/** A field that is given twice shows in its form as a list, so that neither value is dropped unseen. */
+/** A field that is given twice shows in its form as a list, so that neither value is silently dropped. */
 function queryOf({ req }: HttpContext): PageQuery {
   const fields = Object.entries(req.queries()).map(([key, values]) => [key, values.join().trim()] as const);
   return Object.fromEntries(fields.filter(([, value]) => value !== ""));

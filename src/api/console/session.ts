@@ -12,13 +12,13 @@ import { ROOT } from "./page.js";
 
 const COOKIE = "keyward_session";
 const LIFETIME_MS = 8 * 3_600_000;
-/** Browsers drop a cookie of more than 4,096 bytes without a word. This much fits once it is sealed. */
+/** Browsers drop a cookie of more than 4,096 bytes silently. This much fits once it is encrypted. */
 const MAX_PACKED_BYTES = 2_900;
 
 /** The roles that have a page to see. */
 export const VIEWERS: readonly Role[] = ["audit", "execute"];
 
-/** A session holds the token itself, sealed. The token is checked on every request, so the session ends when the token does. */
+/** A session holds the token itself, encrypted. The token is checked on every request, so the session ends when the token does. */
 export class ConsoleSessions {
   readonly #guard: RequestGuard;
   readonly #sessions: LoginSessions;
@@ -61,12 +61,12 @@ export class ConsoleSessions {
   }
 }
 
-/** Behind a proxy that ends TLS, the browser's `Origin` still tells. */
+/** Behind a proxy that ends TLS, the browser's `Origin` still shows the scheme. */
 function isOverTls({ socket, headers }: IncomingMessage): boolean {
   return "encrypted" in socket || headers.origin?.startsWith("https:") === true;
 }
 
-/** A browser always says where a form came from. A program that says nothing has no cookie to misuse. */
+/** A browser always says where a form came from. A request with neither header is not a browser's, so it cannot be a forged one. */
 export function refuseOtherOrigins({ headers }: IncomingMessage): void {
   const { origin, host = "", "sec-fetch-site": site } = headers;
   const isOwn = site ? site === "same-origin" : [undefined, `http://${host}`, `https://${host}`].includes(origin);

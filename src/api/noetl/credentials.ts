@@ -139,7 +139,7 @@ async function describe(
 ): Promise<object> {
   if (!stored) throw notStored();
   if (hasRole(caller, "admin")) return stored;
-  // Planned as if sealed replies were no concern, since a description holds no value.
+  // `sealed_only` is ignored, since a description holds no value.
   const { outcome } = await keychain.plan({ name: stored.name, caller: { ...caller, sealedOnly: false } });
   if (outcome === "forbidden") throw notStored();
   return stored;
