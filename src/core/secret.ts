@@ -73,3 +73,6 @@ export class Secret {
     return HIDDEN;
   }
 }
+
+/** Bytes that their backend stores as binary, even if they happen to be valid UTF-8. */
+export class BinarySecret extends Secret {}

@@ -14,5 +14,6 @@ export async function mountOf(request: ResolveRequest, snapshot: ConfigSnapshot)
     // A client may ask about a mount itself, while its grants name only secrets inside it.
     if (!(error instanceof KeywardError) || error.code !== "forbidden") return undefined;
   }
+  if (context.compiled?.summary.confinedTo?.includes(snapshot.serverRegion ?? "") === false) return undefined;
   return context.compiled?.reading?.parts[0]?.location.mount();
 }

@@ -44,6 +44,7 @@ test("a secret is read by name, ARN, stage or version, as it was stored", async 
   const { arn, version } = aws.put("prod/db", "first");
   aws.put("prod/db", '{ "port": 5432.0 }\n');
   aws.put("prod/key", Buffer.from("ff00", "hex"));
+  aws.put("prod/pem", Buffer.from("ok"));
   const current = await get("prod/db");
   expect(current).toMatchObject({
     Name: "prod/db",
@@ -54,6 +55,7 @@ test("a secret is read by name, ARN, stage or version, as it was stored", async 
   expect(await get(arn, { VersionStage: "AWSPREVIOUS" })).toMatchObject({ Name: "prod/db", SecretString: "first" });
   expect(await get("prod/db", { VersionId: version })).toMatchObject({ SecretString: "first", VersionId: version });
   expect([...(await get("prod/key")).SecretBinary!]).toEqual([255, 0]);
+  expect([...(await get("prod/pem")).SecretBinary!]).toEqual([111, 107]);
   expect((await api.records())[0]).toMatchObject({ client: "app", refs: ["aws:prod/db"], outcome: "allowed" });
   expect((await get("orders")).SecretString).toBe('{"port":5432.0}');
 });

@@ -91,6 +91,7 @@ describe("a read", () => {
         errors: [expect.stringMatching(/^residency_violation.*eu-west-1/)],
       });
     }
+    expect((await ask("narrow", "GET sys/internal/ui/mounts/secret/eu/db")).status).toBe(404);
     expect([...home.requests, ...abroad.requests]).toEqual([]);
     expect((await ask("narrow", "GET secret/data/app/other")).errors[0]).toMatch(
       /not granted `vault:secret\/app\/other`/,

@@ -3,7 +3,7 @@ import type { Caller } from "../../core/caller.js";
 import { type Credential, revealForReply } from "../../core/credential.js";
 import { KeywardError } from "../../core/errors.js";
 import { stringifyJson } from "../../core/json.js";
-import { Secret } from "../../core/secret.js";
+import { BinarySecret, Secret } from "../../core/secret.js";
 import { referenceRequest, versionOf } from "../reference.js";
 import type { Services } from "../services.js";
 
@@ -78,7 +78,9 @@ async function namesEntry({ keychain, credentials }: Services, name: string): Pr
 function contentOf(credential: Credential): Pick<SecretValue, "SecretString" | "SecretBinary"> {
   const { value } = credential;
   if (!(value instanceof Secret)) return { SecretString: stringifyJson(revealForReply(credential)) };
-  return value.isText ? { SecretString: value.revealText() } : { SecretBinary: value.reveal().toString("base64") };
+  return value.isText && !(value instanceof BinarySecret)
+    ? { SecretString: value.revealText() }
+    : { SecretBinary: value.reveal().toString("base64") };
 }
 
 function noSuchVersion(message: string): KeywardError {

@@ -15,6 +15,8 @@ interface Connection {
   /** Requests that wait for the replies before theirs. */
   pipelined: number;
   trusted: boolean;
+  /** It sent something that is not HTTP, and ends after its earlier requests. */
+  malformed?: true;
 }
 
 /** A server's open connections, the order of their requests, and the ways to end them. */
@@ -24,7 +26,10 @@ export class Connections {
   #pipelined = 0;
   #stoppingSince: number | undefined;
 
-  constructor(private readonly server: Server) {
+  constructor(
+    private readonly server: Server,
+    private readonly sendTimeout: () => number,
+  ) {
     if (server instanceof TlsServer) this.#watchHandshakes(server);
     server.on(server instanceof TlsServer ? "secureConnection" : "connection", (socket: Socket) => {
       const connection: Connection = { pipelined: 0, trusted: true };
@@ -52,13 +57,21 @@ export class Connections {
     handle();
   }
 
-  /** Calls `next` once the connection has answered every request that it has received whole. */
-  whenAnswered(socket: Socket, next: () => void): void {
-    const { reply, pipelined = 0 } = this.#open.get(socket) ?? {};
-    if (!reply || !reply.req.complete || (reply.closed && pipelined === 0)) return next();
-    const again = (): void => void setImmediate(() => this.whenAnswered(socket, next));
-    if (reply.closed) again();
-    else reply.once("close", again);
+  /** Ends the connection with `text`, once it has answered every request that it received whole. */
+  endWith(socket: Socket, text: string): void {
+    const connection = this.#open.get(socket);
+    if (!connection) return void socket.destroy();
+    // Node reports each further chunk as another error.
+    if (connection.malformed) return;
+    connection.malformed = true;
+    const endIfAnswered = (): void => {
+      const { reply, pipelined } = connection;
+      if (socket.destroyed) return;
+      if (reply?.req.complete && !reply.closed) reply.once("close", () => setImmediate(endIfAnswered));
+      else if (reply?.req.complete && pipelined > 0) setImmediate(endIfAnswered);
+      else socket.setTimeout(this.sendTimeout()).end(text, () => socket.destroy());
+    };
+    endIfAnswered();
   }
 
   /** Lets requests in progress finish, and takes no other on any connection that has been accepted so far. */
@@ -89,7 +102,7 @@ export class Connections {
       // Node stops reading from a connection once a few such replies are waiting on it.
       const message = "Too many pipelined requests are waiting.";
       const error = new KeywardError("overloaded", message, "Read the replies before sending more.");
-      return sendText(reply, errorReply(error), JSON.stringify(error));
+      return sendText(reply.setTimeout(this.sendTimeout()), errorReply(error), JSON.stringify(error));
     }
     connection.pipelined++;
     this.#pipelined++;

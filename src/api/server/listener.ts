@@ -43,7 +43,7 @@ export class Listener {
     this.#setTimeouts();
     // Without this, Node drops the requests of a client that has closed its sending side.
     Object.assign(this.#server, { httpAllowHalfOpen: true });
-    this.#connections = new Connections(this.#server);
+    this.#connections = new Connections(this.#server, () => this.#settings.limits.send);
     this.#server.on("clientError", (error, socket) => this.#refuseMalformed(error, socket as Socket));
     this.#server.on("request", (incoming, outgoing) =>
       this.#connections.inTurn(outgoing, () => handle(incoming, outgoing)),
@@ -98,12 +98,7 @@ export class Listener {
     if (!socket.writable || socket.bytesRead === 0 || systemCode(cause) === "ERR_TLS_HANDSHAKE_TIMEOUT") {
       return void socket.destroy();
     }
-    // Otherwise Node reports each further chunk as another error.
-    socket.pause();
-    this.#connections.whenAnswered(socket, () => {
-      socket.setTimeout(this.#settings.limits.send, () => socket.destroy());
-      socket.end(rawReply(explain(cause)), () => socket.destroy());
-    });
+    this.#connections.endWith(socket, rawReply(explain(cause)));
   }
 
   #setTimeouts(): void {

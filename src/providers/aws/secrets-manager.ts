@@ -1,7 +1,7 @@
 import type { GetSecretValueCommandOutput } from "@aws-sdk/client-secrets-manager";
 import { KeywardError } from "../../core/errors.js";
 import { isLoopbackUrl } from "../../core/loopback.js";
-import { Secret } from "../../core/secret.js";
+import { BinarySecret, Secret } from "../../core/secret.js";
 import { garbled, missingSetting } from "../failure.js";
 import type { ProviderType, Reading } from "../provider.js";
 import { badReference, checked } from "../reference.js";
@@ -117,5 +117,5 @@ function readingOf(
   }
   const value: unknown = SecretString ?? SecretBinary;
   if (typeof value !== "string" && !(value instanceof Uint8Array)) throw garbled();
-  return { content: new Secret(value), version: VersionId };
+  return { content: typeof value === "string" ? new Secret(value) : new BinarySecret(value), version: VersionId };
 }
