@@ -24,6 +24,7 @@ const administrativeOperations = [
   "key_rotation",
   "authentication",
   "sandbox_exception",
+  "connection",
   "export",
   "prune",
   "outage",

@@ -14,8 +14,10 @@ export function newPlaceholder(): string {
 }
 
 /** How keyward secures its own connection to a PostgreSQL server. */
-export interface PostgresTls extends TlsFiles {
+export interface PostgresTls {
   readonly sslmode: string;
+  readonly channelBinding?: string;
+  readonly files?: TlsFiles & { readonly passphrase?: string };
 }
 
 /** What code was given placeholders for. */

@@ -65,6 +65,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
     resolve: resolver.resolve.bind(resolver),
     plan: (request) => resolver.plan(request),
     recordUse: (receipt, use) => resolver.recordUse(receipt, use),
+    recordRefusedConnection: (refusal) => resolver.recordRefusedConnection(refusal),
     serveBroker: (request, caller) => serveBroker(request, caller, resolver),
     declares: (name) => resolver.snapshot.entryCache.find(name, undefined).origin === "configuration",
     mountOf: (request) => mountOf(request, resolver.snapshot),

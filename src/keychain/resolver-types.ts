@@ -101,6 +101,14 @@ export interface CredentialUse {
   readonly outcome: "allowed" | "forbidden";
 }
 
+/** A connection that a playbook's code was not allowed to make. It need not have held a credential. */
+export interface RefusedConnection {
+  readonly client: string;
+  readonly executionId: string;
+  readonly step: string | undefined;
+  readonly destination: string;
+}
+
 /** Every credential for every route, command and tool comes from `resolve`. */
 export interface Resolver {
   plan(request: ResolveRequest | SealedRequest): Promise<Plan>;
@@ -108,4 +116,5 @@ export interface Resolver {
   resolve(request: ResolveRequest): Promise<Release>;
   /** Resolves once the record is durable. */
   recordUse(receipt: ReadDraft, use: CredentialUse): Promise<void>;
+  recordRefusedConnection(refusal: RefusedConnection): Promise<void>;
 }

@@ -1,6 +1,6 @@
 import type { KeyObject } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import type { AuditWriter, ReadDraft } from "../audit/record.js";
+import { type AuditWriter, type ReadDraft, administrative } from "../audit/record.js";
 import { credentialObject } from "../core/credential-object.js";
 import { asKeywardError } from "../core/errors.js";
 import { untilAborted } from "../core/http-exchange.js";
@@ -14,7 +14,15 @@ import { credentialOf } from "./fetch/resolved-value.js";
 import type { ResolverObserver } from "./keychain-types.js";
 import { explainRefusal, plan } from "./plan.js";
 import { draftOf, draftOfUse, draftsOfOtherHomes } from "./records/drafts.js";
-import type { CredentialUse, Plan, Release, ResolveRequest, Resolver, SealedRelease } from "./resolver-types.js";
+import type {
+  CredentialUse,
+  Plan,
+  RefusedConnection,
+  Release,
+  ResolveRequest,
+  Resolver,
+  SealedRelease,
+} from "./resolver-types.js";
 import type { ConfigSnapshot } from "./snapshot.js";
 
 const MAX_RECIPIENT_KEYS = 4_096;
@@ -72,6 +80,20 @@ export class KeychainResolver implements Resolver {
 
   recordUse(receipt: ReadDraft, use: CredentialUse): Promise<void> {
     return this.audit.append(draftOfUse(receipt, use));
+  }
+
+  recordRefusedConnection({ client, executionId, step, destination }: RefusedConnection): Promise<void> {
+    const draft = administrative("connection", {
+      client,
+      name: destination,
+      detail: { destination, step: step ?? null },
+    });
+    return this.audit.append({
+      ...draft,
+      outcome: "forbidden",
+      code: "destination_forbidden",
+      execution_id: executionId,
+    });
   }
 
   async #fetch(context: AuthorizedContext, snapshot: ConfigSnapshot): Promise<Result> {

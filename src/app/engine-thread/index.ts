@@ -91,6 +91,7 @@ export class EngineThread {
         return { ...facts, credential: pack(credential) };
       },
       recordUse: (receipt, use) => keychain.recordUse(receipt, use),
+      recordRefusedConnection: (refusal) => keychain.recordRefusedConnection(refusal),
       log: (level, fields, message) => log[level](fields, message),
     };
   }

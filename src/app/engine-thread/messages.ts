@@ -16,7 +16,7 @@ export interface EngineSide extends Pick<Engine, "start" | "cancel" | "resume" |
   reload(source: ConfigSource): void;
 }
 
-export interface ServerSide extends Pick<Resolver, "recordUse"> {
+export interface ServerSide extends Pick<Resolver, "recordUse" | "recordRefusedConnection"> {
   plan(request: Omit<ResolveRequest, "signal">): Promise<Omit<Plan, "error"> & { readonly error?: ErrorBody }>;
   resolve(request: Omit<ResolveRequest, "signal">): Promise<PackedRelease>;
   log(level: keyof Log, ...entry: Parameters<Log["info"]>): void;

@@ -65,4 +65,5 @@ const resolver: Resolver = {
   plan,
   resolve: resolve as Resolver["resolve"],
   recordUse: (receipt, use) => server.call("recordUse", receipt, use),
+  recordRefusedConnection: (refusal) => server.call("recordRefusedConnection", refusal),
 };

@@ -106,6 +106,7 @@ async function explain(file: string, options: Options, { config, store, audit }:
       resolver: keychainIn(region),
       resolverIn: config.engine.temporal && keychainIn,
       kinds: toolboxFor(config).kinds,
+      hasPrivateNetwork: config.engine.sandbox !== "off" && config.engine.network.private,
     });
   } finally {
     await Promise.all([...keychains.values(), backends].map((opened) => opened.close()));

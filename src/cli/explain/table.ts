@@ -27,7 +27,7 @@ export async function printExplanation({ region, steps }: Explanation): Promise<
 }
 
 function rowOf(step: string, entry: ExplainedEntry): TableCell[] {
-  const { name, refs = [], endpoint, residency, rules = [], outcome, destinations } = entry;
+  const { name, refs = [], endpoint, residency, rules = [], outcome } = entry;
   const regions = [...new Set([entry.home_region ?? [], entry.allowed_places ?? []].flat())].join(",");
   const hasPolicy = residency !== undefined && residency !== "none";
   return [
@@ -38,8 +38,14 @@ function rowOf(step: string, entry: ExplainedEntry): TableCell[] {
     hasPolicy ? `${residency} ${regions}` : residency,
     rules.join(" ") || (hasPolicy ? "the entry's own" : ""),
     outcome,
-    destinations && (destinations.map((list) => list.join(",") || "none").join(" and ") || "any"),
+    destinationsOf(entry),
   ];
+}
+
+function destinationsOf({ destinations, code_gets, waiver }: ExplainedEntry): TableCell {
+  const listed = destinations && (destinations.map((list) => list.join(",") || "none").join(" and ") || "any");
+  if (waiver) return `any (${waiver} waives ${listed})`;
+  return code_gets ? `${listed} (as a placeholder)` : listed;
 }
 
 function noteOnName({ outcome, name }: ExplainedEntry): string[] {

@@ -82,6 +82,8 @@ class HttpRelay {
     // Raw headers keep their spelling, order and repeats. Node's types do not know that form.
     const options = { agent: this.#agent, method, path: target, headers: headers.flat() as never, setHost: false };
     const outgoing = sendRequest({ ...options, maxHeaderSize: MAX_HEADER_BYTES }).on("error", () => undefined);
+    // The socket was paused to look at the client's first bytes.
+    outgoing.once("socket", (socket) => socket.resume());
     if (body) outgoing.end(body);
     else request.pipe(outgoing);
     const [reply] = (await once(outgoing, "response").catch(() => [])) as [IncomingMessage?];

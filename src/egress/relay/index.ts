@@ -12,7 +12,8 @@ import { type FixtureOrigins, type Route, destinationsOf, hostAndPort, routeOnFi
 import { nextChunk, splice } from "./sockets.js";
 
 /** Each costs keyward two descriptors. */
-export const MAX_CONNECTIONS = 2_048;
+const MAX_CONNECTIONS = 2_048;
+const MAX_RECORDED_REFUSALS = 100;
 const TLS_HANDSHAKE = 0x16;
 
 /** A running call of code. A connection does not say which call opened it, so all of them hear of each problem. */
@@ -162,8 +163,6 @@ export class Relay {
     return undefined;
   }
 }
-
-const MAX_RECORDED_REFUSALS = 100;
 
 function track(socket: Socket, open: Set<Socket>): Socket {
   open.add(socket);

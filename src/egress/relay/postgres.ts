@@ -25,6 +25,13 @@ interface Candidate {
   readonly destination: URL;
 }
 
+interface Login {
+  readonly user: string;
+  readonly password: string;
+  /** Only SCRAM that is bound to the TLS connection will do. */
+  readonly needsBinding: boolean;
+}
+
 /**
  * Asks code for its password in the clear, on a connection that never leaves the machine, and logs in to the server
  * with the value that it stands for. After the login, bytes are only copied.
@@ -82,21 +89,16 @@ async function openSession(
   const match = candidates.find(({ credential }) => credential.withheld.values.has(given ?? ""));
   const { route } = connection;
   const host = bareHost((route.standIn ?? match?.destination)?.hostname ?? route.hosts[0]);
-  const server = await secure(
-    connection,
-    host,
-    offersTls,
-    match?.credential.withheld.postgres() ?? { sslmode: "prefer" },
-  );
+  const tls = match?.credential.withheld.postgres() ?? { sslmode: "prefer" };
+  const server = await secure(connection, host, offersTls, tls);
   await match?.credential.authorize(match.destination, client);
   server.write(message("", startup));
   // A request to cancel a query needs no login.
   if (given === undefined) return server;
 
   const password = match?.credential.withheld.values.get(given)?.revealText() ?? given;
-  const { type, body } = await logIn(server, userOf(startup), password, (notice) =>
-    client.write(message(notice.type, notice.body)),
-  );
+  const login = { user: userOf(startup), password, needsBinding: tls.channelBinding === "require" };
+  const { type, body } = await logIn(server, login, (other) => client.write(message(other.type, other.body)));
   const isEchoed = type === "E" && match !== undefined && password !== "";
   client.write(message(type, isEchoed ? body.toString().replaceAll(password, given) : body));
   return server;
@@ -114,7 +116,7 @@ async function secure(
   { server, trust }: InterceptedConnection,
   host: string,
   offersTls: boolean,
-  { sslmode, ...files }: PostgresTls,
+  { sslmode, files }: PostgresTls,
 ): Promise<Socket> {
   if (!offersTls) {
     if (["disable", "allow", "prefer"].includes(sslmode)) return server;
@@ -122,7 +124,8 @@ async function secure(
   }
   const rejectUnauthorized = sslmode.startsWith("verify");
   return startTls(server, host, {
-    ...(rejectUnauthorized ? { secureContext: trust.secureContext(files) } : (files as object)),
+    // Loading the machine's authorities is slow, and is of no use where nothing is verified.
+    ...(rejectUnauthorized ? { secureContext: trust.secureContext(files) } : files),
     rejectUnauthorized,
     ...(sslmode === "verify-ca" && { checkServerIdentity: () => undefined }),
   });
@@ -134,9 +137,14 @@ function userOf(startup: Buffer): string {
 }
 
 /** Answers the server's challenges, and gives the message that ends them: success or an error. */
-async function logIn(server: Socket, user: string, password: string, pass: (other: Message) => void): Promise<Message> {
+async function logIn(
+  server: Socket,
+  { user, password, needsBinding }: Login,
+  pass: (other: Message) => void,
+): Promise<Message> {
   const channel = server instanceof TLSSocket ? server : undefined;
   let scram: ReturnType<typeof sasl.startSession> | undefined;
+  let isBound = false;
   for (;;) {
     const received = await readMessage(server);
     if (received.type === "E") return received;
@@ -146,6 +154,9 @@ async function logIn(server: Socket, user: string, password: string, pass: (othe
     }
     const method = received.body.readUInt32BE();
     const data = received.body.subarray(4);
+    isBound ||= method === SASL && channel !== undefined && data.includes("SCRAM-SHA-256-PLUS\0");
+    if (needsBinding && !isBound)
+      throw new RelayError("The server offers no channel binding, and the credential demands it.");
     // A server that starts SCRAM must finish it, since that proves that it knows the password too.
     if (method === OK && !scram) return received;
     if (method === CLEARTEXT) server.write(message("p", `${password}\0`));

@@ -61,6 +61,7 @@ export async function callInPlace(
     plan: (request) => resolver.plan(request),
     resolve: resolveIfHere as Resolver["resolve"],
     recordUse: (receipt, use) => resolver.recordUse(receipt, use),
+    recordRefusedConnection: (refusal) => resolver.recordRefusedConnection(refusal),
   });
   const regions = regionsFor(plans, here, within);
   if (!regions) return result;

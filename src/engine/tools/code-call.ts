@@ -36,14 +36,11 @@ export class CodeCall {
   /** The copy of a credential that code gets. Its placeholders are valid until the call ends. */
   async placeholdersFor(
     credential: Credential,
-    trustsKeyNames: boolean,
     recordUse: (destination: string) => Promise<void>,
   ): Promise<Credential> {
     const relay = this.sandbox.relay as Relay;
-    const { shown, withheld } = splitCredential(credential, {
-      authority: (await relay.authority()).certificate,
-      trustsKeyNames,
-    });
+    const { shown, withheld } = splitCredential(credential);
+    await relay.authority();
     if (this.#hasEnded) return shown;
     const held = new WithheldCredential(credential, withheld, recordUse);
     this.#withheld.push(held);

@@ -1,54 +1,52 @@
 import { unescape } from "node:querystring";
 import type { Credential } from "../../core/credential.js";
-import { parseDestination } from "../../core/destination.js";
 import { mapValues, stringifyJson } from "../../core/json.js";
 import { isJsonConstant } from "../../core/mask/forms.js";
 import { isConnectionFact } from "../../core/mask/parts.js";
 import { Secret } from "../../core/secret.js";
 import { allowsDestination } from "../../egress/destinations.js";
-import { type WithheldValues, newPlaceholder } from "../../egress/placeholders.js";
+import { type PostgresTls, RelayError, type WithheldValues, newPlaceholder } from "../../egress/placeholders.js";
 import { credentialText, keysOf } from "./credentials.js";
-import { credentialParts } from "./postgres/login.js";
+import { ToolError } from "./errors.js";
+import { isPostgresUrl } from "./postgres/connection-string.js";
+import { credentialParts, libpqParameters } from "./postgres/login.js";
 
 const AWS_KEY_ID = ["access_key_id", "aws_access_key_id", "key_id"];
 const AWS_SECRET = ["secret_access_key", "aws_secret_access_key", "secret_key", "secret"];
 const AWS_SESSION = ["session_token", "aws_session_token"];
 
-const POSTGRES_URL = /^\s*postgres(ql)?:\/\//;
-const POSTGRES_KEYWORDS = /^\s*host\s*=\s*[^\s;&]+\s/;
-const KEYWORD = /\b(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|((?:[^\s\\]|\\.)*))/gs;
-const SHOWN_PARAMETERS =
-  /^(host|hostaddr|port|user|dbname|sslmode|options|application_name|client_encoding|connect_timeout|keepalives\w*|target_session_attrs)$/;
+/** These concern the connection that keyward makes to a server, and not the one that code makes to keyward. */
+const TLS_KEY = /^(ssl_ca|sslrootcert|ssl_cert|ssl_key|sslpassword|channel_binding)$/;
+
+/** libpq's settings, which are shown if their value looks like a setting. */
+const SETTINGS = new Map([
+  ["options", /^\s*(-c|--)\s*[\w.]+=/],
+  ["connect_timeout", /^\d{1,3}$/],
+  ["target_session_attrs", /^(any|primary|(prefer-)?standby|read-(write|only))$/],
+]);
+
 /** A longer user name in a URL is taken for a token, as in `https://TOKEN:x@host`. */
 const LONGEST_USER_NAME = 15;
-/** These concern the connection that keyward makes, and not the one that code makes to keyward. */
-const TLS_PARAMETERS = /^(ssl(?!mode)\w+|channel_binding|require_auth|scram_\w+|oauth_\w+)$/;
 
-export interface SplitOptions {
-  /** The certificate, in PEM, that signs keyward's answers to code. */
-  readonly authority: string;
-  /** False where the playbook chose which secret goes under which key, so that `user` may hold a password. */
-  readonly trustsKeyNames: boolean;
-}
+type Hide = (value: Secret | string) => string;
 
 /**
  * Splits a credential into the copy that code gets and the values that keyward keeps. The copy has the same keys.
  * What says where or as whom to connect stays as it is, and so does what the entry calls `public`.
  */
-export function splitCredential(
-  credential: Credential,
-  { authority, trustsKeyNames }: SplitOptions,
-): { shown: Credential; withheld: WithheldValues } {
+export function splitCredential(credential: Credential): { shown: Credential; withheld: WithheldValues } {
   const values = new Map<string, Secret>();
-  const hide = (value: Secret | string): string => {
+  const hide: Hide = (value) => {
     const placeholder = newPlaceholder();
     values.set(placeholder, typeof value === "string" ? new Secret(value) : value);
     return placeholder;
   };
-  const hideValue = (secret: Secret): Secret =>
-    new Secret(
-      (secret.isText ? withPlaceholderInside(secret.revealText(), credential, hide) : undefined) ?? hide(secret),
+  const hideValue = (secret: Secret): Secret => {
+    const text = secret.isText ? secret.revealText() : "";
+    return new Secret(
+      connectionStringForCode(text, credential, hide) ?? urlForCode(text, credential, hide) ?? hide(secret),
     );
+  };
 
   const aws = awsKeyOf(credential);
   const keys = keysOf(credential);
@@ -56,30 +54,21 @@ export function splitCredential(
     if (aws && AWS_KEY_ID.includes(key)) return new Secret(aws.placeholder);
     // It stands for no value, so no request can carry the secret key.
     if (aws && AWS_SECRET.includes(key)) return new Secret(newPlaceholder());
-    if (!trustsKeyNames) return isPartOfDestination(secret, credential) ? secret : hideValue(secret);
+    if (TLS_KEY.test(key)) return new Secret("");
     if (key === "sslmode") return new Secret(sslModeForCode(secret.revealText()));
-    if (key === "ssl_ca" || key === "sslrootcert") return new Secret(authority);
-    const isShown =
-      isConnectionFact(key) || credential.publicKeys.includes(key) || isJsonConstant(secret) || secret.byteLength === 0;
-    return isShown ? secret : hideValue(secret);
+    const isSetting =
+      isJsonConstant(secret) || secret.byteLength === 0 || SETTINGS.get(key)?.test(secret.reveal().toString());
+    return isSetting || isConnectionFact(key) || credential.publicKeys.includes(key) ? secret : hideValue(secret);
   });
 
   const { value } = credential;
-  const asJson = (): Secret =>
-    new Secret(stringifyJson(mapValues(shownKeys, (secret) => secret.revealVerbatim())), (value as Secret).structured);
-  const shown = value instanceof Secret ? (Object.keys(keys).length > 0 ? asJson() : hideValue(value)) : shownKeys;
+  const asJson = ({ structured }: Secret): Secret =>
+    new Secret(stringifyJson(mapValues(shownKeys, (secret) => secret.revealVerbatim())), structured);
+  const shown = value instanceof Secret ? (Object.keys(keys).length > 0 ? asJson(value) : hideValue(value)) : shownKeys;
   return {
     shown: { ...credential, value: shown, ingredients: undefined },
     withheld: { values, aws, postgres: () => postgresTls(credential) },
   };
-}
-
-function isPartOfDestination(secret: Secret, { destinations }: Credential): boolean {
-  const parts = destinations
-    .flat()
-    .flatMap((text) => parseDestination(text) ?? [])
-    .flatMap(({ host, port }) => [host, port]);
-  return secret.isText && parts.includes(secret.revealText());
 }
 
 function awsKeyOf(credential: Credential): WithheldValues["aws"] {
@@ -89,62 +78,59 @@ function awsKeyOf(credential: Credential): WithheldValues["aws"] {
   // `key_id` and `secret` alone may as well be a login for Basic.
   const isAws =
     /^(aws|s3|gcs|gcs_hmac|hmac)$/.test(credential.type ?? "") ||
-    credentialText(credential, ...AWS_KEY_ID.slice(0, 2)) !== undefined;
+    credentialText(credential, "access_key_id", "aws_access_key_id") !== undefined;
   if (!isAws || accessKeyId === undefined || secretAccessKey === undefined) return undefined;
   return { placeholder: newPlaceholder(), key: { accessKeyId, secretAccessKey, sessionToken } };
 }
 
-function postgresTls(credential: Credential): ReturnType<WithheldValues["postgres"]> {
-  const parts = credentialParts(credential);
-  const { ca, cert, key } = parts;
-  const sslmode = parts.sslmode?.trim().toLowerCase() ?? (ca === undefined ? "prefer" : "verify-full");
-  return { sslmode: sslmode === "require" && ca !== undefined ? "verify-ca" : sslmode, ca, cert, key };
+function postgresTls(credential: Credential): PostgresTls {
+  try {
+    const { sslmode = "prefer", channel_binding: channelBinding } = libpqParameters(credential);
+    const { ca, cert, key, passphrase } = credentialParts(credential);
+    return { sslmode, channelBinding, files: { ca: ca === "system" ? undefined : ca, cert, key, passphrase } };
+  } catch (error) {
+    throw error instanceof ToolError ? new RelayError(`\`${credential.name}\`: ${error.message}`) : error;
+  }
 }
 
 /** keyward verifies the server. Code has only keyward to talk to, and libpq would look for a file to verify it by. */
 function sslModeForCode(sslmode: string): string {
-  return sslmode.replace(/^\s*verify-\w+\s*$/i, "require");
+  return sslmode.replace(/^\s*verify[\w-]+\s*$/i, "require");
 }
 
-/** An address or a connection string that still leads to its server. Undefined for any other text. */
-function withPlaceholderInside(
-  text: string,
-  credential: Credential,
-  hide: (value: string) => string,
-): string | undefined {
-  const parameter = (name: string, value: string): string | undefined => {
-    if (TLS_PARAMETERS.test(name)) return undefined;
-    if (!SHOWN_PARAMETERS.test(name) || /[&;]/.test(value)) return hide(value);
-    return name === "sslmode" ? sslModeForCode(value) : value;
-  };
-  if (POSTGRES_KEYWORDS.test(text)) {
-    const pairs = [...text.matchAll(KEYWORD)].flatMap(([, name = "", quoted, bare = ""]) => {
-      const value = parameter(name, (quoted ?? bare).replace(/\\(.)/gs, "$1"));
-      return value === undefined ? [] : [`${name}='${value.replace(/['\\]/g, "\\$&")}'`];
-    });
-    return pairs.join(" ");
+/** A PostgreSQL connection string with a placeholder as its password. Undefined for any other text. */
+function connectionStringForCode(text: string, credential: Credential, hide: Hide): string | undefined {
+  let parameters: ReturnType<typeof libpqParameters>;
+  try {
+    parameters = libpqParameters({ ...credential, value: { dsn: new Secret(text) } });
+  } catch {
+    return undefined;
   }
+  const { host, port, user, password, database, sslmode, ...rest } = parameters;
+  if (host === undefined) return undefined;
+  const login = { user, password: password && hide(password) };
+  const settings = { ...rest, channel_binding: undefined, sslmode: sslmode && sslModeForCode(sslmode) };
+  const pairs = (all: typeof parameters, write: (value: string) => string): string[] =>
+    Object.entries(all).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${write(value)}`]));
+  if (!isPostgresUrl(text)) {
+    const quote = (value: string): string => `'${value.replace(/['\\]/g, "\\$&")}'`;
+    return pairs({ host, port, dbname: database, ...login, ...settings }, quote).join(" ");
+  }
+  const [scheme = ""] = text.trim().split("//");
+  const isJdbc = /^jdbc:/i.test(scheme);
+  const userInfo =
+    isJdbc || !(user ?? password) ? "" : `${encodeURIComponent(user ?? "")}${password ? `:${login.password}` : ""}@`;
+  const server = (host.includes(":") ? `[${host}]` : host) + (port ? `:${port}` : "");
+  const query = pairs({ ...(isJdbc && login), ...settings }, encodeURIComponent).join("&");
+  return `${scheme}//${userInfo}${server}/${encodeURIComponent(database ?? "")}${query && `?${query}`}`;
+}
 
+/** The URL of one of its destinations, with placeholders as its login. Undefined for any other text. */
+function urlForCode(text: string, credential: Credential, hide: Hide): string | undefined {
   const url = URL.parse(text);
-  if (!url?.hostname || url.hash || !allowsDestination(credential, url)) return undefined;
-  if (POSTGRES_URL.test(text)) {
-    if (url.password) url.password = hide(unescape(url.password));
-    const pairs = url.search
-      .slice(1)
-      .split("&")
-      .filter(Boolean)
-      .map((pair) => pair.split(/=(.*)/s).map((part) => unescape(part)));
-    url.search = pairs
-      .flatMap(([name = "", written = ""]) => {
-        const value = parameter(name, written);
-        return value === undefined ? [] : [`${encodeURIComponent(name)}=${encodeURIComponent(value)}`];
-      })
-      .join("&");
-    return url.href;
-  }
-  // Without a login, the secret in a URL is its path or its query, as in a webhook's.
-  if (url.search || (!url.username && !url.password && url.pathname.length > 1)) return undefined;
-  if (!url.username && !url.password) return text;
+  if (!url?.hostname || url.search || url.hash || !allowsDestination(credential, url)) return undefined;
+  // Without a login, the secret in a URL is its path, as in a webhook's.
+  if (!url.username && !url.password) return url.pathname.length > 1 ? undefined : text;
   if (!url.password || url.username.length > LONGEST_USER_NAME) url.username = hide(unescape(url.username));
   if (url.password) url.password = hide(unescape(url.password));
   return url.href;

@@ -55,7 +55,7 @@ function underExceptions(authors: readonly Author[], { all }: Decisions, find: E
 }
 
 /** Whether the operator limits where the value goes. What the playbook says of its own entries does not count. */
-function staysWithOperator(compiled: CompiledEntry): boolean {
+export function staysWithOperator(compiled: CompiledEntry): boolean {
   const { origin, form, base, inputs, clauses, summary } = compiled;
   if (origin !== "playbook") return summary.destinations.length > 0;
   if (!["provider", "credential", "bearer"].includes(form) || inputs.length > 0 || showsSecret(compiled)) return false;

@@ -1,5 +1,7 @@
 import { KeywardError } from "../../core/errors.js";
 import type { AuthorizedContext } from "../context.js";
+import { type CompiledEntry, sourcesOf } from "../entries/compiled-entry.js";
+import { staysWithOperator } from "./authors.js";
 
 /** Code could ignore a list of destinations, so it gets a placeholder, unless the operator has waived the list. */
 export function checkFreeCode(context: AuthorizedContext): void {
@@ -9,7 +11,7 @@ export function checkFreeCode(context: AuthorizedContext): void {
   if (openToFreeCode && !withheldFromAuthor) {
     context.waiver = "allow_free_code";
     context.detail = { ...context.detail, waiver: context.waiver };
-  } else if (request.canUsePlaceholder) {
+  } else if (request.canUsePlaceholder && (staysWithOperator(compiled) || !isLimitedByOperator(compiled))) {
     context.asPlaceholder = true;
     context.detail = { ...context.detail, code_gets: "placeholder" };
   } else {
@@ -17,7 +19,16 @@ export function checkFreeCode(context: AuthorizedContext): void {
     throw new KeywardError(
       "destination_forbidden",
       `\`${compiled.entry.name}\` is limited to certain destinations, which a playbook's own code could ignore.`,
-      "Use it in a tool such as `http` or `postgres`, or ask the operator for `allow_free_code` on its entry or rule.",
+      request.canUsePlaceholder
+        ? "Name the operator's entry itself: no placeholder can hide a secret that a playbook's entry reshapes, renames or makes `public`."
+        : "Use it in `http` or `postgres`, or in `python`, `shell` or `duckdb` on the sandbox's private network. Or ask the operator for `allow_free_code`.",
     );
   }
+}
+
+/** A playbook that limits its own secret has no reason to get round that. */
+function isLimitedByOperator(compiled: CompiledEntry): boolean {
+  if (compiled.origin !== "playbook") return compiled.summary.destinations.length > 0;
+  const sources = sourcesOf(compiled).filter((source) => source !== compiled.login);
+  return compiled.clauses.some(({ rule }) => rule.destinations !== undefined) || sources.some(isLimitedByOperator);
 }

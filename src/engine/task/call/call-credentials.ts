@@ -56,13 +56,15 @@ export class CallCredentials {
 
   /** For a call of sandboxed code, before anything is resolved. The caller ends it. */
   async startCode(): Promise<CodeCall> {
-    const { workspace, fixtures, step } = this.call;
+    const { workspace, fixtures, step, caller, executionId } = this.call;
     const [{ CodeCall }, sandbox] = await Promise.all([import("../../tools/code-call.js"), workspace.sandbox()]);
     return (this.#code = await CodeCall.start(sandbox, {
       step,
       fixtureOrigins: fixtures?.origins,
-      recordRefusal: (destination) =>
-        Promise.resolve(this.call.emit("network.refused", { destination: this.redactor.mask(destination) })),
+      recordRefusal: (place, only) => {
+        const destination = this.redactor.mask(place);
+        return this.resolver.recordRefusedConnection({ client: caller.name, executionId, step: only, destination });
+      },
     }));
   }
 
@@ -90,7 +92,7 @@ export class CallCredentials {
     if (!release) throw new Unresolved(this.#once(source, canUsePlaceholder, false));
     // It was released for `auth:` alone. The resolver refuses it to a template, and records that.
     if (release.withheldFromAuthor && !release.asPlaceholder) throw new Unresolved(this.#ask(source, false, false));
-    this.templated.add(release);
+    if (!release.asPlaceholder) this.templated.add(release);
     return release;
   }
 
@@ -113,6 +115,7 @@ export class CallCredentials {
       step,
       signal,
       forFreeCode: this.forFreeCode,
+      ...(canUsePlaceholder && { canUsePlaceholder }),
       refusedTokens: this.call.history.refusedTokens,
     };
     const request = await this.#withoutSecrets(source, requestFor(source, base, fixtures));
@@ -120,8 +123,16 @@ export class CallCredentials {
       throw source.from === "operator" ? askTheOperator(error, source.name) : error;
     });
     this.redactor.addCredential(release.credential, [release]);
-    this.#released.set(keyOf(source, canUsePlaceholder), release);
-    return release;
+    const given = release.asPlaceholder ? await this.#withPlaceholders(release) : release;
+    this.#released.set(keyOf(source, canUsePlaceholder), given);
+    return given;
+  }
+
+  /** The resolver asks for this only of a call that said that it can. */
+  async #withPlaceholders(release: Release): Promise<Release> {
+    const recordUse = (destination: string): Promise<void> =>
+      this.resolver.recordUse(release.receipt, { destination, outcome: "allowed" });
+    return { ...release, credential: await (this.#code as CodeCall).placeholdersFor(release.credential, recordUse) };
   }
 
   /**

@@ -131,7 +131,8 @@ export class TaskRenderer {
     labels.maskFromNowOn(source.name);
     const release = callCredentials.read(source);
     const { value, publicKeys } = release.credential;
-    if (this.#labelled.has(release)) return release.credential;
+    // A placeholder is no secret, and is worthless once the call has ended.
+    if (this.#labelled.has(release) || release.asPlaceholder) return release.credential;
     this.#labelled.add(release);
     for (const [key, secret] of value instanceof Secret ? [["", value] as const] : Object.entries(value)) {
       // A key that may be shown can still hold a secret, as when an entry was built from another.

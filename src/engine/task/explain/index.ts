@@ -30,6 +30,8 @@ export interface ExplainOptions {
   readonly authors?: readonly Author[];
   readonly resolver: Pick<Resolver, "plan">;
   readonly kinds: ReadonlyMap<string, Tool>;
+  /** Whether the configuration leaves the sandbox and its network on, so that code can use placeholders. */
+  readonly hasPrivateNetwork?: boolean;
   /** On a cluster, the resolver of a worker in another region. */
   readonly resolverIn?: (region: string) => Pick<Resolver, "plan">;
 }
@@ -68,6 +70,9 @@ export interface ExplainedEntry {
   readonly allowed_places?: readonly string[];
   readonly rules?: readonly string[];
   readonly destinations?: Plan["destinations"];
+  readonly code_gets?: "placeholder";
+  /** Code gets the value itself, so `destinations` do not hold for this task. */
+  readonly waiver?: Plan["waiver"];
   readonly error?: { readonly code: string; readonly message: string; readonly hint?: string | undefined };
 }
 
@@ -148,6 +153,7 @@ class Explainer {
       executionId: EXECUTION_ID,
       step: step.name,
       forFreeCode,
+      canUsePlaceholder: this.options.hasPrivateNetwork === true && kinds.get(task.kind)?.sandboxed === true,
     };
     const plan = await resolver.plan(requestFor(mention.source, base, fixtures));
     const refusal = plan.error ? undefined : refuseDestination(plan, this.#destination(task, step));
@@ -164,6 +170,8 @@ class Explainer {
       allowed_places: plan.allowedPlaces,
       rules: plan.rules,
       destinations: plan.destinations,
+      ...(plan.asPlaceholder && { code_gets: "placeholder" }),
+      ...(plan.waiver && { waiver: plan.waiver }),
       ...(error && { error: { code: error.code, message: error.message, hint: error.hint } }),
     };
   }
