@@ -33,4 +33,4 @@ data:
 
     clients:
       - { name: admin, token: { env: ADMIN_TOKEN }, roles: [admin], allow: ["**"] }
-      - { name: prometheus, token: { env: PROMETHEUS_TOKEN }, roles: [audit] }
+      - { name: prometheus, token: { env: PROMETHEUS_TOKEN }, roles: [metrics] }
