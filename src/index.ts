@@ -35,3 +35,4 @@ export type {
 } from "./engine/tools/generate/adapter.js";
 export type { FamilyModule } from "./engine/tools/generate/family.js";
 export type { Tool, ToolCall } from "./engine/tools/tool.js";
+export { VerbatimNumber, stringifyJson } from "./core/json.js";

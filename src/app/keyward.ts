@@ -2,7 +2,7 @@ import { type StoredCredentials, storedCredentials } from "../audit/credentials.
 import { type Clients, createClients } from "../auth/clients/index.js";
 import type { Config } from "../config/index.js";
 import { type Caller, operatorIn } from "../core/caller.js";
-import type { JsonObject } from "../core/json.js";
+import { type JsonObject, withPlainNumbers } from "../core/json.js";
 import { type Log, silentLog } from "../core/log.js";
 import { Network } from "../core/network/index.js";
 import type { Problem } from "../core/problems.js";
@@ -140,7 +140,7 @@ function assemble(
       ...tenants.problems,
     ],
     resolve: (name, workload) => keychain.resolve({ name, workload, caller: operator, inProcess: true }),
-    run: async (request) => engine.result(await start(request)),
+    run: async (request) => withPlainNumbers(await engine.result(await start(request))),
     async reload(next) {
       const applyTenants = await tenants.prepare(next);
       const retired = backends;

@@ -19,12 +19,19 @@ const MARKED = new RegExp(`"${MARK}([^"]+)"`, "g");
 const QUOTE_ESCAPE_OR_NUMBER = /"|\\.|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/g;
 const MAY_BE_RESPELLED = /(?:^|[\s:,[])(?:-0|-?(?:[\d.]{16}|[\d.]+[eE]|\d+\.\d*0(?!\d)|0\.000000))/;
 
+let printsInProgress = 0;
+
 /** A number that JavaScript would print another way, such as `1.10` or a 30-digit decimal. `digits` is valid JSON. */
 export class VerbatimNumber {
   constructor(readonly digits: string) {}
 
-  toJSON(): string {
-    return MARK + this.digits;
+  /** Only `stringifyJson` can write the digits. Any other printer gets the nearest double. */
+  toJSON(): string | number {
+    return printsInProgress > 0 ? MARK + this.digits : this.valueOf();
+  }
+
+  valueOf(): number {
+    return Number(this.digits);
   }
 
   toString(): string {
@@ -41,6 +48,14 @@ export function exactNumber(digits: string): number | bigint | VerbatimNumber {
 /** A verbatim number as the nearest double, for arithmetic. Any other value is returned as it is. */
 export function plainNumber<T>(value: T): Exclude<T, VerbatimNumber> | number {
   return value instanceof VerbatimNumber ? Number(value.digits) : (value as Exclude<T, VerbatimNumber>);
+}
+
+/** For a program that embeds keyward: a copy in which `2.0` is the number 2. Digits that a double would lose stay verbatim. */
+export function withPlainNumbers<T>(value: T): T {
+  const significant = (digits: string): string => digits.replace(/e.*|\D/gi, "").replace(/^0+|(?<=[1-9])0+$/g, "");
+  const fitsDouble = ({ digits }: VerbatimNumber): boolean =>
+    significant(digits) === significant(String(Number(digits)));
+  return mapLeaves(value, (leaf) => (leaf instanceof VerbatimNumber && fitsDouble(leaf) ? leaf.valueOf() : leaf)) as T;
 }
 
 export function isObject(value: unknown): value is JsonObject {
@@ -87,11 +102,14 @@ export function parseVerbatim(text: string, maxDepth: number = MAX_JSON_DEPTH): 
 /** `JSON.stringify` that writes bigints and verbatim numbers digit for digit. */
 export function stringifyJson(value: unknown, indent?: number): string {
   let text: string;
+  printsInProgress++;
   try {
     text = JSON.stringify(value ?? null, null, indent);
   } catch {
     // A replacer slows the printer down, so only values that hold a bigint pay for one.
     text = JSON.stringify(value, (_, item: unknown) => (typeof item === "bigint" ? MARK + String(item) : item), indent);
+  } finally {
+    printsInProgress--;
   }
   return text.includes(MARK) ? text.replace(MARKED, "$1") : text;
 }

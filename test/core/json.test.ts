@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseJson, parseVerbatim, stringifyJson } from "../../src/core/json.js";
+import { parseJson, parseVerbatim, stringifyJson, withPlainNumbers } from "../../src/core/json.js";
 
 test("integers past 2^53 keep every digit, and digits inside strings stay text", () => {
   const text = '{"id":9007199254740993,"neg":-12345678901234567890,"text":"a\\"9007199254740993","small":7}';
@@ -51,4 +51,10 @@ test("a number of any spelling is written back as it was read", () => {
     }),
     { seed: 1, numRuns: 2000 },
   );
+});
+
+test("an embedding program gets plain numbers where they lose nothing, and can print the rest", () => {
+  const value = parseVerbatim("[2.0, 1.10, 0.0, 1e-07, 1e999, 0.123456789012345678901]");
+  expect(stringifyJson(withPlainNumbers(value))).toBe("[2,1.1,0,1e-7,1e999,0.123456789012345678901]");
+  expect(JSON.stringify(value)).toBe("[2,1.1,0,1e-7,null,0.12345678901234568]");
 });

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { JsonObject } from "../../core/json.js";
+import { type JsonObject, withPlainNumbers } from "../../core/json.js";
 import type { Outcome } from "../machine/outcome.js";
 import { ToolError, toolError } from "./errors.js";
 import { plainJson } from "./payload.js";
@@ -47,6 +47,8 @@ export function registered(tool: Tool): Tool {
 function takingPlainJson(call: ToolCall): ToolCall {
   return {
     ...call,
+    fields: withPlainNumbers(call.fields),
+    input: withPlainNumbers(call.input),
     emit: (type, context) => call.emit(type, plainJson(context) as JsonObject),
     results: { ...call.results, put: (value, name) => call.results.put(plainJson(value), name) },
   };
