@@ -70,9 +70,11 @@ export function plainForms(text: string): SecretForm[] {
   return [text, jsonEscaped(text)].map((form) => Buffer.from(form).toString("latin1"));
 }
 
-/** Lower-case hex, and standard base64 at any position. */
+/** Lower-case hex, and standard base64 at any position, but for up to two bytes at each end. */
 export function commonForms(bytes: Buffer): SecretForm[] {
-  return [bytes.toString("hex"), ...[0, 1, 2].map((shift) => base64Inside(bytes, shift))];
+  const wholeGroups = (start: number): SecretForm =>
+    bytes.toString("base64", start, bytes.length - ((bytes.length - start) % 3));
+  return [bytes.toString("hex"), ...[0, 1, 2].map(wholeGroups)];
 }
 
 /** JSON is often encoded whole, as in a JWT or a message's payload. */

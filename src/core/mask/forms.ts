@@ -17,6 +17,7 @@ export function isLarge(secret: Secret): boolean {
 }
 
 export function isTooShort(secret: Secret): boolean {
+  if (isLarge(secret)) return false;
   return (secret.isText ? Buffer.byteLength(secret.revealText().trim()) : secret.byteLength) < SHORTEST_PATTERN;
 }
 

@@ -1,6 +1,7 @@
 import { type Json, isObject, own } from "../../core/json.js";
 import { isTooShort } from "../../core/mask/forms.js";
 import { MASK, mapTexts } from "../../core/mask/masker.js";
+import { SHORTEST_PATTERN } from "../../core/mask/matcher.js";
 import { Secret } from "../../core/secret.js";
 import { Labels, forEachLeaf } from "../../template/labels/labels.js";
 import { type Span, runsOf } from "../../template/labels/spans.js";
@@ -130,7 +131,7 @@ export class DataLabels extends Labels<LabelSource> {
 }
 
 function isShort(text: string, { start, end }: Span<LabelSource>): boolean {
-  return isTooShort(new Secret(text.slice(start, end)));
+  return Buffer.byteLength(text.slice(start, end).trim()) < SHORTEST_PATTERN;
 }
 
 export function isLimiting({ destinations, confinedTo }: Bound): boolean {

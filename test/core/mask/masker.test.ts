@@ -149,7 +149,7 @@ sys.stdout.buffer.write("\\n".join(forms).encode())`;
     const secret = lines.join("\n");
     const masker = maskerOf(secret);
     const masked = [secret, JSON.stringify(secret), btoa(secret), lines[4321]!].map((text) => masker.maskText(text));
-    for (const text of masked) expect(text).toMatch(/^"?\[secret\].{0,3}$/);
+    for (const text of masked) expect(text).toMatch(/^"?\[secret\].{0,4}$/);
     const inChunks = (text: string) => streamed(masker, text.match(/[^]{1,4096}/g)!).toString();
     expect(inChunks(`<${secret}><${secret}>`)).toBe("<[secret]><[secret]>");
     expect(inChunks(lines.slice(0, -1).join("\n"))).toBe(Array(4999).fill("[secret]").join("\n"));
