@@ -1,6 +1,8 @@
 // Each kind of input has a usual size, and `prepare` gives the work to be timed for a size.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { startService } from "../../dist/index.js";
-import { TOKEN, playbookOf } from "./command.mjs";
+import { TOKEN, playbookOf, scratch } from "./command.mjs";
 import { importSource } from "./source.mjs";
 
 const { render, splitStatements, Masker, Secret } = await importSource({
@@ -100,6 +102,37 @@ export const inputs = {
   "rules of a configuration": configuring(200, (size) => ({
     rules: times(size, (n) => ({ match: `vault:secret/team${n}/**`, region: "eu-west-1", residency: "strict" })),
   })),
+  "templated entries and rules, with their warnings": {
+    usual: 1_000,
+    async prepare(size, { open, configure }) {
+      const strict = { region: "eu-west-1", residency: "strict" };
+      const keychain = times(size, (n) => ({
+        name: `db${n}`,
+        provider: "vault",
+        ref: `kv/{{ tenant }}/app${n}/db`,
+        ...strict,
+      }));
+      const rules = times(size, (n) => ({ match: `vault:kv/*/app${n}/**`, ...strict }));
+      const [keyward, text] = [await open(), JSON.stringify({ keychain, rules })];
+      const entries = [{ name: "own", provider: "vault", ref: "kv/acme/app7/db" }];
+      return async () => {
+        await keyward.reload(configure(text));
+        const plan = await keyward.keychain.plan({ name: "own", entries, caller: keyward.operator });
+        if (keyward.warnings().length > 0 || plan.rules.length !== 2) throw new Error("The rules did not match.");
+      };
+    },
+  },
+  tenants: {
+    usual: 10_000,
+    async prepare(size, { open, configure }) {
+      const [keyward, file] = [await open(), join(scratch(), "tenants.csv")];
+      return () => {
+        const region = fresh++ % 2 === 0 ? "eu-west-1" : "us-east-1";
+        writeFileSync(file, `tenant,region\n${times(size, (n) => `tenant${n},${region}\n`).join("")}`);
+        return keyward.reload(configure({ tenants: { file } }));
+      };
+    },
+  },
   "clients of a configuration": configuring(200, (size) => ({
     clients: times(size, (n) => ({ name: `client${n}`, token: `token-of-client-${n}`, allow: ["db"] })),
   })),

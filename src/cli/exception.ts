@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { parseShape } from "../core/shape.js";
 import { exceptionRequestSchema } from "../residency/exception-request.js";
 import { command, jsonOption, pairsOption } from "./command.js";
-import { withKeyward } from "./open.js";
 import { printTable } from "./table.js";
+import { withExceptions } from "./target/exceptions.js";
 import { print, printJson, printable, remark } from "./terminal.js";
 
 const GRANT_EXAMPLE =
@@ -37,7 +37,7 @@ function grantCommand(): Command {
     .addOption(jsonOption())
     .action(async ({ set: workload, json, ...options }: GrantOptions, self: Command) => {
       const request = parseShape(exceptionRequestSchema, { ...options, workload }, "invalid_request");
-      const granted = await withKeyward(self, ({ exceptions, operator }) => exceptions.grant(request, operator));
+      const granted = await withExceptions(self, (exceptions) => exceptions.grant(request));
       if (json) return printJson(granted);
       remark(printable(`${granted.client} may read ${granted.entry} until ${granted.expires_at}.`));
       return print(granted.id);
@@ -49,7 +49,7 @@ function listCommand(): Command {
     .option("--all", "those that expired or were revoked too")
     .addOption(jsonOption())
     .action(async (options: { all?: boolean; json?: boolean }, self: Command) => {
-      const all = await withKeyward(self, ({ exceptions }) => exceptions.list(options.all));
+      const all = await withExceptions(self, (exceptions) => exceptions.list(options.all));
       if (options.json) return printJson(all);
       const rows = all.map(({ id, status, entry, workload, client, expires_at, owner, reason }) => {
         const values = Object.entries(workload).map((pair) => pair.join("="));
@@ -64,7 +64,7 @@ function revokeCommand(): Command {
     .argument("<id>", "from `exception grant` or `exception list`")
     .addOption(jsonOption())
     .action(async (id: string, options: { json?: boolean }, self: Command) => {
-      const revoked = await withKeyward(self, ({ exceptions, operator }) => exceptions.revoke(id, operator));
+      const revoked = await withExceptions(self, (exceptions) => exceptions.revoke(id));
       if (options.json) await printJson(revoked);
       else remark(printable(`Revoked the exception of ${revoked.client} for ${revoked.entry}.`));
     });

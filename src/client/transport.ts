@@ -18,6 +18,7 @@ export interface TransportOptions {
 export interface SendOptions {
   /** With a body the request is a POST, and without one a GET. */
   readonly body?: object;
+  readonly method?: "DELETE";
   readonly signal?: AbortSignal | undefined;
   /** Waits without a time limit, for work that grows with the audit log. */
   readonly slow?: boolean;
@@ -78,7 +79,8 @@ export class Transport {
     const { url, token, fetch: send = fetch } = this.#options;
     const bearer = (typeof token === "function" ? await token() : token)?.trim();
     return send(url.replace(/\/+$/, "") + path, {
-      ...(options.body && { method: "POST", body: stringifyJson(options.body) }),
+      method: options.method ?? (options.body ? "POST" : "GET"),
+      ...(options.body && { body: stringifyJson(options.body) }),
       headers: { "content-type": "application/json", ...(bearer && { authorization: `Bearer ${bearer}` }) },
       redirect: "manual",
       signal: AbortSignal.any([options.signal, deadline].filter((signal) => signal !== undefined)),

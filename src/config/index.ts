@@ -17,6 +17,8 @@ import { type Settings, configSchema } from "./schema.js";
 import { impliedSettings } from "./variables.js";
 
 const DEFAULT_FILE = "keyward.yaml";
+/** Room for 10,000 entries and 10,000 rules. */
+const MAX_CONFIG_MIB = 8;
 
 export interface ConfigOptions {
   /** The configuration file. Relative paths in the configuration start at its directory, or else at `cwd`. */
@@ -65,7 +67,7 @@ export function configFile({ file, env = process.env }: ConfigOptions): string {
 
 /** Tells a configuration from a playbook: it has a key that only configurations have, and none that marks a playbook. */
 export function isConfiguration(text: string, file: string): boolean {
-  const keys = Object.keys(parseYaml(text, file).value ?? {});
+  const keys = Object.keys(parseYaml(text, file, MAX_CONFIG_MIB).value ?? {});
   if (keys.some((key) => ["apiVersion", "kind", "metadata", "workflow"].includes(key))) return false;
   const { shape } = configSchema(settingsContext("/", {}, new Set()));
   return keys.some((key) => Object.hasOwn(shape, key)) || basename(file).startsWith("keyward.");
@@ -123,7 +125,7 @@ function readInput(
   env: Environment,
   cwd: string,
 ): { written: unknown; place: Config["place"] } {
-  const source = parseYaml(typeof input === "string" ? input : "", name);
+  const source = parseYaml(typeof input === "string" ? input : "", name, MAX_CONFIG_MIB);
   if (source.problems.length > 0) throw invalidConfig(source.problems);
   const value = typeof input === "string" ? (source.value ?? {}) : input;
   if (!isObject(value)) return { written: value, place: (finding) => source.place(finding) };

@@ -3,8 +3,6 @@ import type { Json } from "./json.js";
 import type { Finding, Problem } from "./problems.js";
 import { YamlError, YamlTree } from "./yaml-tree.js";
 
-const MAX_YAML_BYTES = 1024 * 1024;
-
 /** The parser's own check of keys compares each with every other, and tags such as `!!set` give what JSON lacks. */
 const PARSER_OPTIONS = {
   schema: "core",
@@ -36,7 +34,7 @@ export interface YamlSource {
   place(finding: Finding): Problem;
 }
 
-export function parseYaml(text: string, file: string): YamlSource {
+export function parseYaml(text: string, file: string, maxMiB: number = 1): YamlSource {
   const lines = new LineCounter();
   const problemAt = (offset: number, { message, hint, severity = "error" }: Omit<Finding, "path">): Problem => {
     const { line, col } = lines.linePos(offset);
@@ -45,7 +43,8 @@ export function parseYaml(text: string, file: string): YamlSource {
   const refuse = (problems: Problem[]): YamlSource => ({ value: undefined, problems, place: (f) => problemAt(0, f) });
   const refuseWhole = (message: string, hint: string): YamlSource => refuse([problemAt(0, { message, hint })]);
 
-  if (text.length > MAX_YAML_BYTES) return refuseWhole("The file is larger than 1 MiB.", "Split it, or move data out.");
+  if (text.length > maxMiB * 2 ** 20)
+    return refuseWhole(`The file is larger than ${maxMiB} MiB.`, "Split it, or move data out.");
   if (text.includes("\0")) return refuseWhole("The file is not UTF-8 text.", "Save it as UTF-8, not as UTF-16.");
 
   // Pretty errors would quote the line, which may hold a secret.
