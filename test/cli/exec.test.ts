@@ -162,6 +162,13 @@ test("a reader that leaves gives the command SIGPIPE, and a slow one gets every 
   expect(stdout).toBe("y\n141\n3000000\n");
 });
 
+test("output that cannot be written is a failure, though the command could not notice", async () => {
+  await expect(inShell("kx echo lost > /dev/full")).rejects.toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("ENOSPC"),
+  });
+});
+
 test("a variable may have a name that a shell would drop", async () => {
   const check = `console.log(process.env["db.pass-word"].length, Object.keys(process.env).join().includes("KEYWARD"))`;
   const args = ["exec", "--env", "db.pass-word=db.main.tls.key", "--", process.execPath, "-e", check];

@@ -4,6 +4,7 @@ import { constants, mkdtempSync, openSync, readSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { KeywardError, systemCode } from "../../core/errors.js";
 import { type MaskStream, Masker } from "../../core/mask/masker.js";
 import { programPath } from "../../core/programs.js";
@@ -24,6 +25,7 @@ export class MaskedOutput {
   readonly #mask: MaskStream;
   readonly #recent: Buffer[] = [];
   #recentBytes = 0;
+  #writeError: string | undefined;
 
   constructor(
     private readonly target: Target,
@@ -45,13 +47,21 @@ export class MaskedOutput {
     else await this.#handOver();
     this.#source.destroy();
     await new Promise((resolve) => this.target.write("", resolve));
+    // A stream emits its error after the write's callback.
+    await nextTurn();
     this.target.off("error", this.#breakPipe);
+    if (this.#writeError === undefined || this.#writeError === "EPIPE") return;
+    const hint = "Check where it goes, and the free space there.";
+    throw new KeywardError("conflict", `The command's output could not be written (${this.#writeError}).`, hint);
   }
 
   readonly #resume = (): void => void this.#source.resume();
 
   /** The reader has gone, as `head` does. The command gets SIGPIPE at its next write. */
-  readonly #breakPipe = (): void => void this.#source.destroy();
+  readonly #breakPipe = (error: unknown): void => {
+    this.#writeError ??= systemCode(error) ?? "unknown cause";
+    this.#source.destroy();
+  };
 
   #copy(chunk: Buffer): boolean {
     this.#recent.push(chunk);
