@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { KeywardError } from "./errors.js";
 
-/** The error to give when one of these optional peer packages is not installed. Loads none of them. */
+/** The error to give when one of these optional peer packages is not installed. Loads none of them. A name may end in `@version`. */
 export function missingPackages(purpose: string, packages: readonly string[]): KeywardError | undefined {
   const missing = packages.filter((name) => !isInstalled(name));
   if (missing.length === 0) return undefined;
@@ -14,7 +14,7 @@ export function missingPackages(purpose: string, packages: readonly string[]): K
 
 function isInstalled(name: string): boolean {
   try {
-    createRequire(import.meta.url).resolve(name);
+    createRequire(import.meta.url).resolve(name.replace(/(?<=.)@.*/, ""));
     return true;
   } catch {
     return false;

@@ -15,14 +15,14 @@ const CONNECT_TIMEOUT_MS = 10_000;
 
 const TLS_KEYS = {
   ca: ["ssl_ca", "tls_ca", "ca_cert"],
-  cert: ["ssl_cert", "tls_cert", "client_cert"],
+  cert: ["ssl_cert", "tls_cert"],
   key: ["ssl_key", "tls_key"],
   demanded: ["tls", "ssl"],
 } as const;
 
 /** Undefined unless the credential asks for TLS. */
 export function tlsOf(credential: Credential | undefined): TlsFiles | undefined {
-  refuseUnapplied(credential, /^(ssl|tls|ca_?(cert|file))/i, Object.values(TLS_KEYS).flat());
+  refuseUnapplied(credential, /^(ssl|tls|ca_?(cert|file)|client_?cert)/i, Object.values(TLS_KEYS).flat());
   const [ca, cert, key, demanded = ""] = Object.values(TLS_KEYS).map((names) => credentialText(credential, ...names));
   if (!/^(true|yes|on|1|required?|false|no|off|0|)$/i.test(demanded)) {
     throw configError("`tls` is not true or false.", "Give certificates as `ssl_ca`, `ssl_cert` and `ssl_key`.");

@@ -145,3 +145,18 @@ describe("ducklake", () => {
     });
   });
 });
+
+test("lists, structures and bytes in `params` arrive as they are", async () => {
+  const { run } = startTools();
+  const row = {
+    l: ["a\nb", 'q"\\', "NULL", null, " é\u0001"],
+    s: { n: 9007199254740993n, b: ["AP8="] },
+    d: 1e30,
+    f: 0.1,
+  };
+  await run("duckdb", { query: "CREATE TABLE t (l VARCHAR[], s STRUCT(n BIGINT, b BLOB[]), d DOUBLE, f FLOAT)" });
+  const insert = (params: any[]) =>
+    run("duckdb", { query: "INSERT INTO t VALUES ($1, $2, $3, $4) RETURNING *", params });
+  expect(await insert(Object.values(row))).toMatchObject({ data: { rows: [row] } });
+  expect((await insert([null, { m: 1 }, 0, 0])).error.message).toContain("a mapping of n, b");
+});

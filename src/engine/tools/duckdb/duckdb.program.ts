@@ -2,10 +2,10 @@
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import type * as DuckDB from "@duckdb/node-api";
-import { type Json, VerbatimNumber, exactInteger, parseVerbatim, stringifyJson } from "../../../core/json.js";
-import { bytesIn, fromBase64 } from "../bytes.js";
+import { type Json, exactInteger, parseVerbatim, stringifyJson } from "../../../core/json.js";
 import type { StatementResult } from "../sql/statements.js";
 import { exactDecimal, isoTimestamp } from "../sql/values.js";
+import { bind } from "./bind.js";
 import { type DuckdbReply, type DuckdbRequest, REPLY_MARK } from "./messages.js";
 
 // The library decodes each string with a default TextDecoder, which drops a leading U+FEFF.
@@ -16,8 +16,6 @@ globalThis.TextDecoder = class extends TextDecoder {
 };
 
 const duckdb = createRequire(import.meta.url)(process.argv[2] ?? "") as typeof DuckDB;
-
-const WIDEST_DECIMAL = 38;
 
 class TooLarge extends Error {}
 
@@ -77,36 +75,11 @@ async function runWith(
   params: readonly Json[],
 ): Promise<DuckDB.DuckDBMaterializedResult> {
   try {
-    const isBlob = (at: number): boolean =>
-      at < statement.parameterCount && statement.parameterTypeId(at + 1) === duckdb.DuckDBTypeId.BLOB;
-    const values = params.map((value, at) => (value !== null && isBlob(at) ? blobOf(value, at + 1) : valueOf(value)));
-    // The library takes every whole double for a BIGINT, 1e30 too.
-    const types = values.map((value) =>
-      typeof value === "number" && !Number.isSafeInteger(value) ? duckdb.DOUBLE : undefined,
-    );
-    statement.bind(values, types as DuckDB.DuckDBType[]);
+    bind(duckdb, statement, params);
     return await statement.run();
   } finally {
     statement.destroySync();
   }
-}
-
-/** A number with a fraction is bound as a decimal where one can hold it, so that it loses no digit. */
-function valueOf(value: Json): DuckDB.DuckDBValue {
-  if (!(value instanceof VerbatimNumber))
-    return typeof value === "object" && value !== null ? stringifyJson(value) : value;
-  const [, whole = "", fraction] = /^(-?\d+)\.(\d+)$/.exec(value.digits) ?? [];
-  const width = whole.replace("-", "").length + (fraction?.length ?? Infinity);
-  if (fraction && width <= WIDEST_DECIMAL) return duckdb.decimalValue(BigInt(whole + fraction), width, fraction.length);
-  return value.digits.length < 16 && Number.isFinite(Number(value.digits)) ? Number(value.digits) : value.digits;
-}
-
-function blobOf(value: Json, position: number): DuckDB.DuckDBValue {
-  if (typeof value === "string" && value.startsWith("\\x")) return value;
-  const bytes = typeof value === "string" ? fromBase64(value) : bytesIn(value);
-  if (bytes) return duckdb.blobValue(bytes);
-  const remedy = `To store text as bytes, write encode($${position}).`;
-  throw new Error(`Conversion Error: \`$${position}\` is a BLOB, and its value is not base64. ${remedy}`);
 }
 
 /** A FLOAT as DuckDB prints it: 0.1, where its exact value as a double is 0.10000000149011612. */

@@ -1,6 +1,8 @@
+import { createPrivateKey } from "node:crypto";
 import type { Credential } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import type { JsonObject } from "../../../core/json.js";
+import type { TlsFiles } from "../../../core/network/index.js";
 import { bareHost } from "../../../egress/guard.js";
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";
@@ -25,7 +27,7 @@ export interface PostgresLogin {
   readonly database: string;
   readonly sslmode: (typeof SSL_MODES)[number];
   /** PEM text, never a path. */
-  readonly tls: { readonly ca?: string; readonly cert?: string; readonly key?: string; readonly passphrase?: string };
+  readonly tls: TlsFiles;
   readonly channelBinding: (typeof CHANNEL_BINDINGS)[number];
   /** Server settings, as libpq's `options` spells them. */
   readonly options: string | undefined;
@@ -138,7 +140,12 @@ function tlsOf({ ca: authority, cert, key, passphrase }: ConnectionParameters): 
   const ca = authority === "system" ? undefined : authority;
   const [notPem] = Object.entries({ ca, cert, key }).find(([, pem]) => pem?.includes("-----BEGIN") === false) ?? [];
   if (notPem) throw configError(`\`ssl_${notPem}\` is not PEM.`, "Give the file's text, and not a path.");
-  return { ca, cert, key, passphrase };
+  if (key === undefined || passphrase === undefined) return { ca, cert, key };
+  try {
+    return { ca, cert, key: createPrivateKey({ key, passphrase }).export({ type: "pkcs8", format: "pem" }).toString() };
+  } catch {
+    throw configError("`ssl_key` cannot be read with `sslpassword`.", "Check the passphrase.");
+  }
 }
 
 /** Npgsql writes `verify-full` as `VerifyFull`. */

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { type JsonObject, isObject, own } from "../../../core/json.js";
 import type { Finding } from "../../../core/problems.js";
+import { decodeText } from "../charset.js";
 import { checkWord } from "../choices.js";
 import { configError } from "../errors.js";
 import { isUnrendered, jsonObject, parseFields, refuseFirst, text } from "../fields.js";
@@ -36,11 +37,9 @@ export function checkScript({ script }: JsonObject): Finding[] {
 
 /** A program that is written in base64, as fields such as `code_b64` hold it. */
 export function decodeProgram(field: string, encoded: string): string {
-  if (/^[\w+/\s-]*={0,2}$/.test(encoded.trimEnd()))
-    return Buffer.from(encoded, "base64")
-      .toString()
-      .replace(/^\uFEFF/, "");
-  throw configError(`\`${field}\` is not base64.`, "Encode it, or use the field that takes plain text.");
+  const program = /^[\w+/\s-]*={0,2}$/.test(encoded.trimEnd()) ? decodeText(Buffer.from(encoded, "base64")) : undefined;
+  if (program !== undefined) return program;
+  throw configError(`\`${field}\` is not base64 of UTF-8 text.`, "Encode it, or use the field that takes plain text.");
 }
 
 function typeOf(uri: string, source: JsonObject): string {

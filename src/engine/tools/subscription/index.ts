@@ -7,7 +7,7 @@ import type { MessageSource } from "./source.js";
 
 const SOURCES = { nats: ["stream", "consumer"], kafka: ["topic", "group"], pubsub: ["subscription"] } as const;
 const OPERATIONS = { poll: [], ack: ["ack_ids"], nack: ["ack_ids"], term: ["ack_ids"] } as const;
-const PACKAGES = { nats: NATS_PACKAGES, kafka: ["@platformatic/kafka"], pubsub: [] };
+const PACKAGES = { nats: NATS_PACKAGES, kafka: ["@platformatic/kafka@1"], pubsub: [] };
 
 const OPENERS: Readonly<Record<keyof typeof SOURCES, (call: ToolCall) => Promise<MessageSource>>> = {
   nats: async (call) => (await import("./nats.js")).natsSource(call),
