@@ -7,6 +7,7 @@ const rooms = [
   "api/",
   "auth/",
   "engine/[^/]+\\.ts$",
+  "engine/schedules/",
   "engine/drivers/",
   "engine/task/",
   "engine/tools/",

@@ -58,6 +58,7 @@ export class Metrics {
     });
     watchKeychain(guard.services, registers);
     watchAudit(guard.services, registers);
+    watchSchedules(guard.services, registers);
   }
 
   noteReload(succeeded: boolean): void {
@@ -112,6 +113,30 @@ function watchAudit({ audit }: Services, registers: Registry[]): void {
     registers,
   });
   audit.observe((drafts, durable) => (durable ? written : failed).inc(drafts.length));
+}
+
+function watchSchedules({ schedules }: Services, registers: Registry[]): void {
+  new Gauge({
+    name: "keyward_schedule_state",
+    help: "1 for each schedule's state: cannot_start, failed (its last run), skipped (its last time) or ok.",
+    labelNames: ["schedule", "state"],
+    registers,
+    async collect(): Promise<void> {
+      // The other metrics matter most while the store is away.
+      const all = await schedules.list().catch(() => []);
+      this.reset();
+      for (const { name, problem, last_run, skipped_at } of all) {
+        const states = {
+          cannot_start: problem !== null,
+          failed: last_run?.status === "FAILED",
+          skipped: skipped_at !== null,
+        };
+        const ok = !Object.values(states).includes(true);
+        for (const [state, holds] of Object.entries({ ...states, ok }))
+          this.set({ schedule: name, state }, Number(holds));
+      }
+    },
+  });
 }
 
 /** A playbook can name any region, and every value of a label costs memory until the process ends. */

@@ -9,6 +9,7 @@ import type { Problem } from "../core/problems.js";
 import { createNetworkGuard } from "../egress/guard.js";
 import type { Engine, ExecutionResult, StartRequest } from "../engine/drivers/engine-types.js";
 import { type EngineOptions, createEngine } from "../engine/index.js";
+import { Schedules } from "../engine/schedules/index.js";
 import type { Toolbox } from "../engine/tools/index.js";
 import { createKeychain } from "../keychain/index.js";
 import type { Keychain } from "../keychain/keychain-types.js";
@@ -36,6 +37,7 @@ export interface Keyward extends AuditStore {
   readonly clients: Clients;
   readonly toolbox: Toolbox;
   readonly engine: Engine;
+  readonly schedules: Schedules;
   readonly operator: Caller;
   readonly log: Log;
   /** What is probably a mistake in the configuration, though keyward runs with it. */
@@ -130,6 +132,13 @@ function assemble(
     clients,
     toolbox,
     engine,
+    schedules: new Schedules({
+      database: store.database,
+      catalog: engine.catalog,
+      log,
+      settings: () => config.schedules,
+      callerOf: (identity) => clients.callerOf(identity),
+    }),
     operator,
     log,
     start,

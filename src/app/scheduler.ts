@@ -23,9 +23,11 @@ export class Scheduler {
     for (const job of jobs) this.#timers.set(job, setInterval(() => void this.runNow(job), job.everyMs).unref());
   }
 
-  remove(job: PeriodicJob): void {
+  /** Resolves once a run in progress has finished. */
+  async remove(job: PeriodicJob): Promise<void> {
     clearInterval(this.#timers.get(job));
     this.#timers.delete(job);
+    await this.#running.get(job);
   }
 
   /** Joins a run in progress. A failure is logged, once until the job next succeeds. */
@@ -44,8 +46,7 @@ export class Scheduler {
 
   /** Starts no more runs, and waits for those in progress. */
   async close(): Promise<void> {
-    for (const job of this.#timers.keys()) this.remove(job);
-    await Promise.all(this.#running.values());
+    await Promise.all([...[...this.#timers.keys()].map((job) => this.remove(job)), ...this.#running.values()]);
   }
 
   async #run(job: BackgroundJob): Promise<unknown> {

@@ -41,6 +41,7 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
   const { adminTokenFile } = keyward.config.api;
   if (adminTokenFile) log.info({}, `No client is configured, so the admin token is in ${adminTokenFile}`);
   try {
+    await keyward.schedules.adopt();
     await audit.note("start", { client: operator.name, detail: { url: server.url, ...isolation } });
   } catch (error) {
     await server.close();
@@ -54,12 +55,14 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
   });
   await saveReloadFailure(keyward.config);
   const resuming = keepResuming({ ...keyward, engine });
+  const scheduling = keyward.schedules.job(engine);
+  keyward.scheduler.add(scheduling);
   return {
     url: server.url,
     reload: (next) => reload(keyward, next, server),
     async close() {
-      keyward.scheduler.remove(resuming);
-      await server.close();
+      void keyward.scheduler.remove(resuming);
+      await Promise.all([keyward.scheduler.remove(scheduling), server.close()]);
       await engine.close();
       await audit.note("stop", { client: operator.name });
     },
@@ -85,7 +88,7 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
     failed,
     reload: (next) => reload(keyward, next),
     async close() {
-      keyward.scheduler.remove(resuming);
+      void keyward.scheduler.remove(resuming);
       await engine.close();
       await audit.note("stop", { client: operator.name });
     },
@@ -109,6 +112,7 @@ async function reload(keyward: Keyward, source: Config | (() => Config), server?
     await keyward.audit.ready();
     await server?.reload(next.api);
     await keyward.reload(next);
+    if (server) await keyward.schedules.adopt();
     logWarnings(keyward);
   } catch (error) {
     failure = asKeywardError(error);

@@ -25,6 +25,11 @@ export function parseTime(typed: string, now: number = Date.now()): ParsedTime {
   return ago === undefined ? { problem: "is not a time" } : at(Math.max(0, now - Math.round(ago)));
 }
 
+/** Whether the text is a day, month or quarter, and not an instant. */
+export function isCalendarTime(text: string): boolean {
+  return CALENDAR.test(text.trim());
+}
+
 export function isoTime(time: number): string {
   return new Date(time).toISOString();
 }

@@ -17,6 +17,7 @@ import { policyCommand } from "./policy.js";
 import { resolveCommand } from "./resolve.js";
 import { revokeCommand } from "./revoke.js";
 import { resumeCommand, runCommand } from "./run/index.js";
+import { scheduleCommand } from "./schedule.js";
 import { serveCommand } from "./serve.js";
 import { storeCommand } from "./store.js";
 import { validateCommand } from "./validate.js";
@@ -35,6 +36,7 @@ const commands = [
   runCommand,
   resumeCommand,
   executionsCommand,
+  scheduleCommand,
   credentialCommand,
   exceptionCommand,
   revokeCommand,

@@ -3,6 +3,7 @@ import type { ClientSettings } from "../auth/clients/settings.js";
 import { asKeywardError } from "../core/errors.js";
 import { splitReference } from "../core/glob.js";
 import { type Finding, isError } from "../core/problems.js";
+import { checkSchedules } from "../engine/schedules/settings.js";
 import { checkEntries } from "../keychain/entries/check.js";
 import { referenceKeys } from "../keychain/entries/templates.js";
 import type { ConfiguredEntry } from "../keychain/settings.js";
@@ -24,6 +25,7 @@ export function crossCheck(settings: Settings, api: ApiSettings): Finding[] {
     ...checkRules(settings, backends),
     ...checkPlaces(settings),
     ...checkChoices(settings),
+    ...checkSchedules(settings.schedules, api.clients),
     ...clients.flatMap((client, index) => checkGrants(backends, client, index)),
   ];
 }

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { apiShape } from "../api/settings.js";
 import { auditSettings } from "../audit/settings.js";
 import { type SettingsContext, regionName } from "../core/settings.js";
+import { schedulesSettings } from "../engine/schedules/settings.js";
 import { engineSettings } from "../engine/settings.js";
 import { generationSettings } from "../engine/tools/generate/settings.js";
 import { jobsSettings } from "../engine/tools/jobs/settings.js";
@@ -25,6 +26,7 @@ export function configSchema(context: SettingsContext, providerTypes?: readonly 
     ...residencyShape(context),
     audit: auditSettings(context),
     engine: engineSettings(context).describe("How playbooks run."),
+    schedules: schedulesSettings,
     generation: generationSettings(context),
     jobs: jobsSettings(context),
   });

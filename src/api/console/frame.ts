@@ -20,6 +20,7 @@ const TABS: readonly { label: string; path: string; role?: Role }[] = [
   { label: "Records", path: "/records", role: "audit" },
   { label: "Chain", path: "/chain", role: "audit" },
   { label: "Executions", path: "/executions" },
+  { label: "Schedules", path: "/schedules" },
 ];
 
 export interface Viewer {

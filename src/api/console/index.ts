@@ -12,6 +12,7 @@ import { executionsPage } from "./pages/executions.js";
 import { overviewPage } from "./pages/overview.js";
 import { recordPage } from "./pages/record.js";
 import { recordsPage } from "./pages/records.js";
+import { schedulesPage } from "./pages/schedules.js";
 import { ConsoleSessions, VIEWERS, refuseOtherOrigins } from "./session.js";
 
 const SEE_OTHER = 303;
@@ -24,6 +25,7 @@ const PAGES: readonly (readonly [path: string, roles: readonly Role[], page: Pag
   ["/chain", AUDITORS, chainPage],
   ["/executions", VIEWERS, executionsPage],
   ["/executions/:id", VIEWERS, executionPage],
+  ["/schedules", VIEWERS, schedulesPage],
   ["*", VIEWERS, () => Promise.reject(new KeywardError("not_found", "There is no such page.", "Check the address."))],
 ];
 
