@@ -80,9 +80,11 @@ export function createNetworkGuard(
         connect(options, done) {
           try {
             checkLiteral(options.hostname);
-            if (options.protocol !== "https:") return plain(options, done);
-            secure ??= buildConnector({ ...tls, secureContext: trust.secureContext(tls), lookup: guardedLookup });
-            secure(options, done);
+            const isSecure = options.protocol === "https:";
+            const dial = isSecure
+              ? (secure ??= buildConnector({ ...tls, secureContext: trust.secureContext(tls), lookup: guardedLookup }))
+              : plain;
+            dial(options, done);
           } catch (error) {
             done(error as Error, null);
           }

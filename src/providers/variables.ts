@@ -50,7 +50,12 @@ export class Variables {
   }
 
   secretFile(name: string): SecretSetting | undefined {
-    return this.#convert([name], (file) => this.#context.secretFrom({ file }));
+    return this.secretAt(this.text(name));
+  }
+
+  /** A login file, which the sandbox will hide. */
+  secretAt(file: string | undefined): SecretSetting | undefined {
+    return file === undefined ? undefined : this.#context.secretFrom({ file });
   }
 
   certificate(...names: string[]): SecretSetting | undefined {
@@ -68,7 +73,7 @@ export class Variables {
   }
 }
 
-/** A file that the sandbox is not told to hide: a certificate, or a login in a place that it hides already. */
+/** A file that the sandbox is not told to hide: a certificate, or a file that is found only at login. */
 export function fileSetting(path: string): SecretSetting {
   return { read: () => new Secret(readVendorFile(path)) };
 }

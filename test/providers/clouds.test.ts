@@ -275,6 +275,13 @@ describe("Azure", () => {
     expect(metadata.requests[0].url).toBe("/?api-version=2018-02-01&resource=https%3A%2F%2Fvault.azure.net");
   });
 
+  test("asks for no compression", async () => {
+    await using fake = await startFakeAzure();
+    fake.put("db", "found");
+    await providerFor("azure", fake.settings).value("db");
+    expect(fake.requests[0].headers["accept-encoding"]).toBe("identity");
+  });
+
   test("takes a URL that ends in a slash for the latest version", () => {
     const { locate } = providerFor("azure");
     expect(locate("https://acme.vault.azure.net/secrets/db/").cacheKey).toBe(locate("acme/db").cacheKey);

@@ -151,6 +151,14 @@ describe("aws", () => {
     expect(ignoring.locate("db").endpoint).toBe("https://secretsmanager.eu-west-2.amazonaws.com");
   });
 
+  test("a profile without a login does not hand the machine's identity to an emulator", async () => {
+    await using fake = await startFakeAws();
+    const env = { HOME: scratch({ ".aws/config": "[profile bare]\nregion = eu-west-2\n" }), AWS_PROFILE: "bare" };
+    expect((await failure(providerFor("aws", { endpoint: fake.url }, { env }).read("db"))).hint).toContain(
+      "ambient: true",
+    );
+  });
+
   test("names a profile that is missing, or that asks for a code", async () => {
     await using fake = await startFakeAws();
     const env = {

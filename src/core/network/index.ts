@@ -88,7 +88,8 @@ export class Network {
 function keepingAlerts(connect: buildConnector.connector): buildConnector.connector {
   return (options, done) =>
     connect(options, (...result) => {
-      result[1]?.once("error", (error) => result[1]?.destroy(error));
+      const [, socket] = result;
+      socket?.once("error", (error: Error) => socket.destroy(error));
       done(...result);
     });
 }

@@ -39,8 +39,8 @@ interface IdentityRequest {
 }
 
 export async function findIdentity(settings: AwsSettings, request: IdentityRequest): Promise<AwsIdentity> {
-  const { credentials, profile, web_identity_token, ambient } = settings;
-  const { login, target } = request;
+  const { credentials, web_identity_token } = settings;
+  const { login } = request;
   if (login) return keysOf(login);
   if (web_identity_token) return { webToken: () => revealToken(web_identity_token) };
   if (credentials) {
@@ -50,15 +50,16 @@ export async function findIdentity(settings: AwsSettings, request: IdentityReque
       sessionToken: credentials.session_token && revealSetting(credentials.session_token),
     };
   }
-  if (profile === undefined) requireAmbient(ambient, target.endpoint, LOGINS);
   return machineKeys(settings, request);
 }
 
 /** A profile's login, or else the machine's: a web identity, a container's role or an instance's. */
 async function machineKeys(
-  { profile, sharedFiles: { profileKeys, ...files } = {}, variables }: AwsSettings & AwsCommandSettings,
+  { profile, ambient, sharedFiles: { profileKeys, ...files } = {}, variables }: AwsSettings & AwsCommandSettings,
   { http, target, signal }: IdentityRequest,
 ): Promise<AwsKeys> {
+  const usesProfile = profileKeys ? profileKeys.some((key) => PROFILE_LOGIN.test(key)) : profile !== undefined;
+  if (profile === undefined || !usesProfile) requireAmbient(ambient, target.endpoint, LOGINS);
   const title = `the AWS profile \`${profile ?? "default"}\``;
   if (profileKeys?.includes("mfa_serial") && profileKeys.includes("role_arn")) {
     throw unsupported(`\`mfa_serial\`, which ${title} has`, "Use a profile that asks for no code.");
@@ -70,7 +71,6 @@ async function machineKeys(
   const callerClientConfig = { ...clientConfig, region: () => Promise.resolve(target.scope) };
   const options = { ...files, profile, ignoreCache: true, clientConfig };
   // The SDK's chain goes on to the next source when one fails: it would hide the cause, and change keyward's identity.
-  const usesProfile = profileKeys ? profileKeys.some((key) => PROFILE_LOGIN.test(key)) : profile !== undefined;
   const usesContainer = variables?.text(...CONTAINER_VARIABLES) && !variables.text("AWS_WEB_IDENTITY_TOKEN_FILE");
   try {
     if (usesProfile) return await sdk.fromIni(options)({ callerClientConfig });

@@ -5,6 +5,7 @@ import type { Sender } from "../runtime/http.js";
 import type { AccessToken } from "../runtime/oauth.js";
 import { failureInText } from "../runtime/program.js";
 import { LoginTransport, NO_IDENTITY, identityHint } from "../runtime/sdk-login.js";
+import { headersOf } from "./client.js";
 
 export const AZURE_LOGINS = "the provider's `credentials`";
 
@@ -29,7 +30,7 @@ export async function ambientToken(
     const outgoing = {
       url,
       method,
-      headers: headers.toJSON(),
+      headers: headersOf(request),
       body: request.body as string | undefined,
       signal: bounded,
     };

@@ -18,7 +18,7 @@ export async function openClient(
   const { SecretClient } = await import("@azure/keyvault-secrets");
   const { createHttpHeaders } = await import("@azure/core-rest-pipeline");
   const sendRequest = async (request: PipelineRequest): Promise<PipelineResponse> => {
-    const headers = { ...request.headers.toJSON(), authorization: bearer(token) };
+    const headers = { ...headersOf(request), authorization: bearer(token) };
     const reply = await http.send({ url: request.url, headers, signal: request.abortSignal as AbortSignal });
     if (reply.status !== 200) throw refusal(reply);
     replyObject(reply);
@@ -35,6 +35,11 @@ export async function openClient(
       allowInsecureConnection: true,
     },
   );
+}
+
+/** The SDK asks for gzip, which keyward's transport does not unpack. */
+export function headersOf({ headers }: PipelineRequest): Record<string, string> {
+  return { ...headers.toJSON(), "accept-encoding": "identity" };
 }
 
 function refusal(reply: HttpReply): ProviderFailure {

@@ -17,6 +17,8 @@ const helperOutput = z.object({
 
 /** The `gcloud` command's active configuration, under its CLOUDSDK_ variables. */
 export class Gcloud {
+  readonly tokenFile: SecretSetting | undefined;
+  readonly keyFile: SecretSetting | undefined;
   readonly #variables: Variables;
   readonly #directory: string | undefined;
   readonly #sections: ReadonlyMap<string, IniSection>;
@@ -26,6 +28,8 @@ export class Gcloud {
     this.#directory = variables.text("CLOUDSDK_CONFIG") ?? variables.inHome(".config", "gcloud");
     const active = variables.text("CLOUDSDK_ACTIVE_CONFIG_NAME") ?? (this.read("active_config").trim() || "default");
     this.#sections = parseIni(this.read("configurations", `config_${active}`));
+    this.tokenFile = variables.secretAt(this.property("auth/access_token_file"));
+    this.keyFile = variables.secretAt(this.property("auth/credential_file_override"));
   }
 
   /** A file in gcloud's directory. Empty when there is none. */

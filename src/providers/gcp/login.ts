@@ -10,7 +10,7 @@ import { Login, revealSetting, revealToken } from "../runtime/login.js";
 import { type AccessToken, bearer, metadataToken } from "../runtime/oauth.js";
 import { LoginTransport } from "../runtime/sdk-login.js";
 import { address, ambient, requireAmbient, text } from "../setting-types.js";
-import { Variables, fileSetting, readVendorFile } from "../variables.js";
+import { Variables } from "../variables.js";
 import { Gcloud } from "./gcloud.js";
 import {
   CLOUD_PLATFORM,
@@ -110,10 +110,8 @@ async function gcloudOverride(gcloud: Gcloud, request: LoginRequest): Promise<Go
   if (gcloud.property("auth/impersonate_service_account")) return gcloud.token(request.signal);
   const token = gcloud.property("auth/access_token");
   if (token) return { token: new Secret(token) };
-  const tokenFile = gcloud.property("auth/access_token_file");
-  if (tokenFile) return { token: new Secret(revealToken(fileSetting(tokenFile))) };
-  const keyFile = gcloud.property("auth/credential_file_override");
-  return keyFile === undefined ? undefined : keyFileToken(readVendorFile(keyFile), request);
+  if (gcloud.tokenFile) return { token: new Secret(revealToken(gcloud.tokenFile)) };
+  return gcloud.keyFile && keyFileToken(revealSetting(gcloud.keyFile), request);
 }
 
 /** A playbook can make up a login. Its `token_uri` must not be a way round destinations and the address guard. */

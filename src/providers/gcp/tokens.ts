@@ -77,9 +77,9 @@ export async function libraryToken(
   const clientOptions = isX509 ? {} : { transporterOptions: { fetchImplementation, retryConfig: { retry: 0 } } };
   try {
     // With a project given, the library does not search for the machine's own.
-    // eslint-disable-next-line @typescript-eslint/no-deprecated -- The risk is an untrusted file; this is the operator's.
     const client = await new GoogleAuth({
       scopes: [...scopes],
+      // eslint-disable-next-line @typescript-eslint/no-deprecated -- The risk is an untrusted file; this is the operator's.
       credentials,
       clientOptions,
       projectId: "unused",

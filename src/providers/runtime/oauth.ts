@@ -88,8 +88,8 @@ export function tokenReading({ token, expiresAt }: AccessToken): Reading {
 
 /** An issuer gives a token no name, and its expiry is the one fact about it that is no secret. */
 export function versionByExpiry(expiresAt: number | undefined): string | undefined {
-  // Null for a time that no date can hold.
-  return (new Date(expiresAt ?? NaN).toJSON() as string | null) ?? undefined;
+  const date = new Date(expiresAt ?? NaN);
+  return Number.isNaN(date.getTime()) ? undefined : date.toISOString();
 }
 
 export function loginRefused(status: number): ProviderFailure {

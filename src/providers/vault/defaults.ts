@@ -19,7 +19,9 @@ export function vaultDefaults(
   const variables = new Variables(context);
   const hasOwnAddress = (written.address ?? written.endpoint) !== undefined;
   const address = hasOwnAddress ? undefined : variables.address("VAULT_AGENT_ADDR", "VAULT_ADDR");
-  const timeout = parseDuration(variables.text("VAULT_CLIENT_TIMEOUT"));
+  // Go writes a duration in parts, as in 1m30s.
+  const parts = variables.text("VAULT_CLIENT_TIMEOUT")?.match(/[\d.]+[a-z]*/g);
+  const timeout = parts?.reduce((sum, part) => sum + (parseDuration(part) ?? 0), 0);
   const retries = Number(variables.text("VAULT_MAX_RETRIES"));
   return {
     address,
