@@ -140,3 +140,20 @@ describe("a body nested 200 levels deep is served, and one of 201 is refused", (
     expect(await progress()).toMatchObject({ status: "COMPLETED", steps: { start: { data: nested(200) } } });
   });
 });
+
+test("of many resolves at once, exactly those that name an execution of this server get its entries", async () => {
+  const api = await serve({ clients });
+  const content = JSON.stringify({
+    apiVersion: "noetl.io/v2",
+    kind: "Playbook",
+    metadata: { name: "own" },
+    keychain: [{ name: "own", kind: "static", map: { key: PASSWORD } }],
+    workflow: [{ step: "start", tool: { kind: "noop" } }],
+  });
+  await api.call("admin", "POST /api/catalog/register", { content });
+  const { execution_id: known } = (await api.call("admin", "POST /api/execute", { path: "own" })).body;
+  const ids = Array.from({ length: 100 }, (_, index) => ([0, 63, 64, 99].includes(index) ? known : `${index}`));
+  const requests = ids.map((execution_id) => ({ name: "own", execution_id }));
+  const { results } = (await api.call("admin", "POST /v1/resolve/batch", { requests })).body;
+  expect(results.map(({ data, code }: any) => data?.key ?? code)).toEqual(ids.map((id) => (id === known ? PASSWORD : "entry_not_found")));
+});
