@@ -155,5 +155,7 @@ test("of many resolves at once, exactly those that name an execution of this ser
   const ids = Array.from({ length: 100 }, (_, index) => ([0, 63, 64, 99].includes(index) ? known : `${index}`));
   const requests = ids.map((execution_id) => ({ name: "own", execution_id }));
   const { results } = (await api.call("admin", "POST /v1/resolve/batch", { requests })).body;
-  expect(results.map(({ data, code }: any) => data?.key ?? code)).toEqual(ids.map((id) => (id === known ? PASSWORD : "entry_not_found")));
+  expect(results.map(({ data, code }: any) => data?.key ?? code)).toEqual(
+    ids.map((id) => (id === known ? PASSWORD : "entry_not_found")),
+  );
 });
