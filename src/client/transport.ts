@@ -1,5 +1,5 @@
 import { KeywardError, isErrorCode, systemCode } from "../core/errors.js";
-import { type Json, type JsonObject, isObject, parseJson, stringifyJson } from "../core/json.js";
+import { type Json, type JsonObject, isObject, parseJson, parseVerbatim, stringifyJson } from "../core/json.js";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 /** The server writes to a stream at least every 15 s. */
@@ -22,6 +22,8 @@ export interface SendOptions {
   readonly signal?: AbortSignal | undefined;
   /** Waits without a time limit, for work that grows with the audit log. */
   readonly slow?: boolean;
+  /** Numbers in the reply keep their spelling. */
+  readonly verbatim?: boolean;
 }
 
 /** No keyward answered, as opposed to one that answered with an error. */
@@ -101,7 +103,7 @@ export function notKeyward(): KeywardError {
 }
 
 async function jsonIn(response: Response, options: SendOptions, deadline: AbortSignal | undefined): Promise<Json> {
-  const reply = parseJson(await response.text().catch(failure(options, deadline)));
+  const reply = (options.verbatim ? parseVerbatim : parseJson)(await response.text().catch(failure(options, deadline)));
   if (response.ok && typeof reply === "object") return reply;
   checkReply(reply);
   throw notKeyward();

@@ -82,7 +82,12 @@ const playbook = (tool: object) =>
 
 test("run and executions act on the server, as the client that started the run", async () => {
   const { url } = await serve({ cwd: scratch({ "keyward.yaml": JSON.stringify(settings) }) });
-  const result = { next: "{{ workload.count + 1 }}", tenant: "{{ workload.tenant }}", key: "{{ workload.key }}" };
+  const result = {
+    next: "{{ workload.count + 1 }}",
+    price: "{{ workload.price }}",
+    tenant: "{{ workload.tenant }}",
+    key: "{{ workload.key }}",
+  };
   const author = as("author", url, {
     "ok.yaml": playbook({ kind: "noop", result }),
     "refused.yaml": playbook({ kind: "noop", result: "{{ keychain.other.token }}" }),
@@ -91,7 +96,10 @@ test("run and executions act on the server, as the client that started the run",
   });
   const slow = spawnKeyward(["run", "slow.yaml"], author);
   const [ok, refused, unpinned, exposing] = await Promise.all([
-    keywardJson(["run", "ok.yaml", "--set", "count=41", "--secret", "key=@key"], author),
+    keywardJson(
+      ["run", "ok.yaml", "--set", "count=41", "--payload", '{"price": 1.10}', "--secret", "key=@key"],
+      author,
+    ),
     keyward(["run", "refused.yaml"], author),
     keyward(["run", "ok.yaml", "--secret", "tenant=@key"], author),
     keyward(["run", "ok.yaml", "--expose", "/"], author),
@@ -100,6 +108,7 @@ test("run and executions act on the server, as the client that started the run",
     status: "COMPLETED",
     steps: { start: { data: { next: 42, tenant: "acme", key: "[secret]" } } },
   });
+  expect(ok.stdout).toContain('"price": 1.10');
   expect(ok.stderr).toContain("✓ start");
   expect([refused.status, unpinned.status, exposing.status]).toEqual([3, 3, 2]);
   expect(unpinned.stderr).toContain("pinned");

@@ -1,4 +1,4 @@
-import { type Json, stringifyJson } from "../../core/json.js";
+import { type Json, isObject, stringifyJson } from "../../core/json.js";
 import type { ExecutionResult, StepResult } from "../../engine/drivers/engine-types.js";
 import { exitStatus, formatError, wasRefused } from "../failure.js";
 import { printTable } from "../table.js";
@@ -40,7 +40,7 @@ function preview({ data, error, waiting }: StepResult): string {
 
 /** A value's JSON from its start, so that a preview costs the same however large the result is. */
 function* piecesOf(value: Json): Generator<string> {
-  if (typeof value !== "object" || value === null) {
+  if (!Array.isArray(value) && !isObject(value)) {
     yield stringifyJson(typeof value === "string" ? value.slice(0, PREVIEW_LENGTH) : value);
     return;
   }

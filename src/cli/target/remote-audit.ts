@@ -34,8 +34,13 @@ export function remoteAudit(server: ServerConnection): AuditTarget {
     evidence: {
       chains: async () => (await chains()).chains,
       prunedUntil: async (filter) => lastPruned((await chains()).chains, filter),
-      verify: ({ publicKeys, checkpoints } = {}, { since, until } = {}) =>
-        slowly("/v1/audit/verify", { public_keys: publicKeys, checkpoints, since, until }),
+      verify: (trust, period) =>
+        slowly("/v1/audit/verify", {
+          public_keys: trust?.publicKeys,
+          checkpoints: trust?.checkpoints,
+          since: period?.since,
+          until: period?.until,
+        }),
       attest: ({ onlyIn, notIn, ...rest }) => slowly("/v1/audit/attest", { ...rest, only_in: onlyIn, not_in: notIn }),
       export: ({ directory, filter }) =>
         writeExport(directory, async (write) => {

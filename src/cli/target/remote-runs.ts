@@ -32,11 +32,12 @@ export function remoteRuns(server: ServerConnection): RunsTarget {
 
   /** The events only show progress, so those beyond one page between two polls are skipped. */
   async function result(id: string): Promise<ExecutionResult> {
-    for (let last: string | undefined; ; await sleep(POLL_MS, undefined, { signal: server.closed })) {
+    for (let last: string | undefined; ;) {
       const { status, events } = await eventPage(id, { since_event_id: last, page_size: EVENTS_PER_POLL }, OUTAGE_MS);
       for (const event of events.toReversed()) for (const sink of sinks) sink.event(event);
       last = events[0]?.event_id ?? last;
-      if (status !== "RUNNING") return server.read(`/v1${pathOf(id)}`, { retryForMs: OUTAGE_MS });
+      if (status !== "RUNNING") return server.read(`/v1${pathOf(id)}`, { retryForMs: OUTAGE_MS, verbatim: true });
+      await sleep(POLL_MS, undefined, { signal: server.closed });
     }
   }
 
@@ -57,7 +58,7 @@ export function remoteRuns(server: ServerConnection): RunsTarget {
     result,
     executions: {
       list,
-      progress: (id) => server.read(`/v1${pathOf(id)}`),
+      progress: (id) => server.read(`/v1${pathOf(id)}`, { verbatim: true }),
       async events(id, { limit }) {
         const { events, pagination } = await eventPage(id, { page_size: limit });
         return { events, total: pagination.total_events };
