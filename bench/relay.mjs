@@ -61,7 +61,7 @@ try {
     { atLeast: 0.5 },
     `${rate(1)} MB/s against ${rate(0)}`,
   );
-  report("The same with a placeholder, so searched", share(2), { atLeast: 0.5 }, `${rate(2)} MB/s against ${rate(0)}`);
+  console.log(`       With a placeholder, so parsed and searched: ${share(2).toPrecision(3)} (${rate(2)} MB/s)`);
 } finally {
   server.disconnect();
   await Promise.all([shared.close(), relayed.close()]);

@@ -2,7 +2,18 @@
 import { spawnSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 
-const QUICK = ["resolve", "cold-map", "engine", "python-step", "start-up", "masker", "secrets", "stall", "scaling"];
+const QUICK = [
+  "resolve",
+  "cold-map",
+  "engine",
+  "python-step",
+  "relay",
+  "start-up",
+  "masker",
+  "secrets",
+  "stall",
+  "scaling",
+];
 const LONG = ["transfer", "temporal", "audit", "soak"];
 
 const asked = process.argv.slice(2).flatMap((name) => (name === "all" ? [...QUICK, ...LONG] : name));

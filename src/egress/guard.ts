@@ -1,5 +1,5 @@
 import { lookup, promises as dns } from "node:dns";
-import { type LookupFunction, type Socket, connect, isIP } from "node:net";
+import { type LookupFunction, type OnReadOpts, type Socket, connect, isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import type { Agent, Dispatcher } from "undici";
 import { KeywardError } from "../core/errors.js";
@@ -16,7 +16,7 @@ export interface NetworkGuard {
   /** Throws if the host is a refused IP address. A name passes. */
   checkLiteral(host: string): void;
   /** A socket that is connecting. A refusal is thrown for an address, and is the socket's error for a name. */
-  connect(host: string, port: number): Socket;
+  dial(host: string, port: number, onread?: OnReadOpts): Socket;
   /**
    * A new pool of HTTP connections, which the caller closes. HTTPS follows the machine's proxy rules. Plain HTTP never
    * does: a proxy resolves the name again, and could be led to its own metadata service, which speaks only that.
@@ -62,9 +62,9 @@ export function createNetworkGuard(
     lookup: guardedLookup,
     checkLiteral,
     trust,
-    connect(host, port) {
+    dial(host, port, onread) {
       checkLiteral(host);
-      return connect({ host: bareHost(host), port, lookup: guardedLookup });
+      return connect({ host: bareHost(host), port, lookup: guardedLookup, onread });
     },
     async dispatcher(tls = {}) {
       const { Agent, Pool, buildConnector } = await import("undici");

@@ -38,7 +38,7 @@ export class WithheldCredential {
   #revoked = false;
 
   constructor(
-    readonly credential: Pick<Credential, "name" | "destinations">,
+    readonly credential: Pick<Credential, "name" | "type" | "destinations">,
     readonly withheld: WithheldValues,
     private readonly recordUse: (destination: string) => Promise<void>,
   ) {}
@@ -48,6 +48,8 @@ export class WithheldCredential {
   }
 
   allows(destination: URL): boolean {
+    // A database's `host:port` matches any scheme, and a plain request would get round its `sslmode`.
+    if (this.credential.type === "postgres" && destination.protocol === "http:") return false;
     return allowsDestination(this.credential, destination);
   }
 

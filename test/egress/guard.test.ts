@@ -59,9 +59,9 @@ describe("a guarded connection", () => {
 
   test("a socket is refused by address and by name", async () => {
     await using server = await startHttp(() => ({}));
-    expect(() => strict.connect("127.0.0.1", server.port)).toThrow(expect.objectContaining(refusal));
-    await expect(once(strict.connect("localhost", server.port), "connect")).rejects.toMatchObject(refusal);
-    const socket = createNetworkGuard().connect("localhost", server.port);
+    expect(() => strict.dial("127.0.0.1", server.port)).toThrow(expect.objectContaining(refusal));
+    await expect(once(strict.dial("localhost", server.port), "connect")).rejects.toMatchObject(refusal);
+    const socket = createNetworkGuard().dial("localhost", server.port);
     await once(socket, "connect");
     socket.destroy();
   });

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
 import { type Socket, connect } from "node:net";
@@ -77,6 +77,15 @@ describe("the relay", () => {
     const socket = await dial(Number(server.address.split(":")[1]));
     await once(socket, "readable");
     expect(await text(socket.end(token))).toBe(`hello;heard ${token}`);
+  });
+
+  test("a large download arrives whole at a slow reader", async () => {
+    const data = randomBytes(24 * 2 ** 20);
+    const server = await startTcp((socket) => socket.end(data));
+    const socket = await (await startCall()).dial(Number(server.address.split(":")[1]));
+    const hash = createHash("sha256");
+    for await (const chunk of socket) await new Promise((resolve) => setImmediate(resolve, hash.update(chunk)));
+    expect(hash.digest("hex")).toBe(createHash("sha256").update(data).digest("hex"));
   });
 
   test("a server that breaks off does not look like one that finished", async () => {
@@ -174,6 +183,9 @@ describe("a placeholder over HTTP", () => {
     await send(plain.url, { headers, path: "http://elsewhere.test/" });
     await send(listed.url, { headers: { ...headers, host: `localhost:${listed.port}` } });
     await send(listed.url, { headers, servername: "localhost" });
+    const password = await placeholders(TOKEN, [`127.0.0.1:${plain.port}`], "postgres");
+    await send(plain.url, { headers: { "x-key": password } });
+    expect(plain.requests.pop()?.headers["x-key"]).toBe(password);
     expect((call.explain(FAILED) as any).error.hint).toContain(`used none where they are valid: ${listed.url}`);
     await call.end();
     await send(plain.url, { headers });

@@ -9,7 +9,7 @@ import type { InterceptedConnection } from "./connection.js";
 import { NameServer } from "./name-server.js";
 import { opensPostgres } from "./postgres-messages.js";
 import { type FixtureOrigins, type Route, destinationsOf, hostAndPort, routeOnFixtures } from "./routes.js";
-import { nextChunk, splice } from "./sockets.js";
+import { DirectCopy, nextChunk, splice } from "./sockets.js";
 
 /** Each costs keyward two descriptors. */
 const MAX_CONNECTIONS = 2_048;
@@ -102,17 +102,7 @@ export class Relay {
       );
     }
     try {
-      const standIn = route.standIn && destinationOf(route.standIn);
-      const server = track(this.guard.connect(standIn?.host ?? address, Number(standIn?.port || port)), this.#servers);
-      await once(server, "connect");
-      return {
-        attach: (client) =>
-          void this.#carry(track(client, this.#clients), server, route).catch(() => [
-            client.destroy(),
-            server.destroy(),
-          ]),
-        abandon: () => server.destroy(),
-      };
+      return await this.#open(route, address);
     } catch (error) {
       if (!(error instanceof KeywardError)) return undefined;
       const destination = hostAndPort(address, port) + (newest === address ? "" : ` (${newest})`);
@@ -125,16 +115,34 @@ export class Relay {
   }
 
   /** Only a connection to a placeholder's destination, or to a fixture's origin, is read. */
-  async #carry(client: Socket, server: Socket, route: Route): Promise<void> {
-    const credentialsFor = (destination: URL): WithheldCredential[] =>
-      [...this.#credentials].filter((credential) => credential.allows(destination));
+  async #open(route: Route, address: string): Promise<DialledConnection> {
+    const standIn = route.standIn && destinationOf(route.standIn);
     const isWithheld =
-      this.#credentials.size > 0 && destinationsOf(route).some((url) => credentialsFor(url).length > 0);
-    const opening = isWithheld || route.standIn ? await clientsOpening(client, server) : undefined;
+      this.#credentials.size > 0 && destinationsOf(route).some((url) => this.#credentialsFor(url).length > 0);
+    const copy = standIn || isWithheld ? undefined : new DirectCopy();
+    const server = this.guard.dial(standIn?.host ?? address, Number(standIn?.port || route.port), copy?.onread);
+    await once(track(server, this.#servers).pause(), "connect");
+    return {
+      attach: (client) => {
+        track(client, this.#clients);
+        if (copy) copy.start(server, client);
+        else this.#intercept(client, server, route).catch(() => [client, server].forEach((socket) => socket.destroy()));
+      },
+      abandon: () => server.destroy(),
+    };
+  }
+
+  #credentialsFor(destination: URL): WithheldCredential[] {
+    return [...this.#credentials].filter((credential) => credential.allows(destination));
+  }
+
+  async #intercept(client: Socket, server: Socket, route: Route): Promise<void> {
+    const opening = await clientsOpening(client, server);
     if (!opening) return splice(client, server);
 
     const connection: InterceptedConnection = {
-      ...{ client, server, route, credentialsFor, trust: this.guard.trust },
+      ...{ client, server, route, trust: this.guard.trust },
+      credentialsFor: (destination) => this.#credentialsFor(destination),
       secureContext: async () => (await this.authority()).contextFor(route.hosts),
       report: (problem) => this.#report(problem),
     };

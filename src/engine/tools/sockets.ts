@@ -67,7 +67,7 @@ export class Sockets {
   async dial(server: URL): Promise<{ socket: Socket; reached: URL }> {
     const reached = await this.call.admit(server);
     if (this.#closed) throw connectionError(undefined, originOf(server));
-    const socket = this.call.workspace.network.connect(reached.hostname, Number(reached.port || server.port));
+    const socket = this.call.workspace.network.dial(reached.hostname, Number(reached.port || server.port));
     await this.#ready(socket.setNoDelay(), "connect", server);
     return { socket, reached };
   }

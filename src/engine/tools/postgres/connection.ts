@@ -178,7 +178,7 @@ async function cancel(client: pg.PoolClient, { host, port }: PostgresLogin, netw
   const { processID, secretKey } = client as unknown as Record<"processID" | "secretKey", number>;
   const message = Buffer.alloc(16);
   [message.length, CANCEL_REQUEST, processID, secretKey].forEach((word, at) => message.writeInt32BE(word, at * 4));
-  const socket = network.connect(host, port).on("error", () => undefined);
+  const socket = network.dial(host, port).on("error", () => undefined);
   socket.setTimeout(CANCEL_TIMEOUT_MS, () => socket.destroy()).resume();
   socket.write(message);
   await new Promise((resolve) => socket.once("close", resolve));
