@@ -50,7 +50,10 @@ export class Connections {
     const { socket } = reply.req;
     const connection = this.#open.get(socket);
     if (!connection) return void socket.destroy();
-    if (!reply.socket) return this.#enqueue(connection, reply, handle);
+    if (!reply.socket) {
+      this.#enqueue(connection, reply, handle);
+      return;
+    }
     if (!connection.trusted) return void socket.destroy();
     connection.reply = reply;
     if (this.#stoppingSince !== undefined) makeLast(reply);
@@ -102,7 +105,8 @@ export class Connections {
       // Node stops reading from a connection once a few such replies are waiting on it.
       const message = "Too many pipelined requests are waiting.";
       const error = new KeywardError("overloaded", message, "Read the replies before sending more.");
-      return sendText(reply.setTimeout(this.sendTimeout()), errorReply(error), JSON.stringify(error));
+      sendText(reply.setTimeout(this.sendTimeout()), errorReply(error), JSON.stringify(error));
+      return;
     }
     connection.pipelined++;
     this.#pipelined++;
