@@ -3,12 +3,14 @@ import { expect, test } from "vitest";
 import loadWabt from "wabt";
 import { parseTime } from "../../src/audit/times.js";
 import { destinationList } from "../../src/core/destination.js";
+import { describeJsonError } from "../../src/core/json-error.js";
 import { allowsDestination } from "../../src/egress/destinations.js";
 import { ToolError } from "../../src/engine/tools/errors.js";
 import { fromKeys } from "../../src/engine/tools/postgres/parameters.js";
 import { limitMemory } from "../../src/engine/tools/wasm/limit-memory.js";
 import { ModuleFault } from "../../src/engine/tools/wasm/messages.js";
-import { PLANTED, cases, soupOf } from "./support.js";
+import { render } from "../../src/template/index.js";
+import { PLANTED, cases, soupOf, unlessRefused } from "./support.js";
 
 const { WebAssembly } = globalThis as any;
 
@@ -83,4 +85,40 @@ test("a PostgreSQL connection string is read, or refused without its password", 
     }
   };
   fc.assert(fc.property(start, rest, holds), cases(2_000));
+});
+
+test("a template's date is refused, or is ISO text that reads back as itself", () => {
+  const start = fc.constantFrom("0001-01-01", "9999-12-31", "2026-03-29", "1890-02-30", "31.03.26", "");
+  const clock = soupOf(["T00:00", " 23:59", ":60", ":59.999", "Z", "+23:59", "-99", "PM", "1"], 3);
+  const format = soupOf(["%F", "%d.%m.%y", "T%R", " %I:%M", "%p", "%z", "%s", "%f", "%", "%-", "%:", "("], 3);
+  const filter = fc.constantFrom(
+    ...["to_datetime(format)", "to_datetime(tz=tz)", "timezone(tz)", "date_trunc('week', tz)", "date_trunc('year')"],
+    ...["date_add(months=n, tz=tz)", "date_add(seconds=n, tz=tz)", "timestamp | to_datetime"],
+  );
+  const scopes = fc.record({
+    text: fc.tuple(start, clock).map((parts) => parts.join("")),
+    format,
+    tz: fc.constantFrom("UTC", "Pacific/Apia", "Europe/Amsterdam", "+25:00", ""),
+    n: fc.oneof(fc.integer({ min: -20, max: 20 }), fc.maxSafeInteger()),
+  });
+  let read = 0;
+  fc.assert(
+    fc.property(filter, scopes, (written, scope) => {
+      const text = unlessRefused(() => render(`{{ text | ${written} }}`, scope));
+      if (text === undefined) return;
+      read++;
+      expect(render("{{ text | to_datetime }}", { text })).toBe(text);
+    }),
+    cases(1_000),
+  );
+  expect(read).toBeGreaterThan(20);
+});
+
+test("a stray character in JSON is reported at its column", () => {
+  const holds = (items: number[], pick: number) => {
+    const text = JSON.stringify(items.map((n) => [n, true, null]));
+    const at = pick % text.length;
+    expect(describeJsonError(`${text.slice(0, at)}@${text.slice(at)}`)[0]).toMatch(new RegExp(`column ${at + 1}$`));
+  };
+  fc.assert(fc.property(fc.array(fc.integer()), fc.nat(), holds), cases(200));
 });

@@ -23,8 +23,10 @@ const MOST_SEARCHES = 200;
 export class ParseContext {
   readonly findings: Finding[] = [];
   readonly sites: TemplateSite[] = [];
-  /** Every bare name that some part of the playbook binds. */
+  /** Every name that some part of the playbook binds, other than in a tool's input. */
   readonly names = new Set<string>();
+  /** A tool's fields read these as bare names, and never under `ctx`. */
+  readonly inputNames = new Set<string>();
   readonly kinds: Placed<string>[] = [];
   readonly workbook = new Map<string, Placed<unknown>>();
   /** The workbook entries that have been read in a caller's place. */
@@ -100,7 +102,8 @@ export class ParseContext {
   /** A block such as `set` or `input`, whose keys become names and whose values are templates. */
   block(value: JsonObject | null | undefined, path: Path, use: "tool" | "flow" = "flow"): JsonObject {
     if (!value) return {};
-    for (const key of Object.keys(value)) this.names.add(key.replace(/^(ctx|iter|step)\./, ""));
+    const names = use === "tool" ? this.inputNames : this.names;
+    for (const key of Object.keys(value)) names.add(key.replace(/^(ctx|iter|step)\./, ""));
     this.sites.push({ use, value, path });
     return value;
   }

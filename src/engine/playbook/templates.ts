@@ -111,7 +111,7 @@ class NameCheck {
     );
     this.#entryNames = new Set([...this.#entries.keys(), ...context.host.entryNames]);
     this.#workloadKeys = new Set(Object.keys(workload));
-    this.#bareNames = new Set([...context.names, ...SUGGESTED_ROOTS]);
+    this.#bareNames = new Set([...context.names, ...context.inputNames, ...SUGGESTED_ROOTS]);
   }
 
   name([root, key, field]: NamePath, path: Path): void {
@@ -119,7 +119,7 @@ class NameCheck {
     if (root === "keychain" && key !== undefined) this.#entry(key, field, path);
     else if (root === "workload" && key !== undefined) this.#spelling("workload.", key, this.#workloadKeys, path);
     else if (root === "ctx" && key !== undefined) this.#spelling("ctx.", key, names, path);
-    else if (names.has(root) || ROOTS.has(root)) return;
+    else if (this.#bareNames.has(root) || ROOTS.has(root)) return;
     else if (this.#entryNames.has(root)) this.#bareEntry(root, path);
     else this.#spelling("", root, this.#bareNames, path);
   }

@@ -252,6 +252,11 @@ describe("errors point at the text and name the remedy", () => {
 
   test.each([
     [withStart(`${noop}, nxet: start`), "nxet", "Did you mean `next`?"],
+    [
+      withStart('tool: { kind: noop, input: { totals: "{{ ctx.totals }}" }, set: { total: 1 } }'),
+      "ctx.totals",
+      "`ctx.total`",
+    ],
     [withStart("tool: { kind: playbook }"), "tool", "no `path`"],
     [withStart(`${noop}, command: ls`), "command", "under `tool`"],
     [withStart("tool: { kind: noop, retry: 3 }"), "retry", "do: retry"],
