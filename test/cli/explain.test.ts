@@ -14,6 +14,7 @@ keychain:
   - { name: orders, provider: vault, map: { password: "secret/{{ tenant }}/db#password" } }
   - { name: us-key, provider: vault, ref: "secret/us#key", region: us-east-1, residency: strict }
   - { name: api, provider: vault, ref: "secret/api#token", destinations: ["https://api.example.com"] }
+  - { name: open, provider: vault, ref: "secret/open#token", destinations: ["a.test:1"], allow_free_code: true }
 rules:
   - { match: "vault:secret/*/db", region: eu-west-1, residency: strict }
 `;
@@ -105,15 +106,31 @@ describe("keyward explain", () => {
     expect([status, outcomes]).toEqual([0, [[], ["{{ which }} unknown"], ["{{ keychain[start.name] }} unknown"]]]);
   });
 
-  test("refuses a known URL outside the destinations, and free code", async () => {
+  test("refuses a known URL outside the destinations, and code that cannot use a placeholder", async () => {
     const { status, outcomes } = await explain(
       project(
         'tool: { kind: http, auth: api, url: "https://api.example.com/{{ execution_id }}" }',
         'tool: { kind: http, auth: api, url: "https://{{ tenant }}.example.com/{{ start.id }}" }',
-        'tool: { kind: shell, command: env, env: { A: "{{ keychain.api }}" } }',
+        'tool: { kind: rhai, code: "1", auth: api }',
       ),
     );
     expect([status, outcomes]).toEqual([3, [["api allowed"], ["api forbidden"], ["api forbidden"]]]);
+  });
+
+  test("shows where code gets a placeholder, and where a waiver gives it the value", async () => {
+    const options = project(
+      'tool: { kind: shell, command: env, env: { A: "{{ keychain.api }}" } }',
+      "tool: { kind: python, code: pass, auth: open }",
+    );
+    const { status, stdout } = await keyward(["explain", "p.yaml"], options);
+    expect(status).toBe(0);
+    expect(stdout).toMatch(/^start +api .* https:\/\/api.example.com \(as a placeholder\)$/m);
+    expect(stdout).toMatch(/^s1 +open .* any \(allow_free_code waives a.test:1\)$/m);
+    appendFileSync(join(options.cwd, "keyward.yaml"), "engine: { network: { private: false } }\n");
+    expect((await explain(options)).steps.map(({ entries }) => entries[0])).toMatchObject([
+      { outcome: "forbidden" },
+      { outcome: "allowed", waiver: "allow_free_code" },
+    ]);
   });
 
   test("notes a task that no one region can run", async () => {
