@@ -1,13 +1,16 @@
 import { once } from "node:events";
-import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
 import { STSClient } from "@aws-sdk/nested-clients/sts";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { settingsContext } from "../../src/config/context.js";
 import { serviceUrl } from "../../src/providers/aws/region.js";
 import { parseIni } from "../../src/providers/ini.js";
+import { isSameSettings } from "../../src/providers/runtime/same-settings.js";
+import { providersSettings } from "../../src/providers/settings.js";
 import { startFakeAws } from "../support/fakes/aws.js";
 import { startFakeGoogle, startFakeGoogleGrpc } from "../support/fakes/google.js";
 import { startFakeKubernetes } from "../support/fakes/kubernetes.js";
@@ -260,4 +263,19 @@ test("a kubeconfig's plug-in is told about its cluster, and runs again before it
     spec: { interactive: false, cluster },
   });
   expect(fake.requests[0].headers).toMatchObject({ "impersonate-user": "reader", "impersonate-group": "x, y" });
+});
+
+test.each([
+  ["k8s", ".kube/config", "current-context: other"],
+  ["gcp", ".config/gcloud/configurations/config_default", "[core]\naccount = other@example.com"],
+  ["aws", ".aws/config", "[default]\nregion = eu-west-2"],
+  ["azure", ".azure/config", "[cloud]\nname = AzureChinaCloud"],
+])("a reload sees that %s's %s has changed", (type, file, text) => {
+  const HOME = scratch({ [file]: "" });
+  utimesSync(join(HOME, file), 1, 1);
+  const load = () => providersSettings(settingsContext("/", { HOME }, new Set())).parse({ [type]: {} })[0];
+  const before = load();
+  expect(isSameSettings(before, load())).toBe(true);
+  writeFileSync(join(HOME, file), text);
+  expect(isSameSettings(before, load())).toBe(false);
 });

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { join } from "node:path";
 import * as z from "zod";
 import { parseJson } from "../../core/json.js";
@@ -17,6 +18,8 @@ const helperOutput = z.object({
 
 /** The `gcloud` command's active configuration, under its CLOUDSDK_ variables. */
 export class Gcloud {
+  /** Lets a reload see that the configuration has changed. */
+  readonly digest: string;
   readonly tokenFile: SecretSetting | undefined;
   readonly keyFile: SecretSetting | undefined;
   readonly #variables: Variables;
@@ -26,14 +29,17 @@ export class Gcloud {
   constructor(variables: Variables) {
     this.#variables = variables;
     this.#directory = variables.text("CLOUDSDK_CONFIG") ?? variables.inHome(".config", "gcloud");
-    const active = variables.text("CLOUDSDK_ACTIVE_CONFIG_NAME") ?? (this.read("active_config").trim() || "default");
-    this.#sections = parseIni(this.read("configurations", `config_${active}`));
+    const active =
+      variables.text("CLOUDSDK_ACTIVE_CONFIG_NAME") ?? (this.fileText("active_config").trim() || "default");
+    const text = this.fileText("configurations", `config_${active}`);
+    this.#sections = parseIni(text);
+    this.digest = createHash("sha256").update(text).digest("base64url");
     this.tokenFile = variables.secretAt(this.property("auth/access_token_file"));
     this.keyFile = variables.secretAt(this.property("auth/credential_file_override"));
   }
 
   /** A file in gcloud's directory. Empty when there is none. */
-  read(...path: string[]): string {
+  fileText(...path: string[]): string {
     return readIfPresent(this.#directory && join(this.#directory, ...path));
   }
 

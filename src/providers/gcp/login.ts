@@ -99,7 +99,7 @@ async function ownToken(settings: GoogleLogin & { gcloud?: Gcloud }, request: Lo
   const chosen = gcloud && (await gcloudOverride(gcloud, request));
   if (chosen) return chosen;
   // Google's library looks for this file in the usual place only, and not in CLOUDSDK_CONFIG.
-  const saved = gcloud?.read("application_default_credentials.json");
+  const saved = gcloud?.fileText("application_default_credentials.json");
   if (saved) return keyFileToken(saved, request);
   const found = await libraryToken(http, [CLOUD_PLATFORM], signal);
   return found ?? (gcloud?.property("core/account") ? gcloud.token(signal) : noGoogleIdentity());

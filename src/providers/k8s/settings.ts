@@ -1,3 +1,4 @@
+import { existsSync, statSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import type { SecretSetting, SettingsContext } from "../../core/settings.js";
 import type { CommonSettings, SettingsShape } from "../provider.js";
@@ -21,6 +22,8 @@ export interface KubernetesSettings {
 export interface AmbientClusters {
   readonly kubeconfigs?: readonly string[];
   readonly variables?: Variables;
+  /** Lets a reload see that a kubeconfig has changed. */
+  readonly modified?: readonly number[];
   readonly pod?: { readonly server: string; readonly token: SecretSetting };
 }
 
@@ -37,15 +40,24 @@ export function kubernetesSettings(context: SettingsContext): SettingsShape<Kube
 
 export function kubernetesDefaults(
   context: SettingsContext,
+  written: KubernetesSettings = {},
 ): KubernetesSettings & AmbientClusters & Pick<CommonSettings, "ca"> {
   const variables = new Variables(context);
   const named = variables.address("NOETL_K8S_API_URL");
   const server = named ?? podServer(variables);
+  const kubeconfigs = named ? undefined : variables.text("KUBECONFIG")?.split(delimiter).filter(Boolean);
+  const files = written.kubeconfig
+    ? [written.kubeconfig]
+    : (kubeconfigs ?? [variables.inHome(".kube", "config") ?? ""]);
   return {
     token: variables.secret("NOETL_K8S_TOKEN") ?? variables.secretFile("NOETL_K8S_TOKEN_FILE"),
     ca: variables.certificate("NOETL_K8S_CA_FILE"),
     namespace: variables.text("NOETL_K8S_NAMESPACE"),
-    kubeconfigs: named ? undefined : variables.text("KUBECONFIG")?.split(delimiter).filter(Boolean),
+    kubeconfigs,
+    modified:
+      (written.server ?? written.endpoint)
+        ? undefined
+        : files.filter((file) => existsSync(file)).map((file) => statSync(file).mtimeMs),
     variables,
     pod: server ? { server, token: context.secretFrom({ file: join(POD_ACCOUNT, "token") }) } : undefined,
   };
