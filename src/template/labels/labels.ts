@@ -1,7 +1,6 @@
 import { VerbatimNumber, isObject, plainNumber } from "../../core/json.js";
 import { SHORTEST_PATTERN } from "../../core/mask/matcher.js";
 import { isConnectionFact } from "../../core/mask/parts.js";
-import type { Value } from "../values.js";
 import { type Span, type Spans, covering, merged, shifted, sliced } from "./spans.js";
 
 export type Leaf = string | number | bigint | VerbatimNumber;
@@ -22,14 +21,14 @@ export class Labels<Source = unknown> {
   }
 
   /** The labelled parts of a text, or of a number as it is printed. Any other value has none. */
-  spansOf(value: Value): Spans<Source> {
+  spansOf(value: unknown): Spans<Source> {
     if (this.isEmpty || !isLeaf(value)) return [];
     const spans = this.#spans.get(plainNumber(value)) ?? [];
     return typeof value === "string" || spans.length === 0 ? spans : [covering(spans, String(value).length)];
   }
 
   /** Each labelled text, key and number in a value. */
-  leavesIn(value: Value, onLeaf?: () => void): Map<Leaf, Spans<Source>> {
+  leavesIn(value: unknown, onLeaf?: () => void): Map<Leaf, Spans<Source>> {
     const found = new Map<Leaf, Spans<Source>>();
     if (this.isEmpty) return found;
     forEachLeaf(value, (leaf) => {
@@ -40,7 +39,7 @@ export class Labels<Source = unknown> {
     return found;
   }
 
-  spansIn(value: Value, onLeaf?: () => void): Span<Source>[] {
+  spansIn(value: unknown, onLeaf?: () => void): Span<Source>[] {
     return [...this.leavesIn(value, onLeaf).values()].flat();
   }
 
@@ -57,7 +56,7 @@ export class Labels<Source = unknown> {
   }
 
   /** Labels all of a value as made from these spans. Its keys and connection facts may be shown. */
-  markAll(value: Value, from: Spans<Source>): void {
+  markAll(value: unknown, from: Spans<Source>): void {
     if (from.length === 0) return;
     const span = covering(from, 0);
     forEachLeaf(value, (leaf, isFact) => {
@@ -103,22 +102,22 @@ export class Labels<Source = unknown> {
   }
 }
 
-function isLeaf(value: Value): value is Leaf {
+function isLeaf(value: unknown): value is Leaf {
   return ["string", "number", "bigint"].includes(typeof value) || value instanceof VerbatimNumber;
 }
 
 /** Visits keys too. A template can build a value that contains itself, or one part many times, so each is entered once. */
-export function forEachLeaf(root: Value, visit: (leaf: Leaf, isFact: boolean) => void): void {
+export function forEachLeaf(root: unknown, visit: (leaf: Leaf, isFact: boolean) => void): void {
   if (isLeaf(root)) visit(root, false);
   const collections = new Set([root]);
-  const enter = (value: Value, key?: string): void => {
+  const enter = (value: unknown, key?: string): void => {
     if (isLeaf(value)) visit(value, key !== undefined && isConnectionFact(key));
     else collections.add(value);
   };
   for (const value of collections) {
-    if (Array.isArray(value)) for (const item of value) enter(item);
+    if (Array.isArray(value)) for (const item of value as unknown[]) enter(item);
     if (!isObject(value)) continue;
-    for (const [key, item] of Object.entries<Value>(value)) {
+    for (const [key, item] of Object.entries(value)) {
       visit(key, true);
       enter(item, key);
     }

@@ -257,7 +257,10 @@ describe("streams", () => {
         // Secrets that are added one by one, or to a child, are in separate matchers.
         const parent = maskerOf(secrets[0]!);
         const masker = new Masker([], parent);
-        for (const secret of secrets.slice(1)) (masker.add(new Secret(secret)), masker.maskText("x"));
+        for (const secret of secrets.slice(1)) {
+          masker.add(new Secret(secret));
+          masker.maskText("x");
+        }
         expect(maskerOf(...secrets).maskText(text)).toBe(expected);
         expect(masker.maskText(text)).toBe(expected);
         expect(streamed(masker, chunks).toString()).toBe(expected);

@@ -46,7 +46,7 @@ export async function prepare(
     await resolveTogether(call, tool, parts, templates.auth.value, renderer, callCredentials);
   }
   const { input, fields, auth } = await withCredentials(() => renderer.task(call.stepInput, templates, tool));
-  for (const derived of labels.derivedIn([input, fields, auth])) redactor.add(derived);
+  labels.maskFromNowOn([input, fields, auth]);
   const credentials = await resolveAuth(authsOf({ auth, fields }, tool), callCredentials, redactor);
 
   const labelled = { written: templates.fields.value, rendered: fields, labels };
