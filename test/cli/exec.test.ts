@@ -89,27 +89,33 @@ function inShell(script: string, cwd = project().cwd) {
 const WAITING = "while [ ! -e go ]; do sleep 0.02; done";
 const COUNTING = `
 let count = 0;
-process.on("SIGINT", () => console.log("INT", ++count)).on("SIGUSR2", () => process.exit(count));
+process.on("SIGINT", () => (console.log("INT", ++count), fs.writeFileSync(String(count), "")));
+process.on("SIGUSR2", () => process.exit(count));
 console.log("up", process.pid);
 setInterval(() => {}, 1000);`;
 
 /** As an interactive shell starts a job: in a process group of its own. */
 async function startJob(...words: string[]) {
-  const job = spawn(process.execPath, [BIN, "exec", "--", ...words], { ...project(), detached: true });
+  const { cwd } = project();
+  const job = spawn(process.execPath, [BIN, "exec", "--", ...words], { cwd, detached: true });
   onTestFinished(() => void job.kill("SIGKILL"));
   let shown = "";
   job.stdout.on("data", (chunk) => (shown += chunk));
   const printed = (text: string) => expect.poll(() => shown, { timeout: 60_000 }).toContain(text);
   await printed("up");
-  return { job, printed, pid: Number(/up (\d+)/.exec(shown)?.[1]), ended: once(job, "exit") };
+  return { job, cwd, printed, pid: Number(/up (\d+)/.exec(shown)?.[1]), ended: once(job, "exit") };
 }
 
 test.each([[[]], [["setsid"]]])("a signal to the group, or to keyward, arrives once under %j", async (prefix) => {
-  const { job, printed, ended } = await startJob(...prefix, process.execPath, "-e", COUNTING);
+  const { job, cwd, printed, ended } = await startJob(...prefix, process.execPath, "-e", COUNTING);
   // The round trip shows that keyward has the command's pid.
   job.kill("SIGINT");
   await printed("INT 1");
+  // Two signals that are pending together count as one, so keyward is held until the command has handled the first.
+  job.kill("SIGSTOP");
   process.kill(-job.pid!, "SIGINT");
+  if (prefix.length === 0) await expect.poll(() => existsSync(join(cwd, "2")), { timeout: 60_000 }).toBe(true);
+  job.kill("SIGCONT");
   await printed("INT 2");
   job.kill("SIGUSR2");
   expect(await ended).toEqual([2, null]);

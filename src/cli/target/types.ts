@@ -1,6 +1,5 @@
 import type { Evidence } from "../../audit/evidence/index.js";
 import type { AuditLog } from "../../audit/index.js";
-import type { ResolveReply } from "../../client/resolve-reply.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Engine, Executions, StartRequest } from "../../engine/drivers/engine-types.js";
 import type { Release } from "../../keychain/resolver-types.js";
@@ -16,12 +15,10 @@ export interface ReadOptions {
   readonly signal?: AbortSignal;
 }
 
-export interface OpenedRelease extends Pick<
+export type OpenedRelease = Pick<
   Release,
-  "name" | "credential" | "region" | "expiresAt" | "stale" | "requestId"
-> {
-  readonly outcome: ResolveReply["outcome"];
-}
+  "name" | "credential" | "outcome" | "region" | "expiresAt" | "stale" | "requestId"
+>;
 
 export interface SecretsTarget {
   /** Resolves the first of the names that exists. */
