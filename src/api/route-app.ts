@@ -23,6 +23,7 @@ export function routeApp(routes: readonly (Route | OpenRoute)[], parts: ServerPa
 }
 
 function handlerOf(route: Route, guard: RequestGuard): (context: HttpContext) => Promise<object> {
+  const hasParameters = route.path.includes(":");
   let bodyShape: z.ZodType | undefined;
   return async ({ req, env: { incoming } }) => {
     const caller = await guard.acceptRequest(incoming, bearerToken(incoming), route.roles);
@@ -30,7 +31,7 @@ function handlerOf(route: Route, guard: RequestGuard): (context: HttpContext) =>
       const query = route.query && parseShape(route.query, singleValues(req.queries()), "invalid_request");
       const json = route.body && parseBody(await readBody(incoming, guard.limits.body_bytes), route.verbatim);
       const body = route.body && parseShape((bodyShape ??= z.compile(route.body)), json, "invalid_request");
-      return route.handle({ caller, body, query, params: req.param(), incoming }, guard);
+      return route.handle({ caller, body, query, params: hasParameters ? req.param() : {}, incoming }, guard);
     };
     return route.answersUnderOverload ? work() : guard.inSlot(work);
   };

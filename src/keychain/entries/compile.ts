@@ -70,7 +70,8 @@ export class Compiler {
     try {
       const draft = this.#draft(declared, [...trail, entry]);
       const compiled = { ...draft, entry, origin, names, workloadKeys: [...this.keysRead] };
-      return { ...compiled, summary: summarise(compiled) };
+      // With the spread first, V8 gives each result a hidden class of its own, which slows every resolve.
+      return { summary: summarise(compiled), ...compiled };
     } catch (error) {
       throw error instanceof KeywardError ? error.at(`Entry \`${entry.name}\``) : error;
     }

@@ -7,7 +7,11 @@ import type { KeyedReference, RoutedReferences } from "./compiled-entry.js";
 export const STAND_IN = "anyvalue";
 
 export function locate(backend: Backend, references: readonly KeyedReference[], route: RegionRoute): RoutedReferences {
-  const parts = references.map((each) => ({ ...each, location: backend.locate(each.reference, route) }));
+  const parts = references.map(({ key, reference }) => ({
+    key,
+    reference,
+    location: backend.locate(reference, route),
+  }));
   const locations = new Map(parts.map(({ location }) => [location.canonical, location]));
   const subjects = [...locations.values()].map((location) => subjectOf(backend, location));
   return { backend, region: route.region, parts, subjects };
