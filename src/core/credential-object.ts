@@ -1,6 +1,6 @@
 import type { KeyObject } from "node:crypto";
 import type { Credential } from "./credential.js";
-import { type VerbatimJson, isObject, mapValues, parseVerbatim } from "./json.js";
+import { type Json, isObject, mapValues, parseVerbatim } from "./json.js";
 import { type Envelope, open, unopenable } from "./sealed.js";
 import { Secret } from "./secret.js";
 
@@ -9,7 +9,7 @@ export interface CredentialObject {
   readonly id: string;
   readonly name: string;
   readonly type: string;
-  readonly data: Readonly<Record<string, VerbatimJson>>;
+  readonly data: Readonly<Record<string, Json>>;
   readonly created_at: string;
   readonly updated_at: string;
   readonly request_id: string;
@@ -37,7 +37,7 @@ export function credentialObject(release: { credential: Credential; requestId: s
     id: "0",
     name,
     type: type ?? (single ? "bearer" : "generic"),
-    data: mapValues(fields, (secret) => secret.revealVerbatim()),
+    data: mapValues(fields, (secret) => secret.revealJson()),
     created_at: now,
     updated_at: now,
     request_id: release.requestId,

@@ -1,4 +1,4 @@
-import { type Json, type VerbatimJson, mapValues } from "./json.js";
+import { type Json, mapValues } from "./json.js";
 import { Secret } from "./secret.js";
 
 export type SecretMap = Readonly<Record<string, Secret>>;
@@ -27,6 +27,6 @@ export function revealForTemplate({ value }: Credential): Json {
 }
 
 /** The credential as the `data` of a reply. Print it with `stringifyJson`. */
-export function revealForReply({ value }: Credential): VerbatimJson {
-  return value instanceof Secret ? value.revealVerbatim() : mapValues(value, (secret) => secret.revealVerbatim());
+export function revealForReply({ value }: Credential): Json {
+  return value instanceof Secret ? value.revealJson() : mapValues(value, (secret) => secret.revealJson());
 }

@@ -6,8 +6,6 @@ export interface JsonObject {
   [key: string]: Json;
 }
 
-export type VerbatimJson = Json;
-
 export const MAX_JSON_DEPTH = 200;
 /** For reading what keyward stored: a value that may be at that limit, inside objects of keyward's own. */
 export const MAX_STORED_DEPTH = 2 * MAX_JSON_DEPTH;

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { inspect } from "node:util";
 import { KeywardError } from "./errors.js";
-import { type Json, type VerbatimJson, parseJson, parseVerbatim, stringifyJson } from "./json.js";
+import { type Json, parseVerbatim, stringifyJson } from "./json.js";
 
 const HIDDEN = "[secret]";
 
@@ -17,7 +17,7 @@ export class Secret {
   }
 
   /** A field of a JSON secret: a string is its own text, and any other value is its JSON. */
-  static fromJson(value: VerbatimJson): Secret {
+  static fromJson(value: Json): Secret {
     if (typeof value !== "string") return new Secret(stringifyJson(value), true);
     if (!/\p{Surrogate}/u.test(value)) return new Secret(value);
     const hint = "Store well-formed text, or store the value in base64.";
@@ -47,13 +47,8 @@ export class Secret {
     return this.#bytes.toString();
   }
 
-  /** As a template sees it: text, a typed value, or `{base64}` for binary. */
+  /** Text, a typed value with its numbers as they were spelt, or `{base64}` for binary. */
   revealJson(): Json {
-    return this.structured ? (parseJson(this.revealText()) ?? null) : this.#unstructured();
-  }
-
-  /** As a reply carries it: like `revealJson`, with every number spelt as it was stored. */
-  revealVerbatim(): VerbatimJson {
     return this.structured ? (parseVerbatim(this.revealText()) ?? null) : this.#unstructured();
   }
 

@@ -1,6 +1,6 @@
 import type { SecretMap } from "../core/credential.js";
 import { KeywardError } from "../core/errors.js";
-import { type VerbatimJson, isObject, mapValues, own, parseVerbatim } from "../core/json.js";
+import { type Json, isObject, mapValues, own, parseVerbatim } from "../core/json.js";
 import { Secret } from "../core/secret.js";
 import { didYouMean } from "../core/suggest.js";
 import { badReference } from "./reference.js";
@@ -43,7 +43,7 @@ export function unwrapSoleField(content: Content, name: string): Content {
   return second ? content : first;
 }
 
-export function secretMapOf(object: Readonly<Record<string, VerbatimJson>>): SecretMap {
+export function secretMapOf(object: Readonly<Record<string, Json>>): SecretMap {
   return mapValues(object, (value) => Secret.fromJson(value));
 }
 
@@ -53,7 +53,7 @@ export function fieldsOf(content: Content): SecretMap | undefined {
   if (!parsed.has(content)) {
     const json = content.isText ? parseVerbatim(content.revealText().replace(/^\uFEFF/, "")) : undefined;
     const hasFields = Array.isArray(json) || isObject(json);
-    parsed.set(content, hasFields ? secretMapOf(json as Record<string, VerbatimJson>) : undefined);
+    parsed.set(content, hasFields ? secretMapOf(json as Record<string, Json>) : undefined);
   }
   return parsed.get(content);
 }

@@ -69,7 +69,7 @@ export function executionsIn(runtime: Runtime): Executions {
       const after = Math.min(Math.trunc(Number(sinceEventId)) || 0, Number.MAX_SAFE_INTEGER);
       const found = await readEvents(execution.rows, { after: Math.max(0, after), type: eventType, limit, offset });
       const events = [];
-      for (const notice of found.events as Event[]) events.push(await eventOf(execution, notice));
+      for (const event of found.events as Event[]) events.push(await eventOf(execution, event));
       return { events, total: found.total };
     },
     async keychainContext(id) {

@@ -10,6 +10,7 @@ export interface Graph {
 /** The steps that each step leads to, as the bits of a number. */
 type Reach = bigint[];
 
+/** Kept beside the state, which is stored and must stay small. */
 const graphs = new WeakMap<Outline, Graph>();
 
 export function graphOf(outline: Outline): Graph {

@@ -43,7 +43,7 @@ export async function beginChild(
     throw new KeywardError("too_large", `Child playbooks are nested more than ${limit} deep.`, hint);
   }
   const fields = await fieldsOf(parent, request);
-  const source = await sourceOfChild(runtime, definition, queryOf(fields));
+  const source = await sourceOfChild(parent, queryOf(fields));
   const { authors = [] } = source;
   const input = await parent.values.get(request);
   if (authors.length > 0) await checkChildInput(parent, authors, input);

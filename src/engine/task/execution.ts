@@ -10,7 +10,7 @@ import type { Event, Ref, TransitionReport } from "../machine/protocol.js";
 import type { Workspace } from "../tools/workspace.js";
 import type { CallHistory } from "./call-types.js";
 import type { DataLabels } from "./data-labels.js";
-import { type Definition, ambientNames } from "./definition.js";
+import { type Definition, type PlaybookSource, ambientNames } from "./definition.js";
 import { KnownSecrets } from "./known-secrets.js";
 import type { Runtime } from "./runtime.js";
 import { ValueStore } from "./values.js";
@@ -33,6 +33,7 @@ export class Execution {
   readonly callHistory: CallHistory = { warnedTooShort: new Set(), handedToCode: [] };
   /** The warnings about undefined names that this process has given. */
   readonly warnings = new Set<string>();
+  readonly childSources = new Map<string, PlaybookSource>();
   #statements: Statement[] = [];
   #events: Event[] = [];
   #secretsFound = 0;
@@ -67,7 +68,7 @@ export class Execution {
     return execution;
   }
 
-  /** A definition never changes, so one who opens executions often can keep them in `definitions`. */
+  /** A definition never changes, so a caller that opens executions often can cache it in `definitions`. */
   static async open(runtime: Runtime, id: string, definitions?: LRUCache<string, Definition>): Promise<Execution> {
     const rows = await ExecutionRows.open(runtime.database, runtime.dataKeys, id);
     let definition = definitions?.get(id);
@@ -114,7 +115,7 @@ export class Execution {
     return { statements, notices, saved: values.saved };
   }
 
-  /** Does what tools left for when their results are durable. A failure cannot change those any more. */
+  /** Runs the tools' `afterJournal` actions. Their results are stored already, so a failure is only logged. */
   async followUp(actions: readonly (() => Promise<void>)[]): Promise<void> {
     for (const action of actions) {
       await action().catch((error: unknown) => this.#warn(error, "A tool failed to finish up."));

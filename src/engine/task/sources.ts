@@ -9,6 +9,7 @@ import { readPlaybook } from "../playbook/index.js";
 import type { Playbook } from "../playbook/model.js";
 import { authorOfStored } from "./authors.js";
 import type { Definition, PlaybookSource } from "./definition.js";
+import type { Execution } from "./execution.js";
 import type { Runtime } from "./runtime.js";
 
 export type CatalogQuery = { readonly path: string; readonly version?: number } | { readonly catalogId: string };
@@ -20,8 +21,6 @@ export interface CatalogScope {
 }
 
 const YAML_FILE = /\.ya?ml$/i;
-
-const childSources = new WeakMap<Definition, Map<string, PlaybookSource>>();
 
 export function validPlaybook(runtime: Runtime, content: string, name: string): Playbook {
   const { playbook, problems } = readPlaybook(content, name, runtime.playbookHost());
@@ -56,15 +55,12 @@ export async function sourceInCatalog(
 
 /** Each child is found and read once for its parent, which may start it for every item of a loop. */
 export async function sourceOfChild(
-  runtime: Runtime,
-  parent: Definition,
+  { runtime, definition, childSources }: Execution,
   query: CatalogQuery,
 ): Promise<PlaybookSource> {
-  const sources = childSources.get(parent) ?? new Map<string, PlaybookSource>();
-  childSources.set(parent, sources);
   const key = stringifyJson(query);
-  const source = sources.get(key) ?? (await readChild(runtime, parent, query));
-  sources.set(key, source);
+  const source = childSources.get(key) ?? (await readChild(runtime, definition, query));
+  childSources.set(key, source);
   return source;
 }
 

@@ -63,7 +63,7 @@ export function splitCredential(credential: Credential): { shown: Credential; wi
 
   const { value } = credential;
   const asJson = ({ structured }: Secret): Secret =>
-    new Secret(stringifyJson(mapValues(shownKeys, (secret) => secret.revealVerbatim())), structured);
+    new Secret(stringifyJson(mapValues(shownKeys, (secret) => secret.revealJson())), structured);
   const shown = value instanceof Secret ? (Object.keys(keys).length > 0 ? asJson(value) : hideValue(value)) : shownKeys;
   return {
     shown: { ...credential, value: shown, ingredients: undefined },

@@ -72,7 +72,7 @@ export function earliest(values: readonly { readonly expiresAt?: number | undefi
 
 /** Several fields under one key of a map become one JSON object. */
 export function asOneSecret(value: Secret | SecretMap): Secret {
-  return value instanceof Secret ? value : Secret.fromJson(mapValues(value, (field) => field.revealVerbatim()));
+  return value instanceof Secret ? value : Secret.fromJson(mapValues(value, (field) => field.revealJson()));
 }
 
 /** A playbook cannot unmask the operator's entry or a stored credential by pointing at it. */

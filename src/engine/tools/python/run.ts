@@ -110,7 +110,7 @@ function googleKey(call: ToolCall): string | null {
     if (credentialText(credential, "type") !== "service_account") continue;
     return credential.value instanceof Secret
       ? credential.value.revealText()
-      : stringifyJson(mapValues(keysOf(credential), (secret) => secret.revealVerbatim()));
+      : stringifyJson(mapValues(keysOf(credential), (secret) => secret.revealJson()));
   }
   return null;
 }
