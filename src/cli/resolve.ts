@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type Credential, revealForReply } from "../core/credential.js";
+import { type Credential, revealForTemplate } from "../core/credential.js";
 import { mapValues, stringifyJson } from "../core/json.js";
 import { Secret } from "../core/secret.js";
 import { command, jsonOption, setOption } from "./command.js";
@@ -41,7 +41,7 @@ function printReply(
 ): Promise<void> {
   return printJson({
     name,
-    data: options.reveal ? revealForReply(credential) : masked(credential),
+    data: options.reveal ? revealForTemplate(credential) : masked(credential),
     outcome,
     region: region ?? null,
     expires_at: expiresAt === undefined ? undefined : new Date(expiresAt).toISOString(),

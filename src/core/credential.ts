@@ -21,12 +21,7 @@ export interface Credential {
   readonly expiresAt?: number;
 }
 
-/** The credential as a template sees it. */
+/** The credential as a template sees it, and as the `data` of a reply. Print it with `stringifyJson`. */
 export function revealForTemplate({ value }: Credential): Json {
-  return value instanceof Secret ? value.revealJson() : mapValues(value, (secret) => secret.revealJson());
-}
-
-/** The credential as the `data` of a reply. Print it with `stringifyJson`. */
-export function revealForReply({ value }: Credential): Json {
   return value instanceof Secret ? value.revealJson() : mapValues(value, (secret) => secret.revealJson());
 }

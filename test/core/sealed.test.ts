@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { credentialObject, openCredential } from "../../src/core/credential-object.js";
-import { type Credential, revealForReply } from "../../src/core/credential.js";
+import { type Credential, revealForTemplate } from "../../src/core/credential.js";
 import { stringifyJson } from "../../src/core/json.js";
 import { newKeyPair, open, parseRecipient, seal } from "../../src/core/sealed.js";
 import { Secret } from "../../src/core/secret.js";
@@ -101,7 +101,7 @@ test.each<Partial<Credential>>([
   const bytes = ({ value }: Credential) =>
     (value instanceof Secret ? [value] : Object.values(value)).map((each) => each.reveal());
   expect(opened).toEqual(credential);
-  expect([bytes(opened), revealForReply(opened)]).toEqual([bytes(credential), revealForReply(credential)]);
+  expect([bytes(opened), revealForTemplate(opened)]).toEqual([bytes(credential), revealForTemplate(credential)]);
 });
 
 test("an envelope for another entry or another request is refused", () => {

@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import type { Caller } from "../../core/caller.js";
-import { type Credential, revealForReply } from "../../core/credential.js";
+import { type Credential, revealForTemplate } from "../../core/credential.js";
 import { KeywardError } from "../../core/errors.js";
 import { stringifyJson } from "../../core/json.js";
 import { BinarySecret, Secret } from "../../core/secret.js";
@@ -77,7 +77,7 @@ async function namesEntry({ keychain, credentials }: Services, name: string): Pr
 
 function contentOf(credential: Credential): Pick<SecretValue, "SecretString" | "SecretBinary"> {
   const { value } = credential;
-  if (!(value instanceof Secret)) return { SecretString: stringifyJson(revealForReply(credential)) };
+  if (!(value instanceof Secret)) return { SecretString: stringifyJson(revealForTemplate(credential)) };
   return value.isText && !(value instanceof BinarySecret)
     ? { SecretString: value.revealText() }
     : { SecretBinary: value.reveal().toString("base64") };

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Caller } from "../../core/caller.js";
-import { revealForReply } from "../../core/credential.js";
+import { revealForTemplate } from "../../core/credential.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { parseShape } from "../../core/shape.js";
 import type { Release, SealedRelease } from "../../keychain/resolver-types.js";
@@ -100,7 +100,7 @@ async function resolve(
 function replyFor(release: Release | SealedRelease): z.input<typeof resolveReply> {
   return {
     name: release.name,
-    data: "sealed" in release ? undefined : revealForReply(release.credential),
+    data: "sealed" in release ? undefined : revealForTemplate(release.credential),
     sealed: "sealed" in release ? release.sealed : undefined,
     outcome: release.outcome,
     region: release.region ?? null,

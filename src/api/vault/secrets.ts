@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { Caller } from "../../core/caller.js";
-import { revealForReply } from "../../core/credential.js";
+import { revealForTemplate } from "../../core/credential.js";
 import { KeywardError } from "../../core/errors.js";
 import { Secret } from "../../core/secret.js";
 import type { Keychain } from "../../keychain/keychain-types.js";
@@ -119,7 +119,7 @@ function versionedReply(release: Release, asked: string | undefined): object {
 
 /** A secret in Vault always has fields. */
 function fieldsOf({ credential }: Release): unknown {
-  const data = revealForReply(credential);
+  const data = revealForTemplate(credential);
   return credential.value instanceof Secret ? { value: data } : data;
 }
 

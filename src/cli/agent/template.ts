@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { type Credential, revealForReply } from "../../core/credential.js";
+import { type Credential, revealForTemplate } from "../../core/credential.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { type JsonObject, own } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
@@ -65,7 +65,7 @@ export function renderFile(
       if (ONE_VALUE.test(text)) return secret.reveal();
       throw unusable(path, "is binary", "Read its `base64` field, or make it the template's only content.");
     }
-    const keychain = Object.fromEntries([...credentials].map(([name, each]) => [name, revealForReply(each)]));
+    const keychain = Object.fromEntries([...credentials].map(([name, each]) => [name, revealForTemplate(each)]));
     const options = { strict: true, strictRoots: ["keychain"], keepText: true };
     const rendered = renderText(text, { keychain, workload }, options);
     if (rendered.trim() !== "") return Buffer.from(rendered);
