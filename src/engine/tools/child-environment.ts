@@ -30,7 +30,7 @@ export function childVariables(call: ToolCall, env: JsonObject): Record<string, 
   const written = Object.entries(env).filter(([, value]) => value !== null);
   const variables: [string, string][] = [
     ["KEYWARD_IDEMPOTENCY_KEY", call.key],
-    ...ownCredentials(call).flatMap(([name, credential]) => [...vendors(credential), ...named(name, credential)]),
+    ...ownCredentials(call).flatMap(([name, credential]) => [...vendors(call, credential), ...named(name, credential)]),
     ...written.map(([name, value]): [string, string] => [name, asText(value)]),
   ];
   for (const [name, value] of variables) {
@@ -53,8 +53,8 @@ function named(name: string, credential: Credential): [string, string][] {
   return [...whole, ...parts].map(([label, secret]) => [label.toUpperCase().replace(/\W/g, "_"), secret.revealText()]);
 }
 
-function vendors(credential: Credential): [string, string][] {
-  if (credential.type === "postgres") return libpqVariables(credential);
+function vendors(call: ToolCall, credential: Credential): [string, string][] {
+  if (credential.type === "postgres") return libpqVariables(call, credential);
   return Object.entries(VENDOR_VARIABLES.get(credential.type) ?? {}).flatMap(([variable, keys]): [string, string][] => {
     const value = credentialText(credential, ...keys);
     return value === undefined ? [] : [[variable, value]];
@@ -62,9 +62,12 @@ function vendors(credential: Credential): [string, string][] {
 }
 
 /** All of the credential's parameters or none, so that a client never connects with one missing. */
-function libpqVariables(credential: Credential): [string, string][] {
+function libpqVariables(call: ToolCall, credential: Credential): [string, string][] {
   try {
-    return Object.entries(libpqParameters(credential)).flatMap(([name, value]): [string, string][] => {
+    const parameters = libpqParameters(credential);
+    // Inside a connection string it may be escaped, and then the masker does not know it.
+    if (parameters.password !== undefined) call.conceal(parameters.password);
+    return Object.entries(parameters).flatMap(([name, value]): [string, string][] => {
       const variable = `PG${name.replace("application_", "app").replace(/_(?!timeout)/g, "")}`.toUpperCase();
       return value === undefined ? [] : [[variable, value]];
     });

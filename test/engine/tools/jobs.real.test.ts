@@ -176,7 +176,7 @@ target, wanted = (pathlib.Path(sys.argv[sys.argv.index(flag) + 1]) for flag in (
 
 describe("a pod that cannot start", () => {
   test.each([
-    [{ image: "absent:1" }, "2m", "IMAGE_PULL", 'Back-off pulling image "absent:1"'],
+    [{ image: "absent:1" }, "1s", "IMAGE_PULL", 'Back-off pulling image "absent:1"'],
     [{ image: "huge:1" }, "200ms", "UNSCHEDULABLE", "Insufficient memory"],
     [{ service_account: "absent" }, "200ms", "POD_REFUSED", 'serviceaccount "absent" not found'],
   ])("%j says why, and its Job is deleted", async (fields, start_timeout, code, cause) => {

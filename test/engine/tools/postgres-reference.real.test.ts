@@ -119,12 +119,12 @@ test("keyward's own PGOPTIONS is not sent, and a child gets the credential's par
 
   const dsn = `${url}?options=-c%20default_transaction_read_only%3Don&channel_binding=require`;
   const credentials = { auth: credential("postgres", dsn) };
-  const { data } = await startTools().run(
+  const { data, concealed } = await startTools().run(
     "shell",
     { command: 'psql -XwAt -c "$Q"', env: { Q: SESSION } },
     { credentials },
   );
-  expect(data.stdout.trim()).toBe(psql(dsn).shown);
+  expect([data.stdout.trim(), concealed]).toEqual([psql(dsn).shown, [PASSWORD]]);
 });
 
 test("parameters and values are those of psycopg, whatever the server's output settings", async () => {
