@@ -31,6 +31,7 @@ export class StoredExceptions implements Exceptions, PeriodicJob {
   constructor(
     private readonly auditStore: Pick<AuditStore, "store" | "audit">,
     private readonly config: () => Config,
+    private readonly onChange: () => void,
   ) {
     this.#table = new ExceptionTable(auditStore.store.database);
   }
@@ -42,13 +43,15 @@ export class StoredExceptions implements Exceptions, PeriodicJob {
   async run(): Promise<void> {
     const startedAt = performance.now();
     const version = await this.#table.version();
-    if (version !== this.#version) {
+    const [isFirst, hasChanged] = [this.#checkedAt === -Infinity, version !== this.#version];
+    if (hasChanged) {
       const exceptions = await this.#table.inForce(isoTime(Date.now()));
       // A later poll has finished first.
       if (startedAt < this.#checkedAt) return;
       [this.#index, this.#version] = [new ExceptionIndex(exceptions), version];
     }
     this.#checkedAt = Math.max(this.#checkedAt, startedAt);
+    if (hasChanged && !isFirst) this.onChange();
   }
 
   async grant({ for: length, ...request }: ExceptionRequest, by: Caller): Promise<ListedException> {

@@ -53,8 +53,9 @@ export interface Keyward extends AuditStore {
 export async function createKeyward(config: Config, options: KeywardOptions = {}): Promise<Keyward> {
   const auditStore = await openAuditStore(config, options.log ?? silentLog);
   try {
-    const tenants = new TenantWatcher(auditStore, options.log ?? silentLog);
-    const exceptions = new StoredExceptions(auditStore, () => keyward.config);
+    const policyChanged = (): void => keyward.keychain.policyChanged();
+    const tenants = new TenantWatcher(auditStore, options.log ?? silentLog, policyChanged);
+    const exceptions = new StoredExceptions(auditStore, () => keyward.config, policyChanged);
     (await tenants.prepare(config))();
     await exceptions.run();
     const keyward: Keyward = assemble(auditStore, { tenants, exceptions }, options);

@@ -33,6 +33,7 @@ export class TenantWatcher implements PeriodicJob {
   constructor(
     private readonly auditStore: Pick<AuditStore, "store" | "audit">,
     private readonly log: Log,
+    private readonly onChange: () => void,
   ) {}
 
   /** The file's warnings, or the errors for which it was refused. */
@@ -61,6 +62,7 @@ export class TenantWatcher implements PeriodicJob {
     const next = await this.#load(current.config, version);
     if (this.#loaded !== current) return;
     this.#loaded = next;
+    if (next.digest !== current.digest) this.onChange();
     for (const problem of next.problems.filter((each) => !isError(each))) {
       this.log.warn({ place: placeOf(problem), hint: problem.hint }, problem.message);
     }

@@ -42,7 +42,7 @@ type Settled = (drafts: readonly AuditDraft[], failure: KeywardError | undefined
 /**
  * Chains the drafts of one event-loop turn and commits them together.
  * The primary key stops two processes from forking a chain: the loser reads the head again, and
- * one that keeps losing to a busy neighbour moves on to a chain of its own.
+ * a process that keeps losing starts a chain of its own.
  */
 export class Appender {
   readonly #store: Store;

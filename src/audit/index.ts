@@ -31,7 +31,7 @@ export interface AuditOptions {
 
 export interface AuditLog extends AuditWriter {
   /** Appends the record of an administrative act that succeeded. */
-  note(operation: AdministrativeOperation, deed: AdministrativeAct): Promise<void>;
+  note(operation: AdministrativeOperation, act: AdministrativeAct): Promise<void>;
   /** Safe to call for every request of a flood. */
   noteFailedAuthentication(failure: FailedAuthentication): void;
   /** Call at every start and reload. It writes only when the policy differs from the last. */
@@ -72,7 +72,7 @@ export function openAuditLog({ store, settings = defaultAuditSettings, log = sil
   }
   return {
     append: (draft) => recorder.append(draft),
-    note: (operation, deed) => recorder.append(administrative(operation, deed)),
+    note: (operation, act) => recorder.append(administrative(operation, act)),
     noteFailedAuthentication: (failure) => recorder.noteFailedAuthentication(failure),
     adoptPolicy: (policy, client) => adoptPolicy(database, recorder, policy, client),
     observe: (observer) => recorder.observe(observer),

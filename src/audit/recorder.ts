@@ -11,7 +11,7 @@ import { isoTime } from "./times.js";
 
 export type AppendObserver = (drafts: readonly AuditDraft[], durable: boolean) => void;
 
-/** The writing half of the log: records, checkpoints, and knowing whether either can be written. */
+/** Writes records and checkpoints, and tracks whether they can be written. */
 export class Recorder implements AuditWriter {
   readonly #store: Store;
   readonly #settings: AuditSettings;

@@ -76,6 +76,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
     serveRevocation: (request, peer) => revoker.serve(request, peer),
     revokeUngranted: (callerOf, removedClients) => revoker.revokeUngranted(callerOf, removedClients),
     forget,
+    policyChanged: () => changed(undefined),
     onChange(listener) {
       listeners.add(listener);
       return () => listeners.delete(listener);

@@ -60,6 +60,8 @@ export interface Keychain extends Resolver {
   declares(name: string): boolean;
   /** The Vault mount of the secret that a request names. Reads no secret and writes no record. */
   mountOf(request: ResolveRequest): Promise<Mount | undefined>;
+  /** Tells the listeners of `onChange` that any entry may now be decided differently. Nothing is dropped. */
+  policyChanged(): void;
   /** Tries the link to each broker and compares homes with it, reading no secret. */
   checkBrokers(): Promise<BrokerCheck[]>;
   /** Applies to every later request, and keeps what unchanged providers have given. Closing the old backends is the caller's job. */

@@ -143,7 +143,10 @@ class TenantRows {
     // Two exports that were joined repeat the header.
     if (name.toLowerCase() === "tenant" && home.toLowerCase() === "region") return;
     const problem = nameProblem(name) ?? rowProblem(name, home, cells.slice(names.length));
-    if (problem) return this.#report("tenant", problem);
+    if (problem) {
+      this.#report("tenant", problem);
+      return;
+    }
     const [region] = this.#places("region", home) ?? [];
     const allowed_regions = this.#places("allowed_regions", others);
     if (region === undefined || !allowed_regions) return;

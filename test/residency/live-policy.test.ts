@@ -56,10 +56,13 @@ describe("the tenant directory", () => {
   });
 
   test("a change applies with no reload, keeps the cache, and is recorded once", async () => {
-    const { outcome, save, records, second } = await withTenants(`acme,${EU},\nglobex,${US},\n`);
+    const { outcome, save, records, second, keyward } = await withTenants(`acme,${EU},\nglobex,${US},\n`);
+    const watcher = vi.fn();
+    keyward.keychain.onChange(watcher);
     expect([await outcome(EU, "acme"), await outcome(EU, "globex")]).toEqual(["allowed", "residency_violation"]);
     save(`acme,${EU},\nglobex,${EU},\ninitech,${US},\n`);
     await expect.poll(() => outcome(EU, "globex"), PATIENTLY).toBe("allowed");
+    expect(watcher).toHaveBeenCalledWith(undefined);
     await outcome(EU, "acme");
     expect((await records()).at(-1)).toMatchObject({ refs: ["vault:secret/tenants/acme/db"], cached: true });
     await second();

@@ -1,7 +1,9 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
+import { adoptTenants, storedTenants } from "../../src/audit/tenants.js";
 import { Secret } from "../../src/core/secret.js";
+import { ExceptionTable } from "../../src/store/exceptions.js";
 import type { StoreOptions } from "../../src/store/index.js";
 import { appendAt, appendMany, denial, read, testLog } from "../audit/support.js";
 import { scratch } from "../support/scratch.js";
@@ -16,6 +18,27 @@ const insert = (name: string, value = 1) => ({
 export function storeContract(emptyStore: () => Promise<Partial<StoreOptions>>) {
   const place = async () => ({ directory: join(scratch(), "data"), timeout: 30_000, ...(await emptyStore()) });
   const fresh = async () => testStore(await place());
+
+  test("exceptions and the tenant directory are kept, and a report finds the crossings of older records", async () => {
+    const { store, audit } = await testLog(await place());
+    const table = new ExceptionTable(store.database);
+    const exception = (id: string, year: number) => ({ id, expires_at: `${year}-01-01`, revoked_at: null }) as any;
+    for (const each of [exception("past", 2020), exception("revoked", 2030), exception("on", 2030)])
+      await table.add(each);
+    expect([await table.revoke("revoked", "2025"), await table.revoke("revoked", "2026")]).toEqual([true, false]);
+    expect([await table.inForce("2025"), await table.version()]).toEqual([[exception("on", 2030)], 5]);
+
+    for (const region of ["us-east-1", "eu-west-1"]) {
+      const tenants = new Map([["acme", { name: "Acme", region, allowed_regions: ["in:gb"] }]]);
+      await adoptTenants(store.database, audit, { digest: region, tenants }, undefined);
+      expect(await storedTenants(store.database)).toEqual({ digest: region, tenants });
+    }
+
+    await audit.adoptPolicy({ digest: "d1", document: {} }, "operator");
+    await audit.append(read({ client_region: "eastus" }));
+    await audit.adoptPolicy({ digest: "d2", document: { geography: {} } }, "operator");
+    expect((await audit.report({})).totals.crossings).toBe(1);
+  });
 
   describe("database", () => {
     test("text, bytes, large integers and null come back as they went in", async () => {
