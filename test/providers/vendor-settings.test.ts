@@ -25,7 +25,7 @@ const chain = makeChain();
 
 test("an INI file reads the same however it was saved", () => {
   const saved =
-    '# ours\r\n[ profile  "a b" ] ; note\r\n  Region : eu-west-1\r\n\r\n  sts =\r\n    url = http://x:1/#y\r\n;k=v\r\n  z=1';
+    '# ours\r\n[ profile  "a b" ] ; note\r\n  Region : "eu-west-1" # checked\r\r\n  sts =\r\n    url = http://x:1/#y\r\n;k=v\r\n  z=1';
   expect([...parseIni(saved).get("profile a b")!]).toEqual([
     ["region", "eu-west-1"],
     ["sts.url", "http://x:1/#y"],

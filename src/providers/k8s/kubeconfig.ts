@@ -97,8 +97,10 @@ export function pemOf(base64: string | undefined, file: string | undefined): str
 function readKubeconfig(file: string): z.output<typeof schema> {
   const { value, problems } = parseYaml(readVendorFile(file), file);
   const { data: config, error } = schema.safeParse(value ?? {});
-  if (!config || problems.length > 0) {
-    const place = error?.issues[0]?.path.join(".");
+  const [problem] = problems;
+  if (problem) throw missingSetting(`${file}:${problem.line}: ${problem.message}`, problem.hint);
+  if (!config) {
+    const place = error.issues[0]?.path.join(".");
     throw missingSetting(
       `${file} is not a kubeconfig${place ? `: see \`${place}\`` : ""}.`,
       "Check it with `kubectl config view`.",
