@@ -8,6 +8,7 @@ import { makeCertificate } from "../support/tls.js";
 
 const settings = {
   region: "us-east-1",
+  engine: { sandbox: "off" },
   keychain: [
     { name: "db.main", kind: "static", map: { "tls.key": "tulip-42-zebra" } },
     { name: "other", kind: "static", map: { token: "other-token-1" } },

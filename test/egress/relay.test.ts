@@ -216,6 +216,18 @@ describe("a placeholder over HTTP", () => {
     expect([stranger.requests, plain.requests, records]).toEqual([[], [], []]);
   });
 
+  test("the client is told when the server will not keep the connection", async () => {
+    const server = await startTcp((socket) =>
+      socket.once("data", () => socket.end("HTTP/1.0 200 OK\r\nContent-Length: 2\r\n\r\nok")),
+    );
+    const { send, placeholders } = await startCall();
+    const headers = { "x-key": await placeholders(TOKEN, [server.address]), connection: "keep-alive" };
+    expect(await send(`http://${server.address}`, { headers })).toMatchObject({
+      body: "ok",
+      headers: { connection: "close" },
+    });
+  });
+
   test("a reply is cleaned when it is compressed, split or large", async () => {
     const padding = "x".repeat(2 ** 21);
     await using server = await startHttp(({ url }, response) => {

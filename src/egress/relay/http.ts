@@ -88,6 +88,8 @@ class HttpRelay {
     else request.pipe(outgoing);
     const [reply] = (await once(outgoing, "response").catch(() => [])) as [IncomingMessage?];
     if (!reply) return void this.client.destroy();
+    // The client must not be told that it may use a connection again which is about to close.
+    response.shouldKeepAlive &&= outgoing.shouldKeepAlive;
     await passReply(reply, response, cleanerOf(credentials), signature !== undefined);
   }
 

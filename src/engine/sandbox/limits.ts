@@ -53,7 +53,7 @@ export class LimitWatcher {
     if (this.#calls.size === 1) this.#checkEvery(CHECK_EVERY_MS);
     return async () => {
       this.#stopFor(this.watched.cgroup?.enforced());
-      await this.#checkDisk();
+      await this.#checkDisk(false);
       this.#calls.delete(call);
       if (this.#calls.size === 0 && this.#timer) this.#checkEvery(IDLE_CHECK_EVERY_MS);
       return call.exceeded;
@@ -70,7 +70,7 @@ export class LimitWatcher {
     this.#timer = setInterval(() => {
       const { cgroup } = this.watched;
       this.#stopFor(cgroup ? cgroup.enforced() : this.#measureProcesses());
-      if (this.watched.pids().length > 0) void this.#checkDisk();
+      if (this.watched.pids().length > 0) void this.#checkDisk(this.#calls.size > 0);
     }, ms).unref();
   }
 
@@ -85,13 +85,14 @@ export class LimitWatcher {
   }
 
   /** Walking the files is slow, so it is done only when the disk has lost enough free space, and now and then. */
-  async #checkDisk(): Promise<void> {
+  async #checkDisk(isPeriodic: boolean): Promise<void> {
     const { directories } = this.watched;
     const free = freeBytes(directories[0]);
     // Space that others free must not hide what this execution writes afterwards.
     this.#disk.free = Math.max(this.#disk.free, free);
     const mayBeOver = this.#disk.bytes + this.#disk.free - free > this.limits.work_bytes;
-    if (!mayBeOver && performance.now() - this.#disk.at < MEASURE_DISK_EVERY_MS) return;
+    const isDue = isPeriodic && performance.now() - this.#disk.at >= MEASURE_DISK_EVERY_MS;
+    if (!mayBeOver && !isDue) return;
     await (this.#measuring ??= diskBytes(directories).then((bytes) => {
       this.#disk = { bytes, free, at: performance.now() };
       this.#measuring = undefined;

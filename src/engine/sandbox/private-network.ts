@@ -57,7 +57,7 @@ export async function openPrivateNetwork(relay: RelayEnd, env: Environment): Pro
     { env: {}, cwd: "/", detached: true, stdio: ["pipe", "pipe", "pipe", "ipc"] },
   );
   const [stdin, stdout, stderr] = helper.stdio as unknown as [Writable, Readable, Readable];
-  stdin.on("error", () => undefined);
+  for (const source of [helper, stdin]) source.on("error", () => undefined);
   const complaint = text(stderr).catch(() => "");
   const exited = once(helper, "exit").catch(() => undefined);
   const router = new Router(relay, (...words) => stdin.write(`${words.join(" ")}\n`));

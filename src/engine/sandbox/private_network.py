@@ -16,6 +16,10 @@ import select
 import struct
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 NAME_SERVER = ("127.0.0.53", 53)
 RELAY_PORT = 1
 MARKS = {"accept": 1, "reject": 2}
@@ -50,8 +54,10 @@ RULES = """table inet keyward {
 def main() -> None:
     ip, nft, *addresses = sys.argv[1:]
     has_ipv6 = os.path.exists("/proc/net/if_inet6") and read("/proc/sys/net/ipv6/conf/lo/disable_ipv6") == "0"
-    own = [f"{'ip6' if ':' in address else 'ip'} daddr {address} jump own" for address in ["198.19.255.254", "::1", *addresses]]
-    started = [start([nft, "-f", "-"], RULES % "\n".join(own)), start([ip, "-batch", "-"], ROUTES + IPV6_ROUTES * has_ipv6)]
+    own = ["198.19.255.254", "::1", *addresses]
+    rules = RULES % "\n".join(f"{'ip6' if ':' in address else 'ip'} daddr {address} jump own" for address in own)
+    routes = ROUTES + (IPV6_ROUTES if has_ipv6 else "")
+    started = [start([nft, "-f", "-"], rules), start([ip, "-batch", "-"], routes)]
     if any([os.waitpid(pid, 0)[1] for pid in started]):
         sys.exit(1)
 
@@ -80,7 +86,8 @@ def subscribe_to_packets() -> socket.socket:
     packets = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER)
     packets.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
     body = bytes(4)
-    for kind, value in [(1, b"\x01"), (2, struct.pack("!IBx", 0xFFFF, 2)), (5, struct.pack("!I", 1))]:
+    bind, whole_packets, no_batching = (1, b"\x01"), (2, struct.pack("!IBx", 0xFFFF, 2)), (5, struct.pack("!I", 1))
+    for kind, value in [bind, whole_packets, no_batching]:
         body += struct.pack("HH", 4 + len(value), kind) + value + bytes(-len(value) % 4)
     request_with_answer = 5
     packets.send(struct.pack("IHHII", 16 + len(body), NFLOG_CONFIG, request_with_answer, 0, 0) + body)
