@@ -38,7 +38,10 @@ export function startKafkaGate(broker: string, password: string, tls?: TestCerti
     let [loggedIn, mechanism, exchanged] = [false, "", ""];
     /** The server's next message, or undefined to refuse. */
     function respond(said: string) {
-      if (mechanism === "PLAIN") return (loggedIn = said === `\0app\0${password}`) ? "" : undefined;
+      if (mechanism === "PLAIN") {
+        loggedIn = said === `\0app\0${password}`;
+        return loggedIn ? "" : undefined;
+      }
       if (exchanged === "") {
         const challenge = `r=${/,r=([^,]+)/.exec(said)![1]}more,s=${btoa("salt")},i=4096`;
         exchanged = `${said.slice("n,,".length)},${challenge}`;

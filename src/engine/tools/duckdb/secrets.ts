@@ -18,7 +18,8 @@ const ENDPOINT_KEYS = ["endpoint", "endpoint_url"];
 export function secretStatements(call: Pick<ToolCall, "credentials" | "conceal">): string[] {
   return ownCredentials(call).flatMap(([name, credential]) => {
     const { type, extension, options } = specOf(credential);
-    if (type === "postgres" && options.PASSWORD !== undefined) call.conceal(options.PASSWORD);
+    const isInString = type === "postgres" && credentialText(credential, "password", "db_password") === undefined;
+    if (isInString && options.PASSWORD !== undefined) call.conceal(options.PASSWORD);
     // The masker knows an endpoint only as the credential spells it.
     if (options.ENDPOINT !== undefined && !ENDPOINT_KEYS.some((key) => credential.publicKeys.includes(key))) {
       call.conceal(options.ENDPOINT);

@@ -4,7 +4,7 @@ import { type Json, VerbatimNumber, parseVerbatim, stringifyJson } from "../../.
 import { bytesIn, fromBase64 } from "../bytes.js";
 import { asText } from "../fields.js";
 
-const { builtins: ids } = pg.types;
+const ids: Readonly<Record<keyof typeof pg.types.builtins, number>> = pg.types.builtins;
 const INFERRED = 0;
 
 /** A domain stands for its base type, and an array for the type of its items. */
@@ -32,7 +32,7 @@ export async function bind(client: pg.Client, sql: string, params: readonly Json
   const values = params.map((value, at) => spell(value, rows[at] ?? { id: ids.TEXT, isArray: false }, at + 1));
 
   // Where nothing gives a parameter a type the server takes text, so `$1 > $2` would find 9 greater than 10.
-  const types = params.map((value, at) => (inferred[at] === Number(ids.TEXT) ? ownType(value) : INFERRED));
+  const types = params.map((value, at) => (inferred[at] === ids.TEXT ? ownType(value) : INFERRED));
   if (types.every((type) => type === INFERRED)) return { values, types };
   const fits = await parameterTypes(client, sql, types).then(Boolean, () => false);
   return { values, types: fits ? types : [] };
@@ -46,12 +46,12 @@ function ownType(value: Json): number {
 }
 
 function spell(value: Json, { id, isArray }: ParameterType, position: number): unknown {
-  const isJson = id === Number(ids.JSON) || id === Number(ids.JSONB);
+  const isJson = id === ids.JSON || id === ids.JSONB;
   const scalar = (item: Json): unknown => {
     if (item === null) return null;
-    if (id === Number(ids.BYTEA)) return bytesOf(item, position);
+    if (id === ids.BYTEA) return bytesOf(item, position);
     // `2.0` is a whole number, which PostgreSQL's integer types do not read.
-    const isInteger = [ids.INT2, ids.INT4, ids.INT8].map(Number).includes(id);
+    const isInteger = [ids.INT2, ids.INT4, ids.INT8].includes(id);
     return isInteger && item instanceof VerbatimNumber ? item.digits.replace(/\.0+$/, "") : asText(item);
   };
   const items = (item: Json): unknown =>
