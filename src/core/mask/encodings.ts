@@ -67,7 +67,9 @@ export function encodedForms(bytes: Buffer): SecretForm[] {
 /** The text as it is, and inside JSON. */
 export function plainForms(text: string): SecretForm[] {
   if (!/[^ !#-[\]-~]/.test(text)) return [text];
-  return [text, jsonEscaped(text)].map((form) => Buffer.from(form).toString("latin1"));
+  const forms = [text, jsonEscaped(text)];
+  const isAscii = Buffer.byteLength(text) === text.length;
+  return isAscii ? forms : forms.map((form) => Buffer.from(form).toString("latin1"));
 }
 
 /** Lower-case hex, and standard base64 at any position, but for up to two bytes at each end. */

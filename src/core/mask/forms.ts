@@ -59,6 +59,8 @@ function formsOfLarge(secret: Secret): SecretForm[] {
 /** The text, and each part of it that is a secret by itself. */
 function partsOf(text: string): string[] {
   const trimmed = text.trim();
+  // Most of the many fields of a large secret are one word, which has no parts.
+  if (!/[\s:=@"[]/.test(trimmed)) return [trimmed];
   return [trimmed, ...(jsonFields(trimmed)?.flatMap(partsOf) ?? [...credentialsIn(trimmed), ...linesOf(trimmed)])];
 }
 

@@ -38,7 +38,6 @@ export function isConnectionFact(key: string): boolean {
 
 /** The credentials inside a URL, a connection string, a header or the text of a `.env` file. */
 export function credentialsIn(text: string): Set<string> {
-  if (!/[:=@ ]/.test(text)) return new Set();
   const named = CREDENTIALS.flatMap((pattern) => Array.from(text.matchAll(pattern), ([, part = ""]) => part));
   const inPaths = Array.from(text.matchAll(URL_WITH_PATH), ([, path = ""]) => path.split(/[/?&=#:"']/))
     .flat()
