@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Revocation } from "../keychain/revoke/index.js";
+import type { Revocation } from "../keychain/revoke/types.js";
 import { command, jsonOption, setOption } from "./command.js";
 import { exitStatus } from "./failure.js";
 import { printTable } from "./table.js";

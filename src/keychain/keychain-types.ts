@@ -10,7 +10,7 @@ import type { BrokerReply, BrokerRequest } from "../residency/wire.js";
 import type { Invalidation } from "../store/invalidations.js";
 import type { BrokerCheck } from "./check-brokers.js";
 import type { ResolveRequest, Resolver } from "./resolver-types.js";
-import type { Revocation, RevokeRequest } from "./revoke/index.js";
+import type { Revocation, RevokeRequest } from "./revoke/types.js";
 import type { KeychainSettings } from "./settings.js";
 
 export type CacheEvent = "hit" | "miss" | "merged" | "stale" | "remembered_failure" | "refreshed" | "refresh_failed";

@@ -3,7 +3,7 @@ import type { AuditLog } from "../../audit/index.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Engine, Executions, StartRequest } from "../../engine/drivers/engine-types.js";
 import type { Release } from "../../keychain/resolver-types.js";
-import type { Revocation, RevokeRequest } from "../../keychain/revoke/index.js";
+import type { Revocation, RevokeRequest } from "../../keychain/revoke/types.js";
 import type { WatchRequest } from "../../keychain/watch.js";
 
 // A command is written once against these. Each has a side for the local store, and one for a server.

@@ -14,37 +14,11 @@ import { noSuchEntry } from "../fetch/fetcher.js";
 import type { Leases } from "../fetch/leases.js";
 import type { ConfigSnapshot } from "../snapshot.js";
 import { type Selection, coversLease, invalidationsOf, selectEntry } from "./selection.js";
+import type { BrokerRevocation, Revocation, RevokeRequest, RevokedLease } from "./types.js";
 
-export interface RevokeRequest {
-  readonly client?: string | undefined;
-  readonly entry?: string | undefined;
-  /** Narrows `entry`, such as to one tenant. */
-  readonly workload?: Readonly<JsonObject> | undefined;
-}
+const MAX_RECORDED_LEASES = 100;
 
-export interface RevokedLease {
-  readonly lease_id: string;
-  readonly user?: string | undefined;
-  readonly client: string;
-  readonly ref: string;
-  /** Why it is not revoked yet. keyward goes on trying until it expires. */
-  readonly error?: string | undefined;
-}
-
-export interface BrokerRevocation extends Partial<PeerRevocationReply> {
-  readonly region: string;
-  /** Why the broker did not take the request. It is not repeated. */
-  readonly error?: string;
-}
-
-export interface Revocation {
-  /** Every issuer and broker has confirmed. */
-  readonly complete: boolean;
-  /** Values dropped from this process's cache. The others on the store follow within a second. */
-  readonly dropped: number;
-  readonly leases: readonly RevokedLease[];
-  readonly brokers: readonly BrokerRevocation[];
-}
+const everything: Selection = { compiled: [], narrowed: false };
 
 export interface RevokerOptions {
   readonly audit: AuditWriter;
@@ -254,10 +228,6 @@ export class Revoker {
     return this.options.audit.append(isComplete(result) ? draft : { ...draft, outcome: "failed" });
   }
 }
-
-const MAX_RECORDED_LEASES = 100;
-
-const everything: Selection = { compiled: [], narrowed: false };
 
 function isComplete({ leases, brokers }: Pick<Revocation, "leases" | "brokers">): boolean {
   return leases.every(({ error }) => error === undefined) && brokers.every(({ pending }) => pending === 0);
