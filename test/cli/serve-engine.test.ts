@@ -144,3 +144,14 @@ test("a thread that dies is replaced by one that takes up its executions, and no
   await engine.close();
   await expect(engine.start(request)).rejects.toMatchObject({ code: "overloaded" });
 });
+
+test("a payload's numbers keep their spelling on the way to the engine and back", async () => {
+  const { server, register, ended } = await serving(configOf(["api"]));
+  await register(playbookOf({ step: "start", tool: { kind: "noop", result: "v{{ version }} {{ [amount] }}" } }));
+  const body = '{"path": "job", "payload": {"version": 3.10, "amount": 1234.123456789012345678}}';
+  const headers = { authorization: `Bearer ${TOKEN}` };
+  const started = await fetch(`${server.url}/api/execute`, { method: "POST", headers, body });
+  const { text } = await ended(((await started.json()) as any).execution_id);
+  expect(text).toContain("v3.10 [1234.123456789012345678]");
+  expect(text).toContain('"workload":{"version":3.10,"amount":1234.123456789012345678}');
+});

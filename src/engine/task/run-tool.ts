@@ -9,8 +9,8 @@ import { type ScopeContext, loadAll, loadScope, loopNames, notingLabels, workloa
 import type { TaskResult } from "./settle.js";
 
 const MOST_NOTES = 1_000;
-/** What these are given stays within the engine. */
-const INTERNAL_KINDS = ["noop", "playbook", "artifact"];
+/** These send what they are given to a service or database. */
+const OUTBOUND_KINDS = "duckdb ducklake gateway gcs generate http nats postgres snowflake transfer".split(" ");
 
 export interface ToolRun {
   /** The command's id, under which the result is stored. */
@@ -40,8 +40,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
   const { runtime, definition, values, secrets } = execution;
   const { id, step, task, stepInput, signal } = run;
   const storedLabels: StoredLabel[] = [];
-  const outbound = !INTERNAL_KINDS.includes(task.kind) && !runtime.toolbox.kinds.get(task.kind)?.freeCode;
-  const from = notingLabels({ ...run.from, outbound }, storedLabels);
+  const from = notingLabels({ ...run.from, outbound: OUTBOUND_KINDS.includes(task.kind) }, storedLabels);
   const { items, args } = from.locals;
   const caller = runtime.callerOf(definition.heritage.starter);
   const { outcome, maskedData, labels, foundSecrets, used } = await runtime.callTool({

@@ -24,7 +24,11 @@ export function undefinedPolicy(
     note,
     names: () => [
       ...iterators,
-      ...[playbook.workload, ...variables, roots, names.results].flatMap((layer) => Object.keys(layer)),
+      ...[playbook.workload, ...variables, roots].flatMap((layer) => Object.keys(layer)),
+      // A step or task that has not run is undefined, and its name is no misspelling of another.
+      ...playbook.steps.flatMap(({ name, body }) =>
+        name === from.step ? [name, ...body.tasks.map(({ label }) => label)] : name,
+      ),
       ...SUGGESTED_ROOTS,
     ],
     isIncomplete: (name) => refOf(name)?.endsWith(INCOMPLETE) === true && !iterators.includes(name),

@@ -8,6 +8,7 @@ import { parseConfig } from "../../../src/config/index.js";
 import { operatorIn } from "../../../src/core/caller.js";
 import { KeywardError } from "../../../src/core/errors.js";
 import { Secret } from "../../../src/core/secret.js";
+import { TemporalClient } from "../../../src/engine/drivers/temporal/client.js";
 import { UNWANTED } from "../../../src/engine/tools/deadline.js";
 import { startHttp } from "../../support/http.js";
 import { startPostgres } from "../../support/postgres.js";
@@ -81,17 +82,29 @@ workflow:
     expect(events.filter((event) => event.event_type === "call.done")).toHaveLength(42);
   });
 
-  test("a child with no `timeout` is given five minutes", async () => {
+  test("a child with no `timeout` has no timer, and its parent goes on when it is terminated and cancelled", async () => {
     const world = await worker();
     await world.register("child", HANGING);
     const id = await world.start("workflow: [{ step: start, tool: { kind: playbook, path: child } }]");
-    const timers = async () =>
-      (await temporal.histories(id)).flat().flatMap((event) => event.timerStartedEventAttributes ?? []);
-    const minutes = async () =>
-      (await timers()).map(({ startToFireTimeout }) => Math.ceil(Number(startToFireTimeout!.seconds) / 60));
-    await expect.poll(minutes, PATIENT).toContain(5);
-    await world.engine.cancel(id);
-    expect((await world.engine.result(id)).status).toBe("CANCELLED");
+    await world.called(1);
+    const child = world.calls[0]!.executionId;
+    await temporal.client.workflow.getHandle(`keyward-${child}`).terminate();
+    await world.engine.cancel(child);
+    expect((await world.engine.result(id)).error?.message).toContain("was cancelled");
+    expect((await temporal.histories(id)).flat().filter((event) => event.timerStartedEventAttributes)).toEqual([]);
+  });
+
+  test("one whose input is of version 1 goes on under that version's rules", async () => {
+    const { start } = TemporalClient.prototype;
+    vi.spyOn(TemporalClient.prototype, "start").mockImplementation(function (this: TemporalClient, input) {
+      const old = JSON.stringify(input, (key, value) => (["version", "onItemError"].includes(key) ? undefined : value));
+      return start.call(this, JSON.parse(old));
+    });
+    const world = await worker();
+    await world.run(`
+workflow:
+  - { step: start, spec: { on_error: retry }, loop: { in: [0, 1], iterator: n }, tool: { kind: probe, fail: "{{ n }}" } }`);
+    expect(world.calls.map(({ input }) => input.n)).toEqual([0, 1, 0, 1, 0, 1]);
   });
 
   test("one that passes 16 MiB rolls over, however few its events", async () => {

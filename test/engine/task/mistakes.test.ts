@@ -57,6 +57,12 @@ describe("an undefined name", () => {
     ]);
   });
 
+  test("that is a step's which has not run gets no warning in a guard", async () => {
+    const world = await testEngine();
+    await world.run(`${after("", "", "when: starts, next: starts")}\n  - { step: starts, tool: { kind: noop } }`);
+    expect([world.entered(), warnings(world)]).toEqual([["start", "starts"], []]);
+  });
+
   test("that is misspelt in a workload's default stops the start", async () => {
     const { run } = await testEngine();
     const flow = `workload: { prefix: a, like: "{{ prefx }}%" }\nworkflow: [{ step: start, tool: { kind: noop } }]`;
@@ -105,10 +111,12 @@ workflow:
 });
 
 test("a whole result is sent on with no key added, and code still finds `data` in it", async () => {
-  const { run, calls } = await testEngine();
-  await run(after(`json: "{{ start }}", text: "{{ start | tojson }}", alias: "{{ start.data.prefix }}"`));
-  const json = { prefix: "a", rows: [{ id: 1 }], empty: null };
-  expect(calls[0]?.fields).toEqual({ json, text: JSON.stringify(json), alias: "a" });
+  await using api = await startHttp(() => ({}));
+  const { run } = await testEngine();
+  const post = `method: POST, url: "${api.url}/{{ start.data.prefix }}", json: ["{{ start }}", "{{ start | tojson }}"]`;
+  await run(after(post).replace("probe", "http"));
+  const whole = { prefix: "a", rows: [{ id: 1 }], empty: null };
+  expect(api.requests).toMatchObject([{ url: "/a", body: JSON.stringify([whole, JSON.stringify(whole)]) }]);
   const code = `{ kind: rhai, input: { got: "{{ start }}" }, code: "got.data.prefix" }`;
   expect((await run(after("").replace("{ kind: probe,  }", code))).steps.use?.data).toBe("a");
 });
