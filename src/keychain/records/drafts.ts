@@ -1,4 +1,4 @@
-import type { AuditOutcome, ReadDraft } from "../../audit/record.js";
+import type { AuditDraft, AuditOutcome, ReadDraft } from "../../audit/record.js";
 import type { ErrorCode } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Policy } from "../../residency/decide.js";
@@ -65,11 +65,14 @@ export function draftOf(
 }
 
 /** The record of what the holder of a released credential did with it, or was stopped from doing. */
-export function draftOfUse(receipt: ReadDraft, { destination, outcome }: CredentialUse): ReadDraft {
-  const detail = { ...receipt.detail, destination };
-  return outcome === "forbidden"
-    ? { ...receipt, outcome, code: "destination_forbidden", detail }
-    : { ...receipt, detail };
+export function draftOfUse(receipt: ReadDraft, { destination, outcome }: CredentialUse): AuditDraft {
+  if (outcome === "forbidden") {
+    return { ...receipt, outcome, code: "destination_forbidden", detail: { ...receipt.detail, destination } };
+  }
+  // As a read it would be counted as a second release.
+  const { request_id, name, client, execution_id, step = null, fixture } = receipt;
+  const detail = { destination, step, ...(fixture && { fixture }) };
+  return { request_id, operation: "connection", outcome, name, client, execution_id, detail };
 }
 
 /** A record has one home, so a source from another home gets its own, or no report on that region would show it. */

@@ -194,7 +194,7 @@ describe("PostgreSQL through a placeholder", () => {
     expect(await sh(psql, { auth: "md5" })).toBe("old|f\n");
     expect(await sh(psql, { auth: "password" })).toBe("plain|t\n");
     expect(await sh(`${psql} "$AUTH_DSN"`, { auth: "url" })).toBe("app|t\n");
-    const uses = (await records("resolve")).filter(({ detail }) => detail.destination);
+    const uses = await records("connection");
     expect(uses.map(({ name, detail }) => [name, detail.destination])).toEqual(
       keychain.map(({ name }) => [name, `postgres://localhost:${port}`]),
     );
@@ -209,7 +209,7 @@ describe("PostgreSQL through a placeholder", () => {
       "password authentication failed",
     );
     expect((await sh("psql -c ''", { auth: "stranger" })).message).toMatch(/TLS to localhost failed.*nothing was sent/);
-    expect((await records("resolve")).filter(({ detail }) => detail.destination)).toEqual([]);
+    expect(await records("connection")).toEqual([]);
 
     const isAsleep = `psql -Atc "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"`;
     const cancel = `psql -c 'SELECT pg_sleep(100)' 2>&1 & until [ "$(${isAsleep})" ]; do :; done; kill -INT $!; wait $! || true`;

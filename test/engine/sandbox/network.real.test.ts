@@ -82,7 +82,10 @@ result = {
     expect((await sh("curl -sS https://other.test", {}, { fixtures })).message).toContain(
       "refused a connection to other.test:443",
     );
-    expect(await records("connection")).toMatchObject([{ name: "other.test:443" }]);
+    expect(await records("connection")).toMatchObject([
+      { name: "api", detail: { fixture: true } },
+      { name: "other.test:443" },
+    ]);
   });
 });
 
@@ -106,10 +109,15 @@ describe("placeholders", () => {
     const placeholder = (error ?? steps.start.data.stdout).trim();
     expect(placeholder).toMatch(/^keyward[0-9a-f]{32}$/);
     expect(server.requests.map(({ headers }) => headers["x-key"])).toEqual([TOKEN, placeholder]);
-    expect((await records("resolve")).map(({ step, detail }) => [step, detail.code_gets, detail.destination])).toEqual([
-      ["start", "placeholder", undefined],
-      ["start", "placeholder", server.url],
-      ["step1", "placeholder", undefined],
+    const releases = await records("resolve");
+    expect(releases.map(({ detail }) => detail.code_gets)).toEqual(["placeholder", "placeholder"]);
+    expect(await records("connection")).toMatchObject([
+      {
+        outcome: "allowed",
+        name: "api",
+        request_id: releases[0].request_id,
+        detail: { destination: server.url, step: "start" },
+      },
     ]);
   });
 
