@@ -98,7 +98,7 @@ describe("the relay", () => {
   test("a denied address is refused, recorded once, and named in the call's error", async () => {
     await using server = await startHttp(() => ({}));
     const { dial, call, records } = await startCall({ deny: ["127.0.0.0/8"] });
-    for (const _ of [1, 2]) await expect(dial(server.port)).rejects.toThrow("refused");
+    for (let tries = 0; tries < 2; tries++) await expect(dial(server.port)).rejects.toThrow("refused");
     expect(records).toEqual([`refused 127.0.0.1:${server.port} (localhost) in s`]);
     expect((call.explain(FAILED) as any).error.message).toContain(`refused a connection to 127.0.0.1:${server.port}`);
   });

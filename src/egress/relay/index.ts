@@ -84,7 +84,7 @@ export class Relay {
 
   /** Undefined when the address is refused or does not answer. It never rejects. */
   async dial(address: string, port: number): Promise<DialledConnection | undefined> {
-    const [newest = address, ...older] = [...this.#names.namesOf(address), address];
+    const [newest, ...older] = [...this.#names.namesOf(address), address];
     const asked: Route = { hosts: [newest, ...older], port };
     const origins = this.#latest?.fixtureOrigins;
     const route = origins ? routeOnFixtures(asked, origins) : asked;
@@ -97,9 +97,8 @@ export class Relay {
       );
     }
     if (this.#servers.size >= MAX_CONNECTIONS) {
-      return this.#report(
-        `The execution's code has ${MAX_CONNECTIONS} connections open, which is the most that it may.`,
-      );
+      this.#report(`The execution's code has ${MAX_CONNECTIONS} connections open, which is the most that it may.`);
+      return undefined;
     }
     try {
       return await this.#open(route, address);
@@ -138,7 +137,10 @@ export class Relay {
 
   async #intercept(client: Socket, server: Socket, route: Route): Promise<void> {
     const opening = await clientsOpening(client, server);
-    if (!opening) return splice(client, server);
+    if (!opening) {
+      splice(client, server);
+      return;
+    }
 
     const connection: InterceptedConnection = {
       ...{ client, server, route, trust: this.guard.trust },
@@ -166,9 +168,8 @@ export class Relay {
     return undefined;
   }
 
-  #report(problem: string, hint?: string): undefined {
+  #report(problem: string, hint?: string): void {
     for (const user of this.#users) user.report(problem, hint);
-    return undefined;
   }
 }
 

@@ -42,7 +42,10 @@ export async function relayPostgres(connection: InterceptedConnection): Promise<
     const destination = urlOf("postgres:", host, port);
     return connection.credentialsFor(destination).map((credential) => ({ credential, destination }));
   });
-  if (candidates.length === 0) return splice(connection.client, connection.server);
+  if (candidates.length === 0) {
+    splice(connection.client, connection.server);
+    return;
+  }
 
   let { client } = connection;
   try {

@@ -59,7 +59,10 @@ export function nextChunk(socket: Socket, signal?: AbortSignal): Promise<Buffer 
       resolve(chunk);
     };
     const stop = (): void => settle();
-    if (!socket.readable) return stop();
+    if (!socket.readable) {
+      resolve(undefined);
+      return;
+    }
     signal?.addEventListener("abort", stop);
     socket.on("data", settle).on("end", stop).on("close", stop).resume();
   });

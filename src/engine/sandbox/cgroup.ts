@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { mkdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { systemCode } from "../../core/errors.js";
 import { retry } from "../../core/retry.js";
-import type { CodeLimits } from "./limits.js";
+import type { CodeLimits } from "./settings.js";
+import { readOrEmpty } from "./usage.js";
 
 /** Being able to write to a cgroup does not make it keyward's, least of all for root. Running in this leaf does. */
 const OWN_LEAF = "keyward-main";
@@ -68,14 +68,5 @@ export class Cgroup {
 
   #count(file: string, event: string): number {
     return Number(new RegExp(`^${event} (\\d+)`, "m").exec(readOrEmpty(join(this.path, file)))?.[1] ?? 0);
-  }
-}
-
-/** What the kernel shows of a process or a cgroup can be gone at any moment. */
-export function readOrEmpty(file: string): string {
-  try {
-    return readFileSync(file, "latin1");
-  } catch {
-    return "";
   }
 }

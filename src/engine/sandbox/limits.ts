@@ -1,7 +1,7 @@
 import { totalmem } from "node:os";
 import { KeywardError } from "../../core/errors.js";
 import type { Cgroup } from "./cgroup.js";
-import type { SandboxSettings } from "./settings.js";
+import type { CodeLimits, SandboxSettings } from "./settings.js";
 import { diskBytes, freeBytes, memoryFileBytes, processesUnder, proportionalBytes } from "./usage.js";
 
 const CHECK_EVERY_MS = 200;
@@ -9,7 +9,6 @@ const CHECK_EVERY_MS = 200;
 const IDLE_CHECK_EVERY_MS = 5_000;
 const MEASURE_DISK_EVERY_MS = 30_000;
 
-export type CodeLimits = Required<{ [Name in keyof SandboxSettings["code_limits"]]: number }>;
 type Limit = keyof CodeLimits;
 
 const EXCESS: Readonly<Record<Limit, (limit: number) => string>> = {

@@ -119,7 +119,10 @@ async function openNetwork(
   if (filterFile) await writeFile(filterFile, filter);
   const relay = new Relay(options.guard, (certificate) => files.addAuthority(certificate));
   const network = await tryPrivateNetwork(relay, options.env);
-  if ("part" in network) return void options.checkShortfall(network);
+  if ("part" in network) {
+    options.checkShortfall(network);
+    return undefined;
+  }
   return {
     ...{ relay, filterFile, env: files.env },
     arguments: [

@@ -138,7 +138,8 @@ class Router {
   async #open(packet: string, [sourcePort, address = "", port]: readonly string[]): Promise<void> {
     const key = [sourcePort, address, port].join(" ");
     // A program repeats its first packet until it is answered.
-    if (this.#opening.has(key)) return this.#opening.get(key) && this.tell("accept", packet);
+    if (this.#opening.get(key)) this.tell("accept", packet);
+    if (this.#opening.has(key)) return;
     this.#opening.set(key, undefined);
     const dialled = await this.relay.dial(address, Number(port));
     if (dialled) {

@@ -4,6 +4,9 @@ import { isAddressRange } from "../../egress/addresses.js";
 
 export type SandboxSettings = z.output<z.ZodObject<ReturnType<typeof sandboxSettings>>>;
 
+/** With the default for memory worked out. */
+export type CodeLimits = Record<keyof SandboxSettings["code_limits"], number>;
+
 const addressRanges = z
   .array(z.string().refine(isAddressRange, "must be an IP address or a range such as 10.0.0.0/8"))
   .default([]);

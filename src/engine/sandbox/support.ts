@@ -48,5 +48,7 @@ export async function findShortfall({ shortfall }: SandboxSupport, env: Environm
   if (shortfall) return shortfall;
   const unanswered = (): Promise<undefined> => Promise.resolve(undefined);
   const network = await tryPrivateNetwork({ dial: unanswered, answerQuery: unanswered }, env);
-  return "part" in network ? network : void (await network.close());
+  if ("part" in network) return network;
+  await network.close();
+  return undefined;
 }

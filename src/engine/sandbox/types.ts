@@ -1,7 +1,7 @@
 import type { Readable, Writable } from "node:stream";
 import type { KeywardError } from "../../core/errors.js";
 import type { Relay } from "../../egress/relay/index.js";
-import type { CodeLimits } from "./limits.js";
+import type { CodeLimits } from "./settings.js";
 
 /** How the person who started an execution widened its view of the machine. Stored with the execution. */
 export interface HostAccess {

@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
-import { readdirSync, statfsSync } from "node:fs";
-import { readOrEmpty } from "./cgroup.js";
+import { readFileSync, readdirSync, statfsSync } from "node:fs";
 
 export interface ProcessUsage {
   readonly pid: number;
@@ -67,6 +66,15 @@ export function diskBytes(directories: readonly string[]): Promise<number> {
       resolve([...stdout.matchAll(/^\d+/gm)].reduce((sum, [size]) => sum + 1024 * Number(size), 0));
     });
   });
+}
+
+/** What the kernel shows of a process or a cgroup can be gone at any moment. */
+export function readOrEmpty(file: string): string {
+  try {
+    return readFileSync(file, "latin1");
+  } catch {
+    return "";
+  }
 }
 
 function threadsOf(pid: number): string[] {
