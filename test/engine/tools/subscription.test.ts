@@ -120,6 +120,25 @@ test("of Kafka's batches, aborted transactions and markers give no record", () =
   expect([records.map(({ offset }) => offset), next]).toEqual([[1n, 2n, 4n], 6n]);
 });
 
+test("a batch in the Java producer's snappy framing is read", async () => {
+  const { Reader, compressionsAlgorithms, createRecordsBatch, readRecordsBatches } =
+    await import("@platformatic/kafka");
+  await import("../../../src/engine/tools/subscription/kafka/requests.js");
+  const plain = createRecordsBatch([{ topic: "t", value: Buffer.from("from Java") }]).buffer;
+  const blocks = [plain.subarray(61, 66), plain.subarray(66)].flatMap((part) => {
+    const block = compressionsAlgorithms.snappy.compressSync(part);
+    return [Buffer.of(0, 0, 0, block.length), block];
+  });
+  const batch = Buffer.concat([
+    plain.subarray(0, 61),
+    Buffer.from("82534e41505059000000000100000001", "hex"),
+    ...blocks,
+  ]);
+  batch.writeInt32BE(batch.length - 12, 8);
+  batch.writeInt16BE(compressionsAlgorithms.snappy.bitmask, 21);
+  expect(String(readRecordsBatches(Reader.from(batch))[0]!.records[0]!.value)).toBe("from Java");
+});
+
 test("nothing is acknowledged when the result may not be stored", async () => {
   async function followUps(result: string) {
     const actions: unknown[] = [];

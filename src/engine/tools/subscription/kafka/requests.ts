@@ -9,6 +9,9 @@ import {
   readRecordsBatches,
   type saslAuthenticateV2,
 } from "@platformatic/kafka";
+import { readJavaSnappy } from "./snappy.js";
+
+readJavaSnappy();
 
 /** For each partition, the offset of the next message to read. */
 export type Positions = Map<number, bigint>;
