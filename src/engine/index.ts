@@ -9,10 +9,11 @@ import type { Resolver } from "../keychain/resolver-types.js";
 import { CatalogTable, type StoredPlaybook } from "../store/engine/catalog.js";
 import { type ExecutionRow, ExecutionsTable } from "../store/engine/executions.js";
 import type { Store } from "../store/index.js";
+import { isConflict } from "../store/statements.js";
 import type { Driver } from "./drivers/driver.js";
 import type { Catalog, CatalogEntry, Engine, StartRequest } from "./drivers/engine-types.js";
 import { Subscribers } from "./drivers/events.js";
-import { executionsIn, rowUnder } from "./drivers/executions.js";
+import { executionsIn, rowOf, rowUnder } from "./drivers/executions.js";
 import { LocalDriver } from "./drivers/local/driver.js";
 import { TemporalDriver } from "./drivers/temporal/driver.js";
 import { type EngineSettings, profileOf } from "./settings.js";
@@ -20,6 +21,7 @@ import { authorFor } from "./task/authors.js";
 import { begin } from "./task/begin.js";
 import { createCallTool } from "./task/call/index.js";
 import type { PlaybookSource } from "./task/definition.js";
+import { beginRetry, refuseSecondRetry } from "./task/retry/index.js";
 import type { Runtime } from "./task/runtime.js";
 import { type CatalogScope, findInCatalog, sourceInCatalog, validPlaybook } from "./task/sources.js";
 import type { Toolbox } from "./tools/index.js";
@@ -52,6 +54,14 @@ export function createEngine(options: EngineOptions): Engine {
     catalog: catalogIn(runtime),
     executions,
     start: (request) => start(runtime, driver, request),
+    async retry(request) {
+      const execution = await beginRetry(runtime, await rowOf(runtime, request.id), request);
+      await driver.start(execution).catch(async (error: unknown) => {
+        if (isConflict(error)) await refuseSecondRetry(runtime, request.id);
+        throw error;
+      });
+      return execution.id;
+    },
     async result(id) {
       await ownRow(id);
       await driver.ended(id);

@@ -36,6 +36,7 @@ export class EngineThread {
       ...engine,
       catalog: { ...engine.catalog, register: async (...args) => (await channel()).call("register", ...args) },
       start: async (request) => (await channel()).call("start", request),
+      retry: async (request) => (await channel()).call("retry", request),
       cancel: async (id, reason) => (await channel()).call("cancel", id, reason),
       resume: async (id) => ((await isNeeded()) ? (await channel()).call("resume", id) : []),
       close: () => (this.#closing ??= this.#stop()),

@@ -9,7 +9,8 @@ import type { Plan, Release, ResolveRequest, Resolver } from "../../keychain/res
 
 // What passes between the server's thread and the engine's.
 
-export interface EngineSide extends Pick<Engine, "start" | "cancel" | "resume" | "close">, Pick<Catalog, "register"> {
+export interface EngineSide
+  extends Pick<Engine, "start" | "retry" | "cancel" | "resume" | "close">, Pick<Catalog, "register"> {
   /** Takes the configuration that the server started with, so that both threads have the same store and keys. */
   open(source: ConfigSource): Promise<void>;
   /** Renews its grants, entry names and hidden files. */

@@ -37,6 +37,7 @@ const server = new Channel<ServerSide, EngineSide>(parentPort as MessagePort, {
   },
   register: (...args) => engine.catalog.register(...args),
   start: (request) => engine.start(request),
+  retry: (request) => engine.retry(request),
   cancel: (id, reason) => engine.cancel(id, reason),
   resume: (id) => engine.resume(id),
   close: () => engine.close().finally(() => store.close()),

@@ -3,15 +3,18 @@ import type { KeywardError } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
 import type { Entry } from "../../keychain/entries/schema.js";
+import type { LogEntry, LogPage, LogQuery } from "../../store/engine/logs.js";
 import type { Failure } from "../machine/outcome.js";
+import type { ItemCounts } from "../machine/protocol.js";
 import type { Playbook } from "../playbook/model.js";
 import type { Fixtures } from "../task/call-types.js";
+import type { RetryRequest } from "../task/retry/index.js";
 import type { CatalogQuery } from "../task/sources.js";
 import type { HostAccess } from "../tools/workspace.js";
 
 export type ExecutionStatus = "RUNNING" | "COMPLETED" | "FAILED" | "CANCELLED";
 
-export type { CatalogQuery };
+export type { CatalogQuery, ItemCounts, LogEntry, LogQuery, RetryRequest };
 
 export interface CatalogEntry {
   readonly catalogId: string;
@@ -65,12 +68,16 @@ export interface StepResult {
   readonly error?: Failure;
   /** What holds up a running step. */
   readonly waiting?: string;
+  /** How far its loop is. */
+  readonly items?: ItemCounts;
 }
 
 export interface ExecutionSummary {
   readonly execution_id: string;
   readonly catalog_id: string | null;
   readonly parent_execution_id: string | null;
+  /** The execution that it goes on from. */
+  readonly retry_of: string | null;
   readonly path: string;
   readonly status: ExecutionStatus;
   readonly starter: Identity;
@@ -84,6 +91,13 @@ export interface ExecutionDetail extends ExecutionSummary {
   readonly playbook: Playbook;
   /** Masked. */
   readonly workload: JsonObject;
+  readonly host?: HostAccess;
+  readonly usesFixtures: boolean;
+}
+
+export interface ExecutionLogs extends LogPage {
+  /** As it was before the entries were read, so none follow a page that has ended and has no `more`. */
+  readonly status: ExecutionStatus;
 }
 
 /** A masked event, as people read it. */
@@ -99,6 +113,10 @@ export interface ExecutionEvent {
 }
 
 export interface ExecutionFilter {
+  /** A part of the path in any letter case, or a whole id. */
+  readonly search?: string;
+  readonly parentId?: string;
+  readonly retryOf?: string;
   /** A substring of the path. */
   readonly path?: string;
   readonly status?: ExecutionStatus;
@@ -126,6 +144,10 @@ export interface Executions {
   progress(id: string, options?: { readonly data: boolean }): Promise<ExecutionResult>;
   /** Newest first, with the count of all that match. */
   events(id: string, filter: EventFilter): Promise<{ events: ExecutionEvent[]; total: number }>;
+  /** The masked output and failures of its tasks, oldest first, a page at a time. */
+  logs(id: string, query?: LogQuery): Promise<ExecutionLogs>;
+  /** A step's latest failures that no rule handled, oldest first. */
+  failures(id: string, step: string, limit: number): Promise<LogEntry[]>;
   /** The execution's own entries and unmasked workload, for a resolve that names it. */
   keychainContext(
     id: string,
@@ -159,6 +181,8 @@ export interface Engine {
   readonly executions: Executions;
   /** Validates the playbook, and resolves with the execution's id once it is durable. */
   start(request: StartRequest): Promise<string>;
+  /** Starts an execution that goes on from what another did not finish, and resolves with its id. */
+  retry(request: RetryRequest): Promise<string>;
   /** Waits for the end, whichever process drives it. */
   result(id: string): Promise<ExecutionResult>;
   /** The ids of the executions cancelled, children included. Throws `conflict` for one that has ended. */

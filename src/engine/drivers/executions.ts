@@ -4,6 +4,7 @@ import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, parseJson, stringifyJson } from "../../core/json.js";
 import { readEvents } from "../../store/engine/events.js";
 import type { ExecutionRow } from "../../store/engine/executions.js";
+import { readFailures, readLogs } from "../../store/engine/logs.js";
 import { readSteps } from "../../store/engine/steps.js";
 import { WorkflowsTable } from "../../store/engine/workflows.js";
 import { type Event, type StepStatus, WORKLOAD } from "../machine/protocol.js";
@@ -16,6 +17,7 @@ import type { ExecutionSummary, Executions, StepResult } from "./engine-types.js
 import { eventOf, shown } from "./events.js";
 
 const USUAL_PAGE = 50;
+const MOST_NAMED_STEPS = 30;
 const REMEMBERED_CHARACTERS = 8_000_000;
 
 export async function rowOf(runtime: Runtime, id: string): Promise<ExecutionRow> {
@@ -52,7 +54,14 @@ export function executionsIn(runtime: Runtime): Executions {
     async get(id) {
       const { row, execution } = await open(id);
       const workload = (await shown(execution, WORKLOAD, true)) as JsonObject;
-      return { ...summaryOf(row), playbook: execution.definition.playbook, workload };
+      const { playbook, heritage } = execution.definition;
+      return {
+        ...summaryOf(row),
+        playbook,
+        workload,
+        host: heritage.host,
+        usesFixtures: heritage.fixtures !== undefined,
+      };
     },
     async progress(id, options = { data: true }) {
       const { row, execution } = await open(id);
@@ -72,6 +81,16 @@ export function executionsIn(runtime: Runtime): Executions {
       for (const event of found.events as Event[]) events.push(await eventOf(execution, event));
       return { events, total: found.total };
     },
+    async logs(id, query = {}) {
+      const { row, execution } = await open(id);
+      const names = execution.definition.playbook.steps.map(({ name }) => name);
+      if (query.step !== undefined && !names.includes(query.step)) {
+        const hint = `Its steps are ${names.slice(0, MOST_NAMED_STEPS).join(", ")}.`;
+        throw new KeywardError("not_found", `Execution ${id} has no step \`${query.step}\`.`, hint);
+      }
+      return { status: row.status, ...(await readLogs(execution.rows, query)) };
+    },
+    failures: async (id, step, limit) => readFailures((await open(id)).execution.rows, step, limit),
     async keychainContext(id) {
       if (!(await runtime.executions.has(id))) return undefined;
       const { execution } = await open(id);
@@ -89,11 +108,11 @@ export function executionsIn(runtime: Runtime): Executions {
 async function stepsOf(execution: Execution, withData: boolean): Promise<Record<string, StepResult>> {
   const steps: [string, StepResult][] = [];
   for (const step of await readSteps(execution.rows)) {
-    const { status, result, error } = step as StepStatus;
+    const { status, result, error, items } = step as StepStatus;
     const data = withData && result !== undefined ? await shown(execution, result, true) : undefined;
     const hasData = data !== undefined && (data !== null || !error);
     const trouble = error && (status === "running" ? { waiting: error.message } : { error });
-    steps.push([step.name, { status, ...(hasData && { data }), ...trouble }]);
+    steps.push([step.name, { status, ...(hasData && { data }), ...trouble, ...(items && { items }) }]);
   }
   return Object.fromEntries(steps);
 }

@@ -1,11 +1,14 @@
 import { own } from "../../core/json.js";
 import { failure } from "./outcome.js";
 import { type BodyOutline, type TaskOutline, at } from "./outline.js";
+import { positionOf } from "./positions.js";
 import type {
+  BodyPosition,
   ChildRequest,
   Completion,
   RunFault,
   Locals,
+  Move,
   Ref,
   Retry,
   Settled,
@@ -49,6 +52,21 @@ export function startBody(turn: Turn, start: Pick<BodyRun, "id" | "run" | "owner
   runTask(turn, body);
 }
 
+/** Goes on at the task that an earlier execution did not finish. */
+export function resumeBody(turn: Turn, start: Pick<BodyRun, "run" | "owner">, position: BodyPosition): void {
+  const { finished, called, order, ...place } = position;
+  const body: BodyRun = { ...start, ...place, order: [...order], path: [], attempt: 1, entries: [] };
+  turn.state.bodies[body.id] = body;
+  if (finished) {
+    endBody(turn, body);
+  } else if (called) {
+    const { result, facts } = called;
+    ask(turn, waiter(body), { ask: "settle", site: siteOf(turn, body), ending: { result }, facts });
+  } else {
+    runTask(turn, body);
+  }
+}
+
 export function runTask(turn: Turn, body: BodyRun): void {
   const { maxTaskRuns } = turn.state.policy;
   if (++body.taskRuns > maxTaskRuns) {
@@ -79,8 +97,11 @@ export function settleNested(turn: Turn, body: BodyRun, ending: Completion): voi
 }
 
 export function taskSettled(turn: Turn, body: BodyRun, settled: Settled): void {
+  const { move, fault, result, facts } = settled;
+  if (endsInFailure(move, body.attempt)) {
+    body.failedAt = { ...positionOf(body), ...(facts !== undefined && { called: { result, facts } }) };
+  }
   remember(body, taskOf(turn, body).label, settled);
-  const { move, fault } = settled;
   switch (move.do) {
     case "continue":
       goTo(turn, body, body.task + 1);
@@ -98,6 +119,10 @@ export function taskSettled(turn: Turn, body: BodyRun, settled: Settled): void {
       if (body.attempt < move.attempts) retry(turn, body, pauseAfter(body.attempt, move), fault);
       else endBody(turn, body, fault ?? ruleFault("RETRIES_SPENT", `a rule retried all ${body.attempt} attempts`));
   }
+}
+
+export function endsInFailure(move: Move, attempt: number): boolean {
+  return move.do === "fail" || (move.do === "retry" && attempt >= move.attempts);
 }
 
 export function endBody(turn: Turn, body: BodyRun, cause?: RunFault): void {
@@ -168,7 +193,14 @@ function restartItem(turn: Turn, body: BodyRun, loop: LoopRun, { error }: RunFau
   const context = { command_id: body.id, task: taskOf(turn, body).label, attempt: restarts + 1, delay_ms: 0 };
   notify(turn, { type: "task.retry", status: "RETRYING", step: stepOf(turn, body.run).name, context, error });
   const locals = { ...localsAround(turn, loop), items: body.locals.items };
-  Object.assign(body, { restarts, locals, task: 0, attempt: 1, order: [] } satisfies Partial<BodyRun>);
+  Object.assign(body, {
+    restarts,
+    locals,
+    task: 0,
+    attempt: 1,
+    order: [],
+    failedAt: undefined,
+  } satisfies Partial<BodyRun>);
   runTask(turn, body);
 }
 

@@ -1,5 +1,4 @@
-import type { JsonObject } from "../../core/json.js";
-import type { Completion, CallTrace } from "./protocol.js";
+import type { Checkpoint, Completion, CallTrace, ItemCounts } from "./protocol.js";
 import { type Turn, notify } from "./turn.js";
 
 // NoETL's events speak of commands: one for each step run, loop item or claim.
@@ -15,24 +14,25 @@ export interface CompletedCommand extends Completion {
   readonly id: string;
   readonly entries: CallTrace["entries"];
   /** How far the enclosing loop has got. */
-  readonly progress?: JsonObject;
+  readonly items?: ItemCounts;
+  readonly checkpoint?: Checkpoint;
 }
 
 export function notifyCompleted(
   turn: Turn,
   step: string,
-  { id, result, fault, entries, progress }: CompletedCommand,
+  { id, result, fault, entries, items, checkpoint }: CompletedCommand,
 ): void {
   const error = fault?.error;
   const call = { command_id: id, entries: [...entries] };
-  const command = { command_id: id, ...progress };
+  const command = { command_id: id, ...items };
   if (fault?.hard) {
     notify(turn, { type: "call.error", status: "FAILED", step, context: call, error });
-    notify(turn, { type: "command.failed", status: "FAILED", step, context: command, error });
+    notify(turn, { type: "command.failed", status: "FAILED", step, context: command, error, items, checkpoint });
     return;
   }
   const status = fault ? "error" : "success";
   const refs = result === undefined ? undefined : { data: result };
   notify(turn, { type: "call.done", status: "COMPLETED", step, context: { ...call, status }, refs, error });
-  notify(turn, { type: "command.completed", status, step, context: command });
+  notify(turn, { type: "command.completed", status, step, context: command, items, checkpoint });
 }

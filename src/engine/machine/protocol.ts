@@ -85,7 +85,7 @@ export type Evaluation =
   /** Which items does an `iterator` task run over? */
   | { readonly ask: "items"; readonly site: TaskSite }
   /** What follows from a task whose work the machine or another execution did? */
-  | { readonly ask: "settle"; readonly site: TaskSite; readonly ending: Completion }
+  | { readonly ask: "settle"; readonly site: TaskSite; readonly ending: Completion; readonly facts?: Ref }
   | { readonly ask: "child"; readonly site: TaskSite; readonly child: ChildRequest; readonly error?: Failure };
 
 export interface ChildRequest {
@@ -131,6 +131,8 @@ export interface Settled extends Completion {
   readonly ctx: Refs;
   readonly iter: Refs;
   readonly move: Move;
+  /** Set when the tool succeeded and its `set` or a rule could not be evaluated: what else the rules read. */
+  readonly facts?: Ref;
 }
 
 export interface Waited {
@@ -155,7 +157,12 @@ export type LoopPlan =
   | { readonly items: Items; readonly width: number }
   | { readonly frames: number; readonly maxRows: number; readonly width: number };
 
-export type CommandReply = { readonly traces?: CallTrace; readonly secretsFound?: number } & (
+export type CommandReply = {
+  readonly traces?: CallTrace;
+  readonly secretsFound?: number;
+  /** After a failure in a loop, what people call the item. It is masked. */
+  readonly item?: string;
+} & (
   | Settled
   | Waited
   /** To `open`, it means that the step's `when` was false. */
@@ -189,8 +196,8 @@ export type CompositeValue =
   | { readonly of: "same"; readonly ref: Ref }
   /** Labels with their latest results, in the order in which they last ran. */
   | { readonly of: "pipeline"; readonly parts: readonly (readonly [label: string, result: Ref])[] }
-  /** The result of item `n` is under `itemRef(loop, n)`. */
-  | { readonly of: "loop" | "iterator"; readonly loop: string; readonly stats: LoopStats }
+  /** The result of item `n` is under `itemRef(loop, n)`. Without `started`, as many started as ended. */
+  | { readonly of: "loop" | "iterator"; readonly loop: string; readonly stats: LoopStats; readonly started?: number }
   | { readonly of: "cursor"; readonly frames: number; readonly stats: LoopStats };
 
 export function itemRef(loop: string, index: number): Ref {
@@ -202,10 +209,98 @@ export function compositeOf(ref: Ref): "pipeline" | "loop" | undefined {
   return ref.endsWith(".all") ? "pipeline" : ref.endsWith(".loop") ? "loop" : undefined;
 }
 
+/** How far a step's loop is. `done` counts the failed items too, and a cursor has no `total`. */
+export interface ItemCounts {
+  readonly done: number;
+  readonly failed: number;
+  readonly total?: number;
+}
+
+/** Where a step's body, or that of one item, stood before the task that it did not finish. */
+export interface BodyPosition {
+  readonly id: string;
+  readonly locals: Locals;
+  readonly task: number;
+  readonly taskRuns: number;
+  readonly order: readonly string[];
+  /** It finished every task, and the step's `set` or arcs failed. */
+  readonly finished?: true;
+  /** The task's tool succeeded, so only its `set` and rules remain. */
+  readonly called?: { readonly result?: Ref; readonly facts: Ref };
+}
+
+export interface LoopPosition {
+  readonly width: number;
+  readonly started: number;
+  readonly success: number;
+  readonly total?: number;
+  /** Those with items that have not started. */
+  readonly frames: readonly { readonly items: Items; readonly next: number }[];
+  readonly cursor?: {
+    readonly maxFrames: number;
+    readonly maxRows: number;
+    readonly claims: number;
+    readonly filled: number;
+  };
+}
+
+/** The work that a step run has left to do. */
+export interface Unfinished {
+  readonly bodies: readonly BodyPosition[];
+  readonly loop?: LoopPosition;
+}
+
+/** A step run that ended or was skipped. Steps go by name, since a corrected playbook may have others between them. */
+export interface StepCheckpoint {
+  readonly of: "step";
+  readonly run: string;
+  readonly ending?: Completion;
+  readonly routed?: Omit<Routed, "type">;
+  /** After a failure. `stepRuns` is how many had started by then. */
+  readonly failed?: { readonly token: StepToken; readonly stepRuns: number; readonly unfinished?: Unfinished };
+}
+
+/** What an event adds to the position from which a retry goes on. */
+export type Checkpoint =
+  | { readonly of: "start" }
+  | StepCheckpoint
+  | { readonly of: "failed body"; readonly run: string; readonly position: BodyPosition }
+  | { readonly of: "variables"; readonly run: string; readonly afterFailure: boolean }
+  | { readonly of: "end"; readonly stepRuns: number; readonly commands: number };
+
+/** The latest run of a step that a retry does not repeat. */
+export interface KeptStep {
+  readonly step: string;
+  readonly standing: StepStatus;
+  readonly ending?: Completion;
+  /** The steps that it led to, in any of its runs. */
+  readonly next: readonly string[];
+}
+
+/** The position at which a retry starts. */
+export interface RetryPosition {
+  readonly stepRuns: number;
+  readonly commands: number;
+  readonly variables: Refs;
+  readonly vars: Refs;
+  /** In the order in which they ended. */
+  readonly kept: readonly KeptStep[];
+  /** Steps that start from their beginning. */
+  readonly waiting: readonly { readonly step: string; readonly token: StepToken }[];
+  readonly unfinished: readonly UnfinishedStep[];
+}
+
+export interface UnfinishedStep extends Unfinished {
+  readonly step: string;
+  readonly run: string;
+  readonly token: StepToken;
+}
+
 export interface StepStatus {
   readonly status: "running" | "success" | "error" | "skipped";
   readonly result?: Ref;
   readonly error?: Failure;
+  readonly items?: ItemCounts;
 }
 
 /** An event for people. The masked views of the values that it refers to are filled in when it is read. */
@@ -226,6 +321,9 @@ export interface Event {
   readonly note?: Ref;
   /** The step's new status. */
   readonly standing?: StepStatus;
+  /** The new counts of a step that is still running. */
+  readonly items?: ItemCounts;
+  readonly checkpoint?: Checkpoint;
 }
 
 export interface End {

@@ -1,6 +1,7 @@
 import { attemptId, awaitChild, endBody, runTask, settleNested, siteOf, taskOf, taskSettled, waiter } from "./body.js";
 import { notifyCompleted } from "./command-events.js";
 import { claimEnded, itemEnded, fillLoop, startLoop } from "./loop.js";
+import { itemCountsOf, positionOf } from "./positions.js";
 import type { Completion, CommandReply, CallTrace } from "./protocol.js";
 import type { BodyRun, LoopRun, Pending, StepRun } from "./state.js";
 import { closingFailed, endStep, stepClosed, stepOpened, stepSkipped, stepTimedOut, writeVariables } from "./step.js";
@@ -70,6 +71,7 @@ function toCursor(turn: Turn, loop: LoopRun, id: string, reply: CommandReply): v
 
 function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: CommandReply): void {
   noteEntries(body, reply.traces?.entries ?? []);
+  if (reply.item !== undefined) body.item = reply.item;
   if (reply.type === "settled") {
     taskSettled(turn, body, reply);
   } else if (reply.type === "failed") {
@@ -98,8 +100,13 @@ function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
     noteEntries(parent, entries);
   } else {
     const { name } = stepOf(turn, body.run);
-    notifyCompleted(turn, name, { id, ...ending, entries, progress: loop && progressOf(loop) });
-    writeVariables(turn, name, body.locals.ctx);
+    const { run } = body;
+    const position = body.failedAt ?? positionOf(body);
+    const checkpoint = ending.fault && ({ of: "failed body", run, position } as const);
+    notifyCompleted(turn, name, { id, ...ending, entries, checkpoint, items: loop && itemCountsOf(loop) });
+    writeVariables(turn, name, body.locals.ctx, { of: "variables", run, afterFailure: ending.fault !== undefined });
+    // The step's `set` or arcs may still fail.
+    if (!loop && !ending.fault) existing(steps, run).unfinished = { bodies: [{ ...position, finished: true }] };
   }
 
   if (loop) fillLoop(turn, loop);
@@ -110,8 +117,4 @@ function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
 /** Keeps the latest use of each entry, so that a long pipeline does not grow the state. */
 function noteEntries(body: BodyRun, used: CallTrace["entries"]): void {
   body.entries = [...body.entries.filter((old) => !used.some(({ name }) => name === old.name)), ...used];
-}
-
-function progressOf({ success, failed, cursor, frames }: LoopRun): { done: number; total?: number } {
-  return { done: success + failed, ...(!cursor && { total: frames[0]?.items.total }) };
 }

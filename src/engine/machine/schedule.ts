@@ -2,6 +2,7 @@ import { graphOf } from "./graph.js";
 import { failure } from "./outcome.js";
 import { isEmpty } from "./outline.js";
 import { type End, WORKLOAD } from "./protocol.js";
+import { beginRetry } from "./retry.js";
 import type { MachineState } from "./state.js";
 import { abandonWork, exit, notifySkipped, startStep } from "./step.js";
 import { type Turn, issue, notify, take } from "./turn.js";
@@ -10,8 +11,12 @@ const LAST_EVENTS = { COMPLETED: "playbook.completed", FAILED: "playbook.failed"
 
 export function begin(turn: Turn): void {
   const { state } = turn;
-  notify(turn, { type: "playbook_started", status: "STARTED", context: state.about, refs: { workload: WORKLOAD } });
-  state.tokens[state.outline.entry] = { args: {} };
+  const { about: context, retry } = state;
+  const checkpoint = { of: "start" } as const;
+  notify(turn, { type: "playbook_started", status: "STARTED", context, refs: { workload: WORKLOAD }, checkpoint });
+  state.retry = undefined;
+  if (retry) beginRetry(turn, retry);
+  else state.tokens[state.outline.entry] = { args: {} };
 }
 
 /** Issues again all that awaits a reply. The interruption does not count against the time that a step or child has. */
@@ -94,5 +99,7 @@ function activeSteps({ steps, tokens }: MachineState): number[] {
 function finish(turn: Turn, end: End): void {
   turn.state.ended = true;
   turn.end = end;
-  notify(turn, { type: LAST_EVENTS[end.status], status: end.status, error: end.error });
+  const { stepRuns, commands } = turn.state.counts;
+  const checkpoint = { of: "end", stepRuns, commands } as const;
+  notify(turn, { type: LAST_EVENTS[end.status], status: end.status, error: end.error, checkpoint });
 }

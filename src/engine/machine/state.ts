@@ -1,7 +1,11 @@
 import type { JsonObject } from "../../core/json.js";
 import type { Outline } from "./outline.js";
 import type {
+  BodyPosition,
   Command,
+  ItemCounts,
+  RetryPosition,
+  Unfinished,
   End,
   Completion,
   RunFault,
@@ -52,6 +56,8 @@ export interface MachineState {
   readonly inbox: { readonly pending: Pending; readonly reply: CommandReply }[];
   /** The first failure that nothing handled. */
   failure?: End["error"];
+  /** Where a retry starts, until it has. */
+  retry?: RetryPosition;
   lastEventAt: number;
   ended: boolean;
 }
@@ -80,6 +86,9 @@ export interface StepRun {
   timer?: string;
   /** Set once the work is over and only the arcs remain. */
   ending?: Completion;
+  /** Both are set when its work stops. */
+  unfinished?: Unfinished;
+  items?: ItemCounts;
 }
 
 /** A step's loop, or an `iterator` task. Its items come in frames; a plain loop has a single one. */
@@ -98,6 +107,10 @@ export interface LoopRun {
   failed: number;
   /** The first failure that stops the loop, else the first of any kind. */
   fault?: RunFault;
+  /** The names of the first items that failed. */
+  failedItems?: string[];
+  /** Frames that still had items to start when the loop was stopped. */
+  stoppedFrames?: LoopFrame[];
   /** The items of a list, of which some may never start. */
   readonly total?: number;
 }
@@ -106,6 +119,8 @@ export interface LoopFrame {
   readonly items: Items;
   next: number;
   running: number;
+  /** In a retry, the items that an earlier execution did not finish. The last starts first. */
+  readonly again?: BodyPosition[];
 }
 
 export interface CursorState {
@@ -135,6 +150,10 @@ export interface BodyRun {
   /** The labels that have run, with the latest last. */
   order: string[];
   entries: CallTrace["entries"];
+  /** Set when a task fails it, as `locals` then hold what that task wrote. */
+  failedAt?: BodyPosition;
+  /** The name of its loop item, once a task has failed. */
+  item?: string;
 }
 
 export function initialState(outline: Outline, policy: RunPolicy, about: JsonObject): MachineState {

@@ -3,7 +3,8 @@ import { localsOf, startBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { startLoop } from "./loop.js";
 import { at, isEmpty } from "./outline.js";
-import type { Completion, RunFault, LoopPlan, Refs, Routed, StepToken } from "./protocol.js";
+import { noteUnfinished } from "./positions.js";
+import type { Checkpoint, Completion, ItemCounts, RunFault, LoopPlan, Refs, Routed, StepToken } from "./protocol.js";
 import type { StepRun, Waiter } from "./state.js";
 import {
   ON_ERROR_ATTEMPTS,
@@ -11,6 +12,7 @@ import {
   abort,
   ask,
   bind,
+  existing,
   hardFault,
   limitReached,
   notify,
@@ -39,9 +41,8 @@ export function startStep(turn: Turn, index: number, token: StepToken, attempt: 
 
 export function stepOpened(turn: Turn, run: StepRun, plan: LoopPlan | undefined): void {
   const { id } = run;
-  const { name, loop, timeoutMs } = stepOf(turn, id);
-  enter(turn, run, plan);
-  if (timeoutMs !== undefined) run.timer = startTimer(turn, waiter(run, "timeout"), timeoutMs);
+  const { name, loop } = stepOf(turn, id);
+  enterStep(turn, run, plan && { done: 0, failed: 0, ...("items" in plan && { total: plan.items.total }) });
   if (loop && plan) {
     startLoop(turn, { id, run: id, iterator: loop.iterator }, plan);
   } else {
@@ -50,16 +51,24 @@ export function stepOpened(turn: Turn, run: StepRun, plan: LoopPlan | undefined)
   }
 }
 
+/** Announces the step, and starts its time. */
+export function enterStep(turn: Turn, run: StepRun, items: ItemCounts | undefined): void {
+  const { timeoutMs } = stepOf(turn, run.id);
+  enter(turn, run, items);
+  if (timeoutMs !== undefined) run.timer = startTimer(turn, waiter(run, "timeout"), timeoutMs);
+}
+
 /** A step whose `when` is false still routes. One that was refused admission does not. */
 export function stepSkipped(turn: Turn, run: StepRun, routed?: Routed): void {
-  notifySkipped(turn, run.step);
+  notifySkipped(turn, run.step, routed, { of: "step", run: run.id, routed });
   if (routed) follow(turn, run, routed);
   take(turn.state.steps, run.id);
 }
 
-export function notifySkipped(turn: Turn, index: number): void {
+export function notifySkipped(turn: Turn, index: number, routed?: Routed, checkpoint?: Checkpoint): void {
   const step = at(turn.state.outline.steps, index).name;
-  notify(turn, { type: "step.skipped", status: "SKIPPED", step, standing: { status: "skipped" } });
+  const context = routed && { next: targetsOf(turn, index, routed) };
+  notify(turn, { type: "step.skipped", status: "SKIPPED", step, context, standing: { status: "skipped" }, checkpoint });
 }
 
 export function stepTimedOut(turn: Turn, run: StepRun): void {
@@ -113,18 +122,19 @@ export function stepClosed(turn: Turn, run: StepRun, routed: Routed): void {
   }
   if (unhandled && fault) state.failure ??= { ...fault.error, step: step.name };
   follow(turn, run, routed);
-  exit(turn, run, { result: run.ending?.result, fault });
+  exit(turn, run, { result: run.ending?.result, fault }, routed);
 }
 
-export function writeVariables(turn: Turn, step: string, values: Refs): void {
+export function writeVariables(turn: Turn, step: string, values: Refs, checkpoint?: Checkpoint): void {
   if (isEmpty(values)) return;
   for (const [name, ref] of Object.entries(values)) bind(turn.state.names.variables, name, ref);
-  notify(turn, { type: "ctx.updated", status: "CONTEXT", step, context: { step }, values });
+  notify(turn, { type: "ctx.updated", status: "CONTEXT", step, context: { step }, values, checkpoint });
 }
 
 /** Drops all that a step run has under way, and aborts its commands. */
 export function abandonWork(turn: Turn, run: string): void {
-  const { bodies, loops, pending, questions, inbox } = turn.state;
+  const { steps, bodies, loops, pending, questions, inbox } = turn.state;
+  noteUnfinished(turn.state, existing(steps, run));
   for (const body of Object.values(bodies)) if (body.run === run) take(bodies, body.id);
   for (const loop of Object.values(loops)) if (loop.run === run) take(loops, loop.id);
   for (const waiting of Object.values(pending)) if (waiting.run === run) abort(turn, waiting.command.id);
@@ -132,27 +142,43 @@ export function abandonWork(turn: Turn, run: string): void {
   inbox.splice(0, Infinity, ...inbox.filter((received) => received.pending.run !== run));
 }
 
-export function exit(turn: Turn, run: StepRun, { result, fault }: Completion): void {
+export function exit(turn: Turn, run: StepRun, ending: Completion, routed?: Routed): void {
+  const { result, fault } = ending;
+  const { token, unfinished, items } = run;
   const error = fault?.error;
+  const failed = fault && { token, unfinished, stepRuns: turn.state.counts.stepRuns };
   notify(turn, {
     type: "step.exit",
     status: fault ? "FAILED" : "COMPLETED",
     step: stepOf(turn, run.id).name,
-    context: { duration_ms: turn.now - run.startedAt },
+    context: { duration_ms: turn.now - run.startedAt, next: targetsOf(turn, run.step, routed) },
     error,
-    standing: { status: fault ? "error" : "success", result, error },
+    standing: { status: fault ? "error" : "success", result, error, items },
+    checkpoint: { of: "step", run: run.id, ending, routed, failed },
   });
   take(turn.state.steps, run.id);
 }
 
-function enter(turn: Turn, run: StepRun, plan: LoopPlan | undefined): void {
+/** The targets of a step's arcs count as skipped, unless something else leads to them. */
+export function passOver({ state }: Turn, step: number): void {
+  for (const { to } of at(state.outline.steps, step).arcs) {
+    if (!state.tokens[to] && !state.visited[to] && !state.passedOver.includes(to)) state.passedOver.push(to);
+  }
+}
+
+function targetsOf({ state: { outline } }: Turn, step: number, routed: Routed | undefined): string[] {
+  const { arcs } = at(outline.steps, step);
+  return routed?.taken.map(({ index }) => at(outline.steps, at(arcs, index).to).name) ?? [];
+}
+
+function enter(turn: Turn, run: StepRun, items: ItemCounts | undefined): void {
   const { name, loop } = stepOf(turn, run.id);
   const context = {
     ...(loop && { iterator_var: loop.iterator }),
-    ...(plan && "items" in plan && { iterations_expected: plan.items.total }),
+    ...(items?.total !== undefined && { iterations_expected: items.total }),
   };
   run.entered = true;
-  notify(turn, { type: "step.enter", status: "ENTERED", step: name, context, standing: { status: "running" } });
+  notify(turn, { type: "step.enter", status: "ENTERED", step: name, context, standing: { status: "running", items } });
 }
 
 function close(turn: Turn, run: StepRun, ending: Completion): void {
@@ -185,9 +211,7 @@ function follow(turn: Turn, run: StepRun, { variables, vars, taken }: Routed): v
     const { result, fault } = run.ending ?? {};
     state.tokens[to] = { args: { ...held?.args, ...args }, result, error: fault?.error ?? held?.error };
   }
-  for (const { to } of step.arcs) {
-    if (!state.tokens[to] && !state.visited[to] && !state.passedOver.includes(to)) state.passedOver.push(to);
-  }
+  passOver(turn, run.step);
 }
 
 function isTolerated(turn: Turn, run: StepRun, fault: RunFault): boolean {

@@ -35,13 +35,19 @@ export async function begin(runtime: Runtime, inputs: StartInputs): Promise<Exec
     maxTaskRuns: settings.max_task_runs,
     maxLoopItems: settings.max_loop_items,
   };
-  const execution = await Execution.create(runtime, { ...given, policy, recordedAt: new Date().toISOString() });
+  const execution = await Execution.create(runtime, {
+    payloadKeys: Object.keys(payload),
+    ...given,
+    policy,
+    recordedAt: new Date().toISOString(),
+  });
   const feedingEntries = (workload: JsonObject): KnownSecret[] =>
     secretWorkloadPaths(playbook.keychain).flatMap((path) => secretsAt(workload, path));
 
   execution.secrets.keep([...secrets, ...feedingEntries(payload)]);
   try {
-    if (!heritage.lenient) checkPayloadKeys(playbook, payload, runtime.callerOf(heritage.starter).workload);
+    if (!heritage.lenient && !given.retry)
+      checkPayloadKeys(playbook, payload, runtime.callerOf(heritage.starter).workload);
     const labels = new DataLabels(execution.secrets);
     labels.labelData(() => payload, payloadLabels);
     const options = { labels, lenient: heritage.lenient };

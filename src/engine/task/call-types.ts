@@ -41,6 +41,8 @@ export interface Call extends Pick<
   readonly inputValues: JsonObject;
   /** The starter's current grants, in the region of this process. */
   readonly caller: Caller;
+  /** In a retry, the others whose grants bind it. */
+  readonly earlierStarters?: readonly Caller[];
   readonly authors?: readonly Author[];
   readonly entries: readonly Entry[];
   readonly workload: JsonObject;
@@ -71,6 +73,8 @@ export interface CallResult {
   readonly outcome: Outcome;
   /** `data` as people may see it. Undefined when masking changed nothing. */
   readonly maskedData?: Json;
+  /** After a failure, the statement, command or request as it was rendered. It is masked. */
+  readonly request?: string;
   /** To be stored beside `data`. */
   readonly labels?: readonly StoredLabel[];
   /** Secrets newly found in the outcome. They must be stored with it and join `knownSecrets`. */

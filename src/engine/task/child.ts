@@ -14,6 +14,7 @@ import { begin } from "./begin.js";
 import { endOf } from "./ending.js";
 import type { FlowEvaluator } from "./evaluator.js";
 import { Execution } from "./execution.js";
+import { retryChild } from "./retry/index.js";
 import { type SideEffects, keyOf } from "./run-tool.js";
 import type { TaskResult } from "./settle.js";
 import { type CatalogQuery, sourceOfChild } from "./sources.js";
@@ -50,17 +51,24 @@ export async function beginChild(
   const { heritage } = definition;
   const host =
     source.file === undefined ? heritage.host : { ...heritage.host, playbookDirectory: dirname(source.file) };
-  return begin(runtime, {
+  const child = {
     ...source,
     authors: distinct([...authors, ...(await registeredAuthors(parent))]),
     id: executionId,
     parentId: parent.id,
     depth: definition.depth + 1,
     heritage: { ...heritage, host },
-    payload: [fields.input, fields.payload].filter(isObject).find((given) => !isEmpty(given)) ?? {},
-    secrets: parent.secrets.own,
-    payloadLabels: input.labels,
-  });
+  };
+  const retried = await retryChild(runtime, child, definition.retry?.children[request] ?? []);
+  return (
+    retried ??
+    begin(runtime, {
+      ...child,
+      payload: [fields.input, fields.payload].filter(isObject).find((given) => !isEmpty(given)) ?? {},
+      secrets: parent.secrets.own,
+      payloadLabels: input.labels,
+    })
+  );
 }
 
 export function childTimedOut({ executionId, timeoutMs = 0 }: ChildRequest): Failure {

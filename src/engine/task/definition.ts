@@ -1,7 +1,9 @@
 import type { Author, Identity } from "../../core/caller.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Environment } from "../../core/settings.js";
+import type { Entry } from "../../keychain/entries/schema.js";
 import { outlineOf } from "../machine/outline.js";
+import type { RetryPosition } from "../machine/protocol.js";
 import { type RunPolicy, type MachineState, initialState } from "../machine/state.js";
 import type { Playbook } from "../playbook/model.js";
 import type { HostAccess } from "../tools/workspace.js";
@@ -11,6 +13,8 @@ import type { Runtime } from "./runtime.js";
 /** What a child takes over from its parent. */
 export interface ParentContext {
   readonly starter: Identity;
+  /** In a retry, the others who started the executions before it. Their grants bind it too. */
+  readonly earlierStarters?: readonly Identity[];
   /** The starter's team at the start. Children come from its catalog. */
   readonly team?: string | undefined;
   /** The starter, where the first playbook came as a file and not from the catalog. */
@@ -30,6 +34,17 @@ export interface PlaybookSource {
   readonly authors?: readonly Author[];
 }
 
+/** What a retry takes over from the executions before it. */
+export interface RetryOrigin {
+  /** Their ids, oldest first. */
+  readonly earlier: readonly string[];
+  readonly position: RetryPosition;
+  /** By the command that starts a child, the ids that its unfinished predecessor may have. */
+  readonly children: Readonly<Record<string, readonly string[]>>;
+  /** The entries that they were given, each list with the playbook's entries of that time. */
+  readonly released: readonly { readonly names: readonly string[]; readonly entries: readonly Entry[] }[];
+}
+
 /** All that is fixed when an execution starts. A resume reads it, and never the file or the catalog. */
 export interface Definition extends PlaybookSource {
   readonly id: string;
@@ -39,15 +54,25 @@ export interface Definition extends PlaybookSource {
   /** Levels of parents that called it as a tool. */
   readonly depth: number;
   readonly recordedAt: string;
+  /** The workload's keys that came from the payload. Release 0.1 did not store them. */
+  readonly payloadKeys?: readonly string[];
+  readonly retry?: RetryOrigin;
 }
 
-export function firstState({ id, playbook, catalogId, policy }: Definition): MachineState {
+export function firstState({ id, playbook, catalogId, policy, retry }: Definition): MachineState {
   const about = { execution_id: id, catalog_id: catalogId ?? null, path: playbook.path };
-  return initialState(outlineOf(playbook), policy, about);
+  const state = initialState(outlineOf(playbook), policy, {
+    ...about,
+    ...(retry && { retry_of: retry.earlier.at(-1) }),
+  });
+  return retry ? { ...state, retry: retry.position } : state;
 }
 
 /** The names that a playbook can read before it has a workload. */
-export function ambientNames({ id, catalogId, playbook, heritage }: Definition, runtime: Runtime): JsonObject {
+export function ambientNames(definition: Definition, runtime: Runtime): JsonObject {
+  const { catalogId, playbook, heritage, retry } = definition;
+  // Finished steps may have named a table or a file after it, so it stays the same in a retry.
+  const id = retry?.earlier[0] ?? definition.id;
   return {
     execution_id: id,
     catalog_id: catalogId ?? null,

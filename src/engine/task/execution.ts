@@ -5,13 +5,15 @@ import type { Statement } from "../../store/database.js";
 import { saveEvents } from "../../store/engine/events.js";
 import { ExecutionRows } from "../../store/engine/rows.js";
 import { type StoredStep, saveStep } from "../../store/engine/steps.js";
-import { readValues, saveValue } from "../../store/engine/values.js";
+import { allValues, readValues, saveValue } from "../../store/engine/values.js";
 import type { Event, Ref, TransitionReport } from "../machine/protocol.js";
 import type { Workspace } from "../tools/workspace.js";
 import type { CallHistory } from "./call-types.js";
 import type { DataLabels } from "./data-labels.js";
 import { type Definition, type PlaybookSource, ambientNames } from "./definition.js";
 import { KnownSecrets } from "./known-secrets.js";
+import { ExecutionLog } from "./log.js";
+import { isPlaybookData } from "./result-refs.js";
 import type { Runtime } from "./runtime.js";
 import { ValueStore } from "./values.js";
 
@@ -30,6 +32,7 @@ export class Execution {
   readonly values: ValueStore;
   readonly secrets: KnownSecrets;
   readonly ambient: JsonObject;
+  readonly log: ExecutionLog;
   readonly callHistory: CallHistory = { warnedTooShort: new Set(), handedToCode: [] };
   /** The warnings about undefined names that this process has given. */
   readonly warnings = new Set<string>();
@@ -48,6 +51,7 @@ export class Execution {
     this.values = new ValueStore(rows, runtime.settings.max_result_bytes);
     this.secrets = new KnownSecrets(rows);
     this.ambient = ambientNames(definition, runtime);
+    this.log = new ExecutionLog(runtime.database, rows, (error) => this.#warn(error, "Some output was not stored."));
   }
 
   /** It exists in the store once its first writes are committed. */
@@ -59,6 +63,7 @@ export class Execution {
       id,
       catalog_id: catalogId ?? null,
       parent_id: parentId ?? null,
+      retry_of: definition.retry?.earlier.at(-1) ?? null,
       path: playbook.path,
       starter: stringifyJson(heritage.starter),
       team: heritage.team ?? null,
@@ -93,6 +98,13 @@ export class Execution {
     return this.values.put(ref, value, this.secrets.mask(labels?.mask(value) ?? value), labels?.toStore(value));
   }
 
+  /** Takes over the results and variables of the execution that it retries, under the same references. */
+  async copyValuesOf(earlier: Execution): Promise<void> {
+    for await (const [ref, text] of allValues(earlier.rows)) {
+      if (isPlaybookData(ref)) this.#statements.push(saveValue(this.rows, ref, text));
+    }
+  }
+
   /** Reads the secrets again if results have held more, which may have been on another worker. */
   async catchUp(secretsFound: number): Promise<void> {
     if (secretsFound <= this.#secretsFound) return;
@@ -124,6 +136,7 @@ export class Execution {
 
   /** Ends its processes and connections here. Once it is finished, its work directory goes too. */
   async close(finished: boolean): Promise<void> {
+    await this.log.flush();
     const workspace = finished ? this.workspace : this.#workspace;
     await workspace?.close({ finished }).catch((error: unknown) => this.#warn(error, "A workspace failed to close."));
   }
@@ -135,7 +148,7 @@ export class Execution {
 
 function latestStatuses(events: readonly Event[]): Iterable<StoredStep> {
   const steps = new Map<string, StoredStep>();
-  for (const { id, step, standing } of events) {
+  for (const { id, step, items, standing = items && { status: "running", items } } of events) {
     if (standing && step !== undefined) steps.set(step, { name: step, eventId: id, ...standing });
   }
   return steps.values();

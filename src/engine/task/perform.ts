@@ -1,12 +1,15 @@
 import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, isObject } from "../../core/json.js";
 import { localsOf } from "../machine/body.js";
+import { endsInFailure } from "../machine/body.js";
 import { at } from "../machine/outline.js";
 import type { Command, Names, Evaluation, CommandReply, TaskSite } from "../machine/protocol.js";
 import type { Step } from "../playbook/model.js";
 import { childOf, childOutcome } from "./child.js";
 import { FlowEvaluator, abridged, faultOf, throwIfInterrupted } from "./evaluator.js";
 import type { Execution } from "./execution.js";
+import { nameOfItem } from "./item-name.js";
+import { TaskLog } from "./log.js";
 import { collectItems } from "./loop-plan.js";
 import { closeStep, openStep } from "./route.js";
 import { type SideEffects, runTool } from "./run-tool.js";
@@ -27,6 +30,7 @@ interface Context {
   readonly names: Names;
   readonly signal: AbortSignal;
   readonly effects: SideEffects;
+  readonly log: TaskLog;
 }
 
 /**
@@ -41,6 +45,10 @@ export async function perform(
 ): Promise<Performed> {
   const effects: SideEffects = { entries: [], notes: [], afterJournal: [], secretsFound: 0 };
   await execution.catchUp(names.secretsFound);
+  const { step, site } = placeOf(command);
+  const innermost = site?.locals.items.at(-1);
+  const item = innermost && (await nameOfItem(execution, innermost));
+  const log = new TaskLog(execution.log, { ...namesOf(execution, step, site), item, command_id: command.id });
   let reply: CommandReply;
   try {
     reply = await replyTo(command, {
@@ -48,17 +56,39 @@ export async function perform(
       names,
       signal,
       effects,
+      log,
     });
   } catch (error) {
+    if (signal.aborted) log.end(undefined, false);
     signal.throwIfAborted();
     throwIfInterrupted(error);
     reply = { type: "failed", fault: faultOf(execution, error) };
     // The journal will hold this failure, and not the result that the tool meant to follow up.
     effects.afterJournal.length = 0;
   }
+  const failed = reply.type === "failed" || (reply.type === "settled" && endsInFailure(reply.move, site?.attempt ?? 1));
+  const fault = reply.type === "failed" || reply.type === "settled" ? reply.fault : undefined;
+  // A task that holds others only repeats the failure that one of them has logged.
+  const isRepeat = command.type === "evaluate" && command.question.ask === "settle" && command.question.ending.fault;
+  log.end(isRepeat ? undefined : fault?.error, !failed);
+  if (failed) reply = { ...reply, item };
   const { entries, notes, afterJournal, secretsFound } = effects;
   const traces = entries.length + notes.length > 0 ? { entries, notes } : undefined;
   return { reply: { ...reply, traces, secretsFound: secretsFound || undefined }, afterJournal };
+}
+
+function placeOf(command: Work): { step: number; site?: TaskSite } {
+  const asked = command.type === "evaluate" ? command.question : command;
+  return "site" in asked ? { step: asked.site.step, site: asked.site } : { step: asked.step };
+}
+
+function namesOf(
+  { definition }: Execution,
+  index: number,
+  site: TaskSite | undefined,
+): { step: string; task?: string } {
+  const { name, body } = at(definition.playbook.steps, index);
+  return { step: name, task: site && body.pipeline ? at(body.tasks, site.path[0]).label : undefined };
 }
 
 function replyTo(command: Work, context: Context): Promise<CommandReply> {
@@ -73,21 +103,21 @@ function replyTo(command: Work, context: Context): Promise<CommandReply> {
 }
 
 async function runTask(id: string, site: TaskSite, context: Context): Promise<CommandReply> {
-  const { evaluator, signal, effects } = context;
+  const { evaluator, signal, effects, log } = context;
   const located = locate(site, context);
   const { step, task, stepInput, from } = located;
-  const attempt = await runTool(evaluator, { id, step: step.name, task, stepInput, from, signal }, effects);
+  const attempt = await runTool(evaluator, { id, step: step.name, task, stepInput, from, signal, log }, effects);
   if (task.kind === "playbook" && !attempt.fault)
     return { type: "child", child: await childOf(evaluator.execution, id) };
   return settle(evaluator, located, attempt);
 }
 
 async function claimRows({ id, maxRows, ...place }: Work & { type: "claim" }, context: Context): Promise<CommandReply> {
-  const { evaluator, signal, effects } = context;
+  const { evaluator, signal, effects, log } = context;
   const { step, from: outside } = locateStep(place, context);
   if (step.loop?.mode !== "cursor") throw new KeywardError("internal", "A step without a cursor was asked to claim.");
   const from = { ...outside, roots: { __frame_max_rows: () => maxRows } };
-  const run = { id, step: step.name, task: step.loop.claim, stepInput: {}, from, signal };
+  const run = { id, step: step.name, task: step.loop.claim, stepInput: {}, from, signal, log };
   const { fault } = await runTool(evaluator, run, effects);
   if (fault) return { type: "failed", fault: { error: abridged(fault.error), hard: true } };
   const { intact } = await evaluator.execution.values.get(id);
@@ -111,8 +141,10 @@ async function answer(question: Evaluation, context: Context): Promise<CommandRe
       const items = await collectItems(evaluator, task.nested?.each?.collection ?? null, from, "`collection`");
       return { type: "opened", loop: { items, width: 1 } };
     }
-    case "settle":
-      return settle(evaluator, located, question.ending);
+    case "settle": {
+      const { intact: facts } = await evaluator.execution.values.get(question.facts);
+      return settle(evaluator, located, { ...question.ending, ...(isObject(facts) && { facts }) });
+    }
     case "child":
       return settle(evaluator, located, await childOutcome(evaluator, question, effects));
   }

@@ -18,13 +18,26 @@ export function pointerTo(executionId: string, ref: Ref): { _ref: string; _store
   return { _ref: uri, _store: "keyward", _uri: uri };
 }
 
-/** The result store as a tool sees it. `newRef` gives the same references when a call is repeated. */
-export function resultsFor(executionId: string, values: ValueStore, newRef: () => Ref): ToolCall["results"] {
+export function isPlaybookData(ref: Ref): boolean {
+  return RESULT_REF.test(ref) || ref.startsWith("named ");
+}
+
+/**
+ * The result store as a tool sees it. `newRef` gives the same references when a call is repeated.
+ * A retry has the values of the `earlier` executions, so their pointers hold for it too.
+ */
+export function resultsFor(
+  executionId: string,
+  values: ValueStore,
+  newRef: () => Ref,
+  earlier: readonly string[] = [],
+): ToolCall["results"] {
   const prefix = prefixOf(executionId);
   return {
     async get(uri) {
-      const ref = uri.slice(prefix.length);
-      if (uri.startsWith(prefix) && RESULT_REF.test(ref)) return (await values.find(ref))?.intact;
+      const start = [prefix, ...earlier.map(prefixOf)].find((each) => uri.startsWith(each));
+      const ref = uri.slice(start?.length);
+      if (start !== undefined && RESULT_REF.test(ref)) return (await values.find(ref))?.intact;
       const named = refNamed(uri);
       values.uncache(named);
       return (await values.find(named))?.intact;

@@ -4,6 +4,7 @@ import type { Task } from "../playbook/model.js";
 import { authorsOf } from "./authors.js";
 import type { StoredLabel } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
+import type { TaskLog } from "./log.js";
 import { resultsFor } from "./result-refs.js";
 import { type ScopeContext, loadAll, loadScope, loopNames, notingLabels, workloadOf } from "./scope.js";
 import type { TaskResult } from "./settle.js";
@@ -20,6 +21,7 @@ export interface ToolRun {
   readonly stepInput: JsonObject;
   readonly from: ScopeContext;
   readonly signal: AbortSignal;
+  readonly log: TaskLog;
 }
 
 /** What a command leaves besides its reply. It fills up as the command runs, so a failure loses none of it. */
@@ -38,12 +40,12 @@ export function keyOf(executionId: string, commandId: string): string {
 export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: SideEffects): Promise<TaskResult> {
   const { execution } = evaluator;
   const { runtime, definition, values, secrets } = execution;
-  const { id, step, task, stepInput, signal } = run;
+  const { id, step, task, stepInput, signal, log } = run;
   const storedLabels: StoredLabel[] = [];
   const from = notingLabels({ ...run.from, outbound: OUTBOUND_KINDS.includes(task.kind) }, storedLabels);
   const { items, args } = from.locals;
   const caller = runtime.callerOf(definition.heritage.starter);
-  const { outcome, maskedData, labels, foundSecrets, used } = await runtime.callTool({
+  const { outcome, maskedData, labels, foundSecrets, used, request } = await runtime.callTool({
     executionId: execution.id,
     step,
     task,
@@ -54,6 +56,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
     workspace: execution.workspace,
     inputValues: { ...(await loadAll(from.execution, args)), ...(await loopNames(from.execution, items, "input")) },
     caller,
+    earlierStarters: definition.heritage.earlierStarters?.map((starter) => runtime.callerOf(starter)),
     authors: await authorsOf(execution, caller.region),
     entries: definition.playbook.keychain,
     workload: await workloadOf(execution),
@@ -61,17 +64,22 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
     knownSecrets: secrets,
     storedLabels,
     history: execution.callHistory,
-    results: resultsFor(execution.id, values, () => evaluator.newRef()),
+    results: resultsFor(execution.id, values, () => evaluator.newRef(), definition.retry?.earlier),
     onUndefined: evaluator.undefinedPolicy(from),
     lenient: definition.policy.lenient,
     scope: (needs) => loadScope(from, needs),
     afterJournal: (action) => effects.afterJournal.push(action),
-    output: (stream, chunk) => runtime.output(execution.id, step, stream, chunk),
+    output(stream, chunk) {
+      log.write(stream, chunk);
+      runtime.output(execution.id, step, stream, chunk);
+    },
     emit(type, context) {
       if (effects.notes.length < MOST_NOTES) effects.notes.push({ type, context: evaluator.keep(context) });
     },
   });
   signal.throwIfAborted();
+  if (outcome.status === "error")
+    log.noteExchange(request, outcome.facts?.http === undefined ? null : (maskedData ?? outcome.data));
 
   effects.entries.push(...used.map(({ name, requestId, outcome }) => ({ name, request_id: requestId, outcome })));
   effects.secretsFound += secrets.keep(foundSecrets);

@@ -116,7 +116,7 @@ export function withFallbacks(object: JsonObject, fallbacks: Readonly<Record<str
   return Object.defineProperty({ ...object }, missingKey, { value });
 }
 
-async function itemOf({ values }: ExecutionData, { items, index }: LoopItem): Promise<Json> {
+export async function itemOf({ values }: ExecutionData, { items, index }: LoopItem): Promise<Json> {
   const { intact } = await values.get(items.ref);
   const list = items.from === "list" ? intact : (intact as JsonObject).rows;
   return (items.from === "frame" ? list : (list as Json[])[index]) ?? null;

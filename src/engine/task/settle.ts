@@ -45,6 +45,7 @@ export async function settle(evaluator: FlowEvaluator, located: TaskInContext, a
       ctx: {},
       iter: {},
       move: { do: "fail" },
+      facts: fault ? undefined : evaluator.keep(attempt.facts ?? {}),
     };
   }
 }

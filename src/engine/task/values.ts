@@ -166,7 +166,7 @@ function partsOf(recipe: CompositeValue): Ref[] {
     case "cursor":
       return [];
     default:
-      return Array.from({ length: recipe.stats.success + recipe.stats.failed }, (_, index) =>
+      return Array.from({ length: recipe.started ?? recipe.stats.success + recipe.stats.failed }, (_, index) =>
         itemRef(recipe.loop, index),
       );
   }

@@ -2,6 +2,8 @@ import { parseJson, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../database.js";
 import type { ExecutionRows } from "./rows.js";
 
+const BATCHES_PER_QUERY = 200;
+
 /** Ids start at 1 and have no gaps. */
 export interface StoredEvent {
   readonly id: number;
@@ -42,6 +44,17 @@ export async function readEvents(
     if (event) events.push(event);
   }
   return { events, total };
+}
+
+/** Oldest first, without holding all at once. */
+export async function* allEvents(rows: ExecutionRows): AsyncGenerator<StoredEvent> {
+  const sql =
+    "SELECT last_id, body FROM execution_events WHERE execution_id = ? AND last_id > ? ORDER BY last_id LIMIT ?";
+  for (let after: number | undefined = 0; after !== undefined;) {
+    const found: { last_id: number; body: Buffer }[] = await rows.query(sql, after, BATCHES_PER_QUERY);
+    for (const { last_id, body } of found) yield* rows.open(body, `events ${last_id}`) as StoredEvent[];
+    after = found.at(-1)?.last_id;
+  }
 }
 
 interface Page {

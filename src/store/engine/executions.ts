@@ -5,6 +5,7 @@ export interface ExecutionRow {
   readonly id: string;
   readonly catalog_id: string | null;
   readonly parent_id: string | null;
+  readonly retry_of: string | null;
   readonly path: string;
   readonly status: "RUNNING" | "COMPLETED" | "FAILED" | "CANCELLED";
   /** An identity, as JSON. */
@@ -16,6 +17,10 @@ export interface ExecutionRow {
 }
 
 export interface ExecutionQuery {
+  /** A part of the path in any letter case, or a whole id. */
+  readonly search?: string;
+  readonly parentId?: string;
+  readonly retryOf?: string;
   readonly path?: string;
   readonly status?: string;
   readonly catalogId?: string;
@@ -41,9 +46,9 @@ export class ExecutionsTable {
 
   insert(row: Omit<ExecutionRow, "status" | "completed_at" | "event_count">): Statement {
     return {
-      sql: `INSERT INTO executions (id, catalog_id, parent_id, path, status, starter, team, started_at)
-        VALUES (?, ?, ?, ?, 'RUNNING', ?, ?, ?)`,
-      params: [row.id, row.catalog_id, row.parent_id, row.path, row.starter, row.team, row.started_at],
+      sql: `INSERT INTO executions (id, catalog_id, parent_id, path, status, starter, team, started_at, retry_of)
+        VALUES (?, ?, ?, ?, 'RUNNING', ?, ?, ?, ?)`,
+      params: [row.id, row.catalog_id, row.parent_id, row.path, row.starter, row.team, row.started_at, row.retry_of],
     };
   }
 
@@ -75,10 +80,14 @@ export class ExecutionsTable {
   }
 
   /** Newest first. */
-  list({ path, status, catalogId, starter, team, limit, offset }: ExecutionQuery): Promise<ExecutionRow[]> {
+  list(query: ExecutionQuery): Promise<ExecutionRow[]> {
+    const { search, parentId, retryOf, path, status, catalogId, starter, team, limit, offset } = query;
     const tests: [sql: string, ...params: (SqlValue | undefined)[]][] = [
       // Unlike LIKE, this has no wildcards and the same letter case rule in both databases.
       ["replace(path, ?, '') <> path", path === "" ? undefined : path],
+      ["(replace(lower(path), lower(?), '') <> lower(path) OR id = ?)", search, search],
+      ["parent_id = ?", parentId],
+      ["retry_of = ?", retryOf],
       ["status = ?", status],
       ["catalog_id = ?", catalogId],
       team === undefined

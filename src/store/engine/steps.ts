@@ -1,3 +1,4 @@
+import { parseJson, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../database.js";
 import type { ExecutionRows } from "./rows.js";
 
@@ -8,6 +9,8 @@ export interface StoredStep {
   readonly status: string;
   readonly result?: string;
   readonly error?: unknown;
+  /** The counts of its loop. */
+  readonly items?: unknown;
 }
 
 interface Row {
@@ -16,30 +19,35 @@ interface Row {
   readonly status: string;
   readonly result: string | null;
   readonly error: Buffer | null;
+  readonly items: string | null;
 }
 
-export function saveStep(rows: ExecutionRows, { name, eventId, status, result, error }: StoredStep): Statement {
+export function saveStep(rows: ExecutionRows, { name, eventId, status, result, error, items }: StoredStep): Statement {
   return rows.statement(
-    `INSERT INTO execution_steps (execution_id, name, event_id, status, result, error) VALUES (?, ?, ?, ?, ?, ?)
+    `INSERT INTO execution_steps (execution_id, name, event_id, status, result, error, items)
+      VALUES (?, ?, ?, ?, ?, ?, ?)
       ON CONFLICT (execution_id, name) DO UPDATE
-      SET event_id = excluded.event_id, status = excluded.status, result = excluded.result, error = excluded.error
+      SET event_id = excluded.event_id, status = excluded.status, result = excluded.result, error = excluded.error,
+        items = excluded.items
       WHERE execution_steps.event_id < excluded.event_id`,
     name,
     eventId,
     status,
     result ?? null,
     error === undefined ? null : rows.seal(error, `step ${name}`),
+    items === undefined ? null : stringifyJson(items),
   );
 }
 
 /** In the order in which they last changed. */
 export async function readSteps(rows: ExecutionRows): Promise<StoredStep[]> {
   const found = await rows.query<Row>("SELECT * FROM execution_steps WHERE execution_id = ? ORDER BY event_id");
-  return found.map(({ name, event_id, status, result, error }) => ({
+  return found.map(({ name, event_id, status, result, error, items }) => ({
     name,
     eventId: event_id,
     status,
     result: result ?? undefined,
     error: error ? rows.open(error, `step ${name}`) : undefined,
+    items: items === null ? undefined : parseJson(items),
   }));
 }

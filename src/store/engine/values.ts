@@ -27,6 +27,15 @@ export async function readValues(rows: ExecutionRows, refs: readonly string[]): 
   return texts;
 }
 
+export async function* allValues(rows: ExecutionRows): AsyncGenerator<[ref: string, text: string]> {
+  const sql = "SELECT ref, body FROM execution_values WHERE execution_id = ? AND ref > ? ORDER BY ref LIMIT ?";
+  for (let after: string | undefined = ""; after !== undefined;) {
+    const found: { ref: string; body: Buffer }[] = await rows.query(sql, after, REFS_PER_QUERY);
+    for (const { ref, body } of found) yield [ref, rows.openText(body, `value ${ref}`)];
+    after = found.at(-1)?.ref;
+  }
+}
+
 export function saveSecret(rows: ExecutionRows, id: string, secret: unknown): Statement {
   const sql = "INSERT INTO execution_secrets (execution_id, id, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
   return rows.statement(sql, id, rows.seal(secret, `secret ${id}`));

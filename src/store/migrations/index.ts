@@ -7,6 +7,7 @@ import { engineTables } from "./engine.js";
 import { jobTables } from "./jobs.js";
 import type { ColumnTypes, Migration } from "./migration.js";
 import { residencyTables } from "./residency.js";
+import { retriesAndLogs } from "./retries.js";
 import { scheduleTables } from "./schedules.js";
 import { secretLeaseTables } from "./secret-leases.js";
 import { teams } from "./teams.js";
@@ -25,6 +26,7 @@ const migrations: readonly Migration[] = [
   residencyTables,
   teams,
   scheduleTables,
+  retriesAndLogs,
 ];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {

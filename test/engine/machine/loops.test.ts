@@ -73,7 +73,7 @@ describe("loops", () => {
     const { run } = await testEngine();
     const flow = looping("in: given", "{ kind: probe, fail: '{{ x }}', result: '{{ _index }}' }");
     const soft = await run(flow, { payload: { given: ["", "soft", ""] } });
-    expect(soft.error?.message).toBe("1 of 3 items failed. At index 1: The probe failed.");
+    expect(soft.error?.message).toBe("1 of 3 items failed. Item `soft` at index 1: The probe failed.");
     expect(soft.steps.start?.data).toMatchObject({ results: [0, 1, 2], stats: { total: 3, success: 2, failed: 1 } });
     const hard = await run(flow, { payload: { given: ["", "hard", ""] } });
     expect(hard).toMatchObject({ status: "FAILED", steps: { start: { data: { results: [0, 1] } } } });
@@ -134,7 +134,7 @@ describe("`on_error` in a loop", () => {
   - { step: end, tool: { kind: noop, result: "{{ [failed, start.results[199]] }}" } }`);
     expect([status, calls.length, steps.end?.data]).toEqual(["COMPLETED", 200, [1, 199]]);
     expect(steps.start).toMatchObject({ status: "error", data: { stats: { total: 200, success: 199, failed: 1 } } });
-    expect(steps.start?.error?.message).toBe("1 of 200 items failed. At index 20: The probe failed.");
+    expect(steps.start?.error?.message).toBe("1 of 200 items failed. Item `20` at index 20: The probe failed.");
   });
 
   test("`fail` counts the items that never ran", async () => {

@@ -156,6 +156,8 @@ export class LocalRun {
     const actions = this.#afterJournal.splice(0);
     const writes = execution.takeWrites();
     if (end) await passOnCancel(host.driver, execution, end);
+    // Whoever follows the log stops reading once the execution has ended.
+    if (end) await execution.log.flush();
     await this.#commitWithRetry([
       host.leases.fence(execution.id, this.epoch),
       ...writes.statements,

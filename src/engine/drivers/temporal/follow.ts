@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { asKeywardError } from "../../../core/errors.js";
 import { readEvents } from "../../../store/engine/events.js";
+import { readLogs } from "../../../store/engine/logs.js";
 import type { Event } from "../../machine/protocol.js";
 import { Execution } from "../../task/execution.js";
 import type { Runtime } from "../../task/runtime.js";
@@ -20,6 +21,7 @@ export async function follow(
 ): Promise<void> {
   let execution: Execution | undefined;
   let published = 0;
+  let logged = 0;
   let warnAt = Date.now() + UNTAKEN_AFTER_MS;
 
   async function hasEnded(): Promise<boolean> {
@@ -28,8 +30,16 @@ export async function follow(
       warnAt = Infinity;
       runtime.log.warn({ execution_id: id }, "No worker has taken the execution yet. It waits for `keyward worker`.");
     }
-    if (count > published && !subscribers.isEmpty) {
-      execution ??= await Execution.open(runtime, id);
+    if (subscribers.isEmpty) return status !== "RUNNING";
+    execution ??= await Execution.open(runtime, id);
+    for (let more = true; more;) {
+      const page = await readLogs(execution.rows, { after: logged });
+      for (const { step, stream, text } of page.entries) {
+        if (stream === "stdout" || stream === "stderr") subscribers.output(id, step, stream, Buffer.from(text));
+      }
+      ({ next: logged, more } = page);
+    }
+    if (count > published) {
       const { events } = await readEvents(execution.rows, { after: published, limit: Infinity, offset: 0 });
       await subscribers.publish(execution, events.reverse() as Event[]);
       published += events.length;

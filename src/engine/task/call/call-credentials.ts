@@ -4,6 +4,7 @@ import type { Release, ResolveRequest, Resolver } from "../../../keychain/resolv
 import type { CodeCall } from "../../tools/code-call.js";
 import type { Call, CallResult } from "../call-types.js";
 import type { CredentialOrigin } from "./auth.js";
+import { boundByStarters } from "./earlier-starters.js";
 import type { Redactor } from "./redactor.js";
 import { requestFor } from "./requests.js";
 
@@ -118,7 +119,8 @@ export class CallCredentials {
       ...(canUsePlaceholder && { canUsePlaceholder }),
       refusedTokens: this.call.history.refusedTokens,
     };
-    const request = await this.#withoutSecrets(source, requestFor(source, base, fixtures));
+    const own = await this.#withoutSecrets(source, requestFor(source, base, fixtures));
+    const request = await boundByStarters(this.resolver, own, this.call.earlierStarters);
     const release = await this.resolver.resolve(request).catch((error: unknown) => {
       throw source.from === "operator" ? askTheOperator(error, source.name) : error;
     });

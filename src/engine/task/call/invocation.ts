@@ -10,6 +10,7 @@ import { type Bound, type KnownSecret, boundsOf } from "../secret-set.js";
 import { CallCredentials } from "./call-credentials.js";
 import { type CarriedEntry, checkDestination } from "./check-destination.js";
 import { refuseRedirect } from "./check-redirect.js";
+import { describeRequest } from "./failed-request.js";
 import { outcomeOfError } from "./failures.js";
 import { type Prepared, prepare } from "./prepare.js";
 import { Redactor } from "./redactor.js";
@@ -28,6 +29,7 @@ export class ToolInvocation {
   readonly #followUps: (() => Promise<void>)[] = [];
   /** The labels that hold for the result too. */
   #resultLabels: DataLabels | undefined;
+  #prepared: Prepared | undefined;
 
   constructor(
     private readonly call: Call,
@@ -86,6 +88,7 @@ export class ToolInvocation {
   async #prepareAndRun(tool: Tool): Promise<Outcome> {
     const { call } = this;
     const prepared = await prepare(call, tool, this.#callCredentials, this.#redactor);
+    this.#prepared = prepared;
     if (ECHOING_KINDS.includes(tool.kind)) this.#resultLabels = prepared.labels;
     await this.#checkData(prepared.fromData);
     call.signal.throwIfAborted();
@@ -169,9 +172,16 @@ export class ToolInvocation {
     return {
       outcome: outcome.status === "error" ? { ...outcome, error: this.#maskFailure(outcome.error) } : outcome,
       ...(maskedData !== outcome.data && { maskedData }),
+      ...(outcome.status === "error" && { request: this.#maskedRequest() }),
       foundSecrets: [...new Set([...this.#stored, ...found])].filter((secret) => !this.call.knownSecrets.has(secret)),
       used: this.#callCredentials.used,
     };
+  }
+
+  #maskedRequest(): string | undefined {
+    if (!this.tool || !this.#prepared) return undefined;
+    const { fields, labels } = this.#prepared;
+    return describeRequest(this.tool, fields, (value) => this.#redactor.mask(labels.mask(value)));
   }
 
   /** The code and kind stay as they are, since rules route on them. */

@@ -37,7 +37,9 @@ export class WorkerSession {
     const callTool: Runtime["callTool"] = (call) => callInPlace(calls, call, placings.get(call.key) ?? {});
     const workspace: Toolbox["workspace"] = (_, host) => runtime.toolbox.workspace(id, host && presentHere(host));
     const toolbox = { ...runtime.toolbox, workspace };
-    return new WorkerSession(await Execution.open({ ...runtime, callTool, toolbox }, id), placings, stopped);
+    // Whoever waits for the execution reads its output from the log.
+    const own = { ...runtime, callTool, toolbox, output: () => undefined };
+    return new WorkerSession(await Execution.open(own, id), placings, stopped);
   }
 
   /** Each report gets a row of events to itself, which is then the same whichever worker writes it. */
@@ -55,7 +57,9 @@ export class WorkerSession {
   commit(...statements: Statement[]): Promise<void> {
     this.#unsaved.push(this.execution.takeWrites(), { statements, saved: () => undefined });
     return (this.#nextCommit ??= this.#lastCommit =
-      this.#lastCommit.then(() => {
+      this.#lastCommit.then(async () => {
+        // Another worker may end the execution as soon as this commit is done.
+        await this.execution.log.flush();
         this.#nextCommit = undefined;
         return this.#commitWithRetry(this.#unsaved.splice(0));
       }));

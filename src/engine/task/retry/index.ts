@@ -1,0 +1,173 @@
+import { dirname, resolve } from "node:path";
+import type { Identity } from "../../../core/caller.js";
+import { KeywardError } from "../../../core/errors.js";
+import { derivedId, newId } from "../../../core/ids.js";
+import type { JsonObject } from "../../../core/json.js";
+import type { ExecutionRow } from "../../../store/engine/executions.js";
+import { at } from "../../machine/outline.js";
+import { type RetryPosition, VARS, WORKLOAD } from "../../machine/protocol.js";
+import type { Playbook } from "../../playbook/model.js";
+import { authorFor, distinct, registeredAuthors } from "../authors.js";
+import { begin } from "../begin.js";
+import type { Definition, RetryOrigin } from "../definition.js";
+import { Execution } from "../execution.js";
+import { keyOf } from "../run-tool.js";
+import type { Runtime } from "../runtime.js";
+import { boundsOf } from "../secret-set.js";
+import { validPlaybook } from "../sources.js";
+import { checkTakeover, startersOf } from "./access.js";
+import { applyCorrection, isSame, isSameCall } from "./correction.js";
+import { decideFailures } from "./failures.js";
+import { readHistory } from "./history.js";
+import { positionAfter } from "./position.js";
+
+export interface RetryRequest {
+  readonly id: string;
+  readonly retrier: Identity;
+  /** A correction. Without it, the retry runs the playbook as it was at the start. */
+  readonly playbook?: { readonly content: string; readonly file?: string };
+  /** What failed runs from its first task, and not from the task that failed. */
+  readonly restart?: boolean;
+}
+
+type Identification = Omit<Definition, "policy" | "recordedAt">;
+
+/** A new execution that goes on from what another did not finish, for a driver to commit and start. */
+export async function beginRetry(runtime: Runtime, row: ExecutionRow, request: RetryRequest): Promise<Execution> {
+  const { id, retrier, playbook: given, restart = false } = request;
+  refuseRunning(row);
+  await refuseSecondRetry(runtime, id);
+  const earlier = await Execution.open(runtime, id);
+  const { playbook, file, catalogId, parentId, heritage: inherited } = earlier.definition;
+  const heritage = { ...inherited, ...startersOf(runtime, earlier.definition, retrier) };
+  const authors = await registeredAuthors(earlier);
+  const same = { id: newId(), parentId, depth: 0, playbook, file, catalogId, authors, heritage };
+  if (!given) return goOnFrom(earlier, same, { restart, needsWork: true });
+
+  // Only an execution that began with a file may look for its children beside the new one.
+  const correctedFile = file !== undefined && given.file !== undefined ? resolve(given.file) : file;
+  const host =
+    heritage.host && correctedFile ? { ...heritage.host, playbookDirectory: dirname(correctedFile) } : heritage.host;
+  const fileAuthor = authorFor(retrier, runtime.findCaller(retrier));
+  const { fileAuthor: firstAuthor = fileAuthor } = heritage;
+  const corrected = {
+    ...same,
+    playbook: validPlaybook(runtime, given.content, given.file ?? "playbook"),
+    file: correctedFile,
+    catalogId: undefined,
+    authors: isSame(firstAuthor, fileAuthor) ? authors : distinct([...authors, firstAuthor]),
+    heritage: { ...heritage, host, fileAuthor },
+  };
+  return goOnFrom(earlier, corrected, { restart, needsWork: true });
+}
+
+/** The child as a retry of the first of `candidates` that exists, or of the latest retry of that. */
+export async function retryChild(
+  runtime: Runtime,
+  child: Identification,
+  candidates: readonly string[],
+): Promise<Execution | undefined> {
+  let row: ExecutionRow | undefined;
+  for (const id of candidates) row ??= await runtime.executions.find(id);
+  if (!row) return undefined;
+  for (let later = await retryOf(runtime, row.id); later; later = await retryOf(runtime, later.id)) row = later;
+  refuseRunning(row);
+  const earlier = await Execution.open(runtime, row.id);
+  const { heritage } = child;
+  const { starter, earlierStarters = [], fileAuthor } = earlier.definition.heritage;
+  const starters = new Map(
+    [...(heritage.earlierStarters ?? []), ...earlierStarters, starter].map((each) => [JSON.stringify(each), each]),
+  );
+  starters.delete(JSON.stringify(heritage.starter));
+  const others = [...starters.values()].filter(({ kind }) => kind !== "operator");
+  const ownAuthor = fileAuthor && !isSame(fileAuthor, heritage.fileAuthor) ? [fileAuthor] : [];
+  const authors = distinct([...(child.authors ?? []), ...(await registeredAuthors(earlier)), ...ownAuthor]);
+  const retry = { ...child, authors, heritage: { ...heritage, earlierStarters: others } };
+  return goOnFrom(earlier, retry, { restart: false, needsWork: false });
+}
+
+export async function refuseSecondRetry(runtime: Runtime, id: string): Promise<void> {
+  const later = await retryOf(runtime, id);
+  if (!later) return;
+  const hint = `A second retry would repeat its work. See \`keyward executions show ${later.id}\`, and retry that one.`;
+  throw new KeywardError("conflict", `Execution ${id} has already been retried, as ${later.id}.`, hint);
+}
+
+async function goOnFrom(
+  earlier: Execution,
+  retry: Identification,
+  { restart, needsWork }: { readonly restart: boolean; readonly needsWork: boolean },
+): Promise<Execution> {
+  const { runtime, definition, values, secrets } = earlier;
+  const history = await readHistory(earlier);
+  const decisions = decideFailures(definition.playbook, history);
+  const stopped = positionAfter(definition, history, decisions, restart);
+  if (needsWork && stopped.waiting.length + stopped.unfinished.length === 0)
+    throw nothingToRetry(earlier.id, decisions.final);
+  const correction = applyCorrection(definition, retry.playbook, stopped, runtime.settings.max_in_flight);
+  const { position, changedKeys, changesVars } = correction;
+
+  const names = [...new Set([...history.released, ...boundsOf(secrets.own).map(({ entry }) => entry)])];
+  const origin: RetryOrigin = {
+    earlier: [...(definition.retry?.earlier ?? []), earlier.id],
+    position,
+    children: restart ? {} : unfinishedChildren(definition, retry.playbook, position),
+    released: [...(definition.retry?.released ?? []), { names, entries: definition.playbook.keychain }],
+  };
+  const workload = await values.get(WORKLOAD);
+  const unchanged = Object.entries(workload.intact as JsonObject).filter(([key]) => !changedKeys.includes(key));
+  const execution = await begin(runtime, {
+    ...retry,
+    retry: origin,
+    payload: Object.fromEntries(unchanged),
+    payloadKeys: definition.payloadKeys,
+    payloadLabels: workload.labels,
+    secrets: secrets.own,
+  });
+  await checkTakeover(earlier, execution, !isSame(definition.playbook, retry.playbook));
+  await execution.copyValuesOf(earlier);
+  if (!changesVars) {
+    // Rendered again, a default such as `now()` would differ from what the finished steps saw.
+    const { intact, shown, labels } = await values.get(VARS);
+    execution.values.put(VARS, intact, shown, labels);
+  }
+  return execution;
+}
+
+/** A child that a task left unfinished is retried too, unless the correction asks something else of it. */
+function unfinishedChildren(
+  earlier: Definition,
+  corrected: Playbook,
+  position: RetryPosition,
+): RetryOrigin["children"] {
+  const known = earlier.retry?.children ?? {};
+  const children: Record<string, string[]> = {};
+  for (const { step, bodies } of position.unfinished) {
+    const [was = [], is = []] = [earlier.playbook, corrected].map(
+      ({ steps }) => steps.find(({ name }) => name === step)?.body.tasks,
+    );
+    for (const { id, task, taskRuns } of bodies) {
+      if (was[task]?.kind !== "playbook" || !isSameCall(at(was, task), at(is, task))) continue;
+      const [last, next] = [`${id}.t${taskRuns}`, `${id}.t${taskRuns + 1}`];
+      // An earlier retry may have stopped before it reached the task, or before the task began its child.
+      children[next] = [...(known[next] ?? []), derivedId(keyOf(earlier.id, last)), ...(known[last] ?? [])];
+    }
+  }
+  return children;
+}
+
+async function retryOf({ executions }: Runtime, id: string): Promise<ExecutionRow | undefined> {
+  return (await executions.list({ retryOf: id, limit: 1, offset: 0 }))[0];
+}
+
+function refuseRunning({ id, status }: ExecutionRow): void {
+  if (status !== "RUNNING") return;
+  const hint = "Wait for it to end, or cancel it. If nothing drives it, use `keyward resume`.";
+  throw new KeywardError("conflict", `Execution ${id} is still running.`, hint);
+}
+
+function nothingToRetry(id: string, [first]: readonly { step: string; usedBy: string }[]): KeywardError {
+  const why = first && ` The step \`${first.step}\` failed, but \`${first.usedBy}\` has since run on what it left.`;
+  const hint = first ? "Run the playbook for the items that failed." : "To repeat it, run the playbook again.";
+  return new KeywardError("conflict", `Execution ${id} has nothing to retry.${why ?? ""}`, hint);
+}
