@@ -161,5 +161,5 @@ async function refusal(context: ResolveContext, snapshot: ConfigSnapshot, thrown
     return { draft: draftOf(context, snapshot, "failed"), error: thrown };
   }
   const error = await explainRefusal(context, asKeywardError(thrown), snapshot.dependencies);
-  return { draft: draftOf(context, snapshot, outcomeOfError(error.code), error.code), error };
+  return { draft: draftOf(context, snapshot, outcomeOfError(error.code), error), error };
 }

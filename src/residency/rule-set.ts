@@ -71,17 +71,19 @@ function covers({ rule, endpoint }: RuleClause, source: SecretSource): boolean {
 }
 
 function matchedRules(clause: IndexedClause, reference: string, tenants: TenantDirectory): MatchedRule[] {
-  const { label, rule, entry, defaultHome, pattern } = clause;
+  const { label, rule, number, sharesGlob, entry, defaultHome, pattern } = clause;
   if (entry !== undefined) return [{ id: `${label}\n${String(rule.region)}`, label, rule, entry, defaultHome }];
   const id = String(clause.position);
-  if (!pattern.includes(TENANT)) return [{ id, label, rule }];
+  if (!pattern.includes(TENANT)) return [{ id, label, rule, number, sharesGlob }];
   const names = tenantsIn(pattern.toLowerCase(), reference.toLowerCase());
   const listed = names.flatMap((name) => tenants.get(name) ?? []);
-  if (listed.length === 0) return [{ id, label, rule, unlistedTenant: names[0] ?? "" }];
+  if (listed.length === 0) return [{ id, label, rule, number, sharesGlob, unlistedTenant: names[0] ?? "" }];
   return listed.map(({ name, region, allowed_regions }) => ({
     id: `${id}\n${name}`,
     label,
     rule: { ...rule, region, allowed_regions },
+    number,
+    sharesGlob,
     tenant: name,
   }));
 }

@@ -15,6 +15,10 @@ export interface MatchedRule {
   /** What records call it: the rule's glob, or `keychain:<name>` for an entry. */
   readonly label: string;
   readonly rule: DeclaredPolicy & Pick<Rule, "provider" | "destinations" | "allow_free_code">;
+  /** Its place among the configuration's `rules`, from 1. */
+  readonly number?: number | undefined;
+  /** Another rule has the same glob, so `label` does not tell them apart. */
+  readonly sharesGlob?: boolean | undefined;
   /** The configured entry that it comes from. */
   readonly entry?: string | undefined;
   /** That entry has a policy and no `region`, so its home is the server's. */

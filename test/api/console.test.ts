@@ -175,7 +175,7 @@ describe("the audit pages", () => {
     expect(recordsIn((await get(linksIn(overview.text, /entry=db/)[0])).text)).toEqual(records);
     const detail = textOf((await get(records[0])).text);
     expect(detail).toContain("The secret is bound to us-east-1, but the client was in eu-west-1.");
-    expect(detail).toMatch(/Rule match: local:db .*residency: strict/);
+    expect(detail).toMatch(/Rule 1 match: local:db .*residency: strict/);
   });
 
   test("show the grants behind a refusal, and the other records of a request", async () => {

@@ -1,6 +1,6 @@
 import type { AuditOutcome } from "../../audit/record.js";
 import { hasRole } from "../../core/caller.js";
-import { type ErrorCode, KeywardError } from "../../core/errors.js";
+import type { ErrorCode } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import { violation } from "../../residency/violation.js";
 import type { AuthorizedContext, ResolveContext } from "../context.js";
@@ -10,6 +10,7 @@ import { checkAuthors } from "./authors.js";
 import { checkFreeCode } from "./free-code.js";
 import { checkGrants, checkGuestGrants, notGranted, pinWorkload, ungranted } from "./grants.js";
 import { checkPeer } from "./peers.js";
+import { AccessRefusal } from "./refusal.js";
 import { type ExceptionFinder, type ServerSituation, decideAll } from "./residency.js";
 
 /** Renders the references, checks the grants and decides residency, in that order and with no call. */
@@ -31,7 +32,8 @@ export function authorize(
   const sealed = recipient !== undefined || inProcess;
   if (caller.sealedOnly && !sealed) {
     const message = `The client \`${caller.name}\` may only receive sealed replies.`;
-    throw new KeywardError("forbidden", message, "Send an X25519 public key as `recipient`.");
+    const check = { cause: "sealed_only", client: caller.name } as const;
+    throw new AccessRefusal(check, "forbidden", message, "Send an X25519 public key as `recipient`.");
   }
 
   const situation = {

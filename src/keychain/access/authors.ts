@@ -1,8 +1,9 @@
 import type { Author } from "../../core/caller.js";
-import { KeywardError } from "../../core/errors.js";
+import type { KeywardError } from "../../core/errors.js";
 import { isConnectionFact } from "../../core/mask/parts.js";
 import type { AuthorizedContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
+import { AccessRefusal } from "./refusal.js";
 import { type Decisions, type EntryDecision, type ExceptionFinder, decisionsOf } from "./residency.js";
 
 /**
@@ -73,7 +74,8 @@ function denial({ entry }: CompiledEntry, { name, region, sealedOnly }: Author):
   const why = sealedOnly
     ? "may only receive sealed replies"
     : `is in ${region === undefined ? "an unknown region" : `'${region}'`}`;
-  return new KeywardError(
+  return new AccessRefusal(
+    { cause: "author", client: name },
     "residency_violation",
     `Residency violation: credential '${entry.name}' is strict, and this playbook's author, \`${name}\`, ${why}.`,
     "Register the playbook from an allowed region. Or have the operator give the entry `destinations`, and use it through `auth:` or in code.",

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { LRUCache } from "lru-cache";
 import type { Caller } from "../../core/caller.js";
-import { KeywardError } from "../../core/errors.js";
+import type { KeywardError } from "../../core/errors.js";
 import { type GlobMatcher, type Subject, compileGlob, compileSubjectGlob, refOf } from "../../core/glob.js";
 import { type JsonObject, own } from "../../core/json.js";
 import { type Origin, type CompiledEntry, sourcesOf } from "../entries/compiled-entry.js";
+import { AccessRefusal } from "./refusal.js";
 
 const MAX_GLOBS = 10_000;
 
@@ -53,7 +54,8 @@ export function checkGrants(
         ? ungranted(caller.allow, "playbook", "", [choice.subject])
         : ungranted(caller.allow, choice.source.origin, choice.source.entry.name, choice.source.subjects);
     if (missing === undefined) continue;
-    throw new KeywardError(
+    throw new AccessRefusal(
+      { cause: "not_granted", client: caller.name },
       "forbidden",
       `The client \`${caller.name}\` is not granted \`${missing}\`, which it chose with \`workload.${key}\`.`,
       `Ask the operator to pin \`${key}\` under the client's \`workload\`, or to add a glob that matches it to \`allow\`.`,
@@ -78,7 +80,8 @@ export function checkGuestGrants(guest: Caller, starter: Caller, compiled: Compi
 }
 
 export function notGranted(caller: Caller, what: string): KeywardError {
-  return new KeywardError(
+  return new AccessRefusal(
+    { cause: "not_granted", client: caller.name },
     "forbidden",
     `The client \`${caller.name}\` is not granted \`${what}\`.`,
     "Ask the operator to add a glob that matches it to the client's `allow`.",
@@ -93,7 +96,8 @@ export function pinWorkload(caller: Caller, workload: Readonly<JsonObject>): Rea
     const pinned = caller.workload[key];
     const asked = own(workload, key);
     if (asked !== undefined && asked !== pinned && !isDeepStrictEqual(asked, pinned)) {
-      throw new KeywardError(
+      throw new AccessRefusal(
+        { cause: "pinned", client: caller.name },
         "forbidden",
         `The client \`${caller.name}\` is pinned to another value of \`workload.${key}\`.`,
         "Leave the key out, and its pinned value is used.",

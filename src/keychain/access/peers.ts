@@ -1,14 +1,20 @@
 import { type Caller, hasRole } from "../../core/caller.js";
-import { KeywardError } from "../../core/errors.js";
+import { AccessRefusal } from "./refusal.js";
 import type { ServerSituation } from "./residency.js";
 
 /** Throws unless this server may act as the broker of `home` for `peer`. */
 export function checkPeer(peer: Caller, home: string, { brokering, serverRegion }: ServerSituation): void {
   if (!hasRole(peer, "peer")) {
-    throw new KeywardError("forbidden", `The client \`${peer.name}\` is not a peer.`, "Give it the role `peer`.");
+    throw new AccessRefusal(
+      { cause: "not_peer", client: peer.name },
+      "forbidden",
+      `The client \`${peer.name}\` is not a peer.`,
+      "Give it the role `peer`.",
+    );
   }
   if (!brokering) {
-    throw new KeywardError(
+    throw new AccessRefusal(
+      { cause: "brokering_off" },
       "residency_violation",
       "Brokering is off on this server.",
       "Use the secret in its own region.",
@@ -16,6 +22,11 @@ export function checkPeer(peer: Caller, home: string, { brokering, serverRegion 
   }
   if (home !== serverRegion) {
     const message = `This broker is in '${serverRegion ?? "no region"}', and was asked as the one for '${home}'.`;
-    throw new KeywardError("residency_violation", message, "Correct `brokers` on the asking server.");
+    throw new AccessRefusal(
+      { cause: "wrong_broker" },
+      "residency_violation",
+      message,
+      "Correct `brokers` on the asking server.",
+    );
   }
 }

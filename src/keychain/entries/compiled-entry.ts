@@ -79,6 +79,8 @@ export interface EntrySummary {
   /** `type:canonical` */
   readonly refs: readonly string[];
   readonly rules: readonly string[];
+  /** One of `rules` is a glob that several rules have. */
+  readonly sharesGlob: boolean;
   readonly destinations: Credential["destinations"];
   /** The operator has waived every list of destinations for a playbook's own code. */
   readonly openToFreeCode: boolean;
@@ -116,6 +118,7 @@ export function summarise(compiled: Omit<CompiledEntry, "summary">): EntrySummar
     endpoint: reading?.parts[0]?.location.endpoint ?? firstOf(carried, "endpoint"),
     refs: [...new Set([...compiled.subjects.map(refOf), ...sources.flatMap(({ refs }) => refs)])],
     rules: [...new Set([...compiled.clauses.map(({ label }) => label), ...sources.flatMap((source) => source.rules)])],
+    sharesGlob: compiled.clauses.some(({ sharesGlob }) => sharesGlob) || sources.some(({ sharesGlob }) => sharesGlob),
     destinations: [
       ...new Set([
         ...[entry, ...rules].map((declaration) => declaration.destinations).filter((list) => list !== undefined),

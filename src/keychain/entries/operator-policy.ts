@@ -1,7 +1,7 @@
 import type { Subject } from "../../core/glob.js";
 import type { Backend, Backends } from "../../providers/backend.js";
 import { Geography } from "../../residency/geography.js";
-import { RuleSet, type SecretSource } from "../../residency/rule-set.js";
+import { type RuleClause, RuleSet, type SecretSource } from "../../residency/rule-set.js";
 import type { MatchedRule, PolicyContext } from "../../residency/rules.js";
 import type { TenantDirectory } from "../../residency/tenants.js";
 import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
@@ -28,9 +28,7 @@ export class OperatorPolicy implements PolicyContext {
     this.serverRegion = settings.region;
     this.geography = Geography.with(settings);
     this.configured = entryMapOf(settings.keychain);
-    this.rules = new RuleSet(
-      settings.rules.flatMap((rule) => [rule.match].flat().map((match) => ({ match, label: match, rule }))),
-    );
+    this.rules = new RuleSet(clausesOf(settings.rules));
   }
 
   /** The configured entries' policies, as rules. Built on first use, since most requests name a configured entry. */
@@ -66,6 +64,15 @@ export class OperatorPolicy implements PolicyContext {
   watches({ name, type }: Backend, withEntries: boolean): boolean {
     return this.rules.watches(name, type) || (withEntries && this.entryRules.watches(name, type));
   }
+}
+
+function clausesOf(rules: KeychainSettings["rules"]): RuleClause[] {
+  const clauses = rules.flatMap((rule, index) =>
+    [rule.match].flat().map((match) => ({ match, label: match, rule, number: index + 1 })),
+  );
+  const uses = new Map<string, number>();
+  for (const { match } of clauses) uses.set(match, (uses.get(match) ?? 0) + 1);
+  return clauses.map((clause) => ({ ...clause, sharesGlob: uses.get(clause.match) !== 1 }));
 }
 
 function isKeptIn(region: string | undefined, { rule }: MatchedRule): boolean {

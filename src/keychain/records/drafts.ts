@@ -1,5 +1,6 @@
+import type { Grounds } from "../../audit/grounds.js";
 import type { AuditDraft, AuditOutcome, ReadDraft } from "../../audit/record.js";
-import type { ErrorCode } from "../../core/errors.js";
+import type { KeywardError } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Policy } from "../../residency/decide.js";
 import { builtInGeography } from "../../residency/geography.js";
@@ -7,6 +8,7 @@ import { combine } from "../../residency/rules.js";
 import type { ResolveContext } from "../context.js";
 import { MAX_NAME_LENGTH } from "../entries/schema.js";
 import type { CredentialUse } from "../resolver-types.js";
+import { groundsOfDecision, groundsOfError, ruleNumbersOf } from "./grounds.js";
 import { provenanceOf } from "./provenance.js";
 
 /** What every record of one configuration has in common. */
@@ -30,7 +32,7 @@ export function draftOf(
   context: ResolveContext,
   server: RecordContext,
   outcome: AuditOutcome,
-  code?: ErrorCode,
+  error?: KeywardError,
 ): ReadDraft {
   const { request, compiled, resolved } = context;
   const policy = decidingPolicy(context, server.serverRegion);
@@ -38,7 +40,7 @@ export function draftOf(
     request_id: context.requestId,
     operation: context.operation,
     outcome,
-    code,
+    code: error?.code,
     name: request.name.slice(0, MAX_NAME_LENGTH),
     provider: compiled?.summary.provider ?? null,
     refs: compiled?.summary.refs ?? [],
@@ -60,14 +62,28 @@ export function draftOf(
     policy_digest: server.digest,
     fixture: request.fixtures && true,
     crossing: crossingMark(outcome, policy, context, server.serverRegion),
-    detail: detailOf(context),
+    detail: detailOf(context, outcome === "allowed" ? undefined : groundsOf(context, server, outcome, error)),
   };
+}
+
+function groundsOf(
+  context: ResolveContext,
+  { serverRegion }: RecordContext,
+  outcome: AuditOutcome,
+  error: KeywardError | undefined,
+): Grounds {
+  if (error) return groundsOfError(context, serverRegion, error);
+  if (context.decisions && outcome !== "failed")
+    return groundsOfDecision(context.decisions.deciding, context, serverRegion);
+  return { cause: "cancelled", reason: "The request was cancelled before its value arrived.", decided_by: [] };
 }
 
 /** The record of what the holder of a released credential did with it, or was stopped from doing. */
 export function draftOfUse(receipt: ReadDraft, { destination, outcome }: CredentialUse): AuditDraft {
   if (outcome === "forbidden") {
-    return { ...receipt, outcome, code: "destination_forbidden", detail: { ...receipt.detail, destination } };
+    const reason = `The secret may not go to ${destination}, and was not sent there.`;
+    const detail = { ...withoutGrounds(receipt.detail), destination, cause: "destination", reason };
+    return { ...receipt, outcome, code: "destination_forbidden", detail };
   }
   // As a read it would be counted as a second release.
   const { request_id, name, client, execution_id, step = null, fixture } = receipt;
@@ -78,10 +94,14 @@ export function draftOfUse(receipt: ReadDraft, { destination, outcome }: Credent
 /** A record has one home, so a source from another home gets its own, or no report on that region would show it. */
 export function draftsOfOtherHomes(context: ResolveContext, main: ReadDraft): ReadDraft[] {
   const homes = new Set([main.home_region]);
-  return (context.decisions?.all ?? []).flatMap(({ compiled, decision }) => {
+  const { rule_numbers, ...shared } = withoutGrounds(main.detail);
+  return (context.decisions?.all ?? []).flatMap((each) => {
+    const { compiled, decision } = each;
     const { entry, policy, summary } = compiled;
     if (policy.home === undefined || !policy.homeIsNamed || homes.has(policy.home)) return [];
     homes.add(policy.home);
+    const serverRegion = main.server_region ?? undefined;
+    const grounds = decision.outcome === "allowed" ? undefined : groundsOfDecision(each, context, serverRegion);
     return {
       ...main,
       outcome: decision.outcome,
@@ -94,8 +114,14 @@ export function draftsOfOtherHomes(context: ResolveContext, main: ReadDraft): Re
       home_region: policy.home,
       allowed_regions: policy.places,
       broker_region: decision.outcome === "brokered" ? policy.home : undefined,
-      crossing: crossingMark(decision.outcome, policy, context, main.server_region ?? undefined),
-      detail: { ...main.detail, basis: provenanceOf(compiled) ?? null, source_of: main.name },
+      crossing: crossingMark(decision.outcome, policy, context, serverRegion),
+      detail: {
+        ...shared,
+        ...(grounds as JsonObject | undefined),
+        ...(summary.sharesGlob && { rule_numbers: ruleNumbersOf(compiled) }),
+        basis: provenanceOf(compiled) ?? null,
+        source_of: main.name,
+      },
     };
   });
 }
@@ -112,8 +138,17 @@ function crossingMark(
   return left(serverRegion) || left(request.caller.region) || undefined;
 }
 
-function detailOf({ request, compiled, decisions, resolved, detail }: ResolveContext): JsonObject | undefined {
+function withoutGrounds({ cause, reason, decided_by, ...rest }: JsonObject = {}): JsonObject {
+  return rest;
+}
+
+function detailOf(
+  { request, compiled, decisions, resolved, detail }: ResolveContext,
+  grounds: Grounds | undefined,
+): JsonObject | undefined {
   const facts = { ...detail };
+  if (grounds) Object.assign(facts, grounds);
+  if (compiled?.summary.sharesGlob) facts.rule_numbers = ruleNumbersOf(compiled);
   const provenance = compiled && provenanceOf(compiled);
   if (provenance) facts.basis = provenance;
   if (request.recipient !== undefined) facts.delivery = "sealed";

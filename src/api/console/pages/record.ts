@@ -25,6 +25,8 @@ import { recordTable } from "./records.js";
 /** No index finds a request's records, so they are looked for only this far on either side. */
 const REQUEST_SPAN_MS = 120_000;
 
+const SHOWN_IN_DECISION = ["cause", "reason", "decided_by", "rule_numbers", "basis"];
+
 const SOURCES: Readonly<Record<RegionSource, string>> = {
   configured: "as configured",
   claim: "by a verified claim",
@@ -67,8 +69,7 @@ export const recordPage: PageHandler = async ({ params: { writer = "", seq }, se
 
 function whatHappened(record: AuditRecord): HtmlContent {
   const { execution_id: execution, detail = {} } = record;
-  // The basis is what `--what-if` replays. It is in the JSON below.
-  const details = Object.entries(detail).filter(([key]) => key !== "basis");
+  const details = Object.entries(detail).filter(([key]) => !isRead(record) || !SHOWN_IN_DECISION.includes(key));
   return facts([
     ["Time", time(record.time, "millisecond")],
     ["Clock read", record.clock && time(record.clock, "millisecond")],
