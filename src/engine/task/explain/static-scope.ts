@@ -4,7 +4,7 @@ import type { Needs, RenderOptions, Scope } from "../../../template/types.js";
 import type { Body, Playbook, Step, Task } from "../../playbook/model.js";
 
 /** The engine's own names whose values depend on the run. */
-const RUN_ROOTS = `steps vars env job execution_id catalog_id input iter loop_index _index _total _prev _task _attempt`;
+const RUN_ROOTS = `steps vars env job execution_id catalog_id input iter loop_index _index _total _prev _task _attempt idempotency_key`;
 
 /** What can be known of a playbook's names before it runs. */
 export class StaticScope {
