@@ -6,6 +6,13 @@ import { Script } from "node:vm";
 
 type Bundle = (require: NodeJS.Require, filename: string, importModule: (name: string) => Promise<unknown>) => void;
 
+// A SIGHUP that comes while the command loads is handled once it has begun. `serve` and `worker` listen by then.
+function endUnlessHandled(): void {
+  if (process.listenerCount("SIGHUP") === 0) process.kill(process.pid, "SIGHUP");
+}
+process.once("SIGHUP", endUnlessHandled);
+setImmediate(() => process.off("SIGHUP", endUnlessHandled));
+
 const load = createRequire(import.meta.url);
 const filename = load.resolve("#programs/command.js");
 

@@ -26,6 +26,8 @@ export interface StoreOptions extends KeySources {
   readonly postgres?: Secret | undefined;
   /** How long to wait for a locked or unreachable store, in milliseconds. */
   readonly timeout?: number;
+  /** After this many milliseconds of silence, other processes take over this one's work, so its locks must end too. */
+  readonly lease?: number | undefined;
 }
 
 export interface Store {
@@ -68,7 +70,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
 }
 
 export function storeOptions(
-  settings: StoreSettings,
+  settings: StoreSettings & { readonly engine?: { readonly lease: number } },
   readFromProvider: (key: ProviderKeySetting) => Promise<Secret>,
 ): StoreOptions {
   const sourceOf = (key: MasterKeySetting): MasterKeySource =>
@@ -77,6 +79,7 @@ export function storeOptions(
     directory: settings.data,
     postgres: settings.store.postgres?.read(),
     timeout: settings.store.timeout,
+    lease: settings.engine?.lease,
     masterKey: settings.master_key && sourceOf(settings.master_key),
     previousMasterKeys: settings.previous_master_keys.map(sourceOf),
   };
@@ -85,7 +88,7 @@ export function storeOptions(
 /** The bare database, with no schema or key: what `copyStore` copies into. */
 export async function openDatabase(options: StoreOptions): Promise<Database> {
   const { directory, postgres, timeout = DEFAULT_STORE_TIMEOUT_MS } = options;
-  if (postgres) return openPostgres(postgres, timeout);
+  if (postgres) return openPostgres(postgres, timeout, options.lease);
   makePrivateDirectory(directory);
   const { openSqlite } = await import("./sqlite/database.js");
   return openSqlite(sqliteFile(directory), timeout);

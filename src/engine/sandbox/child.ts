@@ -72,14 +72,15 @@ export function startChild(
   });
 
   const closed = [stdout, stderr].map((stream) => new Promise((resolve) => stream.once("close", resolve)));
-  const ended = Promise.all([...closed, statusOrEnd(control)]).then(() => {
+  const exited = statusOrEnd(control);
+  const ended = Promise.all([...closed, exited]).then(() => {
     clearTimeout(drain);
     kill();
     stdin.destroy();
     control.destroy();
     return status;
   });
-  return { pid: supervisor.pid, stdin, stdout, stderr, ended, kill };
+  return { pid: supervisor.pid, stdin, stdout, stderr, exited, ended, kill };
 }
 
 function bytesRead(stream: Readable): number {

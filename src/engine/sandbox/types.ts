@@ -53,6 +53,8 @@ export interface SandboxProcess {
   readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
+  /** Resolves once the command has ended, which may be before its output has been read. */
+  readonly exited: Promise<unknown>;
   /** The exit status as a shell reports it, once both streams have ended. It never rejects. */
   readonly ended: Promise<number>;
   kill(): void;

@@ -9,6 +9,7 @@ import type { SandboxSupport } from "../sandbox/support.js";
 import type { HostAccess, SandboxStatus } from "../sandbox/types.js";
 import { builtInKinds } from "./kinds.js";
 import { openWorkspace } from "./open-workspace.js";
+import { ReplyBudget } from "./reply-budget.js";
 import type { ToolSettings } from "./settings.js";
 import type { Tool } from "./tool.js";
 import type { Workspace } from "./workspace.js";
@@ -29,6 +30,7 @@ export interface ToolboxOptions {
 
 export interface Toolbox {
   readonly kinds: ReadonlyMap<string, Tool>;
+  readonly budget: ReplyBudget;
   /** A new workspace, which the caller closes. It finds the files of an earlier one of the same execution. */
   workspace(executionId: string, host?: HostAccess): Workspace;
   /** From now on code is refused, rather than run without a sandbox or network that the operator left on. */
@@ -42,6 +44,7 @@ export interface Toolbox {
 export function createToolbox(options: ToolboxOptions): Toolbox {
   const { settings, env, hidden, workRoot, extraTools = [], log = silentLog } = options;
   const network = createNetworkGuard(settings.network, new Network(env));
+  const budget = new ReplyBudget(settings.tool_limits.buffered_bytes);
   const hiddenSince = new Set<string>();
   let isRequired = settings.sandbox === "required";
   let hasWarned = false;
@@ -59,6 +62,7 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
 
   return {
     kinds: new Map([...builtInKinds({ settings, env }), ...extraTools].map((tool) => [tool.kind, tool])),
+    budget,
     requireIsolation: () => void (isRequired = true),
     async sandboxStatus() {
       const { findShortfall } = await import("../sandbox/support.js");
@@ -72,6 +76,7 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
         settings,
         network,
         root,
+        reserve: (call) => budget.reserve(executionId, call),
         async openSandbox() {
           const { openSandbox } = await import("../sandbox/open.js");
           const known = await support();

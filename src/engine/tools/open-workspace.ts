@@ -10,12 +10,13 @@ import type { Resource, Workspace } from "./workspace.js";
 interface WorkspaceOptions {
   readonly settings: ToolSettings;
   readonly network: NetworkGuard;
+  readonly reserve: Workspace["reserve"];
   /** The execution's directory, which exists only once a sandbox has been opened, perhaps before a resume. */
   readonly root: string;
   readonly openSandbox: () => Promise<Sandbox & Resource>;
 }
 
-export function openWorkspace({ settings, network, root, openSandbox }: WorkspaceOptions): Workspace {
+export function openWorkspace({ settings, network, reserve, root, openSandbox }: WorkspaceOptions): Workspace {
   const resources = new Map<string, Promise<Resource>>();
   let closed = false;
 
@@ -32,6 +33,7 @@ export function openWorkspace({ settings, network, root, openSandbox }: Workspac
   return {
     settings,
     network,
+    reserve,
     shared,
     sandbox: () => shared("sandbox", openSandbox),
     async close({ finished }) {

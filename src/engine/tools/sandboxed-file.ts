@@ -15,7 +15,7 @@ export async function readSandboxedFile(
   if (!/^[^\n\0]+$/.test(path)) throw configError("The file's path is empty or spans lines.", "Name one file.");
   const sandbox = await call.workspace.sandbox();
   const child = sandbox.launch(["/bin/sh", "-c", PRINT_FIRST_FILE]);
-  const content = captureReply(call, "The file", child.stdout, () => child.kill());
+  const content = captureReply(call, "The file", child, child.stdout);
   child.stderr.resume();
   child.stdin.end(sandbox.scriptDirectories.map((directory) => `${resolve(directory, path)}\n`).join(""));
   const status = await untilSettled(call.signal, () => child.kill(), child.ended);

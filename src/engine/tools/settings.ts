@@ -9,6 +9,11 @@ export type ToolSettings = z.output<z.ZodObject<ReturnType<typeof toolSettings>>
 const limits = z.strictObject({
   response_bytes: byteLimit(64).describe("The largest HTTP response, query result or Python result."),
   output_bytes: byteLimit(16).describe("The most that a child process may print on each of its two streams."),
+  buffered_bytes: z
+    .int()
+    .min(1)
+    .default(256 * MIB)
+    .describe("Replies being read and results not yet stored, of all calls in the process. Further ones wait."),
   wasm_memory_bytes: byteLimit(256).describe("The most memory that a WebAssembly module may have."),
   connections: z.int().min(1).default(10).describe("Connections of one execution to one PostgreSQL login."),
 });
@@ -24,7 +29,7 @@ export function toolSettings({ path }: Pick<SettingsContext, "path">) {
       .default("python3")
       .describe("The Python interpreter: a name on PATH or an absolute path."),
     duckdb_extensions: path.optional().describe("The only directory that DuckDB loads extensions from."),
-    tool_limits: limits.prefault({}).describe("Limits on one tool call."),
+    tool_limits: limits.prefault({}).describe("Limits on tool calls."),
   };
 }
 

@@ -1,5 +1,6 @@
 import type { NetworkGuard } from "../../egress/guard.js";
 import type { Sandbox } from "../sandbox/types.js";
+import type { Reservation } from "./reply-budget.js";
 import type { ToolSettings } from "./settings.js";
 
 export type { HostAccess } from "../sandbox/types.js";
@@ -14,6 +15,8 @@ export interface Workspace {
   readonly settings: ToolSettings;
   /** Every connection that a tool opens goes through it. */
   readonly network: NetworkGuard;
+  /** Draws on the process's budget for replies. The streams of one child pass their call's key. */
+  readonly reserve: (call?: string) => Reservation;
   /** Where the playbook's code runs and its paths are opened. */
   sandbox(): Promise<Sandbox>;
   /** The resource under `key`, opened on first use and closed with the workspace. A failure to open is not kept. */

@@ -8,7 +8,7 @@ const BIGINT = 20;
 const NUMERIC = 1700;
 const MAX_PREPARED = 500;
 
-export async function createPool(url: Secret, timeout: number): Promise<pg.Pool> {
+export async function createPool(url: Secret, timeout: number, lease: number): Promise<pg.Pool> {
   const connectionString = url.revealText().trim();
   if (!/^postgres(ql)?:\/\//.test(connectionString) || !URL.canParse(connectionString)) {
     const hint = "Write it as postgres://user:password@host:5432/database, with special characters percent-encoded.";
@@ -28,8 +28,8 @@ export async function createPool(url: Secret, timeout: number): Promise<pg.Pool>
     lock_timeout: timeout,
     // For a server that stops answering. It is longer than the server-side timeouts, which give better errors.
     query_timeout: timeout * 2,
-    // A replica that freezes in mid-commit must not block the others with its locks.
-    idle_in_transaction_session_timeout: timeout * 10,
+    // A replica that freezes in mid-commit must not block the others with its locks, nor outlast its leases.
+    idle_in_transaction_session_timeout: Math.round(Math.min(timeout * 10, lease)),
   });
   // A lost connection fails the query that next uses it. Without a listener, its error would end the process.
   pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));

@@ -9,8 +9,8 @@ import { createPool, isTransient, toQuery, unavailable } from "./connections.js"
 
 const PAUSE_MS = 70;
 
-export async function openPostgres(url: Secret, timeout: number): Promise<Database> {
-  const database = new PostgresDatabase(await createPool(url, timeout), timeout);
+export async function openPostgres(url: Secret, timeout: number, lease: number = Infinity): Promise<Database> {
+  const database = new PostgresDatabase(await createPool(url, timeout, lease), timeout);
   try {
     await retryConflicts(() => database.query(CREATE_MARKS));
     await database.query(`DELETE FROM ${MARKS_TABLE} WHERE marked_at < now() - interval '1 day'`);

@@ -9,6 +9,8 @@ import { rowConflict, storeClosed } from "../statements.js";
 import { SqliteConnection, fileGone } from "./connection.js";
 
 const LONGEST_PAUSE_MS = 8;
+/** A busy writer frees the lock for under a millisecond at a time, so the first tries for it come that often. */
+const QUICK_TRIES = 100;
 
 interface Commit {
   readonly statements: readonly Statement[];
@@ -85,6 +87,7 @@ class SqliteDatabase implements Database {
 
   async #writeWaiting(): Promise<void> {
     await nextTurn();
+    let tries = 0;
     while (this.#waiting.length > 0) {
       const group = this.#waiting;
       this.#waiting = [];
@@ -96,7 +99,7 @@ class SqliteDatabase implements Database {
           if (isLocked(error) && now < commit.deadline) this.#waiting.push(commit);
           else commit.reject(this.#explain(error));
         }
-        if (this.#waiting.length > 0) await sleep(Math.random() * LONGEST_PAUSE_MS);
+        if (this.#waiting.length > 0) await sleep(++tries <= QUICK_TRIES ? 1 : Math.random() * LONGEST_PAUSE_MS);
       }
     }
     this.#writing = undefined;

@@ -6,6 +6,7 @@ import { programPath } from "../../../core/programs.js";
 import type { SandboxProcess, Sandbox } from "../../sandbox/types.js";
 import { untilSettled } from "../deadline.js";
 import { tooLarge, toolError } from "../errors.js";
+import { type Reservation, meter } from "../reply-budget.js";
 import { DUCKDB_PACKAGE } from "./extensions.js";
 import { type DuckdbReply, type DuckdbRequest, REPLY_MARK } from "./messages.js";
 
@@ -23,6 +24,7 @@ export class DuckdbProcess {
   constructor(
     private readonly sandbox: Sandbox,
     private readonly extensionDirectory: string | undefined,
+    private readonly reserve: () => Reservation,
   ) {}
 
   ask(request: DuckdbRequest, signal: AbortSignal): Promise<DuckdbReply> {
@@ -45,8 +47,13 @@ export class DuckdbProcess {
     clearTimeout(this.#idle);
     const child = (this.#child ??= this.#start());
     child.stdin.write(`${stringifyJson(request)}\n`);
+    const reservation = this.reserve();
+    const stop = (): void => {
+      reservation.release();
+      child.kill();
+    };
     try {
-      const reply = await untilSettled(signal, () => child.kill(), nextReply(child, request.limit));
+      const reply = await untilSettled(signal, stop, nextReply(child, request.limit, reservation));
       signal.throwIfAborted();
       this.#idle = setTimeout(() => void this.close(), IDLE_MS).unref();
       return parseVerbatim(reply) as unknown as DuckdbReply;
@@ -71,8 +78,10 @@ export class DuckdbProcess {
   }
 }
 
-function nextReply({ stdout }: SandboxProcess, limit: number): Promise<string> {
-  return new Promise((resolve, reject) => {
+function nextReply({ stdout }: SandboxProcess, limit: number, reservation: Reservation): Promise<string> {
+  let stopMetering = (): void => undefined;
+  return new Promise<string>((resolve, reject) => {
+    stopMetering = meter(stdout, reservation, reject);
     const chunks: Buffer[] = [];
     let size = 0;
     const ended = (): void =>
@@ -95,5 +104,5 @@ function nextReply({ stdout }: SandboxProcess, limit: number): Promise<string> {
     };
     if (stdout.closed) ended();
     else stdout.on("data", receive).once("close", ended);
-  });
+  }).finally(stopMetering);
 }

@@ -8,6 +8,7 @@ import type { TlsFiles } from "../../../core/network/index.js";
 import { withDeadline } from "../deadline.js";
 import { configError, connectionError, toolError } from "../errors.js";
 import { byteBudget } from "../payload.js";
+import type { Reservation } from "../reply-budget.js";
 import type { ToolCall } from "../tool.js";
 import { chunksOf } from "./chunks.js";
 
@@ -54,31 +55,36 @@ const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** One guarded exchange, read whole up to the size limit. Any status is a response; only transport failures throw. */
 export function sendRequest(call: Requester, request: ToolHttpRequest): Promise<ToolHttpResponse> {
-  return streamRequest(call, request, async (response) => {
+  const reservation = call.workspace.reserve();
+  const read = async (response: ToolHttpResponse<Readable>, signal: AbortSignal): Promise<ToolHttpResponse> => {
     const [spendSent, spendInflated] = [byteBudget(call, "The response"), byteBudget(call, "The response")];
     const chunks: Buffer[] = [];
     for await (const chunk of chunksOf(response, spendSent)) {
       spendInflated(chunk.length);
       chunks.push(chunk);
+      const room = reservation.add(chunk.length);
+      if (room) await untilAborted(room, signal);
     }
     return { ...response, body: Buffer.concat(chunks) };
-  });
+  };
+  return streamRequest(call, request, read, reservation).finally(() => reservation.release());
 }
 
 /** Like `sendRequest`, for a body of any size. The deadline covers `consume`. */
 export function streamRequest<T>(
   call: Requester,
   request: ToolHttpRequest,
-  consume: (response: ToolHttpResponse<Readable>) => Promise<T>,
+  consume: (response: ToolHttpResponse<Readable>, signal: AbortSignal) => Promise<T>,
+  reservation?: Reservation,
 ): Promise<T> {
   const ms = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-  return withDeadline({ signal: call.signal, ms, what: "The request", code: "CONN_TIMEOUT" }, async (signal) => {
+  return withDeadline({ signal: call.signal, ms, what: "The request", code: "CONN_TIMEOUT", reservation }, async (signal) => {
     let hop = firstHop(request);
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       const response = await send(call, request, hop, signal);
       try {
         const location = REDIRECTS.has(response.status) ? response.headers.location : undefined;
-        if (location === undefined || request.followRedirects === false) return await consume(response);
+        if (location === undefined || request.followRedirects === false) return await consume(response, signal);
         const next = nextHop(hop, response.status, location);
         if (next.url.origin !== hop.url.origin) {
           // The host that is moving a request to HTTPS has seen its URL already.

@@ -6,6 +6,7 @@ import { soleCredential } from "../credentials.js";
 import { withDeadline } from "../deadline.js";
 import { configError, tooLarge } from "../errors.js";
 import { anyJson, flag, parseFields, timeoutFields, timeoutOf } from "../fields.js";
+import { meter } from "../reply-budget.js";
 import { tokensOf } from "../sql/split.js";
 import { type StatementResult, sqlResult, statementLabel, statementsOf } from "../sql/statements.js";
 import type { ToolCall } from "../tool.js";
@@ -33,14 +34,20 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
   const login = await postgresLogin(call, call.fields, soleCredential(call));
   const { workspace } = call;
   const limit = workspace.settings.tool_limits.response_bytes;
-  const deadline = { signal: call.signal, ms: timeoutOf(fields, DEFAULT_TIMEOUT_MS), what: "The SQL" };
+  const reservation = workspace.reserve();
+  const deadline = { signal: call.signal, ms: timeoutOf(fields, DEFAULT_TIMEOUT_MS), what: "The SQL", reservation };
 
   const results = await withDeadline(deadline, (signal, abort) =>
     withConnection({ workspace, signal, searchPath: fields.schema }, login, async (client) => {
       const stopCounting = limitReceived(client, limit, () =>
         abort(tooLarge("The query's result", limit, "response_bytes")),
       );
+      const stopMetering = meter(client.connection.stream, reservation, (error) => {
+abort(error);
+client.connection.stream.destroy();
+});
       const finished: StatementResult[] = [];
+      try {
       for (const [index, statement] of statements.entries()) {
         signal.throwIfAborted();
         const result = await execute(client, statement, fields.params).catch((error: unknown) => {
@@ -53,6 +60,8 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
         });
         finished.push(result);
       }
+      } finally {
+ stopMetering(); }
       stopCounting();
       return finished;
     }),

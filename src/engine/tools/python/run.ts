@@ -63,7 +63,7 @@ export async function runPython(call: ToolCall, interpreter: () => Promise<Inter
 
 async function converse(call: ToolCall, worker: PythonWorker, request: string, signal: AbortSignal): Promise<Outcome> {
   const output = captureOutput(call, worker);
-  const reply = captureReply(call, "The result", worker.channel, () => worker.kill());
+  const reply = captureReply(call, "The result", worker, worker.channel);
   worker.channel.end(request);
   await untilSettled(signal, () => worker.kill(), drained(worker));
   if (signal.aborted) await Promise.race([worker.exited, sleep(DRAIN_MS, undefined, { ref: false })]);
