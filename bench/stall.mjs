@@ -1,9 +1,9 @@
-// How long a resolve can be kept waiting while the same server runs a heavy playbook.
+// How long a resolve can be kept waiting while the same server runs a heavy playbook, or reloads.
 import { setTimeout as sleep } from "node:timers/promises";
 import { TOKEN, playbookOf, serve } from "./support/command.mjs";
 import { report, timeMs } from "./support/figures.mjs";
 
-const LONGEST_WAIT_MS = 100;
+const LONGEST_WAIT_MS = 50;
 
 const python = (code) => ({ kind: "python", input: { token: "{{ keychain.api.token }}" }, code });
 const runaway = "{% for a in range(5000) %}{% for b in range(5000) %}{% endfor %}{% endfor %}";
@@ -19,10 +19,30 @@ const heavyPlaybooks = {
   "5,000 steps": { ends: "COMPLETED", steps: Array.from({ length: 5_000 }, () => ({ tool: { kind: "noop" } })) },
 };
 
-const keyward = await serve({
+const settings = {
   keychain: [{ name: "api", kind: "static", map: { token: "not-a-real-token" } }],
   clients: [{ name: "author", token: TOKEN, roles: ["resolve", "execute"], allow: ["api"] }],
-});
+};
+const keyward = await serve(settings);
+
+async function reloadLarge() {
+  const strict = { region: "eu-west-1", residency: "strict" };
+  const many = (make) => Array.from({ length: 10_000 }, (_, n) => ({ ...make(n), ...strict }));
+  const entries = many((n) => ({ name: `db${n}`, provider: "vault", ref: `kv/{{ tenant }}/app${n}/db` }));
+  const rules = many((n) => ({ match: `vault:kv/*/app${n}/**` }));
+  await keyward.reload({ ...settings, keychain: [...settings.keychain, ...entries], rules });
+}
+
+async function beside(name, work) {
+  let done = false;
+  const working = work().finally(() => (done = true));
+  working.catch(() => undefined);
+  const waits = [];
+  while (!done) waits.push(await timeMs(() => keyward.request("/v1/resolve", { name: "api" })));
+  await working;
+  const longest = waits.reduce((a, b) => Math.max(a, b));
+  report(`Slowest resolve beside ${name}, in ms`, longest, { atMost: LONGEST_WAIT_MS }, `of ${waits.length}`);
+}
 
 async function execute(steps) {
   const nameOf = (index) => (index === 0 ? "start" : `step${index}`);
@@ -43,14 +63,12 @@ async function execute(steps) {
 try {
   await keyward.request("/v1/resolve", { name: "api" });
   for (const [name, { ends, steps }] of Object.entries(heavyPlaybooks)) {
-    let status;
-    const running = execute(steps).then((ended) => (status = ended));
-    const waits = [];
-    while (!status) waits.push(await timeMs(() => keyward.request("/v1/resolve", { name: "api" })));
-    if ((await running) !== ends) throw new Error(`The playbook with ${name} ended as ${status}.`);
-    const longest = waits.reduce((a, b) => Math.max(a, b));
-    report(`Slowest resolve beside ${name}, in ms`, longest, { atMost: LONGEST_WAIT_MS }, `of ${waits.length}`);
+    await beside(name, async () => {
+      const status = await execute(steps);
+      if (status !== ends) throw new Error(`The playbook with ${name} ended as ${status}.`);
+    });
   }
+  await beside("a reload of 10,000 entries and 10,000 rules", reloadLarge);
 } finally {
   await keyward.stop();
 }

@@ -61,6 +61,7 @@ await Promise.all([
   build({ ...oneFile, banner: { js: executable }, entryPoints: ["src/cli/launch.ts"], outfile: "dist/keyward.cjs" }),
   build({ ...oneFile, entryPoints: ["src/cli/main.ts"], outfile: COMMAND }),
   build({ ...oneFile, entryPoints: ["src/app/engine-thread/worker.ts"], outfile: "dist/programs/engine.cjs" }),
+  build({ ...oneFile, entryPoints: ["src/app/config-thread/worker.ts"], outfile: "dist/programs/config.cjs" }),
   build({
     ...selfContained,
     entryPoints: Object.fromEntries(programs.map((file) => [basename(file, ".program.ts"), file])),

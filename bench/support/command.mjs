@@ -26,10 +26,12 @@ export async function serve(config) {
   const cwd = scratch({ "keyward.yaml": JSON.stringify({ listen: 0, ...config }) });
   const child = spawn(process.execPath, [KEYWARD, "serve"], { cwd, stdio: ["ignore", "ignore", "pipe"] });
   const exited = once(child, "exit");
+  let reloaded;
   const url = await new Promise((ready, fail) => {
     createInterface(child.stderr).on("line", (line) => {
       const found = /listening on (http[^\s"]+)/.exec(line)?.[1];
       if (found) ready(found);
+      else if (/Reloaded the|old configuration stays/.test(line)) reloaded(line);
       else if (!line.includes('"level":"info"')) console.error(line);
     });
     exited.then(() => fail(new Error("keyward did not start.")));
@@ -42,6 +44,12 @@ export async function serve(config) {
       const reply = await fetch(url + path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) });
       if (!reply.ok) throw new Error(await reply.text());
       return reply.json();
+    },
+    async reload(next) {
+      writeFileSync(join(cwd, "keyward.yaml"), JSON.stringify({ listen: 0, ...next }));
+      child.kill("SIGHUP");
+      const line = await new Promise((resolve) => (reloaded = resolve));
+      if (!line.includes("Reloaded")) throw new Error(line);
     },
     megabytes: () => Number(execFileSync("ps", ["-o", "rss=", "-p", String(child.pid)])) / 1024,
     stop: () => child.kill() && exited,

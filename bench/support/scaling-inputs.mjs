@@ -1,4 +1,5 @@
 // Each kind of input has a usual size, and `prepare` gives the work to be timed for a size.
+import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { startService } from "../../dist/index.js";
@@ -23,6 +24,13 @@ const chain = (count) =>
     tool: noop(`{{ ${stepName(Math.max(0, index - 1))}.n }}`),
     ...(index + 1 < count && { next: stepName(index + 1) }),
   }));
+
+const fan = (count, branch) => [
+  { step: "start", next: { spec: { mode: "inclusive" }, arcs: times(count, (n) => ({ step: `b${n}` })) } },
+  ...times(count, (n) => ({ step: `b${n}`, next: "end", ...branch(n) })),
+  { step: "end", tool: noop("joined") },
+];
+const secretOf = (n) => noop({ [`key${n}`]: `{{ keychain.entry${n}.token }}` });
 
 let fresh = 0;
 
@@ -51,6 +59,16 @@ const running = (usual, workflowOf, workloadOf = () => ({})) => ({
   async prepare(size, { open, run }) {
     const [keyward, workflow, workload] = [await open(), workflowOf(size), workloadOf(size)];
     return () => run(keyward, workflow, workload);
+  },
+});
+
+/** As many entries as tasks, each with a value of its own that ends up in a result. */
+const withSecrets = (usual, workflowOf) => ({
+  usual,
+  async prepare(size, { open, run }) {
+    const keychain = entries(size).map((entry) => ({ ...entry, map: { token: randomUUID() } }));
+    const [keyward, workflow] = [await open({ keychain }), workflowOf(size)];
+    return () => run(keyward, workflow);
   },
 });
 
@@ -84,6 +102,24 @@ export const inputs = {
   "loop items": running(50, (size) => [
     { step: "start", loop: { in: `{{ ${size} }}`, iterator: "n" }, tool: noop("{{ n }}") },
   ]),
+  "tasks of a pipeline, with distinct keys": running(500, (size) => [
+    {
+      step: "start",
+      tool: times(size, (n) => ({ name: `task${n}`, ...noop({ [`key${n}`]: n }), set: { [`ctx.v${n}`]: n } })),
+    },
+  ]),
+  "parallel steps before a join": running(500, (size) => fan(size, () => ({ tool: noop(1) }))),
+  "parallel branches of two steps, with arcs not taken": running(200, (size) => [
+    ...fan(size, (n) => ({
+      tool: noop(1),
+      next: { arcs: [{ step: `no${n}`, when: "{{ false }}" }, { step: `yes${n}` }] },
+    })),
+    ...times(size, (n) => ["yes", "no"].map((name) => ({ step: name + n, next: "end" }))).flat(),
+  ]),
+  "distinct secrets in a pipeline": withSecrets(300, (size) => [
+    { step: "start", tool: times(size, (n) => ({ name: `task${n}`, ...secretOf(n) })) },
+  ]),
+  "distinct secrets in parallel steps": withSecrets(300, (size) => fan(size, (n) => ({ tool: secretOf(n) }))),
   "rows in a result": running(
     3_000,
     () => [{ step: "start", tool: noop("{{ workload.rows }}") }],

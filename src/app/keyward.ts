@@ -146,7 +146,7 @@ function assemble(
     credentials: storedCredentials(credentials, audit),
     warnings: () => [
       ...config.warnings,
-      ...keychain.warnings().map((finding) => config.place(finding)),
+      ...(config.source().checked ? [] : keychain.warnings().map((finding) => config.place(finding))),
       ...tenants.problems,
     ],
     resolve: (name, workload) => keychain.resolve({ name, workload, caller: operator, inProcess: true }),

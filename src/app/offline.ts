@@ -10,6 +10,8 @@ import { readTenantFile } from "../residency/tenant-file.js";
 /** A configuration with its tenant file, ready to judge requests with no store, no exception and no call. */
 export interface OfflinePolicy {
   readonly entryCache: EntryCache;
+  /** Those that take compiling every entry to find. */
+  entryWarnings(): Problem[];
   /** All that `serve` would warn of. */
   warnings(): Problem[];
 }
@@ -22,12 +24,11 @@ export async function readOffline(config: Config): Promise<OfflinePolicy> {
     credentials: { get: () => Promise.resolve(undefined) },
   });
   const entryCache = new EntryCache(config, backends, { ...emptyLivePolicy, ...(file && { tenants: file.tenants }) });
+  const entryWarnings = (): Problem[] =>
+    warningsOf(config, entryCache.compileContext).map((finding) => config.place(finding));
   return {
     entryCache,
-    warnings: () => [
-      ...config.warnings,
-      ...warningsOf(config, entryCache.compileContext).map((finding) => config.place(finding)),
-      ...(file?.warnings ?? []),
-    ],
+    entryWarnings,
+    warnings: () => [...config.warnings, ...entryWarnings(), ...(file?.warnings ?? [])],
   };
 }

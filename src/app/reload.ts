@@ -36,6 +36,8 @@ export function checkReload(current: Config, next: Config): void {
 
 export function isEmpty(config: Config): boolean {
   const { input } = config.source();
+  // Parsing a large file again would hold resolves up.
+  if (config.keychain.length + config.rules.length > 0) return false;
   return Object.keys((typeof input === "string" ? parseYaml(input, "configuration").value : input) ?? {}).length === 0;
 }
 

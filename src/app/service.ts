@@ -17,7 +17,7 @@ export interface Service {
    * Throws `invalid_config`, and leaves the old configuration in force, when the new one cannot be used.
    * Pass a function that reads it, and a failure to read shows in the metric and in `doctor` too.
    */
-  reload(config: Config | (() => Config)): Promise<void>;
+  reload(config: Config | (() => Config | Promise<Config>)): Promise<void>;
   /** Lets requests and calls in progress finish, and closes the engine. Close the `Keyward` afterwards. */
   close(): Promise<void>;
 }
@@ -103,10 +103,10 @@ async function checkSandbox({ toolbox, log }: Keyward): Promise<{ sandbox: boole
   return { sandbox: status.active, private_network: status.privateNetwork };
 }
 
-async function reload(keyward: Keyward, source: Config | (() => Config), server?: Server): Promise<void> {
+async function reload(keyward: Keyward, source: Parameters<Service["reload"]>[0], server?: Server): Promise<void> {
   let failure: KeywardError | undefined;
   try {
-    const next = typeof source === "function" ? source() : source;
+    const next = typeof source === "function" ? await source() : source;
     checkReload(keyward.config, next);
     // Otherwise the new policy would take effect, fail to be recorded, and be reported as refused.
     await keyward.audit.ready();

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
+import { loadConfigOnThread } from "../app/config-thread/index.js";
 import type { Service } from "../app/service.js";
 import { asKeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
-import { configOf } from "./open.js";
 import { onSignals } from "./signals.js";
 
 export async function jsonLog(): Promise<Log> {
@@ -36,7 +36,7 @@ export function reloadOnHangUp(self: Command): (service: Pick<Service, "reload">
   return (service, log) =>
     started(async () => {
       try {
-        await service.reload(() => configOf(self));
+        await service.reload(() => loadConfigOnThread({ file: self.optsWithGlobals<{ config?: string }>().config }));
         log.info({}, "Reloaded the configuration.");
       } catch (thrown) {
         const { code, message, hint } = asKeywardError(thrown);

@@ -29,9 +29,17 @@ export interface ConfigOptions {
   readonly providerTypes?: readonly ProviderType[] | undefined;
 }
 
+/** The slow part of reading a configuration, as plain data, so that another thread can do it. */
+export interface CheckedConfig {
+  readonly written: unknown;
+  /** Those about entries and rules too. */
+  readonly warnings: readonly Problem[];
+}
+
 /** What `parseConfig` was given, as plain data. */
 export interface ConfigSource extends Pick<ConfigOptions, "file" | "cwd"> {
   readonly input: string | object;
+  readonly checked?: CheckedConfig | undefined;
 }
 
 export interface Config extends Omit<Settings, Exclude<keyof ApiSettings, "region">> {
@@ -53,11 +61,17 @@ export interface Config extends Omit<Settings, Exclude<keyof ApiSettings, "regio
 
 /** Reads `file`, else `KEYWARD_CONFIG`, else `keyward.yaml` if there is one. Throws `invalid_config`. */
 export function loadConfig(options: ConfigOptions = {}): Config {
+  const { input, file } = findConfig(options);
+  return parseConfig(input, { ...options, file });
+}
+
+/** What `loadConfig` would parse. */
+export function findConfig(options: ConfigOptions): ConfigSource {
   const { cwd = process.cwd(), env = process.env } = options;
   const named = options.file ?? (env.KEYWARD_CONFIG || undefined);
-  if (named === undefined && !existsSync(resolve(cwd, DEFAULT_FILE))) return parseConfig({}, options);
+  if (named === undefined && !existsSync(resolve(cwd, DEFAULT_FILE))) return { input: {}, cwd };
   const file = named ?? DEFAULT_FILE;
-  return parseConfig(readConfigFile(file, cwd), { ...options, file });
+  return { input: readConfigFile(file, cwd), file, cwd };
 }
 
 /** The file that `loadConfig` would read. */
@@ -75,9 +89,17 @@ export function isConfiguration(text: string, file: string): boolean {
 
 /** Takes YAML text, or the object that it would parse to. Throws a `ProblemsError` that holds every problem. */
 export function parseConfig(input: string | object, options: ConfigOptions = {}): Config {
-  const { cwd = process.cwd(), env = process.env } = options;
+  return configFrom({ ...options, input }).config;
+}
+
+/** With `checked`, it neither parses the text nor checks the settings against each other. */
+export function configFrom(options: ConfigSource & ConfigOptions): { config: Config; written: unknown } {
+  const { input, checked: earlier, cwd = process.cwd(), env = process.env } = options;
   const file = options.file === undefined ? undefined : resolve(cwd, options.file);
-  const { written, place } = readInput(input, options.file ?? "configuration", env, cwd);
+  const parse = (): ParsedInput => readInput(input, options.file ?? "configuration", env, cwd);
+  let parsed: ParsedInput | undefined;
+  const written = earlier ? earlier.written : (parsed = parse()).written;
+  const place = (finding: Finding): Problem => (parsed ??= parse()).place(finding);
   const named = new Set(file === undefined ? [] : [file]);
   const context = settingsContext(file === undefined ? cwd : dirname(file), env, named);
 
@@ -94,22 +116,23 @@ export function parseConfig(input: string | object, options: ConfigOptions = {})
     region: settings.region,
     adminTokenFile: implied.adminTokenFile,
   };
-  const findings = crossCheck(checked.value, api);
+  const findings = earlier ? [] : crossCheck(checked.value, api);
   if (findings.some(isError)) throw invalidConfig(findings.map(place));
 
   const writtenClients = (written as { clients?: JsonObject[] }).clients ?? [];
   const grants = [...writtenClients, ...implied.written].map(withoutTokens);
-  return {
+  const config: Config = {
     ...settings,
     file,
     env,
     api,
     grants,
     ownFiles: ownFiles(checked.value, named, env, cwd),
-    warnings: findings.map(place),
-    source: () => ({ input, file: options.file, cwd }),
+    warnings: earlier?.warnings ?? findings.map(place),
+    source: () => ({ input, file: options.file, cwd, checked: earlier }),
     place,
   };
+  return { config, written };
 }
 
 /** The JSON Schema that editors complete a configuration from. */
@@ -118,13 +141,12 @@ export function configJsonSchema(): JsonObject {
   return z.toJSONSchema(schema, { target: "draft-7", io: "input", unrepresentable: "any" }) as JsonObject;
 }
 
+interface ParsedInput extends Pick<Config, "place"> {
+  readonly written: unknown;
+}
+
 /** The settings as they were written, plus those from variables, and a function that locates a finding. */
-function readInput(
-  input: string | object,
-  name: string,
-  env: Environment,
-  cwd: string,
-): { written: unknown; place: Config["place"] } {
+function readInput(input: string | object, name: string, env: Environment, cwd: string): ParsedInput {
   const source = parseYaml(typeof input === "string" ? input : "", name, MAX_CONFIG_MIB);
   if (source.problems.length > 0) throw invalidConfig(source.problems);
   const value = typeof input === "string" ? (source.value ?? {}) : input;

@@ -18,20 +18,20 @@ const LOGIN_FILE_VARIABLES = [
 
 /** Of the files that the settings name, those that a playbook's code must not see, with the vendors' login files. */
 export function ownFiles(settings: object, named: ReadonlySet<string>, env: Environment, cwd: string): string[] {
-  const shared = new Set(stringsIn(settings, true));
-  const secret = new Set(stringsIn(settings, false));
+  const [shared, secret] = [new Set<string>(), new Set<string>()];
+  visitStrings(settings, false, (text, isShared) => named.has(text) && (isShared ? shared : secret).add(text));
   const logins = LOGIN_FILE_VARIABLES.flatMap((variable) => env[variable]?.split(delimiter) ?? []).filter(Boolean);
   // One PEM file may serve as both `cert` and `key`.
   const kept = [...named].filter((file) => secret.has(file) || !shared.has(file));
   return [...new Set([...kept, ...logins.map((file) => resolve(cwd, file))])];
 }
 
-/** The strings under shared settings, or the strings under all others. */
-function stringsIn(value: unknown, wantShared: boolean, isShared: boolean = false): string[] {
-  if (typeof value === "string") return isShared === wantShared ? [value] : [];
-  if (typeof value !== "object" || value === null) return [];
-  return Object.entries(value).flatMap(([key, item]) =>
+/** `visit` is also told whether the string is under a shared setting. */
+function visitStrings(value: unknown, isShared: boolean, visit: (text: string, isShared: boolean) => unknown): void {
+  if (typeof value === "string") visit(value, isShared);
+  if (typeof value !== "object" || value === null) return;
+  for (const [key, item] of Object.entries(value)) {
     // The keys of an entry's `values` are arbitrary, and may look like a setting.
-    key === "values" ? [] : stringsIn(item, wantShared, isShared || SHARED_SETTINGS.has(key)),
-  );
+    if (key !== "values") visitStrings(item, isShared || SHARED_SETTINGS.has(key), visit);
+  }
 }

@@ -61,10 +61,8 @@ interface Printing extends Child {
 export function captureOutput(call: ToolCall, child: Printing): () => { stdout: string; stderr: string } {
   const bytes = call.workspace.settings.tool_limits.output_bytes;
   const capture = (name: "stdout" | "stderr"): Capture =>
-    new Capture(
-      call, child, child[name],
-      { what: `The step's ${name}`, bytes, setting: "output_bytes" },
-      (chunk) => call.output(name, chunk),
+    new Capture(call, child, child[name], { what: `The step's ${name}`, bytes, setting: "output_bytes" }, (chunk) =>
+      call.output(name, chunk),
     );
   const [stdout, stderr] = [capture("stdout"), capture("stderr")];
   return () => ({ stdout: stdout.text(), stderr: stderr.text() });

@@ -96,7 +96,9 @@ export async function queryDuckdb(
     statements: all.map((statement) => ({ ...statement, sql: withoutDownloads(statement.sql, loadable) })),
     limit: limits.response_bytes,
   };
-  const process = await workspace.shared("duckdb", () => Promise.resolve(new DuckdbProcess(sandbox, extensions, workspace.reserve)));
+  const process = await workspace.shared("duckdb", () =>
+    Promise.resolve(new DuckdbProcess(sandbox, extensions, workspace.reserve)),
+  );
   const reply = await process.ask(request, signal);
   if (reply.tooLarge) throw tooLarge("The query's result", request.limit, "response_bytes");
   if (reply.error === undefined) {

@@ -43,25 +43,26 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
         abort(tooLarge("The query's result", limit, "response_bytes")),
       );
       const stopMetering = meter(client.connection.stream, reservation, (error) => {
-abort(error);
-client.connection.stream.destroy();
-});
+        abort(error);
+        client.connection.stream.destroy();
+      });
       const finished: StatementResult[] = [];
       try {
-      for (const [index, statement] of statements.entries()) {
-        signal.throwIfAborted();
-        const result = await execute(client, statement, fields.params).catch((error: unknown) => {
-          throw postgresError(
-            error,
-            login,
-            statementLabel(index, statements.length),
-            placeOfError(call, error, statement),
-          );
-        });
-        finished.push(result);
-      }
+        for (const [index, statement] of statements.entries()) {
+          signal.throwIfAborted();
+          const result = await execute(client, statement, fields.params).catch((error: unknown) => {
+            throw postgresError(
+              error,
+              login,
+              statementLabel(index, statements.length),
+              placeOfError(call, error, statement),
+            );
+          });
+          finished.push(result);
+        }
       } finally {
- stopMetering(); }
+        stopMetering();
+      }
       stopCounting();
       return finished;
     }),
