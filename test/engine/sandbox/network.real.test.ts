@@ -3,9 +3,11 @@ import { createServer } from "node:net";
 import { hostname } from "node:os";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { freePort } from "../../../scripts/free-port.mjs";
+import { serve } from "../../support/command.js";
 import { startHttp } from "../../support/http.js";
+import { scratch } from "../../support/scratch.js";
 import { testCertificate } from "../../support/tls.js";
-import { startSandboxed } from "./support.js";
+import { playbookOf, startSandboxed } from "./support.js";
 
 describe("the private network", () => {
   test("programs connect as they would outside, to the machine's servers and to their own", async () => {
@@ -119,6 +121,30 @@ describe("placeholders", () => {
         detail: { destination: server.url, step: "start" },
       },
     ]);
+  });
+
+  test("under serve, the engine's thread records a use and a refusal", async () => {
+    await using api = await startHttp(() => ({}));
+    const token = "author-token-0123456789abcdef";
+    const config = {
+      engine: { sandbox: "required", network: { deny: ["127.0.0.9"] } },
+      keychain: [{ name: "api", kind: "static", map: { token: TOKEN }, destinations: [api.url] }],
+      clients: [{ name: "author", token, roles: ["execute", "audit"], allow: ["api"] }],
+    };
+    const server = await serve({ cwd: scratch({ "keyward.yaml": JSON.stringify(config) }) });
+    const command = `curl -H "x-key: $AUTH_TOKEN" ${api.url} http://127.0.0.9:${api.port}`;
+    await server.request("/api/catalog/register", token, {
+      content: playbookOf([{ kind: "shell", auth: "api", command }]),
+    });
+    await server.request("/api/execute", token, { path: "code" });
+    const recorded = async () => {
+      const { records } = (await server.request("/v1/audit?operation=connection", token)).json;
+      return records.map(({ client, outcome, name }: any) => `${client} ${outcome} ${name}`).sort();
+    };
+    await expect
+      .poll(recorded, { timeout: 30_000 })
+      .toEqual(["author allowed api", `author forbidden 127.0.0.9:${api.port}`]);
+    expect(api.requests[0]?.headers["x-key"]).toBe(TOKEN);
   });
 
   test("a waiver gives code the value, and the record says so", async () => {
