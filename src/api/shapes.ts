@@ -56,3 +56,9 @@ function isId(value: unknown): boolean {
   const isWhole = typeof value === "bigint" || Number.isSafeInteger(value);
   return (isWhole || typeof value === "string") && /^[\w.:-]{1,64}$/.test(String(value));
 }
+
+export const itemCounts = z.object({
+  done: z.int().describe("Those that failed included."),
+  failed: z.int(),
+  total: z.int().optional().describe("Unknown for a cursor."),
+});

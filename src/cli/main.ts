@@ -13,10 +13,12 @@ import { explainCommand } from "./explain/index.js";
 import { exitStatus, reportFailure } from "./failure.js";
 import { initCommand } from "./init/index.js";
 import { keysCommand } from "./keys.js";
+import { logsCommand } from "./logs.js";
 import { policyCommand } from "./policy.js";
 import { resolveCommand } from "./resolve.js";
 import { revokeCommand } from "./revoke.js";
 import { resumeCommand, runCommand } from "./run/index.js";
+import { retryCommand } from "./run/retry.js";
 import { scheduleCommand } from "./schedule.js";
 import { serveCommand } from "./serve.js";
 import { storeCommand } from "./store.js";
@@ -35,6 +37,8 @@ const commands = [
   policyCommand,
   runCommand,
   resumeCommand,
+  retryCommand,
+  logsCommand,
   executionsCommand,
   scheduleCommand,
   credentialCommand,

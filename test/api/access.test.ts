@@ -28,6 +28,8 @@ const EXPECTED_ROLES: Record<string, string[]> = {
   "POST /v1/audit/export": ["audit"],
   "POST /v1/executions": ["execute"],
   "GET /v1/executions/{id}": ["execute", "audit"],
+  "POST /v1/executions/{id}/retry": ["execute"],
+  "GET /v1/executions/{id}/logs": ["execute", "audit"],
   "GET /metrics": ["metrics", "audit"],
   "GET /openapi.json": ["resolve", "execute", "audit", "peer"],
   "POST /api/catalog/register": ["execute"],

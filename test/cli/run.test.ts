@@ -159,5 +159,5 @@ test("a terminal gets a bar for a loop, which is erased when the step ends", () 
   vi.runAllTimers();
   event("step.exit", { duration_ms: 1500 }, "COMPLETED");
   vi.useRealTimers();
-  expect(screen).toBe(`… load ${"█".repeat(6)}${"░".repeat(18)} 1/4\r\x1b[K✓ load (1 done, 1.5 s)\n`);
+  expect(screen).toBe(`… load ${"█".repeat(6)}${"░".repeat(18)} 1 of 4\r\x1b[K✓ load (1 of 4, 1.5 s)\n`);
 });

@@ -147,9 +147,7 @@ describe("whose credentials a retry has", () => {
             allow: grants[identity.client] ?? [],
             team: "finance",
           };
-    const keychain = [
-      { name: "db", kind: "bearer", token: "canary-0123456789", region: "eu-west-1", residency: "strict" },
-    ];
+    const keychain = [{ name: "db", values: { token: "canary-0123456789" }, region: "eu-west-1", residency: "strict" }];
     const world = await testEngine({ callerOf, config: { keychain } });
     const retry = async (id: string, retrier: Identity, body?: string) =>
       world.engine.result(

@@ -15,6 +15,7 @@ const checkpoints = [{ writer: "a", kind: "head", seq: 1, time: "2026-01-01T00:0
 test.each([
   ["/v1/watch", { names: ["db", "password"], workload: { tenant: "db" } }],
   ["/v1/executions", { playbook, payload: { a: 1 }, secrets: { key: btoa(PLANTED) }, lenient: true }],
+  ["/v1/executions/ID/retry", { playbook, restart: true }],
   ["/v1/audit/verify", { ...period, public_keys: ["a"], checkpoints }],
   [
     "/v1/audit/attest",
@@ -23,11 +24,13 @@ test.each([
   ["/v1/audit/export", { ...period, outcome: "denied", entry: "d*", region: "in:eu" }],
 ])("no body sent to %s breaks the server or brings a secret back", async (path, body) => {
   const keychain = [{ name: "password", provider: "local", ref: "{{ tenant }}#password" }];
-  const { url } = await serve({ keychain, clients: [admin] }, { stored: { db: { password: PLANTED } } });
+  const { url, keyward } = await serve({ keychain, clients: [admin] }, { stored: { db: { password: PLANTED } } });
+  const failing = playbook.replace('"noop"', '"noop", "result": "{{ 1 // 0 }}"');
+  const { execution_id: id } = await keyward.run({ playbook: { content: failing } });
   const statuses = new Set<number>();
   await fc.assert(
     fc.asyncProperty(mutantsOf(body), async (mutant) => {
-      const reply = await fetch(url + path, {
+      const reply = await fetch(url + path.replace("ID", id), {
         method: "POST",
         headers: { authorization: "Bearer admin" },
         body: mutant,

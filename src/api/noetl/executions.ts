@@ -7,7 +7,7 @@ import type {
 } from "../../engine/drivers/engine-types.js";
 import { findExecution, visibleTo } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
-import { count, id, jsonObject, time } from "../shapes.js";
+import { count, id, itemCounts, jsonObject, time } from "../shapes.js";
 
 const MAX_LISTED = 100;
 const MAX_EVENTS = 2_000;
@@ -20,6 +20,7 @@ const summary = z.object({
   execution_id: z.string(),
   catalog_id: z.string().nullable(),
   parent_execution_id: z.string().nullable(),
+  retry_of: z.string().nullable(),
   path: z.string(),
   status,
   started_at: time,
@@ -45,6 +46,7 @@ const statusReply = z.object({
   current_step: z.string().nullable(),
   is_cancelled: z.boolean(),
   progress: z.object({ total_steps: z.int(), completed_steps: z.int(), running_steps: z.int(), failed_steps: z.int() }),
+  loops: z.record(z.string(), itemCounts).describe("By step, how far its loop is."),
   completed: z.boolean().describe("True for any final status."),
   failed: z.boolean(),
   completed_steps: z.array(z.string()),
@@ -143,7 +145,17 @@ export const executionRoutes: readonly Route[] = [
 function summarise(execution: ExecutionSummary): z.input<typeof summary> {
   const { execution_id, catalog_id, parent_execution_id, path, status, started_at, completed_at, event_count } =
     execution;
-  return { execution_id, catalog_id, parent_execution_id, path, status, started_at, completed_at, event_count };
+  return {
+    execution_id,
+    catalog_id,
+    parent_execution_id,
+    path,
+    status,
+    started_at,
+    completed_at,
+    event_count,
+    retry_of: execution.retry_of,
+  };
 }
 
 function describeStatus(execution: ExecutionDetail, { steps, error }: ExecutionResult): z.input<typeof statusReply> {
@@ -161,6 +173,7 @@ function describeStatus(execution: ExecutionDetail, { steps, error }: ExecutionR
       running_steps: running.length,
       failed_steps: stepsThatAre("error").length,
     },
+    loops: Object.fromEntries(Object.entries(steps).flatMap(([name, { items }]) => (items ? [[name, items]] : []))),
     completed: execution.status !== "RUNNING",
     failed: execution.status === "FAILED",
     completed_steps: completed,

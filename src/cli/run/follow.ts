@@ -30,7 +30,11 @@ export async function follow(
     process.exitCode = exitStatus.failed;
     return;
   }
-  for (const result of results) await printResult(result, json);
+  for (const result of results) {
+    await printResult(result, json);
+    const id = result.execution_id;
+    if (result.status === "FAILED" && !json) remark(`See \`keyward logs ${id}\`. Go on with \`keyward retry ${id}\`.`);
+  }
   process.exitCode = Math.max(exitStatus.done, ...results.map(exitStatusOf));
 }
 

@@ -46,9 +46,8 @@ export function runCommand(): Command {
     .addOption(listOption("--pass-env <name>", "give the playbook's code this variable; audited (repeatable)"))
     .addOption(jsonOption())
     .action(async (file: string, options: Options, self: Command) => {
-      const isRemote = serverUrl(self) !== undefined;
-      if (isRemote) refuseLocalOptions(options);
-      const request = await requestFor(file, options, isRemote ? anyServer() : playbookHostFor(configOf(self)));
+      if (serverUrl(self) !== undefined) refuseLocalOptions(options);
+      const request = await requestFor(file, options, validationHost(self));
       await withRuns(self, (runs) => follow(runs, async () => [await runs.start(request)], options.json));
     });
 }
@@ -74,8 +73,9 @@ export function resumeCommand(): Command {
     );
 }
 
-/** The server validates the playbook again, against its own settings. */
-function anyServer(): PlaybookHost {
+/** A server validates the playbook again, against its own settings. */
+export function validationHost(self: Command): PlaybookHost {
+  if (serverUrl(self) === undefined) return playbookHostFor(configOf(self));
   return { ...playbookHostFor(parseConfig({}, { env: {} })), profile: "distributed" };
 }
 

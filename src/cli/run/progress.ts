@@ -1,14 +1,17 @@
-import type { EventSink, ExecutionEvent } from "../../engine/drivers/engine-types.js";
+import type { EventSink, ExecutionEvent, ItemCounts } from "../../engine/drivers/engine-types.js";
+import { describeItems } from "../../engine/drivers/item-counts.js";
 import { printable, styled } from "../terminal.js";
 
 const REDRAW_MS = 80;
+/** Where no line can be redrawn, a long loop says this often how far it is. */
+const REPORT_MS = 10_000;
 const BAR_WIDTH = 24;
 const NEWLINE = 0x0a;
 
 interface Running {
   readonly label: string;
-  total: number | undefined;
-  done: number;
+  items: ItemCounts;
+  reportedAt: number;
 }
 
 /** A line on standard error for each step that ends and, in a terminal, a live line for the steps that run. */
@@ -37,12 +40,18 @@ export class Progress implements EventSink {
         this.#started = true;
         break;
       case "step.enter":
-        this.#running.set(key, { label: this.#label(event), total: countOf(context.iterations_expected), done: 0 });
+        this.#running.set(key, {
+          label: this.#label(event),
+          items: { done: 0, failed: 0, total: countOf(context.iterations_expected) },
+          reportedAt: Date.now(),
+        });
         break;
       case "command.completed":
       case "command.failed":
-        if (running) running.done = countOf(context.done) ?? running.done;
-        if (running) running.total = countOf(context.total) ?? running.total;
+        if (running) this.#count(running, event);
+        break;
+      case "step.kept":
+        this.#line(this.#styled("dim", `= ${this.#label(event)} kept`));
         break;
       case "task.retry":
         this.#line(
@@ -80,9 +89,18 @@ export class Progress implements EventSink {
     if (this.#midLine) this.#stream.write("\n");
   }
 
+  #count(running: Running, { result: { context } }: ExecutionEvent): void {
+    const done = countOf(context.done);
+    if (done === undefined) return;
+    running.items = { done, failed: countOf(context.failed) ?? 0, total: countOf(context.total) };
+    if (this.#stream.isTTY || Date.now() - running.reportedAt < REPORT_MS) return;
+    running.reportedAt = Date.now();
+    this.#line(`… ${running.label} ${describeItems(running.items)}`);
+  }
+
   #ended(event: ExecutionEvent, running: Running | undefined): string {
     const mark = event.status === "COMPLETED" ? this.#styled("green", "✓") : this.#styled("red", "✗");
-    const items = running?.done ? `${running.done.toLocaleString("en")} done, ` : "";
+    const items = running?.items.done ? `${describeItems(running.items)}, ` : "";
     const took = elapsed(countOf(event.result.context.duration_ms) ?? 0);
     return `${mark} ${this.#label(event)} ${this.#styled("dim", `(${items}${took})`)}`;
   }
@@ -117,10 +135,11 @@ export class Progress implements EventSink {
   }
 }
 
-function describe({ label, total, done }: Running): string {
-  if (!total) return done > 0 ? `${label} ${done}` : label;
+function describe({ label, items }: Running): string {
+  const { total, done } = items;
+  if (!total) return done > 0 ? `${label} ${describeItems(items)}` : label;
   const filled = Math.min(BAR_WIDTH, Math.floor((done / total) * BAR_WIDTH));
-  return `${label} ${"█".repeat(filled)}${"░".repeat(BAR_WIDTH - filled)} ${done}/${total}`;
+  return `${label} ${"█".repeat(filled)}${"░".repeat(BAR_WIDTH - filled)} ${describeItems(items)}`;
 }
 
 function elapsed(ms: number): string {

@@ -1,5 +1,6 @@
 import { type Json, isObject, stringifyJson } from "../../core/json.js";
 import type { ExecutionResult, StepResult } from "../../engine/drivers/engine-types.js";
+import { describeItems } from "../../engine/drivers/item-counts.js";
 import { exitStatus, formatError, wasRefused } from "../failure.js";
 import { printTable } from "../table.js";
 import { print, printJson, remark, styled } from "../terminal.js";
@@ -13,7 +14,7 @@ export async function printResult(result: ExecutionResult, json: boolean | undef
   if (json) {
     await printJson(result);
   } else {
-    const rows = Object.entries(steps).map(([name, step]) => [name, step.status, preview(step)]);
+    const rows = Object.entries(steps).map(([name, step]) => [name, statusOf(step), preview(step)]);
     if (rows.length > 0) await printTable(["step", "status", "result"], rows);
     await print(`${styled(STATUS_STYLES[status], status, process.stdout)} execution ${execution_id}`);
   }
@@ -26,6 +27,10 @@ export async function printResult(result: ExecutionResult, json: boolean | undef
 export function exitStatusOf({ status, error }: ExecutionResult): number {
   if (status === "COMPLETED") return exitStatus.done;
   return wasRefused(error?.code) ? exitStatus.refused : exitStatus.failed;
+}
+
+function statusOf({ status, items }: StepResult): string {
+  return items ? `${status} (${describeItems(items)})` : status;
 }
 
 function preview({ data, error, waiting }: StepResult): string {

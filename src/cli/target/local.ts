@@ -22,7 +22,12 @@ export function localSecrets({ keychain, operator: caller }: Keyward): SecretsTa
 }
 
 export function localRuns(keyward: Keyward): RunsTarget {
-  return { ...keyward.engine, isRemote: false, start: (request) => keyward.start(request) };
+  return {
+    ...keyward.engine,
+    isRemote: false,
+    start: (request) => keyward.start(request),
+    retry: (request) => keyward.engine.retry({ ...request, retrier: keyward.operator.identity }),
+  };
 }
 
 export function localAudit({ audit, config }: AuditStore): AuditTarget {

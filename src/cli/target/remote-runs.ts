@@ -4,9 +4,11 @@ import type {
   EventSink,
   ExecutionEvent,
   ExecutionFilter,
+  ExecutionLogs,
   ExecutionResult,
   ExecutionStatus,
   ExecutionSummary,
+  LogQuery,
 } from "../../engine/drivers/engine-types.js";
 import { type ServerConnection, query } from "./connection.js";
 import type { RunsTarget } from "./types.js";
@@ -30,10 +32,28 @@ export function remoteRuns(server: ServerConnection): RunsTarget {
   const eventPage = (id: string, page: object, retryForMs?: number): Promise<EventPage> =>
     server.read(`/api${pathOf(id)}/events${query(page)}`, { retryForMs });
 
+  // A first page that fails is more likely a wrong address than a restart.
+  const logs = (id: string, page: LogQuery = {}): Promise<ExecutionLogs> =>
+    server.read(`/v1${pathOf(id)}/logs${query(page)}`, { retryForMs: page.after ? OUTAGE_MS : undefined });
+
+  /** Passes on the output that is new, and gives the place to go on from. */
+  async function publishOutput(id: string, after: number): Promise<number> {
+    const { entries, next, more } = await server.read<ExecutionLogs>(`/v1${pathOf(id)}/logs${query({ after })}`, {
+      retryForMs: OUTAGE_MS,
+    });
+    for (const { step, stream, text } of entries) {
+      if (stream !== "stdout" && stream !== "stderr") continue;
+      for (const sink of sinks) sink.output?.(id, step, stream, Buffer.from(text));
+    }
+    return more ? publishOutput(id, next) : next;
+  }
+
   /** The events only show progress, so those beyond one page between two polls are skipped. */
   async function result(id: string): Promise<ExecutionResult> {
+    let logged = 0;
     for (let last: string | undefined; ;) {
       const { status, events } = await eventPage(id, { since_event_id: last, page_size: EVENTS_PER_POLL }, OUTAGE_MS);
+      logged = await publishOutput(id, logged);
       for (const event of events.toReversed()) for (const sink of sinks) sink.event(event);
       last = events[0]?.event_id ?? last;
       if (status !== "RUNNING") return server.read(`/v1${pathOf(id)}`, { retryForMs: OUTAGE_MS, verbatim: true });
@@ -58,6 +78,7 @@ export function remoteRuns(server: ServerConnection): RunsTarget {
     result,
     executions: {
       list,
+      logs,
       progress: (id) => server.read(`/v1${pathOf(id)}`, { verbatim: true }),
       async events(id, { limit }) {
         const { events, pagination } = await eventPage(id, { page_size: limit });
@@ -72,6 +93,10 @@ export function remoteRuns(server: ServerConnection): RunsTarget {
         lenient,
       };
       return (await server.send<{ execution_id: string }>("/v1/executions", { body })).execution_id;
+    },
+    async retry({ id, playbook, restart }) {
+      const body = { playbook: playbook?.content, restart };
+      return (await server.send<{ execution_id: string }>(`/v1${pathOf(id)}/retry`, { body })).execution_id;
     },
     async cancel(id, reason) {
       const path = `/api${pathOf(id)}/cancel`;

@@ -1,7 +1,7 @@
 import type { Evidence } from "../../audit/evidence/index.js";
 import type { AuditLog } from "../../audit/index.js";
 import type { JsonObject } from "../../core/json.js";
-import type { Engine, Executions, StartRequest } from "../../engine/drivers/engine-types.js";
+import type { Engine, Executions, RetryRequest, StartRequest } from "../../engine/drivers/engine-types.js";
 import type { Release } from "../../keychain/resolver-types.js";
 import type { Revocation, RevokeRequest } from "../../keychain/revoke/types.js";
 import type { WatchRequest } from "../../keychain/watch.js";
@@ -32,10 +32,11 @@ export interface SecretsTarget {
 }
 
 export interface RunsTarget extends Pick<Engine, "subscribe" | "result" | "cancel"> {
-  readonly executions: Pick<Executions, "list" | "progress" | "events">;
+  readonly executions: Pick<Executions, "list" | "progress" | "events" | "logs">;
   /** Executions go on when this process ends. */
   readonly isRemote: boolean;
   start(request: Omit<StartRequest, "starter">): Promise<string>;
+  retry(request: Omit<RetryRequest, "retrier">): Promise<string>;
 }
 
 export interface AuditTarget extends Pick<AuditLog, "records" | "report" | "whatIf" | "activity"> {

@@ -60,6 +60,7 @@ export class ExecutionLog {
 /** One attempt of a task. All that it is given is masked already. */
 export class TaskLog {
   readonly #decoders: Partial<Record<Stream, StringDecoder>> = {};
+  readonly #inMidLine = new Set<Stream>();
   #headRoom = TASK_HEAD;
   #tail: { readonly stream: Stream; text: string }[] = [];
   #tailLength = 0;
@@ -74,6 +75,8 @@ export class TaskLog {
 
   write(stream: Stream, chunk: Buffer): void {
     const text = (this.#decoders[stream] ??= new StringDecoder()).write(chunk);
+    if (text.endsWith("\n")) this.#inMidLine.delete(stream);
+    else if (text !== "") this.#inMidLine.add(stream);
     this.#lastOutput = (this.#lastOutput + text).slice(-EXCERPT);
     const head = text.slice(0, this.#headRoom);
     this.#headRoom -= head.length;
@@ -97,6 +100,7 @@ export class TaskLog {
       this.#add({ stream: "notice", text: `${this.#dropped.toLocaleString("en")} characters were not kept.\n` });
     }
     for (const piece of this.#tail.splice(0)) this.#add(piece);
+    for (const stream of this.#inMidLine) this.#add({ stream, text: "\n" });
     if (!error) return;
     const { code, message, hint } = error;
     const output = this.#lastOutput || undefined;
