@@ -22,7 +22,7 @@ import { StoredExceptions } from "./exceptions.js";
 import { TenantWatcher } from "./tenants.js";
 import { type ToolExtensions, toolboxFor } from "./toolbox.js";
 
-export interface KeywardOptions extends ToolExtensions {
+export interface KeywardOptions extends ToolExtensions, Pick<EngineOptions, "rewritePlaybook"> {
   readonly log?: Log;
 }
 
@@ -76,7 +76,7 @@ export async function createKeyward(config: Config, options: KeywardOptions = {}
 function assemble(
   auditStore: AuditStore,
   { tenants, exceptions }: { tenants: TenantWatcher; exceptions: StoredExceptions },
-  { log = silentLog, ...extensions }: KeywardOptions,
+  { log = silentLog, rewritePlaybook, ...extensions }: KeywardOptions,
 ): Keyward {
   const { store, audit, scheduler } = auditStore;
   const { credentials, invalidations } = store;
@@ -106,7 +106,7 @@ function assemble(
   });
   const clients = createClients(config.api);
   const toolbox = toolboxFor(config, extensions, log);
-  const engine = engineFor(() => config, { store, toolbox, clients, log, resolver: keychain });
+  const engine = engineFor(() => config, { store, toolbox, clients, log, rewritePlaybook, resolver: keychain });
 
   async function start(request: RunRequest): Promise<string> {
     const { expose = [], passEnv = [] } = request.host ?? {};
@@ -183,7 +183,10 @@ function assemble(
 /** `current` gives the configuration in force, which a reload replaces. */
 export function engineFor(
   current: () => Config,
-  { clients, ...rooms }: Pick<EngineOptions, "store" | "toolbox" | "resolver" | "log"> & { clients: Clients },
+  {
+    clients,
+    ...rooms
+  }: Pick<EngineOptions, "store" | "toolbox" | "resolver" | "log" | "rewritePlaybook"> & { clients: Clients },
 ): Engine {
   const { engine: settings, env, region } = current();
   return createEngine({

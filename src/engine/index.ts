@@ -39,6 +39,8 @@ export interface EngineOptions {
   readonly env: Environment;
   /** The names of the configuration's keychain entries, for validation's hints. */
   readonly entryNames?: () => readonly string[];
+  /** Changes each playbook once it is validated, as a test does to stub its steps. */
+  readonly rewritePlaybook?: Runtime["rewritePlaybook"];
   readonly log?: Log;
 }
 
@@ -102,6 +104,8 @@ function runtimeOf(options: EngineOptions, subscribers: Subscribers): Runtime {
     },
     findCaller: callerOf,
     resolver,
+    region: options.region,
+    rewritePlaybook: options.rewritePlaybook,
     isCluster: settings.temporal !== undefined,
     catalog: new CatalogTable(database, dataKeys),
     executions: new ExecutionsTable(database),

@@ -4,6 +4,7 @@ import { temporalSettings } from "./drivers/temporal/settings.js";
 import { toolSettings } from "./tools/settings.js";
 
 const MIB = 2 ** 20;
+const HOUR_MS = 3_600_000;
 
 export type EngineSettings = z.output<ReturnType<typeof engineSettings>>;
 
@@ -20,6 +21,7 @@ export function engineSettings(context: Pick<SettingsContext, "path" | "secret">
       max_loop_items: limit(1_000_000).describe("Items of one loop."),
       max_in_flight: limit(64).describe("The most items of one loop, or of one cursor frame, that run at once."),
       max_result_bytes: limit(128 * MIB, 250 * MIB).describe("One result or variable, as JSON."),
+      max_output_bytes: limit(1024 * MIB).describe("The outputs of one execution, and the files kept for its retry."),
       max_child_depth: limit(16).describe("Levels of child playbooks below an execution."),
       max_running: limit(5_000).describe("Executions, children included, that one process starts and drives at once."),
       lease: duration
@@ -27,6 +29,11 @@ export function engineSettings(context: Pick<SettingsContext, "path" | "secret">
         .prefault("30s")
         .describe("How long after a process on another host falls silent its executions can be resumed."),
       shutdown_grace: duration.prefault("5s").describe("How long a shutdown waits for tool calls that are under way."),
+      retention: duration
+        // A bare `90` is seconds, and would delete nearly every execution.
+        .refine((ms) => ms >= HOUR_MS, "must be an hour or more, such as 90d")
+        .optional()
+        .describe("A server or worker deletes executions this long after they end. By default, none is deleted."),
       temporal: temporalSettings(context).optional().describe("Run playbooks on Temporal, by `keyward worker`."),
       ...toolSettings(context),
     })

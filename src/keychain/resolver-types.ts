@@ -18,6 +18,8 @@ export interface ResolveRequest {
   readonly step?: string;
   /** Values by entry name that stand in for providers. Policy still applies. */
   readonly fixtures?: Readonly<JsonObject>;
+  /** Under fixtures, a token endpoint on loopback needs a stand-in too. */
+  readonly listedOnly?: boolean | undefined;
   /** Under fixtures, the loopback origin that stands in for each token endpoint's. */
   readonly origins?: Readonly<Record<string, string>>;
   /**

@@ -21,6 +21,8 @@ export interface RelayUser {
   readonly step: string;
   /** Set when the execution runs on fixtures. */
   readonly fixtureOrigins: FixtureOrigins | undefined;
+  /** Under fixtures, loopback needs a stand-in too. */
+  readonly listedOnly?: boolean | undefined;
   /** `step` is undefined when several are running. */
   recordRefusal(destination: string, step: string | undefined): Promise<void>;
   report(problem: string, hint?: string): void;
@@ -88,6 +90,10 @@ export class Relay {
     const asked: Route = { hosts: [newest, ...older], port };
     const origins = this.#latest?.fixtureOrigins;
     const route = origins ? routeOnFixtures(asked, origins) : asked;
+    if (this.#latest?.listedOnly && !route?.standIn) {
+      const hint = "Give it a reply under `http`, or stub the step.";
+      return this.#refuse(hostAndPort(newest, port), "a test calls nothing real", hint);
+    }
     if (!route) {
       const hint = "List it under `origins` in the fixtures file, with a stand-in on loopback.";
       return this.#refuse(

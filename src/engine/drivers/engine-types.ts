@@ -8,6 +8,7 @@ import type { Failure } from "../machine/outcome.js";
 import type { ItemCounts } from "../machine/protocol.js";
 import type { Playbook } from "../playbook/model.js";
 import type { Fixtures } from "../task/call-types.js";
+import type { FileReport, OutputContent } from "../task/files/list.js";
 import type { RetryRequest } from "../task/retry/index.js";
 import type { CatalogQuery } from "../task/sources.js";
 import type { HostAccess } from "../tools/workspace.js";
@@ -55,7 +56,7 @@ export interface StartRequest {
 }
 
 /** Everything in it is masked. */
-export interface ExecutionResult {
+export interface ExecutionResult extends FileReport {
   readonly execution_id: string;
   readonly status: ExecutionStatus;
   readonly error?: Failure & { readonly step?: string };
@@ -148,6 +149,8 @@ export interface Executions {
   logs(id: string, query?: LogQuery): Promise<ExecutionLogs>;
   /** A step's latest failures that no rule handled, oldest first. */
   failures(id: string, step: string, limit: number): Promise<LogEntry[]>;
+  /** One of the files that `progress` lists under `outputs`. */
+  output(id: string, name: string): Promise<OutputContent>;
   /** The execution's own entries and unmasked workload, for a resolve that names it. */
   keychainContext(
     id: string,

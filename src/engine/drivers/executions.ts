@@ -11,6 +11,7 @@ import { type Event, type StepStatus, WORKLOAD } from "../machine/protocol.js";
 import type { Definition } from "../task/definition.js";
 import { endOf } from "../task/ending.js";
 import { Execution } from "../task/execution.js";
+import { fileReport, openOutput } from "../task/files/list.js";
 import type { Runtime } from "../task/runtime.js";
 import { workloadOf } from "../task/scope.js";
 import type { ExecutionSummary, Executions, StepResult } from "./engine-types.js";
@@ -71,6 +72,7 @@ export function executionsIn(runtime: Runtime): Executions {
         status: row.status,
         ...(error && { error }),
         steps: await stepsOf(execution, options.data),
+        ...(row.status !== "RUNNING" && (await fileReport(execution, row.status === "COMPLETED"))),
       };
     },
     async events(id, { sinceEventId, eventType, limit, offset = 0 }) {
@@ -91,6 +93,7 @@ export function executionsIn(runtime: Runtime): Executions {
       return { status: row.status, ...(await readLogs(execution.rows, query)) };
     },
     failures: async (id, step, limit) => readFailures((await open(id)).execution.rows, step, limit),
+    output: async (id, name) => openOutput((await open(id)).execution, name),
     async keychainContext(id) {
       if (!(await runtime.executions.has(id))) return undefined;
       const { execution } = await open(id);

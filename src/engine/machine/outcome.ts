@@ -1,20 +1,23 @@
 import type { Json, JsonObject } from "../../core/json.js";
 
-export type FailureKind =
-  | "rate_limit"
-  | "server_error"
-  | "connection"
-  | "timeout"
-  | "db_connection"
-  | "db_deadlock"
-  | "db_timeout"
-  | "auth"
-  | "not_found"
-  | "client_error"
-  | "db_constraint"
-  | "parse"
-  | "schema"
-  | "unknown";
+export const FAILURE_KINDS = [
+  "rate_limit",
+  "server_error",
+  "connection",
+  "timeout",
+  "db_connection",
+  "db_deadlock",
+  "db_timeout",
+  "auth",
+  "not_found",
+  "client_error",
+  "db_constraint",
+  "parse",
+  "schema",
+  "unknown",
+] as const;
+
+export type FailureKind = (typeof FAILURE_KINDS)[number];
 
 /** Why a task failed, as rules read it under `output.error`. */
 export interface Failure {

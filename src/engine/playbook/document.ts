@@ -5,6 +5,7 @@ import { type Entry, entrySchema } from "../../keychain/entries/schema.js";
 import { MAX_NAME_LENGTH, isStorableName } from "../../store/names.js";
 import { checkCapabilities } from "./capabilities.js";
 import type { Playbook, Step } from "./model.js";
+import { readOutputs } from "./outputs.js";
 import type { Placed, ParseContext } from "./parse-context.js";
 import { handOnResults } from "./previous-result.js";
 import {
@@ -50,6 +51,7 @@ export function readDocument(context: ParseContext, document: Json | undefined):
   context.spelling(metadataSchema, metadata, ["metadata"]);
   const pathKey = typeof metadata.path === "string" ? "path" : "name";
   checkStorable(context, { value: metadata.path ?? metadata.name, path: ["metadata", pathKey] });
+  const outputs = readOutputs(context, outer.outputs);
   const playbook: Playbook = {
     name: metadata.name,
     path: metadata.path ?? metadata.name,
@@ -58,6 +60,7 @@ export function readDocument(context: ParseContext, document: Json | undefined):
     workload,
     vars,
     keychain,
+    ...(outputs.length > 0 && { outputs }),
     steps: handOnResults(steps),
     ...readExecutor(context, outer.executor ?? {}, stepNames),
   };

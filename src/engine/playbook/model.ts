@@ -14,6 +14,8 @@ export interface Playbook {
   readonly vars: JsonObject;
   readonly keychain: readonly Entry[];
   readonly steps: readonly Step[];
+  /** Globs of the files to keep. Absent when there are none. */
+  readonly outputs?: readonly string[];
   readonly entryStep: string;
   readonly finalStep?: string;
   readonly noNextIsError: boolean;

@@ -184,5 +184,9 @@ export const playbookSchema = z.looseObject({
   vars: optional(mapping, "The first values under `vars`."),
   keychain: optional(z.array(entrySchema), "The playbook's own credentials, by reference."),
   workbook: optional(z.array(workbookEntrySchema), "Tools that steps can call by name."),
+  outputs: optional(
+    z.union([z.array(name), name]),
+    "Globs of the files to keep when the run ends, such as `reports/*.csv`.",
+  ),
   workflow: z.array(stepSchema).describe("The steps."),
 });

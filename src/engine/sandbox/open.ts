@@ -14,7 +14,7 @@ import { writeNetworkFiles } from "./network-files.js";
 import { socketFilter } from "./seccomp.js";
 import type { SandboxSettings } from "./settings.js";
 import { type SandboxSupport, tryPrivateNetwork } from "./support.js";
-import type { SandboxProcess, HostAccess, Sandbox } from "./types.js";
+import type { CodeDirectories, SandboxProcess, HostAccess, Sandbox } from "./types.js";
 
 export interface SandboxOptions {
   readonly settings: SandboxSettings;
@@ -96,6 +96,20 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { 
       await Promise.all([network?.close(), ...[...running].map((child) => child.ended)]);
       await cgroup?.remove();
     },
+  };
+}
+
+export async function codeDirectories(
+  root: string,
+  host: HostAccess,
+  support: SandboxSupport,
+): Promise<CodeDirectories> {
+  const { hidden, logins } = support;
+  const work = await privateDirectory(root, "work");
+  return {
+    work,
+    current: offeredDirectory(host.directory, hidden) ?? work,
+    hidden: [...hidden, ...logins].map(realPath),
   };
 }
 

@@ -13,6 +13,15 @@ export interface HostAccess {
   readonly passEnv?: readonly string[];
 }
 
+/** Where an execution's code has left its files, as real paths. */
+export interface CodeDirectories {
+  readonly work: string;
+  /** Where its steps started. */
+  readonly current: string;
+  /** What its sandbox did not show, even under `current`. */
+  readonly hidden: readonly string[];
+}
+
 export type SandboxStatus =
   | { readonly active: true; readonly privateNetwork: true }
   | {

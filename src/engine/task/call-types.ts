@@ -15,6 +15,8 @@ export interface Fixtures {
   readonly entries: JsonObject;
   /** Origins, each mapped to one on loopback. */
   readonly origins: Readonly<Record<string, string>>;
+  /** For a test, which must not reach a real server that happens to be on loopback. */
+  readonly listedOnly?: boolean;
 }
 
 /** What an execution's calls in this process leave for its later ones. It is in memory only. */
@@ -57,6 +59,8 @@ export interface Call extends Pick<
   readonly lenient: boolean;
   /** Loads the names that templates need, or all of them. */
   scope(needs: Needs | "all"): Promise<Scope>;
+  /** Is told the secrets of a call of code before it runs, since it may write them to a file. */
+  noteHandedToCode?(secrets: readonly KnownSecret[]): void;
   /** Both receive masked text only. */
   output(stream: "stdout" | "stderr", chunk: Buffer): void;
   emit(type: string, context: JsonObject): void;

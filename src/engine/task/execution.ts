@@ -11,6 +11,7 @@ import type { Workspace } from "../tools/workspace.js";
 import type { CallHistory } from "./call-types.js";
 import type { DataLabels } from "./data-labels.js";
 import { type Definition, type PlaybookSource, ambientNames } from "./definition.js";
+import { WorkDirectory } from "./files/work-directory.js";
 import { KnownSecrets } from "./known-secrets.js";
 import { ExecutionLog } from "./log.js";
 import { isPlaybookData } from "./result-refs.js";
@@ -41,6 +42,7 @@ export class Execution {
   #events: Event[] = [];
   #secretsFound = 0;
   #workspace: Workspace | undefined;
+  #workDirectory: WorkDirectory | undefined;
 
   private constructor(
     readonly runtime: Runtime,
@@ -90,6 +92,10 @@ export class Execution {
 
   get workspace(): Workspace {
     return (this.#workspace ??= this.runtime.toolbox.workspace(this.id, this.definition.heritage.host));
+  }
+
+  get workDirectory(): WorkDirectory {
+    return (this.#workDirectory ??= new WorkDirectory(this));
   }
 
   /** Stores a value that a template made, with its labels and its masked view. */

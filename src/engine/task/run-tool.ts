@@ -4,6 +4,7 @@ import type { Task } from "../playbook/model.js";
 import { authorsOf } from "./authors.js";
 import type { StoredLabel } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
+import { usesFiles } from "./files/work-directory.js";
 import type { TaskLog } from "./log.js";
 import { resultsFor } from "./result-refs.js";
 import { type ScopeContext, loadAll, loadScope, loopNames, notingLabels, workloadOf } from "./scope.js";
@@ -44,6 +45,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
   const storedLabels: StoredLabel[] = [];
   const from = notingLabels({ ...run.from, outbound: OUTBOUND_KINDS.includes(task.kind) }, storedLabels);
   const { items, args } = from.locals;
+  if (usesFiles(task)) await execution.workDirectory.restore();
   const caller = runtime.callerOf(definition.heritage.starter);
   const { outcome, maskedData, labels, foundSecrets, used, request } = await runtime.callTool({
     executionId: execution.id,
@@ -64,6 +66,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
     knownSecrets: secrets,
     storedLabels,
     history: execution.callHistory,
+    noteHandedToCode: (handed) => execution.workDirectory.handedSecrets.note(handed),
     results: resultsFor(execution.id, values, () => evaluator.newRef(), definition.retry?.earlier),
     onUndefined: evaluator.undefinedPolicy(from),
     lenient: definition.policy.lenient,

@@ -7,6 +7,7 @@ import type { Database } from "../../store/database.js";
 import type { CatalogTable } from "../../store/engine/catalog.js";
 import type { ExecutionsTable } from "../../store/engine/executions.js";
 import type { PlaybookHost } from "../playbook/index.js";
+import type { Playbook } from "../playbook/model.js";
 import type { Toolbox } from "../tools/index.js";
 import type { CallTool } from "./call-types.js";
 
@@ -17,6 +18,7 @@ export interface RuntimeSettings {
   readonly max_loop_items: number;
   readonly max_in_flight: number;
   readonly max_result_bytes: number;
+  readonly max_output_bytes: number;
   readonly max_child_depth: number;
   /** The names of the variables that every playbook may read. */
   readonly env: readonly string[];
@@ -31,10 +33,12 @@ export interface Runtime {
   readonly toolbox: Toolbox;
   readonly callTool: CallTool;
   readonly resolver: Resolver;
+  readonly region: string | undefined;
   readonly isCluster: boolean;
   readonly settings: RuntimeSettings;
   readonly env: Environment;
   readonly log: Log;
+  readonly rewritePlaybook?: ((playbook: Playbook) => Playbook) | undefined;
   playbookHost(): PlaybookHost;
   /** With current grants, in the region of this process. Throws `forbidden` for a client that is gone. */
   callerOf(identity: Identity): Caller;

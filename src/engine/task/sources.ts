@@ -25,7 +25,7 @@ const YAML_FILE = /\.ya?ml$/i;
 export function validPlaybook(runtime: Runtime, content: string, name: string): Playbook {
   const { playbook, problems } = readPlaybook(content, name, runtime.playbookHost());
   if (!playbook) throw new ProblemsError("invalid_playbook", problems);
-  return playbook;
+  return runtime.rewritePlaybook?.(playbook) ?? playbook;
 }
 
 export async function findInCatalog(

@@ -54,6 +54,11 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
       detectSandboxSupport(settings, env, [...hidden, resolve(workRoot)]),
     ));
 
+  async function supportNow(): Promise<SandboxSupport> {
+    const known = await support();
+    return { ...known, hidden: [...known.hidden, ...hiddenSince] };
+  }
+
   function checkShortfall(shortfall: Shortfall): void {
     const notice = noticeOrRefusal(shortfall, isRequired);
     if (notice && !hasWarned) log.warn({ hint: notice.hint }, `${notice.message} ${notice.hint}`);
@@ -79,10 +84,17 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
         reserve: (call) => budget.reserve(executionId, call),
         async openSandbox() {
           const { openSandbox } = await import("../sandbox/open.js");
-          const known = await support();
-          const current = { ...known, hidden: [...known.hidden, ...hiddenSince] };
-          return openSandbox({ settings, env, host, root, support: current, guard: network, checkShortfall });
+          return openSandbox({
+            settings,
+            env,
+            host,
+            root,
+            support: await supportNow(),
+            guard: network,
+            checkShortfall,
+          });
         },
+        directories: async () => (await import("../sandbox/open.js")).codeDirectories(root, host, await supportNow()),
       });
     },
   };

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { promisify } from "node:util";
 import type { NetworkGuard } from "../../egress/guard.js";
-import type { Sandbox } from "../sandbox/types.js";
+import type { CodeDirectories, Sandbox } from "../sandbox/types.js";
 import { toolError } from "./errors.js";
 import type { ToolSettings } from "./settings.js";
 import type { Resource, Workspace } from "./workspace.js";
@@ -14,14 +14,24 @@ interface WorkspaceOptions {
   /** The execution's directory, which exists only once a sandbox has been opened, perhaps before a resume. */
   readonly root: string;
   readonly openSandbox: () => Promise<Sandbox & Resource>;
+  readonly directories: () => Promise<CodeDirectories>;
 }
 
-export function openWorkspace({ settings, network, reserve, root, openSandbox }: WorkspaceOptions): Workspace {
+export function openWorkspace({
+  settings,
+  network,
+  reserve,
+  root,
+  openSandbox,
+  directories,
+}: WorkspaceOptions): Workspace {
   const resources = new Map<string, Promise<Resource>>();
   let closed = false;
+  let codeEnded = false;
+  const ended = (): Promise<never> => Promise.reject(toolError("unknown", "CANCELLED", "The execution has ended."));
 
   function shared<T extends Resource>(key: string, open: () => Promise<T>): Promise<T> {
-    if (closed) return Promise.reject(toolError("unknown", "CANCELLED", "The execution has ended."));
+    if (closed) return ended();
     const known = resources.get(key);
     if (known) return known as Promise<T>;
     const opening = open();
@@ -35,7 +45,15 @@ export function openWorkspace({ settings, network, reserve, root, openSandbox }:
     network,
     reserve,
     shared,
-    sandbox: () => shared("sandbox", openSandbox),
+    root,
+    sandbox: () => (codeEnded ? ended() : shared("sandbox", openSandbox)),
+    async endCode() {
+      codeEnded = true;
+      const sandbox = resources.get("sandbox");
+      resources.delete("sandbox");
+      await sandbox?.then((opened) => opened.close()).catch(() => undefined);
+      return existsSync(root) ? directories() : undefined;
+    },
     async close({ finished }) {
       closed = true;
       await Promise.allSettled([...resources.values()].map(async (resource) => (await resource).close()));
@@ -45,7 +63,7 @@ export function openWorkspace({ settings, network, reserve, root, openSandbox }:
   };
 }
 
-async function removeTree(root: string): Promise<void> {
+export async function removeTree(root: string): Promise<void> {
   await rm(root, { recursive: true, force: true, maxRetries: 3 }).catch(async () => {
     // A step may leave directories that their owner cannot write to, or paths longer than a system call takes.
     const { execFile } = await import("node:child_process");

@@ -1,5 +1,5 @@
 import type { NetworkGuard } from "../../egress/guard.js";
-import type { Sandbox } from "../sandbox/types.js";
+import type { CodeDirectories, Sandbox } from "../sandbox/types.js";
 import type { Reservation } from "./reply-budget.js";
 import type { ToolSettings } from "./settings.js";
 
@@ -21,6 +21,10 @@ export interface Workspace {
   sandbox(): Promise<Sandbox>;
   /** The resource under `key`, opened on first use and closed with the workspace. A failure to open is not kept. */
   shared<T extends Resource>(key: string, open: () => Promise<T>): Promise<T>;
+  /** The execution's directory on this machine, which holds the work directory. It exists only once it is needed. */
+  readonly root: string;
+  /** Ends all of its code for good, so that its files no longer change. Undefined if it has none here. */
+  endCode(): Promise<CodeDirectories | undefined>;
   /** Ends its processes and connections. The work directory stays when the execution will be resumed. */
   close(options: { readonly finished: boolean }): Promise<void>;
 }

@@ -31,6 +31,6 @@ export function refuseUnderFixtures({ fixtures, name }: ResolveRequest): void {
 export function standInFor(url: URL, request: ResolveRequest): URL {
   const origin = request.fixtures && own(request.origins ?? {}, url.origin);
   if (origin !== undefined) return new URL(new URL(origin).origin + url.pathname + url.search);
-  if (!isLoopback(url.hostname)) refuseUnderFixtures(request);
+  if (request.listedOnly || !isLoopback(url.hostname)) refuseUnderFixtures(request);
   return url;
 }

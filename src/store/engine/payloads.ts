@@ -3,9 +3,10 @@ import { KeywardError } from "../../core/errors.js";
 import type { Database } from "../database.js";
 
 /** Stores an encrypted payload that is too large for Temporal's history, and gives the id that goes there instead. */
-export async function savePayload(database: Database, body: Buffer): Promise<string> {
+export async function savePayload(database: Database, body: Buffer, executionId: string | undefined): Promise<string> {
   const id = randomUUID();
-  await database.commit([{ sql: "INSERT INTO temporal_payloads (id, body) VALUES (?, ?)", params: [id, body] }]);
+  const sql = "INSERT INTO temporal_payloads (id, body, execution_id, created_at) VALUES (?, ?, ?, ?)";
+  await database.commit([{ sql, params: [id, body, executionId ?? null, new Date().toISOString()] }]);
   return id;
 }
 

@@ -2,6 +2,10 @@ import { MAX_STORED_DEPTH, parseJson, stringifyJson } from "../../core/json.js";
 import type { DataKey, DataKeys } from "../data-key.js";
 import type { Database, SqlValue, Statement } from "../database.js";
 
+export function keyOwnerOf(executionId: string): string {
+  return `execution:${executionId}`;
+}
+
 /** Reads and writes one execution's rows, which are encrypted under a key of its own. */
 export class ExecutionRows {
   private constructor(
@@ -16,12 +20,12 @@ export class ExecutionRows {
     keys: DataKeys,
     id: string,
   ): Promise<{ rows: ExecutionRows; save: Statement }> {
-    const { key, save } = await keys.create(`execution:${id}`);
+    const { key, save } = await keys.create(keyOwnerOf(id));
     return { rows: new ExecutionRows(database, key, id), save };
   }
 
   static async open(database: Database, keys: DataKeys, id: string): Promise<ExecutionRows> {
-    return new ExecutionRows(database, await keys.open(`execution:${id}`), id);
+    return new ExecutionRows(database, await keys.open(keyOwnerOf(id)), id);
   }
 
   /** The execution's id is the first parameter of `sql`, here and in `statement`. */
@@ -33,12 +37,20 @@ export class ExecutionRows {
     return { sql, params: [this.id, ...params] };
   }
 
+  sealBytes(bytes: Buffer, row: string): Buffer {
+    return this.key.encrypt(bytes, `${row} of execution ${this.id}`);
+  }
+
+  openBytes(sealed: Buffer, row: string): Buffer {
+    return this.key.decrypt(sealed, `${row} of execution ${this.id}`);
+  }
+
   sealText(text: string, row: string): Buffer {
-    return this.key.encrypt(Buffer.from(text), `${row} of execution ${this.id}`);
+    return this.sealBytes(Buffer.from(text), row);
   }
 
   openText(sealed: Buffer, row: string): string {
-    return this.key.decrypt(sealed, `${row} of execution ${this.id}`).toString();
+    return this.openBytes(sealed, row).toString();
   }
 
   seal(value: unknown, row: string): Buffer {

@@ -4,6 +4,7 @@ import { retryConflicts } from "../statements.js";
 import { auditTables } from "./audit.js";
 import { catalogAuthors } from "./authors.js";
 import { engineTables } from "./engine.js";
+import { fileTables, pruningTables } from "./files.js";
 import { jobTables } from "./jobs.js";
 import type { ColumnTypes, Migration } from "./migration.js";
 import { residencyTables } from "./residency.js";
@@ -27,6 +28,8 @@ const migrations: readonly Migration[] = [
   teams,
   scheduleTables,
   retriesAndLogs,
+  fileTables,
+  pruningTables,
 ];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {

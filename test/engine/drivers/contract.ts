@@ -3,6 +3,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { KeywardError } from "../../../src/core/errors.js";
 import { ExecutionsTable } from "../../../src/store/engine/executions.js";
 import { type World, type WorldOptions, gate } from "../support.js";
+import { filesContract } from "./files-contract.js";
 import { retryContract } from "./retry-contract.js";
 
 const hanging =
@@ -15,6 +16,8 @@ workflow:
 /** What every driver promises. `open` gives an engine; two on one directory share their store. */
 export function driverContract(open: (options?: WorldOptions) => Promise<World>) {
   retryContract(open);
+
+  filesContract(open);
 
   test("runs a playbook to its end, and records the same events that it publishes", async () => {
     const { run, engine, events } = await open();

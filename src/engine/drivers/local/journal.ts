@@ -8,13 +8,17 @@ import { firstState } from "../../task/definition.js";
 import type { Execution } from "../../task/execution.js";
 
 /** `version` is that of the machine which had the events. An entry without one is of version 1. */
-type Entry = { readonly version?: number; readonly events: readonly MachineEvent[] } | { readonly state: MachineState };
+type Entry =
+  | { readonly version?: number; readonly events: readonly MachineEvent[]; readonly ending?: MachineEvent }
+  | { readonly state: MachineState };
 
 /** A whole state costs as much as the playbook is long, so it replaces the entries only this often. */
 const ENTRIES_PER_CHECKPOINT = 2_000;
 
 /** The events that the machine has had since its state was last stored. */
 export class Journal {
+  /** After a replay: the event that ended the execution, if its end has yet to be stored. The state has not had it. */
+  ending: MachineEvent | undefined;
   #unwritten: MachineEvent[] = [];
   #sinceCheckpoint = 0;
 
@@ -38,6 +42,8 @@ export class Journal {
     }
     const journal = new Journal(execution, state, entries.at(-1)?.seq);
     journal.#sinceCheckpoint = entries.length;
+    const last = entries.at(-1)?.entry;
+    journal.ending = last && "ending" in last ? last.ending : undefined;
     return journal;
   }
 
@@ -47,6 +53,13 @@ export class Journal {
 
   add(event: MachineEvent): void {
     this.#unwritten.push(event);
+  }
+
+  /** The unwritten events of an execution that the last of them has ended. A resume ends it again with that one. */
+  takeWithEnding(): Statement {
+    const ending = this.#unwritten.pop();
+    const events = this.#unwritten.splice(0);
+    return appendEntry(this.execution.rows, ++this.seq, { version: STATE_VERSION, events, ending });
   }
 
   takeWrites(checkpoint: boolean): Statement[] {

@@ -5,8 +5,11 @@ import type { Statement } from "../../../store/database.js";
 import type { LeasesTable } from "../../../store/engine/leases.js";
 import { rowConflict } from "../../../store/statements.js";
 import { advance } from "../../machine/advance.js";
-import type { Command, End, MachineEvent } from "../../machine/protocol.js";
+import { failedAtEnd } from "../../machine/ending.js";
+import type { Command, End, MachineEvent, TransitionReport } from "../../machine/protocol.js";
 import type { Execution } from "../../task/execution.js";
+import { keepFiles } from "../../task/files/keep.js";
+import type { Commit } from "../../task/files/writer.js";
 import { ABORT_GRACE_MS, UNWANTED } from "../../tools/deadline.js";
 import { passOnCancel } from "../children.js";
 import type { Driver } from "../driver.js";
@@ -43,7 +46,8 @@ export class LocalRun {
   #held: Command[] = [];
   #afterJournal: (() => Promise<void>)[] = [];
   #committing: Promise<void> | undefined;
-  #end: End | undefined;
+  /** The report that ends the execution. It is stored after the files, which may change it. */
+  #last: TransitionReport | undefined;
   #phase: "driving" | "draining" | "stopped" = "driving";
   #stop: (cause?: unknown) => void = () => undefined;
 
@@ -64,7 +68,7 @@ export class LocalRun {
   /** Starts the machine, or goes on from where the journal ends. */
   drive(cancelReason: string | null): void {
     const type = this.journal.state.counts.notices === 0 ? "start" : "resume";
-    this.#receive({ type, at: Date.now() });
+    this.#receive(this.journal.ending ?? { type, at: Date.now() });
     if (cancelReason !== null) this.cancel(cancelReason);
   }
 
@@ -96,9 +100,9 @@ export class LocalRun {
     const { state } = this.journal;
     if (this.#phase === "stopped" || state.ended) return;
     const transition = advance(state, event);
-    this.#end = transition.end;
     this.journal.add(event);
-    this.execution.record(transition);
+    if (transition.end) this.#last = transition;
+    else this.execution.record(transition);
     for (const id of transition.aborted) this.#running.get(id)?.controller.abort(UNWANTED);
     let evaluating = false;
     for (const command of transition.commands) {
@@ -151,7 +155,7 @@ export class LocalRun {
 
   async #commit(checkpoint: boolean, others: readonly Statement[]): Promise<void> {
     const { execution, journal, host } = this;
-    const end = this.#end;
+    const end = this.#last && (await this.#recordEnd(this.#last));
     const held = this.#held.splice(0);
     const actions = this.#afterJournal.splice(0);
     const writes = execution.takeWrites();
@@ -169,6 +173,23 @@ export class LocalRun {
     await host.subscribers.publish(execution, writes.notices);
     if (end) this.#stop();
     for (const command of held) this.#launch(command);
+  }
+
+  async #recordEnd(last: TransitionReport): Promise<End | undefined> {
+    const { execution, journal, host } = this;
+    let report = last;
+    if (execution.workDirectory.mayHaveFiles) {
+      const commit: Commit = (statements) =>
+        this.#commitWithRetry([host.leases.fence(execution.id, this.epoch), ...statements]);
+      // Files can take long to store, and a crash in that time must not repeat the last calls.
+      const writes = execution.takeWrites();
+      await commit([...writes.statements, journal.takeWithEnding()]);
+      writes.saved();
+      await host.subscribers.publish(execution, writes.notices);
+      report = failedAtEnd(last, await keepFiles(execution, { completed: last.end?.status === "COMPLETED", commit }));
+    }
+    execution.record(report);
+    return report.end;
   }
 
   /** Giving up would repeat finished calls, so a brief outage of the store is waited out. */

@@ -1,11 +1,12 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
-import type { Payload, PayloadCodec } from "@temporalio/common";
+import type { Payload, PayloadCodec, SerializationContext } from "@temporalio/common";
 import { LRUCache } from "lru-cache";
 import { KeywardError } from "../../../core/errors.js";
 import type { DataKey } from "../../../store/data-key.js";
 import { readPayload, savePayload } from "../../../store/engine/payloads.js";
 import type { Store } from "../../../store/index.js";
 import { retryConflicts } from "../../../store/statements.js";
+import { executionIdOf } from "./protocol.js";
 
 const ENCODING = "binary/keyward";
 const DEFLATE_ABOVE_BYTES = 8 * 1024;
@@ -24,22 +25,23 @@ export class StoreCodec implements PayloadCodec {
 
   constructor(private readonly store: Pick<Store, "database" | "dataKeys">) {}
 
-  encode(payloads: Payload[]): Promise<Payload[]> {
-    return Promise.all(payloads.map((payload) => this.#encode(payload)));
+  encode(payloads: Payload[], context?: SerializationContext): Promise<Payload[]> {
+    const executionId = executionIdOf(context && "workflowId" in context ? context.workflowId : undefined);
+    return Promise.all(payloads.map((payload) => this.#encode(payload, executionId)));
   }
 
   decode(payloads: Payload[]): Promise<Payload[]> {
     return Promise.all(payloads.map((payload) => this.#decode(payload)));
   }
 
-  async #encode(payload: Payload): Promise<Payload> {
+  async #encode(payload: Payload, executionId: string | undefined): Promise<Payload> {
     const day = new Date().toISOString().slice(0, 10);
     const plain = Buffer.from(payload.data ?? []);
     const inner = field(payload, "encoding");
     const deflated = plain.length > DEFLATE_ABOVE_BYTES ? "yes" : "";
     const key = await this.#keys.forceFetch(day, { context: true });
     const sealed = key.encrypt(deflated ? deflateRawSync(plain) : plain, rowOf(inner, deflated));
-    const stored = sealed.length > STORE_ABOVE_BYTES ? await savePayload(this.store.database, sealed) : "";
+    const stored = sealed.length > STORE_ABOVE_BYTES ? await savePayload(this.store.database, sealed, executionId) : "";
     const fields = Object.entries({ encoding: ENCODING, day, inner, deflated, stored }).filter(([, text]) => text);
     return {
       metadata: Object.fromEntries(fields.map(([name, text]) => [name, Buffer.from(text)])),

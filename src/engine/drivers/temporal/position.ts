@@ -1,12 +1,8 @@
-import type { Body, Task } from "../../playbook/model.js";
+import type { Body } from "../../playbook/model.js";
 import { type Definition, firstState } from "../../task/definition.js";
+import { usesFiles } from "../../task/files/work-directory.js";
 import { type WorkflowInput, siteKey } from "./protocol.js";
 import type { TemporalSettings } from "./settings.js";
-
-/** Any other kind, a library user's included, may use the work directory. */
-const KINDS_WITHOUT_FILES = new Set(
-  "artifact gateway generate http nats noop playbook postgres rhai secrets snowflake subscription wasm".split(" "),
-);
 
 export function firstPosition(
   definition: Definition,
@@ -28,6 +24,7 @@ export function firstPosition(
       placementTimeout: Math.round(settings.placement_timeout),
       historyEvents: settings.history_events,
       sitesWithFiles,
+      isRetry: definition.retry !== undefined,
     },
     state: firstState(definition),
     routes: { pins: {}, places: {} },
@@ -39,9 +36,4 @@ function pathsWithFiles({ tasks }: Body): number[][] {
     if (task.nested) return pathsWithFiles(task.nested.body).map((path) => [index, ...path]);
     return usesFiles(task) ? [[index]] : [];
   });
-}
-
-/** A `script` may be a file that an earlier task wrote. */
-function usesFiles({ kind, fields }: Task): boolean {
-  return !KINDS_WITHOUT_FILES.has(kind) || fields.script !== undefined;
 }

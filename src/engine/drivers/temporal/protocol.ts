@@ -26,6 +26,10 @@ export function workflowIdOf(executionId: string): string {
   return `keyward-${executionId}`;
 }
 
+export function executionIdOf(workflowId: string | undefined): string | undefined {
+  return workflowId?.slice(workflowIdOf("").length);
+}
+
 export function queueOf(prefix: string, region: string): string {
   return region === "" ? prefix : `${prefix}.${region}`;
 }
@@ -49,6 +53,7 @@ export interface WorkflowSettings {
   readonly historyEvents: number;
   /** The `siteKey` of each task that uses the work directory. */
   readonly sitesWithFiles: readonly string[];
+  readonly isRetry: boolean;
 }
 
 /** What an execution has learnt about where its tasks run. */
@@ -97,6 +102,8 @@ export interface Activities {
   evaluate(job: TaskJob): Promise<CommandReply>;
   record(batches: readonly Batch[]): Promise<null>;
   followUp(commandId: string): Promise<null>;
+  /** Gives the reason why an output could not be kept. `lostIn` is a region whose worker did not answer. */
+  keepFiles(request: { readonly completed: boolean; readonly lostIn?: string }): Promise<Failure | null>;
   finish(last: { readonly batches: readonly Batch[]; readonly end: End }): Promise<null>;
   /** Gives the own queue of whichever worker takes it. */
   findWorker(none: null): Promise<string>;

@@ -62,6 +62,7 @@ export class CallCredentials {
     return (this.#code = await CodeCall.start(sandbox, {
       step,
       fixtureOrigins: fixtures?.origins,
+      listedOnly: fixtures?.listedOnly,
       recordRefusal: (place, only) => {
         const destination = this.redactor.mask(place);
         return this.resolver.recordRefusedConnection({ client: caller.name, executionId, step: only, destination });

@@ -16,7 +16,7 @@ export async function checkDestination(
   fixtures: Fixtures | undefined,
 ): Promise<URL> {
   const refused = new Set(carried.filter((entry) => !allowsDestination(entry, destination)).map(({ name }) => name));
-  if (refused.size === 0) return fixtures ? redirectToFixture(destination, fixtures.origins) : destination;
+  if (refused.size === 0) return fixtures ? redirectToFixture(destination, fixtures) : destination;
 
   for (const name of refused) await callCredentials.recordRefusal(name, originOf(destination));
   throw destinationForbidden([...refused], destination);
@@ -30,7 +30,7 @@ export function destinationForbidden(entries: readonly string[], destination: UR
   );
 }
 
-function redirectToFixture(destination: URL, origins: Fixtures["origins"]): URL {
+function redirectToFixture(destination: URL, { origins, listedOnly }: Fixtures): URL {
   const listed = Object.entries(origins).find(([origin]) =>
     allowsDestination({ destinations: [[origin]] }, destination),
   );
@@ -39,7 +39,12 @@ function redirectToFixture(destination: URL, origins: Fixtures["origins"]): URL 
     return Object.assign(new URL(destination), { protocol, hostname, port });
   }
   // A transfer's DuckDB end is a process on this machine.
-  if (isLoopback(destination.hostname) || destination.protocol === "duckdb:") return destination;
+  if (destination.protocol === "duckdb:") return destination;
+  if (listedOnly) {
+    const message = `A test calls nothing real, and nothing stands in for ${originOf(destination)}.`;
+    throw new KeywardError("destination_forbidden", message, "Give it a reply under `http`, or stub the step.");
+  }
+  if (isLoopback(destination.hostname)) return destination;
   throw new KeywardError(
     "destination_forbidden",
     `A run on fixtures calls nothing real, and ${originOf(destination)} is neither listed nor on loopback.`,

@@ -41,6 +41,7 @@ export class Redactor extends SecretSet {
   /** Code may leave its secret in a file that a later step prints, so each is masked against those before it. */
   shareWithOtherCode(): void {
     const { history } = this.call;
+    this.call.noteHandedToCode?.(this.own);
     for (const earlier of history.handedToCode) this.add(earlier);
     history.handedToCode = this.own.slice(0, MOST_HANDED_TO_CODE);
   }

@@ -14,6 +14,7 @@ export function requestFor(
     inProcess: true,
     fixtures: fixtures?.entries,
     origins: fixtures?.origins,
+    listedOnly: fixtures?.listedOnly,
   };
   switch (source.from) {
     case "entry":

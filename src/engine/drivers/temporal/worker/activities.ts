@@ -3,7 +3,10 @@ import { KeywardError, asKeywardError } from "../../../../core/errors.js";
 import { mapValues } from "../../../../core/json.js";
 import type { Log } from "../../../../core/log.js";
 import { WorkflowsTable } from "../../../../store/engine/workflows.js";
+import { keepFiles } from "../../../task/files/keep.js";
+import type { Commit } from "../../../task/files/writer.js";
 import { perform } from "../../../task/perform.js";
+import { UNWANTED } from "../../../tools/deadline.js";
 import { abandonChild, expireChild, passOnCancel, startChild } from "../../children.js";
 import type { Driver } from "../../driver.js";
 import { type Activities, type ArgumentOf, type Packed, type ResultOf, pack, unpack } from "../protocol.js";
@@ -64,6 +67,11 @@ function handlersFor({ sessions, driver, host }: ActivityDependencies): Handlers
       await execution.followUp(followUps.get(commandId) ?? []);
       followUps.delete(commandId);
       return null;
+    },
+    async keepFiles(session, request) {
+      for (const { controller } of session.attempts.values()) controller.abort(UNWANTED);
+      const commit: Commit = (statements) => session.commit(...statements);
+      return (await keepFiles(session.execution, { ...request, commit })) ?? null;
     },
     async finish(session, { batches, end }) {
       const { id, runtime } = session.execution;

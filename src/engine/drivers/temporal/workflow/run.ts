@@ -1,6 +1,8 @@
 import { condition, getExternalWorkflowHandle, workflowInfo } from "@temporalio/workflow";
 import { advance } from "../../../machine/advance.js";
-import type { Command, End, MachineEvent, CommandReply } from "../../../machine/protocol.js";
+import { failedAtEnd } from "../../../machine/ending.js";
+import type { Failure } from "../../../machine/outcome.js";
+import type { Command, End, MachineEvent, CommandReply, TransitionReport } from "../../../machine/protocol.js";
 import { CHILD_ENDED, type WorkflowInput, workflowIdOf } from "../protocol.js";
 import { call, evaluate, unlessUntaken } from "./calls.js";
 import { PendingCommands } from "./pending-commands.js";
@@ -23,7 +25,8 @@ export class WorkflowRun {
   #held: RoutedTask[] = [];
   readonly #followUps: { commandId: string; taskQueue: string }[] = [];
   #saving = false;
-  #end: End | undefined;
+  /** The report that ends the execution. It is stored after the files, which may change it. */
+  #last: TransitionReport | undefined;
 
   constructor(private readonly input: WorkflowInput) {
     const { state } = input;
@@ -49,9 +52,9 @@ export class WorkflowRun {
   async drive(rollOver: (input: WorkflowInput) => Promise<never>): Promise<void> {
     const canRollOver = (): boolean => this.#isHistoryLong() && this.#commands.busy === 0;
     for (;;) {
-      await condition(() => this.#end !== undefined || canRollOver() || this.#nextAction() !== undefined);
+      await condition(() => this.#last !== undefined || canRollOver() || this.#nextAction() !== undefined);
       if (this.#followUps.length > 0) await this.#followUp();
-      else if (this.#end) return this.#finish(this.#end);
+      else if (this.#last) return this.#finish(this.#last);
       else if (!canRollOver()) await this.#nextAction()?.();
       else await (this.#reports.isEmpty ? rollOver(this.input) : this.#save());
     }
@@ -73,8 +76,8 @@ export class WorkflowRun {
 
   #receive(event: MachineEvent): void {
     const { commands, aborted, ...report } = advance(this.input.state, event);
-    this.#reports.add(report);
-    this.#end ??= report.end;
+    if (report.end) this.#last ??= report;
+    else this.#reports.add(report);
     if (aborted.length > 0) this.#held = this.#held.filter(({ command }) => !aborted.includes(command.id));
     for (const id of aborted) this.#commands.abort(id);
     for (const command of commands) this.#issue(command, true);
@@ -135,8 +138,24 @@ export class WorkflowRun {
     void this.#save().finally(() => (this.#saving = false));
   }
 
-  async #finish(end: End): Promise<void> {
+  /** Each worker that has a work directory stores its files. Gives the reason why an output could not be kept. */
+  async #keepFiles(completed: boolean): Promise<Failure | undefined> {
+    const { terms, routes } = this.input;
+    const calls = Object.entries(routes.pins).map(async ([region, taskQueue]) => {
+      const queue = { taskQueue, scheduleToStartTimeout: terms.lease };
+      const error = await call(terms, "keepFiles", { completed }, queue).catch(unlessUntaken);
+      return error === undefined ? call(terms, "keepFiles", { completed, lostIn: region }) : error;
+    });
+    // A retry has the files of the attempt before it, even if none of its own tasks needed them.
+    if (terms.isRetry && !Object.hasOwn(routes.pins, terms.home)) calls.push(call(terms, "keepFiles", { completed }));
+    return (await Promise.all(calls)).find((error) => error !== null);
+  }
+
+  async #finish(last: TransitionReport): Promise<void> {
     const { terms } = this.input;
+    const report = failedAtEnd(last, await this.#keepFiles(last.end?.status === "COMPLETED"));
+    const end = report.end as End;
+    this.#reports.add(report);
     await this.#reports.carry((batches) => call(terms, "finish", { batches, end }));
     if (terms.parentId !== undefined) {
       const parent = getExternalWorkflowHandle(workflowIdOf(terms.parentId));

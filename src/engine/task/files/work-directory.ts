@@ -1,0 +1,80 @@
+import { existsSync } from "node:fs";
+import { mkdir, rename, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { readChunks } from "../../../store/engine/files.js";
+import { ExecutionRows } from "../../../store/engine/rows.js";
+import type { Task } from "../../playbook/model.js";
+import type { Execution } from "../execution.js";
+import { fromStored } from "../known-secrets.js";
+import { HandedSecrets } from "./handed-secrets.js";
+import { type FileList, fileLists } from "./list.js";
+
+/** Any other kind, a library user's included, may use the work directory. */
+const KINDS_WITHOUT_FILES = new Set(
+  "artifact gateway generate http nats noop playbook postgres rhai secrets snowflake subscription wasm".split(" "),
+);
+const OWNER_ACCESS = 0o700;
+
+/** A `script`, or an upload under `files`, may be a file that an earlier task wrote. */
+export function usesFiles({ kind, fields }: Task): boolean {
+  return !KINDS_WITHOUT_FILES.has(kind) || fields.script !== undefined || fields.files !== undefined;
+}
+
+/** An execution's work directory on this machine. A retry's starts as the attempt before it left its own. */
+export class WorkDirectory {
+  readonly handedSecrets: HandedSecrets;
+  #restoring: Promise<void> | undefined;
+
+  constructor(private readonly execution: Execution) {
+    this.handedSecrets = new HandedSecrets(execution.rows, execution.workspace.root);
+  }
+
+  /** False when there is certainly nothing to keep at the end. */
+  get mayHaveFiles(): boolean {
+    const { workspace, definition } = this.execution;
+    return existsSync(workspace.root) || definition.retry !== undefined;
+  }
+
+  /** To be awaited before each task that uses files. */
+  restore(): Promise<void> {
+    return (this.#restoring ??= this.#restore().catch((error: unknown) => {
+      this.#restoring = undefined;
+      throw error;
+    }));
+  }
+
+  /** When the first attempt that wrote files started. */
+  async firstStart(): Promise<string> {
+    const earlier = await this.#earlier();
+    return earlier?.list.since ?? this.execution.definition.recordedAt;
+  }
+
+  async #restore(): Promise<void> {
+    const { workspace, definition } = this.execution;
+    const work = join(workspace.root, "work");
+    const earlier = !definition.retry || existsSync(work) ? undefined : await this.#earlier();
+    if (!earlier) return;
+    this.handedSecrets.note(earlier.list.secrets.map(fromStored));
+    // It gets its name only when it is whole, so that a crash leaves no part of it in use.
+    const partial = join(workspace.root, "restoring");
+    await rm(partial, { recursive: true, force: true });
+    await mkdir(partial, { recursive: true, mode: OWNER_ACCESS });
+    for (const { name, mode, content } of earlier.list.work) {
+      if (content) await writeFile(join(partial, name), readChunks(earlier.rows, content), { mode });
+      else await mkdir(join(partial, name), { mode: mode | OWNER_ACCESS });
+    }
+    await rename(partial, work);
+  }
+
+  /** The latest attempt before this one that kept files in this region. */
+  async #earlier(): Promise<{ rows: ExecutionRows; list: FileList } | undefined> {
+    const { runtime, definition } = this.execution;
+    for (const id of definition.retry?.earlier.toReversed() ?? []) {
+      if (!(await runtime.executions.has(id))) continue;
+      const rows = await ExecutionRows.open(runtime.database, runtime.dataKeys, id);
+      const list = (await fileLists(rows)).get(runtime.region ?? "");
+      if (list) return { rows, list };
+    }
+    return undefined;
+  }
+}
