@@ -85,7 +85,7 @@ try {
   const rates = (ours) => `${ours.rate.toFixed(0)} a second against ${peer.rate.toFixed(0)}`;
   const tails = `${plain.p99.toFixed(1)} ms against ${peer.p99.toFixed(1)}`;
   report("Cached resolves, in Vault's rate", plain.rate / peer.rate, { atLeast: 5 }, rates(plain));
-  report("Their p99, in Vault's", plain.p99 / peer.p99, { atMost: 0.5 }, tails);
+  report("Their p99, in Vault's", plain.p99 / peer.p99, { atMost: 0.2 }, tails);
   report("Sealed resolves, in Vault's rate", sealed.rate / peer.rate, { atLeast: 2 }, rates(sealed));
   report("MB when idle, with Vault read once", megabytes, { atMost: 120 });
 } finally {
