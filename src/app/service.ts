@@ -6,6 +6,7 @@ import { placeOf } from "../core/problems.js";
 import type { Engine, Worker } from "../engine/drivers/engine-types.js";
 import type { Keyward } from "./keyward.js";
 import { checkReload, saveReloadFailure } from "./reload.js";
+import { keepPruning } from "./retention.js";
 
 /** How often a server looks for executions whose process has died. */
 const RESUME_EVERY_MS = 5_000;
@@ -57,12 +58,13 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
   const resuming = keepResuming({ ...keyward, engine });
   const scheduling = keyward.schedules.job(engine);
   keyward.scheduler.add(scheduling);
+  const stopPruning = keepPruning(keyward);
   return {
     url: server.url,
     reload: (next) => reload(keyward, next, server),
     async close() {
       void keyward.scheduler.remove(resuming);
-      await Promise.all([keyward.scheduler.remove(scheduling), server.close()]);
+      await Promise.all([keyward.scheduler.remove(scheduling), stopPruning(), server.close()]);
       await engine.close();
       await audit.note("stop", { client: operator.name });
     },
@@ -83,13 +85,14 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
 
   await saveReloadFailure(keyward.config);
   const resuming = keepResuming(keyward);
+  const stopPruning = keepPruning(keyward);
   return {
     queue,
     failed,
     reload: (next) => reload(keyward, next),
     async close() {
       void keyward.scheduler.remove(resuming);
-      await engine.close();
+      await Promise.all([stopPruning(), engine.close()]);
       await audit.note("stop", { client: operator.name });
     },
   };

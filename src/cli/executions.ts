@@ -1,10 +1,19 @@
 import { type Command, Option } from "commander";
+import { prune } from "../app/retention.js";
+import { toolboxFor } from "../app/toolbox.js";
+import { timeSchema } from "../audit/filter.js";
+import { TIME_FORMS } from "../audit/times.js";
+import { parseShape } from "../core/shape.js";
 import type { ExecutionStatus } from "../engine/drivers/engine-types.js";
+import { requireStore } from "./audit/options.js";
 import { command, jsonOption, positiveInteger } from "./command.js";
+import { downloadCommand } from "./download.js";
+import { withAuditStore } from "./open.js";
 import { printResult } from "./run/result.js";
 import { printTable } from "./table.js";
 import { withRuns } from "./target/index.js";
-import { printJson, remark } from "./terminal.js";
+import { refuseServer } from "./target/server-url.js";
+import { counted, print, printJson, remark } from "./terminal.js";
 
 const EVENTS_SHOWN = 2_000;
 
@@ -16,10 +25,12 @@ interface ListOptions {
 }
 
 export function executionsCommand(): Command {
-  return command("executions", "List, inspect and cancel executions", "keyward executions list --status failed")
+  return command("executions", "List, inspect, cancel and delete executions", "keyward executions list --status failed")
     .addCommand(listCommand(), { isDefault: true })
     .addCommand(showCommand())
-    .addCommand(cancelCommand());
+    .addCommand(cancelCommand())
+    .addCommand(downloadCommand())
+    .addCommand(pruneCommand());
 }
 
 function listCommand(): Command {
@@ -63,5 +74,23 @@ function cancelCommand(): Command {
       const cancelled = await withRuns(self, (runs) => runs.cancel(id, options.reason));
       if (options.json) await printJson({ execution_id: id, status: "cancelled", cancelled_executions: cancelled });
       else remark(`Cancelled ${cancelled.join(", ")}.`);
+    });
+}
+
+function pruneCommand(): Command {
+  return command("prune", "Delete ended executions, and all that they stored", "keyward executions prune --before 90d")
+    .requiredOption("--before <time>", `delete those that ended earlier: ${TIME_FORMS}`)
+    .option("--dry-run", "only count")
+    .addOption(jsonOption())
+    .action(async (options: { before: string; dryRun?: boolean; json?: boolean }, self: Command) => {
+      const { dryRun = false } = options;
+      const before = parseShape(timeSchema("start"), options.before, "invalid_request", ["before"]);
+      refuseServer(self);
+      requireStore(self);
+      const count = await withAuditStore(self, ({ store, config }) =>
+        prune({ store, toolbox: toolboxFor(config) }, { before, dryRun }),
+      );
+      if (options.json) await printJson({ count, before, dry_run: dryRun });
+      else await print(`${dryRun ? "Would prune" : "Pruned"} ${counted(count, "execution")} that ended before ${before}.`);
     });
 }

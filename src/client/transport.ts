@@ -49,6 +49,24 @@ export class Transport {
 
   /** The `data` of each line of a streamed reply. Throws unless the server marks the end. */
   async *stream(path: string, options: SendOptions = {}): AsyncGenerator<Json> {
+    const decoder = new TextDecoder();
+    let partial = "";
+    for await (const chunk of this.bytes(path, options)) {
+      const lines = decoder.decode(chunk, { stream: true }).split("\n");
+      lines[0] = partial + (lines[0] ?? "");
+      partial = lines.pop() ?? "";
+      for (const line of lines.filter(Boolean)) {
+        const { data, end } = checkReply(parseJson(line));
+        if (end === true) return;
+        if (data === undefined) throw notKeyward();
+        yield data;
+      }
+    }
+    throw new ServerUnreachable("keyward's reply broke off.");
+  }
+
+  /** A reply of any size, as it arrives. */
+  async *bytes(path: string, options: SendOptions = {}): AsyncGenerator<Uint8Array> {
     const silence = new AbortController();
     const unlessSilent = <T>(work: Promise<T>): Promise<T> => {
       const timer = setTimeout(() => silence.abort(), MAX_SILENCE_MS);
@@ -58,19 +76,11 @@ export class Transport {
       const response = await unlessSilent(this.#send(path, options, silence.signal));
       if (!response.ok) await unlessSilent(jsonIn(response, options, silence.signal));
       if (!response.body) throw notKeyward();
-      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      for (let partial = ""; ;) {
+      const reader = (response.body as ReadableStream<Uint8Array>).getReader();
+      for (;;) {
         const { done, value } = await unlessSilent(reader.read()).catch(failure(options, silence.signal));
-        if (done) throw new ServerUnreachable("keyward's reply broke off.");
-        const lines = value.split("\n");
-        lines[0] = partial + (lines[0] ?? "");
-        partial = lines.pop() ?? "";
-        for (const line of lines.filter(Boolean)) {
-          const { data, end } = checkReply(parseJson(line));
-          if (end === true) return;
-          if (data === undefined) throw notKeyward();
-          yield data;
-        }
+        if (done) return;
+        yield value;
       }
     } finally {
       silence.abort();

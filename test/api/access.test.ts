@@ -30,6 +30,7 @@ const EXPECTED_ROLES: Record<string, string[]> = {
   "GET /v1/executions/{id}": ["execute", "audit"],
   "POST /v1/executions/{id}/retry": ["execute"],
   "GET /v1/executions/{id}/logs": ["execute", "audit"],
+  "GET /v1/executions/{id}/outputs/{name}": ["execute", "audit"],
   "GET /metrics": ["metrics", "audit"],
   "GET /openapi.json": ["resolve", "execute", "audit", "peer"],
   "POST /api/catalog/register": ["execute"],

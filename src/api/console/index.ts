@@ -3,7 +3,9 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import type { HttpContext, HttpEnv, ServerParts } from "../endpoint.js";
+import { findExecution } from "../execution-scope.js";
 import { MAX_UNAUTHENTICATED_BYTES, readBody } from "../server/body.js";
+import { downloadHeaders } from "../server/download.js";
 import { HEADERS, framed, problem, signInPage } from "./frame.js";
 import { type PageHandler, type PageQuery, ROOT, type PageView, hrefOf } from "./page.js";
 import { chainPage } from "./pages/chain.js";
@@ -95,6 +97,17 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
   app.post("/sign-out", async (context) => {
     await sessions.signOut(context);
     return context.redirect(hrefOf("/sign-in"), SEE_OTHER);
+  });
+  app.get("/executions/:id/outputs/:name{.+}", async (context) => {
+    const caller = await sessions.identify(context, VIEWERS).catch(ignoreUnauthenticated);
+    if (!caller) return sendToSignIn(context);
+    const { id, name } = context.req.param();
+    const { engine } = guard.services;
+    const file = await guard.inSlot(async () => {
+      await findExecution(engine, caller, id, "audit");
+      return engine.executions.output(id, name);
+    });
+    return new Response(ReadableStream.from(file.content), { headers: downloadHeaders(file) });
   });
   for (const [path, roles, page] of PAGES) app.get(path, (context) => serve(context, roles, page));
   app.all("*", (context) => {

@@ -46,5 +46,7 @@ export function sendText(outgoing: ServerResponse, { status, headers }: Reply, t
 /** For an app that answers with Hono's own helpers, so that its replies are bounded like all others. */
 export async function replyOf(response: Response): Promise<Reply> {
   const headers = { ...Object.fromEntries(response.headers), "set-cookie": response.headers.getSetCookie() };
-  return new Reply(await response.text(), { type: "text/plain", status: response.status, headers });
+  const { body, status } = response;
+  if (body && response.headers.has("content-disposition")) return new Reply(() => body, { status, headers });
+  return new Reply(await response.text(), { type: "text/plain", status, headers });
 }

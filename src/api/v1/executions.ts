@@ -3,6 +3,7 @@ import { mapValues } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { findExecution, withPins } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
+import { OCTET_STREAM, downloadReply } from "../server/download.js";
 import { count, itemCounts, jsonObject, time } from "../shapes.js";
 
 const failure = z.looseObject({ code: z.string(), message: z.string() });
@@ -71,6 +72,8 @@ export const executionRoutes: readonly Route[] = [
         z.string(),
         z.looseObject({ status: z.string(), error: failure.optional(), items: itemCounts.optional() }),
       ),
+      outputs: z.array(z.object({ name: z.string(), size: z.int(), sha256: z.string(), masked: z.boolean() })).optional(),
+      warnings: z.array(z.object({ message: z.string(), hint: z.string() })).optional(),
     }),
     async handle({ caller, params }, { services: { engine } }) {
       await findExecution(engine, caller, params.id, "audit");
@@ -112,6 +115,17 @@ export const executionRoutes: readonly Route[] = [
     async handle({ caller, params, query }, { services: { engine } }) {
       await findExecution(engine, caller, params.id, "audit");
       return engine.executions.logs(params.id, query);
+    },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/executions/:id/outputs/:name{.+}",
+    summary: "Download one of an ended execution's outputs, masked",
+    roles: ["execute", "audit"],
+    reply: OCTET_STREAM,
+    async handle({ caller, params }, { services: { engine } }) {
+      await findExecution(engine, caller, params.id, "audit");
+      return downloadReply(await engine.executions.output(params.id, params.name));
     },
   }),
 ];

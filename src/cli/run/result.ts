@@ -3,9 +3,10 @@ import type { ExecutionResult, StepResult } from "../../engine/drivers/engine-ty
 import { describeItems } from "../../engine/drivers/item-counts.js";
 import { exitStatus, formatError, wasRefused } from "../failure.js";
 import { printTable } from "../table.js";
-import { print, printJson, remark, styled } from "../terminal.js";
+import { counted, print, printJson, remark, styled, warn } from "../terminal.js";
 
 const PREVIEW_LENGTH = 90;
+const OUTPUTS_SHOWN = 20;
 
 const STATUS_STYLES = { RUNNING: "cyan", COMPLETED: "green", FAILED: "red", CANCELLED: "yellow" } as const;
 
@@ -16,12 +17,21 @@ export async function printResult(result: ExecutionResult, json: boolean | undef
   } else {
     const rows = Object.entries(steps).map(([name, step]) => [name, statusOf(step), preview(step)]);
     if (rows.length > 0) await printTable(["step", "status", "result"], rows);
+    await printOutputs(result);
     await print(`${styled(STATUS_STYLES[status], status, process.stdout)} execution ${execution_id}`);
   }
+  for (const { message, hint } of result.warnings ?? []) if (message !== error?.message) warn(message, hint);
   if (error) {
     const where = error.step === undefined ? "" : `Step \`${error.step}\`: `;
     remark(formatError({ ...error, message: `${where}${error.message}` }));
   }
+}
+
+async function printOutputs({ execution_id: id, outputs = [] }: ExecutionResult): Promise<void> {
+  if (outputs.length === 0) return;
+  const rows = outputs.slice(0, OUTPUTS_SHOWN).map(({ name, size }) => [name, size.toLocaleString("en")]);
+  await printTable(["output", "bytes"], rows);
+  remark(`Save ${counted(outputs.length, "output")} with \`keyward executions download ${id} --out DIR\`.`);
 }
 
 export function exitStatusOf({ status, error }: ExecutionResult): number {

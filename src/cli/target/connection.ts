@@ -16,6 +16,7 @@ export interface ServerConnection {
   /** Tried again for a while, when the server is unreachable or busy. */
   read<T>(path: string, options?: SendOptions & { readonly retryForMs?: number }): Promise<T>;
   stream(path: string, options: SendOptions): AsyncGenerator<Json>;
+  bytes(path: string): AsyncGenerator<Uint8Array>;
   /** Aborted when the command ends. */
   readonly closed: AbortSignal;
 }
@@ -56,6 +57,7 @@ export async function withServer<T>(url: string, use: (server: ServerConnection)
           signal,
         }),
       stream: (path, options) => transport.stream(path, options),
+      bytes: (path) => transport.bytes(path),
       closed: ended.signal,
     });
   } finally {

@@ -80,6 +80,8 @@ export function remoteRuns(server: ServerConnection): RunsTarget {
       list,
       logs,
       progress: (id) => server.read(`/v1${pathOf(id)}`, { verbatim: true }),
+      output: (id, name) =>
+        Promise.resolve({ content: server.bytes(`/v1${pathOf(id)}/outputs/${encodeURIComponent(name)}`) }),
       async events(id, { limit }) {
         const { events, pagination } = await eventPage(id, { page_size: limit });
         return { events, total: pagination.total_events };

@@ -32,7 +32,9 @@ export interface SecretsTarget {
 }
 
 export interface RunsTarget extends Pick<Engine, "subscribe" | "result" | "cancel"> {
-  readonly executions: Pick<Executions, "list" | "progress" | "events" | "logs">;
+  readonly executions: Pick<Executions, "list" | "progress" | "events" | "logs"> & {
+    output(id: string, name: string): Promise<{ readonly content: AsyncIterable<Uint8Array> }>;
+  };
   /** Executions go on when this process ends. */
   readonly isRemote: boolean;
   start(request: Omit<StartRequest, "starter">): Promise<string>;
