@@ -48,7 +48,11 @@ async function download({ executions }: RunsTarget, id: string, { out, force, js
 /** The name may come from a server, and the directory may hold links. Neither may lead out of it. */
 async function checkTarget(out: string, name: string, force: boolean | undefined): Promise<void> {
   if (!isPlainPath(name))
-    throw new KeywardError("invalid_value", `The output \`${name}\` is not a plain relative path.`, "Check the server.");
+    throw new KeywardError(
+      "invalid_value",
+      `The output \`${name}\` is not a plain relative path.`,
+      "Check the server.",
+    );
   const parts = name.split("/");
   for (let depth = 1; depth <= parts.length; depth++) {
     const path = join(out, ...parts.slice(0, depth));

@@ -91,6 +91,7 @@ function pruneCommand(): Command {
         prune({ store, toolbox: toolboxFor(config) }, { before, dryRun }),
       );
       if (options.json) await printJson({ count, before, dry_run: dryRun });
-      else await print(`${dryRun ? "Would prune" : "Pruned"} ${counted(count, "execution")} that ended before ${before}.`);
+      else
+        await print(`${dryRun ? "Would prune" : "Pruned"} ${counted(count, "execution")} that ended before ${before}.`);
     });
 }

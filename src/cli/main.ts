@@ -22,6 +22,7 @@ import { retryCommand } from "./run/retry.js";
 import { scheduleCommand } from "./schedule.js";
 import { serveCommand } from "./serve.js";
 import { storeCommand } from "./store.js";
+import { testCommand } from "./test/index.js";
 import { validateCommand } from "./validate.js";
 import { workerCommand } from "./worker.js";
 
@@ -35,6 +36,7 @@ const commands = [
   validateCommand,
   explainCommand,
   policyCommand,
+  testCommand,
   runCommand,
   resumeCommand,
   retryCommand,

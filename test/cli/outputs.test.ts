@@ -66,10 +66,13 @@ test("a server applies `engine.retention`", async () => {
   const app = await createKeyward(parseConfig({ listen: 0, engine: { retention: "90d" } }, { cwd, env: {} }));
   onTestFinished(() => app.close());
   const run = async () =>
-    (await app.run({ playbook: { content: playbook("workflow: [{ step: start, tool: { kind: noop } }]") } })).execution_id;
+    (await app.run({ playbook: { content: playbook("workflow: [{ step: start, tool: { kind: noop } }]") } }))
+      .execution_id;
   await run();
   const ended = new Date(Date.now() - 91 * 86_400_000).toISOString();
-  await app.store.database.commit([{ sql: "UPDATE executions SET started_at = ?, completed_at = ?", params: [ended, ended] }]);
+  await app.store.database.commit([
+    { sql: "UPDATE executions SET started_at = ?, completed_at = ?", params: [ended, ended] },
+  ]);
   const recent = await run();
   const service = await startService(app);
   onTestFinished(() => service.close());

@@ -72,7 +72,9 @@ export const executionRoutes: readonly Route[] = [
         z.string(),
         z.looseObject({ status: z.string(), error: failure.optional(), items: itemCounts.optional() }),
       ),
-      outputs: z.array(z.object({ name: z.string(), size: z.int(), sha256: z.string(), masked: z.boolean() })).optional(),
+      outputs: z
+        .array(z.object({ name: z.string(), size: z.int(), sha256: z.string(), masked: z.boolean() }))
+        .optional(),
       warnings: z.array(z.object({ message: z.string(), hint: z.string() })).optional(),
     }),
     async handle({ caller, params }, { services: { engine } }) {
