@@ -158,7 +158,7 @@ test("an export that is given twice counts once, and says where values were open
   const { audit, trust } = await leaked();
   const [evidence, copy] = [await exportOf(audit), scratch()];
   cpSync(evidence, copy, { recursive: true });
-  expect(await attestExports([evidence, copy], { ...claim, notIn: ["us"], ...trust })).toMatchObject({
+  expect(await attestExports([evidence, copy], { ...claim, notIn: ["in:jp"], ...trust })).toMatchObject({
     verdict: "upheld",
     releases: { strict: 2, none: 1 },
     released_in: { "eu-west-1": 3, "us-east-1": 1 },

@@ -20,6 +20,7 @@ export interface KeyedReference {
 }
 
 export interface LocatedReference extends KeyedReference {
+  readonly chosenBy: readonly string[];
   readonly location: Location;
 }
 

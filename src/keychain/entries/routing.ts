@@ -1,15 +1,17 @@
 import { KeywardError } from "../../core/errors.js";
 import type { Subject } from "../../core/glob.js";
 import type { Backend, Location, RegionRoute } from "../../providers/backend.js";
+import type { SecretSource } from "../../residency/rule-set.js";
 import type { KeyedReference, RoutedReferences } from "./compiled-entry.js";
 
 /** Stands for any name or workload value. It is valid in every provider's references. */
 export const STAND_IN = "anyvalue";
 
 export function locate(backend: Backend, references: readonly KeyedReference[], route: RegionRoute): RoutedReferences {
-  const parts = references.map(({ key, reference }) => ({
+  const parts = references.map(({ key, reference, chosenBy = [] }) => ({
     key,
     reference,
+    chosenBy,
     location: backend.locate(reference, route),
   }));
   const locations = new Map(parts.map(({ location }) => [location.canonical, location]));
@@ -32,6 +34,10 @@ export function tryToLocate(
 
 export function subjectOf({ type }: Backend, { canonical, aliases = [], caseless }: Location): Subject {
   return { type, names: [canonical, ...aliases], caseless };
+}
+
+export function sourceOf({ backend, parts }: RoutedReferences): SecretSource {
+  return { provider: backend.name, endpoint: parts[0]?.location.endpoint };
 }
 
 /** Routes to `home` if one is named, and else to the server's region. */
