@@ -15,11 +15,15 @@ export function codeBlocks(markdown: string) {
  */
 export async function followPage(page: string, cwd: string, path: string) {
   const address = `127.0.0.1:${await freePort()}`;
+  const markdown = readFileSync(page, "utf8")
+    .replaceAll("127.0.0.1:8082", address)
+    .replaceAll("127.0.0.1:8083", `127.0.0.1:${await freePort()}`)
+    .replaceAll("127.0.0.1:8200", `127.0.0.1:${await freePort()}`);
   const env = { ...process.env, PATH: path, KEYWARD_LISTEN: address };
   const exports: string[] = [];
   let commands = 0;
 
-  for (const { language, text } of codeBlocks(readFileSync(page, "utf8").replaceAll("127.0.0.1:8082", address))) {
+  for (const { language, text } of codeBlocks(markdown)) {
     const file = /^(?:#|\/\/) ([\w-]+\.\w+)\n/.exec(text)?.[1];
     if (file) writeFileSync(join(cwd, file), text);
     if (language !== "console") continue;
