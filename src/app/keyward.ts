@@ -7,7 +7,7 @@ import { type Log, silentLog } from "../core/log.js";
 import { Network } from "../core/network/index.js";
 import type { Problem } from "../core/problems.js";
 import { createNetworkGuard } from "../egress/guard.js";
-import type { Engine, ExecutionResult, StartRequest } from "../engine/drivers/engine-types.js";
+import type { Engine, ExecutionResult, RetryRequest, StartRequest } from "../engine/drivers/engine-types.js";
 import { type EngineOptions, createEngine } from "../engine/index.js";
 import { Schedules } from "../engine/schedules/index.js";
 import type { Toolbox } from "../engine/tools/index.js";
@@ -45,6 +45,8 @@ export interface Keyward extends AuditStore {
   resolve(name: string, workload?: JsonObject): Promise<Release>;
   /** Resolves with the execution's id once it is durable. */
   start(request: RunRequest): Promise<string>;
+  /** Goes on from what an execution did not finish, as the operator, and resolves with the new execution's id. */
+  retry(request: Omit<RetryRequest, "retrier">): Promise<string>;
   run(request: RunRequest): Promise<ExecutionResult>;
   /** Takes up new providers, entries, rules, brokers and grants. The other settings need a restart. */
   reload(config: Config): Promise<void>;
@@ -108,13 +110,21 @@ function assemble(
   const toolbox = toolboxFor(config, extensions, log);
   const engine = engineFor(() => config, { store, toolbox, clients, log, rewritePlaybook, resolver: keychain });
 
+  async function noteSandboxException(host: RunRequest["host"], name: string | undefined): Promise<void> {
+    const { expose = [], passEnv = [] } = host ?? {};
+    if (expose.length + passEnv.length === 0) return;
+    const detail = { expose: [...expose], pass_env: [...passEnv] };
+    await audit.note("sandbox_exception", { client: operator.name, name, detail });
+  }
+
+  async function retry(request: Omit<RetryRequest, "retrier">): Promise<string> {
+    const { host, path } = await engine.executions.get(request.id);
+    await noteSandboxException(host, request.playbook?.file ?? path);
+    return engine.retry({ ...request, retrier: operator.identity });
+  }
+
   async function start(request: RunRequest): Promise<string> {
-    const { expose = [], passEnv = [] } = request.host ?? {};
-    if (expose.length + passEnv.length > 0) {
-      const name = "content" in request.playbook ? request.playbook.file : undefined;
-      const detail = { expose: [...expose], pass_env: [...passEnv] };
-      await audit.note("sandbox_exception", { client: operator.name, name, detail });
-    }
+    await noteSandboxException(request.host, "content" in request.playbook ? request.playbook.file : undefined);
     return engine.start({ ...request, starter: operator.identity });
   }
 
@@ -143,6 +153,7 @@ function assemble(
     operator,
     log,
     start,
+    retry,
     credentials: storedCredentials(credentials, audit),
     warnings: () => [
       ...config.warnings,

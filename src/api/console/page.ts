@@ -21,6 +21,8 @@ export interface PageView {
   readonly lead?: HtmlContent;
   readonly body: HtmlContent;
   readonly status?: number;
+  /** The browser loads the page again after this long. */
+  readonly refreshSeconds?: number;
 }
 
 export type PageHandler = (request: PageRequest) => Promise<PageView>;

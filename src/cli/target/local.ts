@@ -26,7 +26,7 @@ export function localRuns(keyward: Keyward): RunsTarget {
     ...keyward.engine,
     isRemote: false,
     start: (request) => keyward.start(request),
-    retry: (request) => keyward.engine.retry({ ...request, retrier: keyward.operator.identity }),
+    retry: (request) => keyward.retry(request),
   };
 }
 

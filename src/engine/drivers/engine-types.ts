@@ -12,6 +12,7 @@ import type { FileReport, OutputContent } from "../task/files/list.js";
 import type { RetryRequest } from "../task/retry/index.js";
 import type { CatalogQuery } from "../task/sources.js";
 import type { HostAccess } from "../tools/workspace.js";
+import type { Timeline } from "./timeline.js";
 
 export type ExecutionStatus = "RUNNING" | "COMPLETED" | "FAILED" | "CANCELLED";
 
@@ -151,6 +152,8 @@ export interface Executions {
   failures(id: string, step: string, limit: number): Promise<LogEntry[]>;
   /** One of the files that `progress` lists under `outputs`. */
   output(id: string, name: string): Promise<OutputContent>;
+  /** How often each step ran, for how long, and where it led. */
+  timeline(id: string): Promise<Timeline>;
   /** The execution's own entries and unmasked workload, for a resolve that names it. */
   keychainContext(
     id: string,

@@ -16,6 +16,7 @@ import type { Runtime } from "../task/runtime.js";
 import { workloadOf } from "../task/scope.js";
 import type { ExecutionSummary, Executions, StepResult } from "./engine-types.js";
 import { eventOf, shown } from "./events.js";
+import { timelineOf } from "./timeline.js";
 
 const USUAL_PAGE = 50;
 const MOST_NAMED_STEPS = 30;
@@ -94,6 +95,7 @@ export function executionsIn(runtime: Runtime): Executions {
     },
     failures: async (id, step, limit) => readFailures((await open(id)).execution.rows, step, limit),
     output: async (id, name) => openOutput((await open(id)).execution, name),
+    timeline: async (id) => timelineOf((await open(id)).execution.rows),
     async keychainContext(id) {
       if (!(await runtime.executions.has(id))) return undefined;
       const { execution } = await open(id);

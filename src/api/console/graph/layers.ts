@@ -27,7 +27,7 @@ export interface Layering {
 }
 
 /** Sugiyama's method: turn the arcs that close cycles, rank by longest path, and sort each layer to spare crossings. */
-export function layer(vertices: readonly Vertex[], entry: string): Layering {
+export function layer(vertices: readonly Vertex[], entry: string, final?: string): Layering {
   const arcsOf = new Map(vertices.map(({ name, next }) => [name, next]));
   const order = topologicalOrder(arcsOf, entry);
   const arcs = order.flatMap((from, index) =>
@@ -37,7 +37,17 @@ export function layer(vertices: readonly Vertex[], entry: string): Layering {
   );
   const ranks = new Map<string, number>();
   const rankOf = (name: string): number => ranks.get(name) ?? 0;
-  for (const { from, to } of arcs.filter(({ back }) => !back)) ranks.set(to, Math.max(rankOf(to), rankOf(from) + 1));
+  const rankAll = (): void => {
+    for (const { from, to } of arcs.filter(({ back }) => !back)) ranks.set(to, Math.max(rankOf(to), rankOf(from) + 1));
+  };
+  rankAll();
+  if (final !== undefined && final !== entry) {
+    // A final step needs no arc to it. It goes below every step but those that follow it.
+    const following = new Set([final]);
+    for (const { from, to, back } of arcs) if (!back && following.has(from)) following.add(to);
+    ranks.set(final, Math.max(0, ...order.filter((name) => !following.has(name)).map((name) => rankOf(name) + 1)));
+    rankAll();
+  }
 
   const layers: LayerSlot[][] = [];
   const slots = new Map<string, LayerSlot>();

@@ -50,11 +50,14 @@ export class WorkDirectory {
   }
 
   async #restore(): Promise<void> {
-    const { workspace, definition } = this.execution;
+    const { workspace, definition, callHistory } = this.execution;
     const work = join(workspace.root, "work");
     const earlier = !definition.retry || existsSync(work) ? undefined : await this.#earlier();
     if (!earlier) return;
-    this.handedSecrets.note(earlier.list.secrets.map(fromStored));
+    const secrets = earlier.list.secrets.map(fromStored);
+    this.handedSecrets.note(secrets);
+    // A step may print a file in which an earlier attempt left one.
+    callHistory.handedToCode = [...callHistory.handedToCode, ...secrets];
     // It gets its name only when it is whole, so that a crash leaves no part of it in use.
     const partial = join(workspace.root, "restoring");
     await rm(partial, { recursive: true, force: true });

@@ -11,6 +11,7 @@ import { authorFor, distinct, registeredAuthors } from "../authors.js";
 import { begin } from "../begin.js";
 import type { Definition, RetryOrigin } from "../definition.js";
 import { Execution } from "../execution.js";
+import { fileLists } from "../files/list.js";
 import { keyOf } from "../run-tool.js";
 import type { Runtime } from "../runtime.js";
 import { boundsOf } from "../secret-set.js";
@@ -107,7 +108,9 @@ async function goOnFrom(
   const correction = applyCorrection(definition, retry.playbook, stopped, runtime.settings.max_in_flight);
   const { position, changedKeys, changesVars } = correction;
 
-  const names = [...new Set([...history.released, ...boundsOf(secrets.own).map(({ entry }) => entry)])];
+  // A call that was cancelled has no event, and may still have left its secret in a file.
+  const handed = [...(await fileLists(earlier.rows)).values()].flatMap((list) => list.secrets);
+  const names = [...new Set([...history.released, ...boundsOf([...secrets.own, ...handed]).map(({ entry }) => entry)])];
   const origin: RetryOrigin = {
     earlier: [...(definition.retry?.earlier ?? []), earlier.id],
     position,
