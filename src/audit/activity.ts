@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { Database } from "../store/database.js";
-import type { AuditFilter } from "./filter.js";
+import { type AuditFilter, clientRegionsOf, compileFilter } from "./filter.js";
 import { type AuditOutcome, type ReadRecord, isRead, outcomes } from "./record.js";
 import { type ChainRange, piecesOf, rangesOf, recordsOf } from "./scan.js";
 import { isoTime } from "./times.js";
@@ -16,7 +16,7 @@ export type OutcomeCounts = Record<AuditOutcome, number>;
 /** Reads of every outcome, counted by place and by time. */
 export interface Activity {
   readonly totals: OutcomeCounts;
-  /** A cell for each pair of regions that occurs. Null is an unknown region. */
+  /** A cell for each pair of regions that occurs. Null is an unknown region. A broker's read is also under the region that the peer claims. */
   readonly matrix: readonly { home_region: string | null; client_region: string | null; counts: OutcomeCounts }[];
   /** Equal steps from the first read to the last, with the empty ones. */
   readonly timeline: readonly { start: string; counts: OutcomeCounts }[];
@@ -27,6 +27,7 @@ interface Cell {
   readonly hour: number;
   readonly home_region: string | null;
   readonly client_region: string | null;
+  readonly claimed_region: string | null | undefined;
   readonly outcome: AuditOutcome;
   count: number;
 }
@@ -56,7 +57,11 @@ export class ActivityCounter {
         cells.push(counted);
       }
     }
-    return summarise(cells.flat());
+    const activity = summarise(cells.flat());
+    // A read that is under two client regions may match the filter by only one of them.
+    const passes = await compileFilter(this.#database, { client_region: filter.client_region });
+    const anyRead = { operation: "resolve", outcome: "allowed", name: "", client: "" } as const;
+    return { ...activity, matrix: activity.matrix.filter(({ client_region }) => passes({ ...anyRead, client_region })) };
   }
 
   async #read(block: ChainRange, selection: AuditFilter): Promise<Cell[]> {
@@ -72,10 +77,12 @@ export class ActivityCounter {
 export class ActivityCounts {
   readonly #cells = new Map<string, Cell>();
 
-  add({ time, home_region, client_region, outcome }: ReadRecord): void {
+  add(record: ReadRecord): void {
+    const { time, home_region, client_region, outcome } = record;
+    const [, claimed_region] = clientRegionsOf(record);
     const hour = Math.floor(Date.parse(time) / HOUR_MS);
-    const key = [hour, home_region, client_region, outcome].join();
-    const cell = this.#cells.get(key) ?? { hour, home_region, client_region, outcome, count: 0 };
+    const key = [hour, home_region, client_region, claimed_region, outcome].join();
+    const cell = this.#cells.get(key) ?? { hour, home_region, client_region, claimed_region, outcome, count: 0 };
     cell.count++;
     this.#cells.set(key, cell);
   }
@@ -109,11 +116,16 @@ function summarise(cells: Cell[]): Activity {
   }));
   const totals = noCounts();
   const matrix = new Map<string, Activity["matrix"][number]>();
-  for (const { hour, home_region, client_region, outcome, count } of cells) {
+  const countsOf = (home_region: string | null, client_region: string | null): OutcomeCounts => {
     const key = [home_region, client_region].join();
     const pair = matrix.get(key) ?? { home_region, client_region, counts: noCounts() };
     matrix.set(key, pair);
-    for (const counts of [totals, pair.counts, timeline[Math.floor(hour / step) - firstStep]?.counts]) {
+    return pair.counts;
+  };
+  for (const { hour, home_region, client_region, claimed_region, outcome, count } of cells) {
+    const claimed = claimed_region === undefined ? undefined : countsOf(home_region, claimed_region);
+    const slot = timeline[Math.floor(hour / step) - firstStep];
+    for (const counts of [totals, countsOf(home_region, client_region), claimed, slot?.counts]) {
       if (counts) counts[outcome] += count;
     }
   }

@@ -1,11 +1,14 @@
 import * as z from "zod";
 import { KeywardError } from "../core/errors.js";
 import { compileGlob } from "../core/glob.js";
+import { isObject } from "../core/json.js";
 import { builtInGeography, isArea } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 import { currentGeography } from "./geographies.js";
-import { type AuditDraft, type AuditOutcome, type SecretVersion, isRead, operations, outcomes } from "./record.js";
+import { groupId } from "./groups.js";
+import { type AuditDraft, type AuditOutcome, type AuditRecord, type ReadRecord, type SecretVersion, isRead, operations, outcomes } from "./record.js";
 import { TIME_FORMS, isoTime, parseTime } from "./times.js";
+import { unmarkedPeriod } from "./unmarked-period.js";
 
 export const UNKNOWN_REGION = "unknown";
 
@@ -17,9 +20,9 @@ export interface AuditFilter {
   readonly until?: string | undefined;
   readonly outcome?: readonly AuditOutcome[] | undefined;
   readonly operation?: readonly AuditDraft["operation"][] | undefined;
-  /** A glob over the entry's name. */
+  /** A glob over the entry's name, in any letter case. */
   readonly entry?: string | undefined;
-  /** A glob over the client's name. */
+  /** A glob over the client's name, in any letter case. `pods` also finds `pods/<subject>`. */
   readonly client?: string | undefined;
   /** A place or glob that the home, server or client region matches. */
   readonly region?: string | undefined;
@@ -33,6 +36,10 @@ export interface AuditFilter {
   readonly ref?: string | undefined;
   /** The version, lease id or lease's user name that was released. With `ref`, of that reference. */
   readonly secret_version?: string | undefined;
+  /** Only releases that crossed a border. */
+  readonly crossing?: "true" | undefined;
+  /** Only the records of one group of a report, by `groupId`. */
+  readonly group?: string | undefined;
 }
 
 /** A whole record, or the part of it that a report groups by. */
@@ -87,6 +94,12 @@ export const filterSchema = z
       .optional()
       .describe("A glob over the secret's reference, such as `vault:secret/app/db`."),
     secret_version: text.optional().describe("The secret's version, or a lease's id or user name."),
+    crossing: z.literal("true").optional().describe("`true` keeps only the releases that crossed a border."),
+    group: z
+      .string()
+      .regex(/^[0-9a-f]{16}$/, "must be a group's id from a link of the console")
+      .optional()
+      .describe("One group of a report, by the id in the console's link to it."),
   })
   .refine(({ since, until }) => since === undefined || until === undefined || since <= until, {
     path: ["since"],
@@ -96,8 +109,8 @@ export const filterSchema = z
 
 /** Tests everything but time, which bounds the search instead. */
 export async function compileFilter(database: Database, filter: AuditFilter): Promise<(record: Filterable) => boolean> {
-  const { outcome, operation, execution, request, secret_version: version } = filter;
-  const [entry, client, ref] = [filter.entry, filter.client, filter.ref].map((glob) =>
+  const { outcome, operation, execution, request, secret_version: version, crossing, group } = filter;
+  const [entry, client, ref] = [filter.entry?.toLowerCase(), filter.client?.toLowerCase(), filter.ref].map((glob) =>
     glob === undefined ? undefined : compileGlob(glob),
   );
   const places = [filter.region, filter.home_region, filter.client_region];
@@ -108,18 +121,37 @@ export async function compileFilter(database: Database, filter: AuditFilter): Pr
     if (problem) throw new KeywardError("invalid_request", problem.message, problem.hint);
     return geography.matcher(one);
   });
+  const unmarked = crossing && (await unmarkedPeriod(database));
+  const isCrossing = (record: ReadRecord): boolean =>
+    record.outcome === "brokered" ||
+    (record.outcome === "allowed" && (record.crossing ?? unmarked?.isCrossing(record) ?? false));
   return (record) =>
     (!outcome || outcome.includes(record.outcome)) &&
     (!operation || operation.includes(record.operation)) &&
-    (!entry || entry(record.name)) &&
-    (!client || client(record.client)) &&
+    (!entry || entry(record.name.toLowerCase())) &&
+    (!client || namesOf(record.client).some(client)) &&
     (execution === undefined || record.execution_id === execution) &&
     (request === undefined || record.request_id === request) &&
     (!ref || (record.refs?.some(ref) ?? false)) &&
     (version === undefined || versionsOf(record).some((each) => isVersion(each, version) && (!ref || ref(each.ref)))) &&
     (!home || (isRead(record) && home(record.home_region ?? UNKNOWN_REGION))) &&
-    (!place || (isRead(record) && place(record.client_region ?? UNKNOWN_REGION))) &&
-    (!region || [record.home_region, record.server_region, record.client_region].some((name) => name && region(name)));
+    (!place || (isRead(record) && clientRegionsOf(record).some((name) => place(name ?? UNKNOWN_REGION)))) &&
+    (!region || (isRead(record) && [record.home_region, record.server_region, ...clientRegionsOf(record)].some((name) => region(name ?? UNKNOWN_REGION)))) &&
+    (!crossing || (isRead(record) && isCrossing(record as ReadRecord))) &&
+    (group === undefined || groupId(record as AuditRecord) === group);
+}
+
+/** A client that signs in with a token of an issuer, or with a certificate, is recorded as `<client>/<subject>`. */
+function namesOf(client: string): string[] {
+  const name = client.toLowerCase();
+  return [name, name.split("/", 1).join()];
+}
+
+/** A broker's client is the peer. The region where the peer says that its own client is counts too. */
+export function clientRegionsOf({ client_region = null, outcome, detail }: Filterable): (string | null)[] {
+  const claimed = outcome !== "allowed" && isObject(detail?.claimed) ? detail.claimed.recipient_region : undefined;
+  const region = typeof claimed === "string" ? claimed.toLowerCase() : client_region;
+  return region === client_region ? [region] : [client_region, region];
 }
 
 export function versionsOf({ detail }: Pick<AuditDraft, "detail">): readonly SecretVersion[] {
@@ -131,8 +163,8 @@ function isVersion({ version, lease_id, user }: SecretVersion, text: string): bo
 }
 
 /** Whether the filter tests a part of a record that reports do not group by. */
-export function needsWholeRecords({ execution, request, ref, secret_version }: AuditFilter): boolean {
-  return (execution ?? request ?? ref ?? secret_version) !== undefined;
+export function needsWholeRecords({ execution, request, ref, secret_version, crossing, group }: AuditFilter): boolean {
+  return (execution ?? request ?? ref ?? secret_version ?? crossing ?? group) !== undefined;
 }
 
 export function isWithin(

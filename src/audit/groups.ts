@@ -1,5 +1,6 @@
+import { hash } from "node:crypto";
 import { type AuditFinding, findingKey, parseFinding } from "./finding.js";
-import type { AuditRecord } from "./record.js";
+import type { AuditDraft, AuditRecord } from "./record.js";
 import { isoTime } from "./times.js";
 
 const MAX_GROUPS = 10_000;
@@ -14,6 +15,15 @@ export interface GroupCount {
   readonly count: number;
   readonly earliest: number;
   readonly latest: number;
+}
+
+/** Names a group in a filter. Globs cannot: a name may hold `*`, or have been clipped. */
+export function groupId(member: AuditFinding | AuditDraft): string {
+  const { outcome, operation, code, name, client, home_region, server_region, client_region, rules } = (
+    "request_id" in member ? parseFinding(findingKey(member)) : member
+  );
+  const key = [outcome, operation, code, name, client, home_region, server_region, client_region, rules];
+  return hash("sha256", JSON.stringify(key)).slice(0, 16);
 }
 
 /** Counts records by their finding, in bounded memory. */

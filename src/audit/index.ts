@@ -6,7 +6,7 @@ import { type Activity, ActivityCounter } from "./activity.js";
 import { Evidence } from "./evidence/index.js";
 import type { FailedAuthentication } from "./failed-authentications.js";
 import type { AuditFilter } from "./filter.js";
-import { type RecordPage, type Paging, listRecords, streamRecords } from "./list.js";
+import { type FeedItem, type FeedOptions, type RecordCount, type RecordPage, type Paging, countRecords, feedRecords, listRecords, streamRecords } from "./list.js";
 import { type RecordedPolicy, adoptPolicy, policyOf } from "./policies.js";
 import {
   type AdministrativeOperation,
@@ -43,6 +43,9 @@ export interface AuditLog extends AuditWriter {
   list(filter: AuditFilter, paging?: Paging): Promise<RecordPage>;
   /** Oldest first, with no limit. With `follow`, it waits for new records until that signal aborts. */
   records(filter: AuditFilter, follow?: AbortSignal): AsyncIterable<AuditRecord>;
+  /** As `records`, and can be resumed after any of them. */
+  feed(filter: AuditFilter, options: FeedOptions): AsyncIterable<FeedItem>;
+  count(filter: AuditFilter, signal?: AbortSignal): Promise<RecordCount>;
   record(writer: string, seq: number): Promise<AuditRecord | undefined>;
   policy(digest: string): Promise<Json | undefined>;
   report(filter: AuditFilter): Promise<AuditReport>;
@@ -79,6 +82,8 @@ export function openAuditLog({ store, settings = defaultAuditSettings, log = sil
     ready: () => recorder.ready(),
     list: (filter, paging = {}) => listRecords(database, filter, paging),
     records: (filter, follow) => streamRecords(database, filter, follow),
+    feed: (filter, options) => feedRecords(database, filter, options),
+    count: (filter, signal) => countRecords(database, filter, signal),
     record: (writer, seq) => recordAt(database, writer, seq),
     policy: (digest) => policyOf(database, digest),
     report: (filter) => report(database, filter),

@@ -1,45 +1,64 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import * as z from "zod";
-import { KeywardError } from "../core/errors.js";
-import { parseJson } from "../core/json.js";
 import type { Database } from "../store/database.js";
-import type { AuditFilter } from "./filter.js";
+import { Cursor } from "./cursor.js";
+import type { DamagedRecord } from "./damaged-record.js";
+import { type AuditFilter, isSelective } from "./filter.js";
 import type { AuditRecord } from "./record.js";
-import { type ChainRange, rangesOf, recordsOf } from "./scan.js";
+import { type ChainRange, IN_RANGE, piecesOf, rangesOf, recordsOf } from "./scan.js";
 
 const DEFAULT_LIMIT = 100;
 export const MAX_LIST_LIMIT = 10_000;
 const FOLLOW_POLL_MS = 250;
+const ROWS_PER_COUNT = 50_000;
 
 export interface Paging {
   readonly cursor?: string | undefined;
   readonly limit?: number | undefined;
   readonly newestFirst?: boolean | undefined;
+  /** Takes each damaged record that is met, and the list goes on without it. */
+  readonly onDamaged?: ((damage: DamagedRecord) => void) | undefined;
 }
 
 export interface RecordPage {
   readonly records: AuditRecord[];
+  /** Absent on the last page. */
   readonly next_cursor?: string;
+  /** Oldest first, it goes on after this page, also with records that are written later. */
+  readonly resume_cursor: string;
 }
 
-/** The last `seq` that was handed out from each chain. */
-type Position = Map<string, number>;
+export interface FeedOptions {
+  readonly cursor?: string | undefined;
+  /** Waits for new records until this aborts. */
+  readonly follow?: AbortSignal | undefined;
+}
 
-const positionSchema = z.array(z.tuple([z.string(), z.int()]));
+export interface FeedItem {
+  readonly record: AuditRecord;
+  /** Resumes after the record. */
+  readonly cursor: string;
+}
 
-export async function listRecords(database: Database, filter: AuditFilter, paging: Paging): Promise<RecordPage> {
-  const { cursor, limit = DEFAULT_LIMIT, newestFirst = false } = paging;
-  const position = cursor === undefined ? new Map<string, number>() : parseCursor(cursor);
-  const ranges = (await rangesOf(database, filter)).map((range) => beyond(position, range, newestFirst));
+export interface RecordCount {
+  readonly count: number;
+  /** False when counting was stopped, and there may be more. */
+  readonly isWhole: boolean;
+}
+
+export async function listRecords(database: Database, given: AuditFilter, paging: Paging): Promise<RecordPage> {
+  const { limit = DEFAULT_LIMIT, newestFirst = false } = paging;
+  const cursor = new Cursor(paging.cursor, given.since);
+  if (paging.cursor !== undefined && !newestFirst) cursor.checkContinues(await rangesOf(database, {}));
+  const filter = { ...given, since: cursor.since };
   const records: AuditRecord[] = [];
-  for await (const record of merge(database, ranges, filter, newestFirst)) {
+  for await (const record of beyond(database, cursor, await rangesOf(database, filter), filter, paging)) {
     if (records.length >= Math.min(limit, MAX_LIST_LIMIT)) {
-      return { records, next_cursor: Buffer.from(JSON.stringify([...position])).toString("base64url") };
+      return { records, next_cursor: String(cursor), resume_cursor: String(cursor) };
     }
     records.push(record);
-    position.set(record.writer, record.seq);
+    cursor.moveTo(record.writer, record.seq);
   }
-  return { records };
+  return { records, resume_cursor: String(cursor) };
 }
 
 /** Oldest first. With `follow` it goes on with new records, each once, until that signal aborts. */
@@ -47,31 +66,67 @@ export async function* streamRecords(
   database: Database,
   filter: AuditFilter,
   follow?: AbortSignal,
+  cursor: Cursor = new Cursor(undefined, filter.since),
 ): AsyncGenerator<AuditRecord> {
-  const position: Position = new Map();
+  let hasStarted = false;
   do {
     const ranges = await rangesOf(database, filter).catch((error: unknown) => {
       // A follower outlives an outage of the store.
-      if (position.size === 0) throw error;
+      if (!hasStarted) throw error;
       return [];
     });
-    yield* merge(
-      database,
-      ranges.map((range) => beyond(position, range, false)),
-      filter,
-      false,
-    );
-    for (const { writer, last } of ranges) position.set(writer, last);
+    hasStarted = true;
+    for await (const record of beyond(database, cursor, ranges, filter, {})) {
+      cursor.moveTo(record.writer, record.seq);
+      yield record;
+    }
     if (follow) await sleep(FOLLOW_POLL_MS);
   } while (follow?.aborted === false);
 }
 
-function beyond(position: Position, range: ChainRange, newestFirst: boolean): ChainRange {
-  const seq = position.get(range.writer);
-  if (seq === undefined) return range;
-  return newestFirst
-    ? { ...range, last: Math.min(range.last, seq - 1) }
-    : { ...range, first: Math.max(range.first, seq + 1) };
+/** As `streamRecords`, from a cursor, and with the cursor after each record. */
+export async function* feedRecords(database: Database, filter: AuditFilter, options: FeedOptions): AsyncGenerator<FeedItem> {
+  const cursor = new Cursor(options.cursor, filter.since);
+  if (options.cursor !== undefined) cursor.checkContinues(await rangesOf(database, {}));
+  for await (const record of streamRecords(database, { ...filter, since: cursor.since }, options.follow, cursor)) {
+    yield { record, cursor: String(cursor) };
+  }
+}
+
+/** Stops when `signal` aborts. Under a selective filter, damaged records are not counted. */
+export async function countRecords(database: Database, filter: AuditFilter, signal?: AbortSignal): Promise<RecordCount> {
+  let count = 0;
+  for (const range of await rangesOf(database, filter)) {
+    for await (const some of isSelective(filter) ? countByReading(database, range, filter) : countRows(database, range)) {
+      count += some;
+      if (signal?.aborted) return { count, isWhole: false };
+    }
+  }
+  return { count, isWhole: true };
+}
+
+async function* countByReading(database: Database, range: ChainRange, filter: AuditFilter): AsyncGenerator<number> {
+  for await (const records of recordsOf(database, range, filter, "ASC", () => undefined)) yield records.length;
+}
+
+async function* countRows(database: Database, range: ChainRange): AsyncGenerator<number> {
+  const sql = `SELECT count(*) AS count FROM audit_records WHERE ${IN_RANGE}`;
+  for await (const { writer, first, last } of piecesOf(database, range, ROWS_PER_COUNT)) {
+    yield (await database.query<{ count: number }>(sql, [writer, first, last]))[0]?.count ?? 0;
+  }
+}
+
+/** The records of the ranges that come after the cursor. Oldest first, it moves the cursor past those that do not match. */
+async function* beyond(
+  database: Database,
+  cursor: Cursor,
+  ranges: readonly ChainRange[],
+  filter: AuditFilter,
+  { newestFirst = false, onDamaged }: Paging,
+): AsyncGenerator<AuditRecord> {
+  const remaining = ranges.map((range) => cursor.remainderOf(range, newestFirst));
+  yield* merge(database, remaining, filter, newestFirst, onDamaged);
+  if (!newestFirst) for (const { writer, last } of ranges) cursor.advanceTo(writer, last);
 }
 
 /** Interleaves the chains by time. */
@@ -80,9 +135,10 @@ async function* merge(
   ranges: readonly ChainRange[],
   filter: AuditFilter,
   newestFirst: boolean,
+  onDamaged: Paging["onDamaged"],
 ): AsyncGenerator<AuditRecord> {
   const queues = ranges.map((range) => ({
-    pages: recordsOf(database, range, filter, newestFirst ? "DESC" : "ASC"),
+    pages: recordsOf(database, range, filter, newestFirst ? "DESC" : "ASC", onDamaged),
     reversedPage: [] as AuditRecord[],
     ended: false,
   }));
@@ -103,14 +159,4 @@ async function* merge(
     next.page.pop();
     yield next.record;
   }
-}
-
-function parseCursor(cursor: string): Position {
-  const { data } = positionSchema.safeParse(parseJson(Buffer.from(cursor, "base64url").toString()));
-  if (data) return new Map(data);
-  throw new KeywardError(
-    "invalid_request",
-    "`cursor` is not one that keyward gave out.",
-    "Pass `next_cursor` on unchanged.",
-  );
 }

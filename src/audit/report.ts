@@ -4,7 +4,7 @@ import type { Database } from "../store/database.js";
 import { needsWholeRecords, type AuditFilter, compileFilter } from "./filter.js";
 import { hasOutcome, parseFinding } from "./finding.js";
 import { type Group, Groups, type GroupCount } from "./groups.js";
-import { type AuditOutcome, type AuditRecord, type ReadRecord, isRead, isRelease } from "./record.js";
+import { type AuditOutcome, type AuditRecord, type ReadOperation, type ReadRecord, isRead, isRelease } from "./record.js";
 import { IN_RANGE, type ChainRange, allRecords, rangesOf } from "./scan.js";
 import { unmarkedCrossings } from "./unmarked-crossings.js";
 
@@ -61,14 +61,17 @@ type Sections = Record<Section, Groups>;
 export async function report(database: Database, filter: AuditFilter): Promise<AuditReport> {
   const sections = newSections();
   const outcome = reportedOutcomes.filter((one) => filter.outcome?.includes(one) ?? true);
-  if (!needsWholeRecords(filter)) {
+  if (needsWholeRecords(filter)) {
+    await countRecords(database, { ...filter, outcome }, sections);
+  } else if ((filter.region ?? filter.client_region) === undefined) {
     await countFindings(database, { ...filter, outcome }, sections);
   } else {
-    for await (const records of allRecords(database, { ...filter, outcome })) {
-      for (const record of records.filter(isRead)) {
-        if (record.outcome !== "allowed" || record.crossing) groupsFor(sections, record.outcome)?.addRecord(record);
-      }
-    }
+    // The index does not hold the region that a peer claims for its client, so a broker's records are read.
+    const only = (one: ReadOperation): ReadOperation[] => (filter.operation?.includes(one) === false ? [] : [one]);
+    const [allowed, others] = [outcome.filter((one) => one === "allowed"), outcome.filter((one) => one !== "allowed")];
+    await countFindings(database, { ...filter, outcome: allowed }, sections);
+    await countFindings(database, { ...filter, outcome: others, operation: only("resolve") }, sections);
+    await countRecords(database, { ...filter, outcome: others, operation: only("broker_serve") }, sections);
   }
   if (outcome.includes("allowed")) {
     for await (const record of unmarkedCrossings(database, filter)) sections.crossings.addRecord(record);
@@ -116,6 +119,14 @@ export function partsOf(result: AuditReport | WhatIf): ReportSection[] {
     ...parts,
     { outcomes: ["failed"], title: "Would fail, as their home regions disagree", total, groups: result.failures },
   ];
+}
+
+async function countRecords(database: Database, filter: AuditFilter, sections: Sections): Promise<void> {
+  for await (const records of allRecords(database, filter)) {
+    for (const record of records.filter(isRead)) {
+      if (record.outcome !== "allowed" || record.crossing) groupsFor(sections, record.outcome)?.addRecord(record);
+    }
+  }
 }
 
 /** The database groups the index of findings, and no record is read. */

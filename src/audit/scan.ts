@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { KeywardError } from "../core/errors.js";
 import { compileGlob } from "../core/glob.js";
 import { isArea } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 import { type RecordRow, type SealedRecord, parseRecord } from "./chain.js";
+import { DamagedRecord, readableRecord } from "./damaged-record.js";
 import { type AuditFilter, UNKNOWN_REGION, compileFilter, isWithin } from "./filter.js";
 import { hasOutcome } from "./finding.js";
 import type { AuditRecord } from "./record.js";
@@ -90,12 +90,13 @@ export async function* rowsOf(database: Database, range: ChainRange): AsyncGener
   }
 }
 
-/** The records of a range that pass the filter, a page at a time. */
+/** The records of a range that pass the filter, a page at a time. A damaged one throws, unless `onDamaged` takes it. */
 export async function* recordsOf(
   database: Database,
   range: ChainRange,
   filter: AuditFilter,
   order: "ASC" | "DESC" = "ASC",
+  onDamaged: (damage: DamagedRecord) => void = raise,
 ): AsyncGenerator<AuditRecord[]> {
   const passes = await compileFilter(database, filter);
   const { conditions, params } = prefilterFor(filter);
@@ -103,13 +104,19 @@ export async function* recordsOf(
   const size = conditions.length > 0 ? 4 * PAGE_SIZE : PAGE_SIZE;
   for await (const { writer, first, last } of piecesOf(database, range, size, order)) {
     const rows = await database.query<Pick<RecordRow, "seq" | "hash" | "body">>(sql, [writer, first, last, ...params]);
-    yield rows.map((row) => parseRecord(row) ?? damaged(writer, row.seq)).filter(passes);
+    const records: AuditRecord[] = [];
+    for (const row of rows) {
+      const record = readableRecord(row);
+      if (!record) onDamaged(new DamagedRecord(writer, row.seq));
+      else if (passes(record)) records.push(record);
+    }
+    yield records;
   }
 }
 
 export async function recordAt(database: Database, writer: string, seq: number): Promise<AuditRecord | undefined> {
   const row = await nearest(database, writer, seq, "ASC");
-  return row?.seq === seq ? (parseRecord(row) ?? damaged(writer, seq)) : undefined;
+  return row?.seq === seq ? (readableRecord(row) ?? raise(new DamagedRecord(writer, seq))) : undefined;
 }
 
 /** The records of every chain, one chain after another. For counting, where order does not matter. */
@@ -139,16 +146,17 @@ function prefilterFor(filter: AuditFilter): { conditions: string[]; params: stri
   const { outcome, entry, client, execution, request, home_region, client_region } = filter;
   const members = [
     ...Object.entries({ name: entry, client, execution_id: execution, request_id: request }),
-    // A record spells an unknown region as null.
-    ...Object.entries({ home_region, client_region }).filter(
+    // A record spells an unknown region as null. `_region` also finds the `recipient_region` that a peer claims.
+    ...Object.entries({ home_region, _region: client_region }).filter(
       ([, place = ""]) => !isArea(place) && !compileGlob(place)(UNKNOWN_REGION),
     ),
   ];
   const params = members.flatMap(([key, glob]) => {
-    const start = glob?.split("*")[0];
-    return start ? [`%${`"${key}":${JSON.stringify(start).slice(0, -1)}`.replace(/[!%_]/g, "!$&")}%`] : [];
+    // SQLite lowers only ASCII letters.
+    const start = glob?.split(/[^ -)+-~]/)[0]?.toLowerCase();
+    return start ? [`%${`${key}":${JSON.stringify(start).slice(0, -1)}`.replace(/[!%_]/g, "!$&")}%`] : [];
   });
-  const conditions = params.map(() => "body LIKE ? ESCAPE '!'");
+  const conditions = params.map(() => "lower(body) LIKE ? ESCAPE '!'");
   if (outcome && !outcome.includes("allowed")) conditions.push(hasOutcome(outcome));
   return { conditions, params };
 }
@@ -165,6 +173,6 @@ async function firstFrom(database: Database, { writer, first, last }: ChainRange
   return low;
 }
 
-function damaged(writer: string, seq: number): never {
-  throw new KeywardError("audit_unavailable", `Record ${seq} of ${writer} is damaged.`, "Run `keyward audit verify`.");
+function raise(error: Error): never {
+  throw error;
 }

@@ -13,6 +13,7 @@ export type ParsedTime = { readonly start: number; readonly end: number } | { re
 
 export function parseTime(typed: string, now: number = Date.now()): ParsedTime {
   const text = typed.trim();
+  if (text.toLowerCase() === "now") return at(now);
   const calendar = CALENDAR.exec(text)?.groups;
   if (calendar) return parseCalendar(calendar);
   const instant = INSTANT.exec(text)?.groups;

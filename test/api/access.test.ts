@@ -21,6 +21,7 @@ const EXPECTED_ROLES: Record<string, string[]> = {
   "GET /v1/audit": ["audit"],
   "GET /v1/audit/report": ["audit"],
   "GET /v1/audit/stream": ["audit"],
+  "GET /v1/audit/export": ["audit"],
   "GET /v1/audit/activity": ["audit"],
   "GET /v1/audit/chains": ["audit"],
   "POST /v1/audit/verify": ["audit"],

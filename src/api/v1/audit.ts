@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { filterSchema } from "../../audit/filter.js";
 import { MAX_LIST_LIMIT } from "../../audit/list.js";
+import { ocsfEvent } from "../../audit/ocsf.js";
 import { operations, outcomes } from "../../audit/record.js";
 import { bearerToken } from "../../auth/authenticator.js";
+import { ZIP, exportArchive } from "../export-archive.js";
 import { type Route, route } from "../route.js";
 import { JSON_LINES } from "../server/json-lines.js";
 import { Reply } from "../server/reply.js";
@@ -24,6 +26,13 @@ const record = z
   })
   .describe("A read also names its references, rules and regions.");
 
+const event = z
+  .looseObject({ class_uid: z.int(), time: z.int(), metadata: z.looseObject({ uid: z.string() }) })
+  .describe("An OCSF event.");
+
+const format = z.enum(["json", "ocsf"]).default("json").describe("`ocsf` gives each record as an OCSF event.");
+const cursor = z.string().optional().describe("Goes on after this cursor, with the `since` that it began with.");
+
 const groups = z.array(
   z.looseObject({ name: z.string(), client: z.string(), count: z.int(), first_seen: time, last_seen: time }),
 );
@@ -35,34 +44,55 @@ export const auditRoutes: readonly Route[] = [
     summary: "List audit records, oldest first",
     roles: ["audit"],
     query: filterSchema.safeExtend({
-      cursor: z.string().optional().describe("The `next_cursor` of the page before."),
+      format,
+      cursor,
       limit: count(1).optional().describe(`Records on a page. Default: 100. At most ${MAX_LIST_LIMIT} are given.`),
     }),
     reply: z.object({
-      records: z.array(record),
+      records: z.array(z.union([record, event])),
       next_cursor: z.string().optional().describe("Absent on the last page."),
+      resume_cursor: z.string().describe("On every page. Poll with it for the records written since."),
     }),
-    handle: ({ query: { cursor, limit, ...filter } }, { services }) => services.audit.list(filter, { cursor, limit }),
+    async handle({ query: { format, cursor, limit, ...filter } }, { services }) {
+      const page = await services.audit.list(filter, { cursor, limit });
+      return format === "json" ? page : { ...page, records: page.records.map((each) => ocsfEvent(each)) };
+    },
   }),
   route({
     method: "GET",
     path: "/v1/audit/stream",
     summary: "Stream audit records as lines of {data}, oldest first",
     roles: ["audit"],
-    query: filterSchema.safeExtend({ follow: z.literal("true").optional().describe("Goes on with new records.") }),
+    query: filterSchema.safeExtend({
+      format,
+      cursor,
+      with_cursors: z.literal("true").optional().describe("Adds `cursor` to each record. An OCSF event always has it."),
+      follow: z.literal("true").optional().describe("Goes on with new records."),
+    }),
     reply: JSON_LINES,
-    handle: ({ caller, incoming, query: { follow, ...filter } }, guard) =>
+    handle: ({ caller, incoming, query: { format, cursor, with_cursors, follow, ...filter } }, guard) =>
       guard.streams.open(caller, async (send, closed) => {
         let acceptedAt = Date.now();
-        for await (const record of guard.services.audit.records(filter, follow && closed)) {
+        for await (const item of guard.services.audit.feed(filter, { cursor, follow: follow && closed })) {
           // A follower whose token or role is withdrawn must not go on reading.
           if (follow && Date.now() - acceptedAt > RECHECK_MS) {
             await guard.acceptRequest(incoming, bearerToken(incoming), ["audit"]);
             acceptedAt = Date.now();
           }
-          await send(record);
+          if (format === "ocsf") await send(ocsfEvent(item.record, item.cursor));
+          else await send(with_cursors ? { ...item.record, cursor: item.cursor } : item.record);
         }
       }),
+  }),
+  route({
+    method: "GET",
+    path: "/v1/audit/export",
+    summary: "Download a signed export as a ZIP file, and record that",
+    roles: ["audit"],
+    query: filterSchema,
+    reply: ZIP,
+    handle: ({ caller, incoming, query: filter }, { services }) =>
+      exportArchive(services.audit, { filter, client: caller.name }, incoming),
   }),
   route({
     method: "GET",

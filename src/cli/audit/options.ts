@@ -25,6 +25,8 @@ const placeholders = {
   request: "id",
   ref: "glob",
   secret_version: "version",
+  crossing: "true",
+  group: "id",
 } as const satisfies Record<keyof AuditFilter, string>;
 
 const filterKeys = Object.keys(placeholders) as (keyof AuditFilter)[];

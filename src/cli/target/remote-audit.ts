@@ -2,6 +2,7 @@ import { writeExport } from "../../audit/evidence/export-files.js";
 import { type ChainState, lastPruned } from "../../audit/evidence/index.js";
 import { MANIFEST, type Manifest } from "../../audit/evidence/manifest.js";
 import type { AuditFilter } from "../../audit/filter.js";
+import type { FeedItem, FeedOptions } from "../../audit/list.js";
 import type { AuditRecord } from "../../audit/record.js";
 import { whatIf } from "../../audit/report.js";
 import { type ServerConnection, query } from "./connection.js";
@@ -11,21 +12,24 @@ export function remoteAudit(server: ServerConnection): AuditTarget {
   const chains = (): Promise<{ region: string | null; chains: ChainState[] }> => server.read("/v1/audit/chains");
   const slowly = <T>(path: string, body?: object): Promise<T> => server.read(path, { body, slow: true });
 
-  async function* records(filter: AuditFilter, follow?: AbortSignal): AsyncGenerator<AuditRecord> {
-    const path = `/v1/audit/stream${query({ ...filter, follow: follow && true })}`;
+  async function* feed(filter: AuditFilter, { cursor, follow }: FeedOptions): AsyncGenerator<FeedItem> {
+    const path = `/v1/audit/stream${query({ ...filter, cursor, with_cursors: true, follow: follow && true })}`;
     try {
-      yield* server.stream(path, { signal: follow }) as AsyncIterable<unknown> as AsyncIterable<AuditRecord>;
+      for await (const line of server.stream(path, { signal: follow })) {
+        const { cursor: after, ...record } = line as unknown as AuditRecord & { cursor: string };
+        yield { record, cursor: after };
+      }
     } catch (error) {
       if (!follow?.aborted) throw error;
     }
   }
 
   async function* oneByOne(filter: AuditFilter): AsyncGenerator<AuditRecord[]> {
-    for await (const record of records(filter)) yield [record];
+    for await (const { record } of feed(filter, {})) yield [record];
   }
 
   return {
-    records,
+    feed,
     report: (filter) => slowly(`/v1/audit/report${query(filter)}`),
     activity: (filter) => slowly(`/v1/audit/activity${query(filter)}`),
     // Judged here, so that the proposed configuration stays on this machine.

@@ -41,7 +41,7 @@ export interface RunsTarget extends Pick<Engine, "subscribe" | "result" | "cance
   retry(request: Omit<RetryRequest, "retrier">): Promise<string>;
 }
 
-export interface AuditTarget extends Pick<AuditLog, "records" | "report" | "whatIf" | "activity"> {
+export interface AuditTarget extends Pick<AuditLog, "feed" | "report" | "whatIf" | "activity"> {
   readonly evidence: Pick<Evidence, "chains" | "prunedUntil" | "verify" | "attest" | "export">;
   region(): Promise<string | undefined>;
 }
