@@ -18,7 +18,11 @@ const MAX_ARCHIVES = 2;
 let archives = 0;
 
 /** A signed export as one ZIP file. Its files are written side by side, so they go to disk before they are packed. */
-export async function exportArchive(audit: AuditLog, request: ExportRequest, { socket }: IncomingMessage): Promise<Reply> {
+export async function exportArchive(
+  audit: AuditLog,
+  request: ExportRequest,
+  { socket }: IncomingMessage,
+): Promise<Reply> {
   const { ZipFile } = await import("yazl");
   const directory = await mkdtemp(join(tmpdir(), "keyward-export-"));
   const discard = async (): Promise<void> => {
@@ -32,7 +36,8 @@ export async function exportArchive(audit: AuditLog, request: ExportRequest, { s
     }
     await writeExport(directory, (write) =>
       audit.evidence.exportTo(
-        (file, text) => (socket.destroyed ? Promise.reject(new KeywardError("conflict", "The client has left.")) : write(file, text)),
+        (file, text) =>
+          socket.destroyed ? Promise.reject(new KeywardError("conflict", "The client has left.")) : write(file, text),
         request,
       ),
     );

@@ -61,7 +61,10 @@ export class ActivityCounter {
     // A read that is under two client regions may match the filter by only one of them.
     const passes = await compileFilter(this.#database, { client_region: filter.client_region });
     const anyRead = { operation: "resolve", outcome: "allowed", name: "", client: "" } as const;
-    return { ...activity, matrix: activity.matrix.filter(({ client_region }) => passes({ ...anyRead, client_region })) };
+    return {
+      ...activity,
+      matrix: activity.matrix.filter(({ client_region }) => passes({ ...anyRead, client_region })),
+    };
   }
 
   async #read(block: ChainRange, selection: AuditFilter): Promise<Cell[]> {

@@ -50,7 +50,8 @@ export class Cursor {
       const first = Math.min(...own.map((range) => range.first));
       const last = Math.max(...own.map((range) => range.last));
       if (seq > last) throw cannotResume(`is at record ${seq} of ${writer}, which now ends at ${last}`);
-      if (seq + 1 < first) throw cannotResume(`is before records ${seq + 1} to ${first - 1} of ${writer}, which were pruned`);
+      if (seq + 1 < first)
+        throw cannotResume(`is before records ${seq + 1} to ${first - 1} of ${writer}, which were pruned`);
     }
   }
 

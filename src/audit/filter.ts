@@ -6,7 +6,16 @@ import { builtInGeography, isArea } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 import { currentGeography } from "./geographies.js";
 import { groupId } from "./groups.js";
-import { type AuditDraft, type AuditOutcome, type AuditRecord, type ReadRecord, type SecretVersion, isRead, operations, outcomes } from "./record.js";
+import {
+  type AuditDraft,
+  type AuditOutcome,
+  type AuditRecord,
+  type ReadRecord,
+  type SecretVersion,
+  isRead,
+  operations,
+  outcomes,
+} from "./record.js";
 import { TIME_FORMS, isoTime, parseTime } from "./times.js";
 import { unmarkedPeriod } from "./unmarked-period.js";
 
@@ -136,7 +145,11 @@ export async function compileFilter(database: Database, filter: AuditFilter): Pr
     (version === undefined || versionsOf(record).some((each) => isVersion(each, version) && (!ref || ref(each.ref)))) &&
     (!home || (isRead(record) && home(record.home_region ?? UNKNOWN_REGION))) &&
     (!place || (isRead(record) && clientRegionsOf(record).some((name) => place(name ?? UNKNOWN_REGION)))) &&
-    (!region || (isRead(record) && [record.home_region, record.server_region, ...clientRegionsOf(record)].some((name) => region(name ?? UNKNOWN_REGION)))) &&
+    (!region ||
+      (isRead(record) &&
+        [record.home_region, record.server_region, ...clientRegionsOf(record)].some((name) =>
+          region(name ?? UNKNOWN_REGION),
+        ))) &&
     (!crossing || (isRead(record) && isCrossing(record as ReadRecord))) &&
     (group === undefined || groupId(record as AuditRecord) === group);
 }

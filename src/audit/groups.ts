@@ -19,9 +19,8 @@ export interface GroupCount {
 
 /** Names a group in a filter. Globs cannot: a name may hold `*`, or have been clipped. */
 export function groupId(member: AuditFinding | AuditDraft): string {
-  const { outcome, operation, code, name, client, home_region, server_region, client_region, rules } = (
-    "request_id" in member ? parseFinding(findingKey(member)) : member
-  );
+  const { outcome, operation, code, name, client, home_region, server_region, client_region, rules } =
+    "request_id" in member ? parseFinding(findingKey(member)) : member;
   const key = [outcome, operation, code, name, client, home_region, server_region, client_region, rules];
   return hash("sha256", JSON.stringify(key)).slice(0, 16);
 }

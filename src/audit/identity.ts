@@ -12,6 +12,8 @@ export interface LogIdentity {
   sign(message: string): Promise<string>;
 }
 
+type KeyedStore = Pick<Store, "database" | "dataKeys">;
+
 interface Row {
   readonly name: string;
   readonly public_key: string;
@@ -19,7 +21,7 @@ interface Row {
 }
 
 /** The private key is under the master key, so whoever can only write to the database cannot sign. */
-export async function identityOf(store: Store): Promise<LogIdentity> {
+export async function identityOf(store: KeyedStore): Promise<LogIdentity> {
   const row = await retryConflicts(
     async () => (await store.database.query<Row>("SELECT * FROM audit_identity"))[0] ?? create(store),
   );
@@ -46,7 +48,7 @@ export function isSignedBy(publicKey: string, message: string, signature: string
   return verify(null, Buffer.from(message), key, Buffer.from(signature, "base64"));
 }
 
-async function create({ database, dataKeys }: Store): Promise<Row> {
+async function create({ database, dataKeys }: KeyedStore): Promise<Row> {
   const pair = generateKeyPairSync("ed25519", {
     publicKeyEncoding: { format: "der", type: "spki" },
     privateKeyEncoding: { format: "der", type: "pkcs8" },

@@ -6,7 +6,17 @@ import { type Activity, ActivityCounter } from "./activity.js";
 import { Evidence } from "./evidence/index.js";
 import type { FailedAuthentication } from "./failed-authentications.js";
 import type { AuditFilter } from "./filter.js";
-import { type FeedItem, type FeedOptions, type RecordCount, type RecordPage, type Paging, countRecords, feedRecords, listRecords, streamRecords } from "./list.js";
+import {
+  type FeedItem,
+  type FeedOptions,
+  type RecordCount,
+  type RecordPage,
+  type Paging,
+  countRecords,
+  feedRecords,
+  listRecords,
+  streamRecords,
+} from "./list.js";
 import { type RecordedPolicy, adoptPolicy, policyOf } from "./policies.js";
 import {
   type AdministrativeOperation,

@@ -85,7 +85,11 @@ export async function* streamRecords(
 }
 
 /** As `streamRecords`, from a cursor, and with the cursor after each record. */
-export async function* feedRecords(database: Database, filter: AuditFilter, options: FeedOptions): AsyncGenerator<FeedItem> {
+export async function* feedRecords(
+  database: Database,
+  filter: AuditFilter,
+  options: FeedOptions,
+): AsyncGenerator<FeedItem> {
   const cursor = new Cursor(options.cursor, filter.since);
   if (options.cursor !== undefined) cursor.checkContinues(await rangesOf(database, {}));
   for await (const record of streamRecords(database, { ...filter, since: cursor.since }, options.follow, cursor)) {
@@ -94,10 +98,16 @@ export async function* feedRecords(database: Database, filter: AuditFilter, opti
 }
 
 /** Stops when `signal` aborts. Under a selective filter, damaged records are not counted. */
-export async function countRecords(database: Database, filter: AuditFilter, signal?: AbortSignal): Promise<RecordCount> {
+export async function countRecords(
+  database: Database,
+  filter: AuditFilter,
+  signal?: AbortSignal,
+): Promise<RecordCount> {
   let count = 0;
   for (const range of await rangesOf(database, filter)) {
-    for await (const some of isSelective(filter) ? countByReading(database, range, filter) : countRows(database, range)) {
+    for await (const some of isSelective(filter)
+      ? countByReading(database, range, filter)
+      : countRows(database, range)) {
       count += some;
       if (signal?.aborted) return { count, isWhole: false };
     }

@@ -4,8 +4,18 @@ import { type AuditOutcome, type AuditRecord, type ReadRecord, isRead, isRelease
 
 const SCHEMA_VERSION = "1.8.0";
 
-const API_ACTIVITY = { category_uid: 6, category_name: "Application Activity", class_uid: 6003, class_name: "API Activity" };
-const AUTHENTICATION = { category_uid: 3, category_name: "Identity & Access Management", class_uid: 3002, class_name: "Authentication" };
+const API_ACTIVITY = {
+  category_uid: 6,
+  category_name: "Application Activity",
+  class_uid: 6003,
+  class_name: "API Activity",
+};
+const AUTHENTICATION = {
+  category_uid: 3,
+  category_name: "Identity & Access Management",
+  class_uid: 3002,
+  class_name: "Authentication",
+};
 
 const ACTIVITY_IDS = { Logon: 1, Create: 1, Read: 2, Update: 3, Delete: 4 };
 const OTHER = 99;
@@ -84,7 +94,9 @@ function controlOf(outcome: AuditOutcome): object {
   if (outcome === "failed") return { action_id: 0, disposition_id: 27, disposition: "Error" };
   if (!isRelease(outcome)) return { action_id: 2, action: "Denied", disposition_id: 2, disposition: "Blocked" };
   const disposition =
-    outcome === "advisory" ? { disposition_id: 17, disposition: "Logged" } : { disposition_id: 1, disposition: "Allowed" };
+    outcome === "advisory"
+      ? { disposition_id: 17, disposition: "Logged" }
+      : { disposition_id: 1, disposition: "Allowed" };
   return { action_id: 1, action: "Allowed", ...disposition };
 }
 

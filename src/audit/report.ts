@@ -4,7 +4,14 @@ import type { Database } from "../store/database.js";
 import { needsWholeRecords, type AuditFilter, compileFilter } from "./filter.js";
 import { hasOutcome, parseFinding } from "./finding.js";
 import { type Group, Groups, type GroupCount } from "./groups.js";
-import { type AuditOutcome, type AuditRecord, type ReadOperation, type ReadRecord, isRead, isRelease } from "./record.js";
+import {
+  type AuditOutcome,
+  type AuditRecord,
+  type ReadOperation,
+  type ReadRecord,
+  isRead,
+  isRelease,
+} from "./record.js";
 import { IN_RANGE, type ChainRange, allRecords, rangesOf } from "./scan.js";
 import { unmarkedCrossings } from "./unmarked-crossings.js";
 

@@ -55,7 +55,7 @@ describe("signing in", () => {
     const next = new URL(String(asked.headers.location), api.url).searchParams.get("next")!;
     const reply = await post(api, { token: " auditor\n", next });
     expect(reply.headers.location).toBe("/console/records?outcome=denied");
-    expect(reply.headers["set-cookie"]).toMatch(/; Path=\/console; HttpOnly; SameSite=Strict$/);
+    expect(reply.headers["set-cookie"]).toMatch(/; Path=\/console; HttpOnly; SameSite=Lax$/);
 
     const { cookie, get } = await signIn(api);
     expect(cookie + Buffer.from(cookie.split(".")[1], "base64url")).not.toContain("auditor");
@@ -123,7 +123,11 @@ describe("a session", () => {
     const [removed, kept] = [await signIn(api), await signIn(api, "ann")];
     await api.reload({ clients: [runner("ann")] });
     expect((await removed.get("/console")).headers.location).toContain("ended=yes");
-    for (const cookie of [kept.cookie.replace(".", ".AAAA"), kept.cookie.replace("=1", "=9"), "keyward_session=%"]) {
+    for (const cookie of [
+      kept.cookie.replace(".", ".AAAA"),
+      kept.cookie.replace("=1", "=9"),
+      kept.cookie.replace(/=.*/, "=%"),
+    ]) {
       expect((await api.call(undefined, "GET /console", undefined, { headers: { cookie } })).status).toBe(303);
     }
     expect((await kept.get("/console")).status).toBe(200);
@@ -169,7 +173,7 @@ describe("the audit pages", () => {
     expect(overview.headers["content-security-policy"]).toMatch(/^default-src 'none'; style-src 'sha256-/);
     expect(textOf(overview.text)).toContain("us-east-1 2 denied 1 allowed");
 
-    const [cell] = linksIn(overview.text, /since=30d&home_region=us-east-1&client_region=eu-west-1/);
+    const [cell] = linksIn(overview.text, /home_region=us-east-1&client_region=eu-west-1/);
     const records = recordsIn((await get(cell)).text);
     expect(records).toHaveLength(2);
     expect(recordsIn((await get(linksIn(overview.text, /entry=db/)[0])).text)).toEqual(records);

@@ -32,8 +32,19 @@ describe("OCSF", () => {
         resources: [{ name: "db", uid: "local:db" }],
         metadata: { version: "1.8.0", uid: `${first.writer}:${first.seq}`, profiles: ["security_control"] },
       },
-      { status_id: 2, action_id: 2, status_code: "residency_violation", status_detail: expect.stringContaining("eu-west-1") },
-      { class_uid: 3002, type_uid: 300201, status_id: 2, user: { name: "anonymous" }, src_endpoint: { ip: "127.0.0.1" } },
+      {
+        status_id: 2,
+        action_id: 2,
+        status_code: "residency_violation",
+        status_detail: expect.stringContaining("eu-west-1"),
+      },
+      {
+        class_uid: 3002,
+        type_uid: 300201,
+        status_id: 2,
+        user: { name: "anonymous" },
+        src_endpoint: { ip: "127.0.0.1" },
+      },
     ]);
   });
 
@@ -41,7 +52,10 @@ describe("OCSF", () => {
     const { audit } = await testLog();
     await audit.append(read({ client_address: "unknown" }));
     const [record] = (await audit.list({})).records;
-    expect(JSON.parse(JSON.stringify(ocsfEvent(record))).src_endpoint).toEqual({ name: "acme-worker", zone: "eu-west-1" });
+    expect(JSON.parse(JSON.stringify(ocsfEvent(record))).src_endpoint).toEqual({
+      name: "acme-worker",
+      zone: "eu-west-1",
+    });
   });
 });
 

@@ -1,5 +1,6 @@
 import type * as z from "zod";
 import { type HtmlContent, type Markup, html } from "../../audit/html/markup.js";
+import { facts, selectionOf } from "../../audit/html/parts.js";
 import { checkShape } from "../../core/shape.js";
 import { problem } from "./frame.js";
 import type { PageQuery } from "./page.js";
@@ -39,6 +40,7 @@ export function readForm<Value>(
         </details>`
       }
     </form>
+    <div class="print-only">${facts([["Filters", selectionOf(query)]])}</div>
     ${finding && problem(finding)}`;
   return { markup, value: checked.findings ? undefined : checked.value };
 }

@@ -1,6 +1,6 @@
 import { layoutWith, wordmark } from "../../audit/html/document.js";
 import { type HtmlContent, type Markup, html } from "../../audit/html/markup.js";
-import { code } from "../../audit/html/parts.js";
+import { code, time } from "../../audit/html/parts.js";
 import { STYLE } from "../../audit/html/style.js";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { ROOT, type PageView, hrefOf } from "./page.js";
@@ -50,8 +50,9 @@ export function framed({ title, lead, body }: PageView, { caller, hasSession, pa
           <h1>${title}</h1>
           ${lead && html`<p>${lead}</p>`}
         </header>
+        <p class="print-only quiet">As of ${time(new Date().toISOString())} UTC</p>
         ${body}
-        <footer>Times are in UTC. The console changes nothing and shows no secret.</footer>
+        <footer>Times are in UTC. The console shows no secret.</footer>
       </main>`,
   );
 }

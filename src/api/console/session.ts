@@ -2,6 +2,7 @@ import type { IncomingMessage } from "node:http";
 import type { TLSSocket } from "node:tls";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
+import { identityOf } from "../../audit/identity.js";
 import { bearerToken } from "../../auth/authenticator.js";
 import type { Caller, Role } from "../../core/caller.js";
 import { KeywardError } from "../../core/errors.js";
@@ -10,7 +11,6 @@ import type { HttpContext } from "../endpoint.js";
 import type { RequestGuard } from "../server/request-guard.js";
 import { ROOT } from "./page.js";
 
-const COOKIE = "keyward_session";
 const LIFETIME_MS = 8 * 3_600_000;
 /** Browsers drop a cookie of more than 4,096 bytes silently. This much fits once it is encrypted. */
 const MAX_PACKED_BYTES = 2_900;
@@ -22,10 +22,16 @@ export const VIEWERS: readonly Role[] = ["audit", "execute"];
 export class ConsoleSessions {
   readonly #guard: RequestGuard;
   readonly #sessions: LoginSessions;
+  #cookie: string | undefined;
 
   constructor(guard: RequestGuard) {
     this.#guard = guard;
     this.#sessions = new LoginSessions(guard.services.store);
+  }
+
+  /** A host's ports share their cookies, so each store's console has a cookie of its own name. */
+  async #cookieName(): Promise<string> {
+    return (this.#cookie ??= `keyward_session_${(await identityOf(this.#guard.services.store)).name}`);
   }
 
   async signIn(context: HttpContext, token: string): Promise<void> {
@@ -35,26 +41,32 @@ export class ConsoleSessions {
     if (packed.length > MAX_PACKED_BYTES) {
       throw new KeywardError("too_large", "The token is too long for a cookie.", "Ask its issuer for fewer claims.");
     }
-    await this.#sessions.end(getCookie(context, COOKIE) ?? "");
+    await this.#sessions.end(getCookie(context, await this.#cookieName()) ?? "");
     const ticket = await this.#sessions.begin(packed, LIFETIME_MS);
-    setCookie(context, COOKIE, ticket, { path: ROOT, httpOnly: true, sameSite: "Strict", secure: isOverTls(incoming) });
+    // `Lax` lets a link from a ticket or a mail open its page. No GET changes anything.
+    setCookie(context, await this.#cookieName(), ticket, {
+      path: ROOT,
+      httpOnly: true,
+      sameSite: "Lax",
+      secure: isOverTls(incoming),
+    });
   }
 
   async signOut(context: HttpContext): Promise<void> {
-    const ticket = getCookie(context, COOKIE);
+    const ticket = getCookie(context, await this.#cookieName());
     if (ticket === undefined) return;
     await this.#sessions.end(ticket);
-    deleteCookie(context, COOKIE, { path: ROOT });
+    deleteCookie(context, await this.#cookieName(), { path: ROOT });
   }
 
   hasSession(context: HttpContext): boolean {
-    return getCookie(context, COOKIE) !== undefined;
+    return this.#cookie !== undefined && getCookie(context, this.#cookie) !== undefined;
   }
 
   /** Undefined for a visitor who offers no proof: that is no failed authentication, and leaves no record. */
   async identify(context: HttpContext, roles: readonly Role[]): Promise<Caller | undefined> {
     const { incoming } = context.env;
-    const packed = await this.#sessions.open(getCookie(context, COOKIE) ?? "");
+    const packed = await this.#sessions.open(getCookie(context, await this.#cookieName()) ?? "");
     const token = packed ? inflateRawSync(packed).toString() : bearerToken(incoming);
     if (token === undefined && !(incoming.socket as Partial<TLSSocket>).authorized) return undefined;
     return this.#guard.acceptRequest(incoming, token, roles);

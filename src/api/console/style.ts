@@ -23,6 +23,8 @@ button.plain { padding: 0; font-weight: 400; color: var(--accent); background: n
 .filters div { display: flex; flex-wrap: wrap; align-items: end; gap: 0.6rem; }
 .filters p { flex: 1 1 9rem; max-width: 18rem; }
 .filters details, .filters details div { margin-top: 0.5rem; }
+.downloads { display: flex; flex-wrap: wrap; align-items: center; gap: 0 1.1rem; margin-top: 0.5rem; font-size: 0.92rem; }
+.downloads button { height: auto; text-decoration: underline; text-decoration-color: color-mix(in srgb, currentColor 30%, transparent); text-underline-offset: 0.2em; }
 .pager { display: flex; margin-top: 1rem; }
 .pager [rel="next"] { margin-left: auto; }
 
@@ -62,10 +64,8 @@ figcaption { margin-bottom: 0.25rem; color: var(--quiet); }
 }
 
 @media print {
-  .skip, .masthead nav, .masthead form, .filters button, .filters summary, .pager { display: none; }
+  .skip, .masthead nav, .masthead form, .filters, .downloads, .pager { display: none; }
   .masthead { justify-content: space-between; margin-bottom: 1.5rem; padding: 0; }
-  .filters p:has(input[value=""], option[value=""]:checked) { display: none; }
-  input, select { height: auto; padding: 0; border: 0; appearance: none; }
   .graph { max-width: 100%; height: auto; max-height: 220mm; }
 }
 `;

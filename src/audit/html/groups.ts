@@ -1,6 +1,5 @@
 import { counted } from "../../core/text.js";
-import { UNKNOWN_REGION } from "../filter.js";
-import type { Group } from "../groups.js";
+import { type Group, groupId } from "../groups.js";
 import { type ReportSection, type AuditReport, partsOf } from "../report.js";
 import { isoTime } from "../times.js";
 import { type HtmlContent, type Markup, html } from "./markup.js";
@@ -11,13 +10,17 @@ import {
   codes,
   empty,
   link,
+  noLinks,
   number,
   quiet,
   region,
+  screenAndPaper,
   section,
   table,
   time,
 } from "./parts.js";
+
+const GROUPS_ON_PAPER = 1_000;
 
 /** Each section of a report as a table of its `limit` largest groups. */
 export function groupSections(report: AuditReport, linkTo: Linker, limit = Infinity): HtmlContent {
@@ -32,32 +35,37 @@ export function groupSections(report: AuditReport, linkTo: Linker, limit = Infin
 function groupSection({ outcomes, title, total, groups }: ReportSection, linkTo: Linker, limit: number): Markup {
   const heading = badge(outcomes[0], title);
   if (groups.length === 0) return section(heading, false, empty("None."));
-  const shown = groups.slice(0, limit);
-  const omitted = total - shown.reduce((sum, { count }) => sum + count, 0);
-  // No filter picks the allowed reads that crossed a border from the others.
-  const href = groups.some(({ outcome }) => outcome === "allowed") ? undefined : linkTo({ outcome: [outcomes[0]] });
+  const largest = (count: number, linker: Linker): Markup => {
+    const shown = groups.slice(0, count);
+    const omitted = total - shown.reduce((sum, group) => sum + group.count, 0);
+    return html`<div class="groups">${table(title, columnsFor(linker), shown)}</div>
+      ${omitted > 0 && empty(`Smaller groups hold ${counted(omitted, "more read")}. Narrow the filter, or download the groups as CSV.`)}`;
+  };
+  const href = linkTo({ outcome: outcomes, crossing: outcomes.includes("allowed") ? "true" : undefined });
   return section(
     heading,
     link(href, `${counted(total, "read")} in ${counted(groups.length, "group")}`),
-    html`<div class="groups">${table(title, columnsFor(linkTo), shown)}</div>
-      ${omitted > 0 && empty(`Smaller groups hold ${counted(omitted, "more read")}. Narrow the filter to see them.`)}`,
+    groups.length > limit
+      ? screenAndPaper(largest(limit, linkTo), largest(GROUPS_ON_PAPER, noLinks))
+      : largest(limit, linkTo),
   );
 }
 
 function columnsFor(linkTo: Linker): TableColumn<Group>[] {
+  // The id alone picks the group. The names are there for the reader, where a filter can spell them.
+  const spelled = (name: string): string | undefined => (/^[!-~]{1,100}$/.test(name) ? name : undefined);
   const hrefOf = (group: Group): string | undefined =>
     linkTo({
       since: group.first_seen,
       until: isoTime(Date.parse(group.last_seen) + 1),
       outcome: [group.outcome],
-      operation: [group.operation],
-      entry: group.name,
-      client: group.client,
-      home_region: group.home_region ?? UNKNOWN_REGION,
-      client_region: group.client_region ?? UNKNOWN_REGION,
+      entry: spelled(group.name),
+      client: spelled(group.client),
+      crossing: group.outcome === "allowed" ? "true" : undefined,
+      group: groupId(group),
     });
   return [
-    { heading: "Reads", class: "number", cell: ({ count }) => html`<b>${number(count)}</b>` },
+    { heading: "Reads", class: "number", cell: (group) => link(hrefOf(group), html`<b>${number(group.count)}</b>`) },
     { heading: "Entry", class: "name", cell: (group) => link(hrefOf(group), group.name) },
     { heading: "Client", class: "name", cell: ({ client }) => client },
     { heading: "Home", cell: ({ home_region }) => region(home_region) },
@@ -70,8 +78,7 @@ function columnsFor(linkTo: Linker): TableColumn<Group>[] {
 }
 
 function reasonOf({ outcome, code: error, rules }: Group): HtmlContent {
-  if (outcome === "forbidden")
-    return quiet(error === "destination_forbidden" ? "its destinations" : "the client's grants");
+  if (outcome === "forbidden") return quiet(error === "destination_forbidden" ? "its destinations" : "access rules");
   if (rules.length > 0) return codes(rules);
   return quiet(outcome === "allowed" ? "no policy against it" : "the entry's policy");
 }

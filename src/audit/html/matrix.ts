@@ -2,11 +2,23 @@ import type { Activity } from "../activity.js";
 import { UNKNOWN_REGION } from "../filter.js";
 import type { AuditOutcome } from "../record.js";
 import { type HtmlContent, type Markup, html } from "./markup.js";
-import { type Linker, badge, link, number, region, scrolling, section } from "./parts.js";
+import {
+  type Linker,
+  badge,
+  empty,
+  link,
+  noLinks,
+  number,
+  region,
+  screenAndPaper,
+  scrolling,
+  section,
+} from "./parts.js";
 import { sumOf } from "./totals.js";
 
 /** A playbook can name any region, and a table of thousands would show nothing. */
 const MAX_REGIONS = 16;
+const COLUMNS_ON_PAPER = 6;
 const MOST_SEVERE_FIRST: readonly AuditOutcome[] = [
   "denied",
   "excepted",
@@ -19,13 +31,37 @@ const MOST_SEVERE_FIRST: readonly AuditOutcome[] = [
 type Pair = Activity["matrix"][number];
 
 /** Homes down the side and clients along the top. */
-export function matrix({ matrix: pairs }: Activity, linkTo: Linker): Markup {
+export function matrix({ matrix: pairs, totals }: Activity, linkTo: Linker): Markup {
   const [homes, places] = [axisOf(pairs, "home_region"), axisOf(pairs, "client_region")];
   const shown = pairs.filter((pair) => homes.includes(pair.home_region) && places.includes(pair.client_region));
+  const grid = scrolling("Region matrix", gridOf(shown, homes, places, linkTo));
+  const slices = Array.from({ length: Math.ceil(places.length / COLUMNS_ON_PAPER) }, (_, index) =>
+    places.slice(index * COLUMNS_ON_PAPER, (index + 1) * COLUMNS_ON_PAPER),
+  );
+  const note =
+    shown.length < pairs.length
+      ? `The ${MAX_REGIONS} regions with most to look at. Filter by region for the others.`
+      : "Where each secret lives, and where it was asked for";
+  const isCountedTwice = pairs.reduce((sum, { counts }) => sum + sumOf(counts), 0) > sumOf(totals);
+  return section("Region by region", note, [
+    slices.length > 1
+      ? screenAndPaper(
+          grid,
+          slices.map((slice) => gridOf(shown, homes, slice, noLinks)),
+        )
+      : grid,
+    isCountedTwice &&
+      empty("A peer's read shows under its own region, and under the one that it claims for its client."),
+  ]);
+}
+
+type Axis = readonly (string | null)[];
+
+function gridOf(pairs: readonly Pair[], homes: Axis, places: Axis, linkTo: Linker): Markup {
   const rows = homes.map((home) => {
     const cells = places.map((place) =>
       cell(
-        shown.find((one) => one.home_region === home && one.client_region === place),
+        pairs.find((one) => one.home_region === home && one.client_region === place),
         linkTo,
       ),
     );
@@ -34,7 +70,7 @@ export function matrix({ matrix: pairs }: Activity, linkTo: Linker): Markup {
       ${cells}
     </tr>`;
   });
-  const grid = html`<table class="matrix" aria-label="Reads by home region and client region">
+  return html`<table class="matrix" aria-label="Reads by home region and client region">
     <thead>
       <tr>
         <th scope="col">Home ↓ Client →</th>
@@ -45,11 +81,6 @@ export function matrix({ matrix: pairs }: Activity, linkTo: Linker): Markup {
       ${rows}
     </tbody>
   </table>`;
-  const note =
-    shown.length < pairs.length
-      ? `The ${MAX_REGIONS} regions with most to look at. Filter by region for the others.`
-      : "Where each secret lives, and where it was asked for";
-  return section("Region by region", note, scrolling("Region matrix", grid));
 }
 
 function axisOf(pairs: readonly Pair[], side: "home_region" | "client_region"): (string | null)[] {
@@ -65,9 +96,14 @@ function cell(pair: Pair | undefined, linkTo: Linker): HtmlContent {
   if (!pair) return html`<td class="none"><span class="unseen">none</span></td>`;
   const { home_region, client_region, counts } = pair;
   const present = [...MOST_SEVERE_FIRST, "allowed" as const].filter((outcome) => counts[outcome] > 0);
-  const lines = present.map((outcome) => badge(outcome, html`<b>${number(counts[outcome])}</b> ${outcome} `));
-  const href = linkTo({ home_region: home_region ?? UNKNOWN_REGION, client_region: client_region ?? UNKNOWN_REGION });
+  const regions = { home_region: home_region ?? UNKNOWN_REGION, client_region: client_region ?? UNKNOWN_REGION };
+  const lines = present.map((outcome) =>
+    link(
+      linkTo({ ...regions, outcome: [outcome] }),
+      badge(outcome, html`<b>${number(counts[outcome])}</b> ${outcome} `),
+    ),
+  );
   // Only residency tints a cell: a refused grant or an error says nothing about a border.
   const tone = present.find((outcome) => outcome !== "forbidden" && outcome !== "failed");
-  return html`<td class="${tone}">${link(href, html`<div>${lines}</div>`)}</td>`;
+  return html`<td class="${tone}"><div>${lines}</div></td>`;
 }

@@ -41,6 +41,12 @@ export function scrolling(label: string, content: HtmlContent): Markup {
   return html`<div class="scrolling" role="group" aria-label="${label}" tabindex="0">${content}</div>`;
 }
 
+/** For what a screen pages, cuts or scrolls, and paper must have whole. */
+export function screenAndPaper(onScreen: HtmlContent, onPaper: HtmlContent): Markup {
+  return html`<div class="screen-only">${onScreen}</div>
+    <div class="print-only">${onPaper}</div>`;
+}
+
 export function section(title: HtmlContent, note: HtmlContent, content: HtmlContent): Markup {
   return html`<section>
     <header>
@@ -106,5 +112,16 @@ export function time(instant: string, precision: keyof typeof LENGTHS = "second"
 }
 
 export function period({ since, until }: AuditFilter): Markup {
-  return html`${since ? time(since) : "The first record"} until ${until ? time(until) : "now"}`;
+  return html`from ${since ? time(since) : "the first record"} until ${time(until ?? new Date().toISOString())}`;
+}
+
+/** The filters other than the period, in words. */
+export function selectionOf(filters: object): HtmlContent {
+  const given = Object.entries(filters).filter(
+    ([key, value]) => value !== undefined && key !== "since" && key !== "until",
+  );
+  if (given.length === 0) return "None";
+  return given.map(
+    ([key, value], index) => html`${index > 0 && "; "}${key.replace("_", " ")} ${code([value].flat().join(", "))}`,
+  );
 }

@@ -8,8 +8,8 @@ import { chainTable, outsideWitness, prunedNotice, verdict } from "./chains.js";
 import { layoutWith, wordmark } from "./document.js";
 import { activityFigures } from "./figures.js";
 import { groupSections } from "./groups.js";
-import { type HtmlContent, html } from "./markup.js";
-import { code, empty, facts, noLinks, period, section, time } from "./parts.js";
+import { html } from "./markup.js";
+import { code, empty, facts, noLinks, period, section, selectionOf, time } from "./parts.js";
 import { STYLE } from "./style.js";
 
 export interface ReportSource extends Pick<AuditLog, "report" | "whatIf" | "activity"> {
@@ -75,14 +75,4 @@ async function replay(audit: ReportSource, filter: AuditFilter, judge: RecordEva
     return outcome;
   });
   return { report, activity: changes.activity() };
-}
-
-function selectionOf({ since, until, ...selection }: AuditFilter): HtmlContent {
-  const given = Object.entries<string | readonly string[] | undefined>(selection).filter(
-    ([, value]) => value !== undefined,
-  );
-  if (given.length === 0) return "None";
-  return given.map(
-    ([key, value], index) => html`${index > 0 && "; "}${key.replace("_", " ")} ${code([value].flat().join(", "))}`,
-  );
 }

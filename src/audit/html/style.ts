@@ -43,6 +43,7 @@ em, .quiet, .empty, footer, summary, section > header p { color: var(--quiet); }
 main > .empty { padding: 4rem 1rem; text-align: center; }
 footer { margin-top: 3rem; padding-top: 1rem; border-top: 1px solid var(--rule); font-size: 0.9rem; }
 summary { cursor: pointer; width: fit-content; font-size: 0.9rem; }
+.print-only { display: none; }
 .unseen { position: absolute; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%); }
 
 .wordmark { display: flex; align-items: center; gap: 0.5rem; font: 700 1.25rem/1 var(--serif); color: inherit; text-decoration: none; }
@@ -93,8 +94,8 @@ td.name { min-width: 8rem; white-space: normal; overflow-wrap: anywhere; }
 .matrix thead th:first-child { color: var(--quiet); font-weight: 400; }
 .matrix td { height: 4.4rem; padding: 0; border: 0; border-radius: 3px; vertical-align: middle; font-size: 0.86rem; background: color-mix(in srgb, var(--tone, var(--edge)) 14%, var(--paper)); }
 .matrix td.none { background: color-mix(in srgb, var(--rule) 30%, var(--paper)); }
-.matrix a { display: grid; align-items: center; height: 100%; border-radius: 3px; color: inherit; text-decoration: none; outline-offset: -2px; }
-.matrix a:hover { box-shadow: inset 0 0 0 1px var(--tone, var(--edge)); }
+.matrix a { padding: 0.1rem 0; color: inherit; text-decoration: none; }
+.matrix a:hover { text-decoration: underline; }
 .matrix td div { display: grid; padding: 0.4rem 0.7rem; }
 
 .timeline { display: block; margin: 0.9rem 0 0.3rem; overflow: visible; }
@@ -119,13 +120,20 @@ td.name { min-width: 8rem; white-space: normal; overflow-wrap: anywhere; }
   :root { color-scheme: light; --paper: #fff; font-size: 8.5pt; print-color-adjust: exact; }
   main, main.report { max-width: none; padding: 0; }
   a { color: inherit; text-decoration: none; }
-  details:not([open]) { display: none; }
+  .screen-only, details:not([open], .printed), .printed summary { display: none; }
+  .print-only { display: block; }
+  .printed::details-content { content-visibility: visible; }
+  .matrix { table-layout: fixed; margin-bottom: 0.75rem; }
+  .matrix th { white-space: normal; overflow-wrap: anywhere; }
+  .matrix th:first-child { width: 9.5rem; }
+  .matrix td { height: 2.2rem; }
+  td.name { min-width: 0; }
   .scrolling { overflow: visible; }
   .abreast { display: block; }
   table { font-size: 0.86rem; }
   th, td { padding-right: 0.7rem; }
   .groups time { white-space: normal; display: block; width: 5.6rem; }
   section > header { break-after: avoid; }
-  tr, .totals, .notice, .abreast > section { break-inside: avoid; }
+  tr, .totals, .notice, .timeline, .matrix { break-inside: avoid; }
 }
 `;

@@ -36,8 +36,8 @@ type Step = Activity["timeline"][number];
 export function timeline({ timeline: steps, step_ms: stepMs }: Activity, linkTo: Linker): Markup {
   const slot = 100 / Math.max(steps.length, MIN_SLOTS);
   const precision = stepMs < DAY_MS ? "minute" : "day";
-  const hrefOf = ({ start }: Step): string | undefined =>
-    linkTo({ since: start, until: isoTime(Date.parse(start) + stepMs) });
+  const hrefOf = ({ start }: Step, outcome?: AuditOutcome): string | undefined =>
+    linkTo({ since: start, until: isoTime(Date.parse(start) + stepMs), outcome: outcome && [outcome] });
   const targets = steps.map((step, index) => {
     const counts = outcomes.filter((one) => step.counts[one] > 0).map((one) => `${number(step.counts[one])} ${one}`);
     const area = html`<rect
@@ -53,11 +53,12 @@ export function timeline({ timeline: steps, step_ms: stepMs }: Activity, linkTo:
     return href === undefined ? area : html`<a href="${href}" tabindex="-1">${area}</a>`;
   });
   const columns: TableColumn<Step>[] = [
-    { heading: "From", cell: (step) => link(hrefOf(step), time(step.start, precision)) },
+    { heading: "From", cell: (step) => time(step.start, precision) },
+    { heading: "All", class: "number", cell: (step) => link(hrefOf(step), number(sumOf(step.counts))) },
     ...outcomes.map((one): TableColumn<Step> => ({
       heading: one,
       class: "number",
-      cell: (step) => number(step.counts[one]),
+      cell: (step) => link(step.counts[one] > 0 ? hrefOf(step, one) : undefined, number(step.counts[one])),
     })),
   ];
   return section(
@@ -72,7 +73,7 @@ export function timeline({ timeline: steps, step_ms: stepMs }: Activity, linkTo:
       >
         ${BANDS.map((band) => drawBand(band, steps, slot))}${ticks(steps, stepMs, slot)}${targets}
       </svg>
-      <details>
+      <details class="printed">
         <summary>Figures</summary>
         ${table(
           "Reads over time",

@@ -34,7 +34,9 @@ export class CursorFile {
     const write = async (): Promise<void> => {
       const { cursor } = this;
       if (cursor === undefined || cursor === this.#saved) return;
-      await new Promise<void>((resolve, reject) => process.stdout.write("", (error) => (error ? reject(error) : resolve())));
+      await new Promise<void>((resolve, reject) =>
+        process.stdout.write("", (error) => (error ? reject(error) : resolve())),
+      );
       await replaceFile(this.#path, Buffer.from(`${cursor}\n`));
       this.#saved = cursor;
     };

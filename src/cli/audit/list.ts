@@ -37,12 +37,20 @@ export function listCommand(): Command {
     .addOption(new Option("--follow", "wait for new records, and print JSON").implies({ json: true }))
     .addOption(new Option("--format <format>", "how to print them").choices(["table", "json", "ocsf"]))
     .addOption(new Option("--cursor <cursor>", "go on after the record that had this cursor").conflicts("cursorFile"))
-    .addOption(new Option("--cursor-file <file>", "go on from the cursor in this file, and keep it there").implies({ json: true }))
+    .addOption(
+      new Option("--cursor-file <file>", "go on from the cursor in this file, and keep it there").implies({
+        json: true,
+      }),
+    )
     .addOption(jsonOption())
     .action(async ({ json, follow, limit = Infinity, ...options }: Options, self: Command) => {
       const format = options.format ?? (json ? "json" : "table");
       if (format === "table" && (follow ?? options.cursorFile)) {
-        throw new KeywardError("invalid_request", "A table cannot be followed or resumed.", "Use --format json or ocsf.");
+        throw new KeywardError(
+          "invalid_request",
+          "A table cannot be followed or resumed.",
+          "Use --format json or ocsf.",
+        );
       }
       const filter = filterOf(self);
       if (!follow && serverUrl(self) === undefined && !hasStore(self)) {
