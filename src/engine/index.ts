@@ -24,6 +24,7 @@ import type { PlaybookSource } from "./task/definition.js";
 import { beginRetry, refuseSecondRetry } from "./task/retry/index.js";
 import type { Runtime } from "./task/runtime.js";
 import { type CatalogScope, findInCatalog, sourceInCatalog, validPlaybook } from "./task/sources.js";
+import { ValueCaches } from "./task/value-caches.js";
 import type { Toolbox } from "./tools/index.js";
 
 export interface EngineOptions {
@@ -109,6 +110,7 @@ function runtimeOf(options: EngineOptions, subscribers: Subscribers): Runtime {
     isCluster: settings.temporal !== undefined,
     catalog: new CatalogTable(database, dataKeys),
     executions: new ExecutionsTable(database),
+    valueCaches: new ValueCaches(settings.max_result_bytes),
     callTool: createCallTool({ resolver, kinds: toolbox.kinds }),
     playbookHost: () => ({ kinds: toolbox.kinds, profile: profileOf(settings), entryNames: entryNames?.() ?? [] }),
     output: subscribers.output.bind(subscribers),

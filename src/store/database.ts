@@ -6,6 +6,8 @@ export interface Statement {
   readonly params?: readonly SqlValue[];
   /** If it changes no row, the whole commit is undone and fails with `conflict`. Leases use it for fencing. */
   readonly mustChange?: boolean;
+  /** It may be committed by itself before the rest, and then stays if the rest fails. For large rows. */
+  readonly ahead?: boolean;
 }
 
 /**

@@ -50,3 +50,18 @@ test("only so many unknown names get a suggestion, and each is still an error", 
 test("a precision past its limit is refused", () => {
   expect(errorOf(() => render("{{ 1.5 | round(101) }}", {})).code).toBe("invalid_template");
 });
+
+test("large results are stored in parts and come back whole, but are not joined past the limit", async () => {
+  const text = "é😀x".repeat(200_000);
+  const first = await testEngine({ engine: { max_result_bytes: 1_500_000 }, probe: () => text });
+  const one = await first.run("workflow: [{ step: start, tool: { kind: probe } }]");
+  expect(one.steps.start.data === text).toBe(true);
+  const [{ most }] = await first.store.database.query<any>("SELECT max(length(body)) AS most FROM execution_values");
+  expect(most).toBeLessThan(600_000);
+
+  const many = await first.run(`
+workflow:
+  - { step: start, loop: { in: "{{ 6 }}", iterator: n }, tool: { kind: probe }, next: end }
+  - { step: end, tool: { kind: noop, result: "{{ start.results | length }}" } }`);
+  expect(many.error).toMatchObject({ code: "too_large", step: "end" });
+});

@@ -4,7 +4,7 @@ import type { ChildRequest, End } from "../machine/protocol.js";
 import { beginChild, childTimedOut } from "../task/child.js";
 import { faultOf, throwIfInterrupted } from "../task/evaluator.js";
 import type { Execution } from "../task/execution.js";
-import type { Driver } from "./driver.js";
+import { type Driver, TooManyExecutions } from "./driver.js";
 
 // What a parent does to its children, under any driver. Each of these is safe to repeat.
 
@@ -19,7 +19,7 @@ export async function startChild(
     const created = await beginChild(parent, child);
     if (created && !signal?.aborted) await driver.start(created);
   } catch (error) {
-    throwIfInterrupted(error);
+    if (!(error instanceof TooManyExecutions)) throwIfInterrupted(error);
     // A conflict means that another attempt has just created it.
     if (!isConflict(error)) return faultOf(parent, error).error;
   }
@@ -43,6 +43,6 @@ export function abandonChild(driver: Driver, { executionId }: ChildRequest): Pro
 
 /** Whoever asked for a cancel may have died since, and could not know of the children that began after it asked. */
 export async function passOnCancel(driver: Driver, { id, runtime }: Execution, { status, error }: End): Promise<void> {
-  if (status !== "CANCELLED" || !error) return;
+  if (!error || (status !== "CANCELLED" && error.code !== "PROCESS_CRASHED")) return;
   for (const each of await runtime.executions.unfinishedDescendants(id)) await driver.cancel(each, error.message);
 }

@@ -1,3 +1,4 @@
+import { KeywardError } from "../../core/errors.js";
 import type { Execution } from "../task/execution.js";
 
 /** Runs the machine durably. All else, from validation to reading results, is the same under every driver. */
@@ -15,4 +16,12 @@ export interface Driver {
   resume(id?: string, includeRuns?: boolean): Promise<string[]>;
   /** Leaves unfinished executions ready to be resumed. */
   close(): Promise<void>;
+}
+
+/** Unlike a shutdown, which has the same code, it fails the step that asked for a child. */
+export class TooManyExecutions extends KeywardError {
+  constructor(most: number) {
+    const hint = "Try again when some have ended, or raise `engine.max_running`.";
+    super("overloaded", `This process is already running ${most} executions.`, hint);
+  }
 }

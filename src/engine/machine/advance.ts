@@ -1,6 +1,6 @@
 import type { Command, MachineEvent, CommandReply, TransitionReport } from "./protocol.js";
 import { deliver, reportEnd } from "./replies.js";
-import { begin, cancel, resume, schedule } from "./schedule.js";
+import { begin, cancel, resume, schedule, stop } from "./schedule.js";
 import type { MachineState } from "./state.js";
 import { type Turn, issue, nextId, take } from "./turn.js";
 
@@ -31,6 +31,9 @@ export function advance(state: MachineState, event: MachineEvent): Transition {
       break;
     case "cancel":
       cancel(turn, event.reason);
+      return turn;
+    case "fail":
+      stop(turn, "FAILED", event.error);
       return turn;
   }
   state.lastEventAt = event.at;

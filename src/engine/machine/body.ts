@@ -15,11 +15,12 @@ import type {
   TaskSite,
   StepToken,
 } from "./protocol.js";
-import type { BodyRun, LoopRun, Waiter } from "./state.js";
+import type { BodyRun, LoopRun, OwnLocals, Waiter } from "./state.js";
 import {
   ON_ERROR_ATTEMPTS,
   type Turn,
   ask,
+  bind,
   compose,
   existing,
   faultAt,
@@ -47,7 +48,15 @@ export function localsAround({ state }: Turn, loop: LoopRun): Locals {
 }
 
 export function startBody(turn: Turn, start: Pick<BodyRun, "id" | "run" | "owner" | "path" | "locals">): void {
-  const body: BodyRun = { ...start, task: 0, attempt: 1, taskRuns: 0, order: [], entries: [] };
+  const body: BodyRun = {
+    ...start,
+    locals: copyOf(start.locals),
+    task: 0,
+    attempt: 1,
+    taskRuns: 0,
+    order: [],
+    entries: [],
+  };
   turn.state.bodies[body.id] = body;
   runTask(turn, body);
 }
@@ -55,7 +64,15 @@ export function startBody(turn: Turn, start: Pick<BodyRun, "id" | "run" | "owner
 /** Goes on at the task that an earlier execution did not finish. */
 export function resumeBody(turn: Turn, start: Pick<BodyRun, "run" | "owner">, position: BodyPosition): void {
   const { finished, called, order, ...place } = position;
-  const body: BodyRun = { ...start, ...place, order: [...order], path: [], attempt: 1, entries: [] };
+  const body: BodyRun = {
+    ...start,
+    ...place,
+    locals: copyOf(place.locals),
+    order: [...order],
+    path: [],
+    attempt: 1,
+    entries: [],
+  };
   turn.state.bodies[body.id] = body;
   if (finished) {
     endBody(turn, body);
@@ -99,7 +116,8 @@ export function settleNested(turn: Turn, body: BodyRun, ending: Completion): voi
 export function taskSettled(turn: Turn, body: BodyRun, settled: Settled): void {
   const { move, fault, result, facts } = settled;
   if (endsInFailure(move, body.attempt)) {
-    body.failedAt = { ...positionOf(body), ...(facts !== undefined && { called: { result, facts } }) };
+    const before = { locals: copyOf(body.locals), order: [...body.order] };
+    body.failedAt = { ...positionOf(body), ...before, ...(facts !== undefined && { called: { result, facts } }) };
   }
   remember(body, taskOf(turn, body).label, settled);
   switch (move.do) {
@@ -158,15 +176,19 @@ export function waiter(body: BodyRun, wants: "task" | "retry" = "task"): Waiter 
 }
 
 function remember(body: BodyRun, label: string, { result, fault, ctx, iter }: Settled): void {
-  const { locals } = body;
-  if (result !== undefined) body.order = [...body.order.filter((other) => other !== label), label];
-  body.locals = {
-    ...locals,
-    labels: result === undefined ? locals.labels : { ...locals.labels, [label]: result },
-    iter: { ...locals.iter, ...iter },
-    ctx: { ...locals.ctx, ...ctx },
-    previous: fault ? locals.previous : result,
-  };
+  const { locals, order } = body;
+  if (result !== undefined) {
+    if (Object.hasOwn(locals.labels, label) && order.includes(label)) order.splice(order.lastIndexOf(label), 1);
+    order.push(label);
+    bind(locals.labels, label, result);
+  }
+  for (const [name, ref] of Object.entries(iter)) bind(locals.iter, name, ref);
+  for (const [name, ref] of Object.entries(ctx)) bind(locals.ctx, name, ref);
+  if (!fault) body.locals = { ...locals, previous: result };
+}
+
+function copyOf(locals: Locals): OwnLocals {
+  return { ...locals, labels: { ...locals.labels }, iter: { ...locals.iter }, ctx: { ...locals.ctx } };
 }
 
 function goTo(turn: Turn, body: BodyRun, task: number): void {
@@ -192,7 +214,7 @@ function restartItem(turn: Turn, body: BodyRun, loop: LoopRun, { error }: RunFau
   const restarts = (body.restarts ?? 0) + 1;
   const context = { command_id: body.id, task: taskOf(turn, body).label, attempt: restarts + 1, delay_ms: 0 };
   notify(turn, { type: "task.retry", status: "RETRYING", step: stepOf(turn, body.run).name, context, error });
-  const locals = { ...localsAround(turn, loop), items: body.locals.items };
+  const locals = { ...copyOf(localsAround(turn, loop)), items: body.locals.items };
   Object.assign(body, {
     restarts,
     locals,

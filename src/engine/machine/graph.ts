@@ -1,30 +1,52 @@
 import { type Outline, at } from "./outline.js";
 
-export interface Graph {
-  /** Along arcs that do not close a cycle. A join waits for the steps that precede it. */
-  precedes(from: number, to: number): boolean;
-  /** Along any arcs. */
-  reaches(from: number, to: number): boolean;
+/** A graph without cycles. Each step belongs to one of its nodes. */
+export interface Links {
+  readonly nodeOf: readonly number[];
+  readonly targets: readonly (readonly number[])[];
 }
 
-/** The steps that each step leads to, as the bits of a number. */
-type Reach = bigint[];
+/** The arcs that close no cycle. One closes a cycle exactly when the walk leaves its target no sooner than its source. */
+export function forwardLinks(outline: Outline): Links {
+  const targets = outline.steps.map((): number[] => []);
+  const finished = new Set<number>();
+  for (const step of finishingOrder(outline)) {
+    targets[step] = at(outline.steps, step).arcs.flatMap(({ to }) => (finished.has(to) ? [to] : []));
+    finished.add(step);
+  }
+  return { nodeOf: [...targets.keys()], targets };
+}
 
-/** Kept beside the state, which is stored and must stay small. */
-const graphs = new WeakMap<Outline, Graph>();
-
-export function graphOf(outline: Outline): Graph {
-  const known = graphs.get(outline);
-  if (known) return known;
+/** All arcs, with the steps that can reach one another joined in one node (Kosaraju's algorithm). */
+export function componentLinks(outline: Outline): Links {
+  const { steps } = outline;
   const order = finishingOrder(outline);
-  const forward = forwardReach(outline, order);
-  const any = fullReach(outline, order, forward);
-  const graph: Graph = {
-    precedes: (from, to) => (at(forward, from) & bit(to)) !== 0n,
-    reaches: (from, to) => (at(any, from) & bit(to)) !== 0n,
-  };
-  graphs.set(outline, graph);
-  return graph;
+  const sources = steps.map((): number[] => []);
+  for (const step of order) for (const { to } of at(steps, step).arcs) at(sources, to).push(step);
+  const nodeOf = [...steps.keys()];
+  const placed = new Set<number>();
+  for (const root of order.toReversed()) {
+    const found = [root];
+    for (const step of found) {
+      if (placed.has(step)) continue;
+      placed.add(step);
+      nodeOf[step] = root;
+      for (const source of at(sources, step)) found.push(source);
+    }
+  }
+  const targets = steps.map((): number[] => []);
+  for (const [step, { arcs }] of steps.entries()) {
+    const from = at(nodeOf, step);
+    for (const { to } of placed.has(step) ? arcs : []) if (nodeOf[to] !== from) at(targets, from).push(at(nodeOf, to));
+  }
+  return { nodeOf, targets };
+}
+
+/** The steps that these arcs lead to, directly or through others. */
+export function reachedBy({ steps }: Outline, arcs: readonly { readonly to: number }[]): Set<number> {
+  const reached = new Set(arcs.map(({ to }) => to));
+  for (const step of reached) for (const { to } of at(steps, step).arcs) reached.add(to);
+  return reached;
 }
 
 /** Steps as a depth-first walk leaves them. It keeps its own stack, as a chain of steps can be very long. */
@@ -44,37 +66,4 @@ function finishingOrder({ steps, entry, final }: Outline): number[] {
     }
   }
   return order;
-}
-
-/** An arc closes a cycle exactly when the walk leaves its target no sooner than its source. */
-function forwardReach({ steps }: Outline, order: readonly number[]): Reach {
-  const reach = steps.map(() => 0n);
-  const finished = new Set<number>();
-  for (const step of order) {
-    const targets = at(steps, step).arcs.filter((arc) => finished.has(arc.to));
-    reach[step] = union(reach, targets);
-    finished.add(step);
-  }
-  return reach;
-}
-
-function fullReach({ steps }: Outline, order: readonly number[], forward: Reach): Reach {
-  const reach = [...forward];
-  for (let grew = true; grew;) {
-    grew = false;
-    for (const step of order) {
-      const reached = union(reach, at(steps, step).arcs);
-      grew ||= reached !== reach[step];
-      reach[step] = reached;
-    }
-  }
-  return reach;
-}
-
-function union(reach: Reach, arcs: readonly { readonly to: number }[]): bigint {
-  return arcs.reduce((all, { to }) => all | bit(to) | at(reach, to), 0n);
-}
-
-function bit(step: number): bigint {
-  return 1n << BigInt(step);
 }

@@ -161,7 +161,7 @@ function endLoop(turn: Turn, loop: LoopRun): void {
   const { started, total = started, success, failed } = loop;
   const skipped = total - success - failed;
   const stats = { total, success, failed, ...(skipped > 0 && { skipped }) };
-  if (loop.parent === undefined) noteUnfinished(turn.state, existing(turn.state.steps, loop.run));
+  if (loop.parent === undefined) noteUnfinished(turn.state, existing(turn.state.steps, loop.run), []);
   const recipe: CompositeValue = loop.cursor
     ? { of: "cursor", frames: loop.cursor.filled, stats }
     : { of: loop.parent === undefined ? "loop" : "iterator", loop: loop.id, stats, started };

@@ -12,11 +12,9 @@ export function itemCountsOf({ success, failed, total }: LoopRun): ItemCounts {
 }
 
 /** Notes on the step run what it has under way or has yet to start. Items that failed have events of their own. */
-export function noteUnfinished(state: MachineState, run: StepRun): void {
+export function noteUnfinished(state: MachineState, run: StepRun, bodies: readonly BodyRun[]): void {
   const loop = state.loops[run.id];
-  const underWay = Object.values(state.bodies)
-    .filter((body) => body.run === run.id && body.path.length === 0)
-    .map(positionOf);
+  const underWay = bodies.filter((body) => body.path.length === 0).map(positionOf);
   if (loop) {
     run.unfinished = unfinishedLoop(loop, underWay);
     run.items = itemCountsOf(loop);

@@ -181,6 +181,8 @@ export type MachineEvent = { readonly at: number } & (
   | { readonly type: "resume" }
   | { readonly type: "reply"; readonly id: string; readonly reply: CommandReply }
   | { readonly type: "cancel"; readonly reason: string }
+  /** The driver cannot go on with it. */
+  | { readonly type: "fail"; readonly error: Failure }
 );
 
 export interface LoopStats {

@@ -96,7 +96,7 @@ function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
   const parentId = owner.is === "task" ? owner.id : loop?.parent;
   const parent = parentId === undefined ? undefined : existing(bodies, parentId);
   if (parent) {
-    parent.locals = { ...parent.locals, ctx: body.locals.ctx };
+    parent.locals = { ...parent.locals, ctx: { ...body.locals.ctx } };
     noteEntries(parent, entries);
   } else {
     const { name } = stepOf(turn, body.run);
@@ -116,5 +116,7 @@ function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
 
 /** Keeps the latest use of each entry, so that a long pipeline does not grow the state. */
 function noteEntries(body: BodyRun, used: CallTrace["entries"]): void {
-  body.entries = [...body.entries.filter((old) => !used.some(({ name }) => name === old.name)), ...used];
+  if (used.length === 0) return;
+  const names = new Set(used.map(({ name }) => name));
+  body.entries = body.entries.filter((old) => !names.has(old.name)).concat(used);
 }

@@ -1,11 +1,10 @@
-import { graphOf } from "./graph.js";
-import { failure } from "./outcome.js";
-import { isEmpty } from "./outline.js";
+import { activeSteps } from "./active-steps.js";
+import { type Failure, failure } from "./outcome.js";
 import { type End, WORKLOAD } from "./protocol.js";
 import { beginRetry } from "./retry.js";
 import type { MachineState } from "./state.js";
 import { abandonWork, exit, notifySkipped, startStep } from "./step.js";
-import { type Turn, issue, notify, take } from "./turn.js";
+import { type Turn, issue, notify } from "./turn.js";
 
 const LAST_EVENTS = { COMPLETED: "playbook.completed", FAILED: "playbook.failed", CANCELLED: "playbook_cancelled" };
 
@@ -16,7 +15,7 @@ export function begin(turn: Turn): void {
   notify(turn, { type: "playbook_started", status: "STARTED", context, refs: { workload: WORKLOAD }, checkpoint });
   state.retry = undefined;
   if (retry) beginRetry(turn, retry);
-  else state.tokens[state.outline.entry] = { args: {} };
+  else activeSteps(state).giveToken(state.outline.entry, { args: {} });
 }
 
 /** Issues again all that awaits a reply. The interruption does not count against the time that a step or child has. */
@@ -41,42 +40,39 @@ export function schedule(turn: Turn): void {
     grantFinalStep(state);
     startReady(turn);
   }
-  if (isEmpty(state.steps) && (state.failure || isEmpty(state.tokens))) {
+  const { runs, tokens } = activeSteps(state);
+  if (runs === 0 && (state.failure || tokens === 0)) {
     finish(turn, { status: state.failure ? "FAILED" : "COMPLETED", error: state.failure });
   }
 }
 
 export function cancel(turn: Turn, reason: string): void {
-  const error = failure("unknown", "CANCELLED", reason);
-  for (const run of Object.values(turn.state.steps)) {
-    abandonWork(turn, run.id);
-    if (run.entered) exit(turn, run, { fault: { error, hard: true } });
-  }
-  finish(turn, { status: "CANCELLED", error });
+  stop(turn, "CANCELLED", failure("unknown", "CANCELLED", reason));
+}
+
+/** Ends the run where it is. */
+export function stop(turn: Turn, status: "CANCELLED" | "FAILED", error: Failure): void {
+  const runs = Object.values(turn.state.steps);
+  abandonWork(turn, runs);
+  for (const run of runs) if (run.entered) exit(turn, run, { fault: { error, hard: true } });
+  finish(turn, { status, error });
 }
 
 function startReady(turn: Turn): void {
   const { state } = turn;
-  const active = activeSteps(state);
-  const isReady = (step: number): boolean =>
-    !active.some((other) => other !== step && graphOf(state.outline).precedes(other, step));
-  for (const step of Object.keys(state.tokens).map(Number).filter(isReady)) {
-    const token = take(state.tokens, step);
-    if (token && !state.failure) startStep(turn, step, token);
-  }
+  for (const [step, token] of activeSteps(state).takeReady()) if (!state.failure) startStep(turn, step, token);
 }
 
 function skipUnreachable(turn: Turn): void {
   const { state } = turn;
   if (state.passedOver.length === 0) return;
   const active = activeSteps(state);
-  const graph = graphOf(state.outline);
   const waiting = state.passedOver.filter(
     (step) => !state.visited[step] && !state.tokens[step] && step !== state.outline.final,
   );
   state.passedOver = [];
   for (const step of waiting) {
-    if (active.some((other) => graph.reaches(other, step))) {
+    if (active.canReach(step)) {
       state.passedOver.push(step);
     } else {
       state.visited[step] = true;
@@ -87,13 +83,10 @@ function skipUnreachable(turn: Turn): void {
 
 function grantFinalStep(state: MachineState): void {
   const { final } = state.outline;
-  if (final !== undefined && !state.visited[final] && activeSteps(state).length === 0) {
-    state.tokens[final] = { args: {} };
+  const active = activeSteps(state);
+  if (final !== undefined && !state.visited[final] && active.runs + active.tokens === 0) {
+    active.giveToken(final, { args: {} });
   }
-}
-
-function activeSteps({ steps, tokens }: MachineState): number[] {
-  return [...Object.values(steps).map((run) => run.step), ...Object.keys(tokens).map(Number)];
 }
 
 function finish(turn: Turn, end: End): void {

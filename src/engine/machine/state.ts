@@ -12,6 +12,7 @@ import type {
   Items,
   Locals,
   Names,
+  Ref,
   Evaluation,
   CommandReply,
   StepToken,
@@ -134,6 +135,9 @@ export interface CursorState {
   dry: boolean;
 }
 
+/** A body changes its names in place, since a copy for each task would cost as much as the pipeline is long. */
+export type OwnLocals = Locals & Readonly<Record<"labels" | "iter" | "ctx", Record<string, Ref>>>;
+
 /** One run of a tool or pipeline: for a step, for a loop item, or nested in a task. */
 export interface BodyRun {
   readonly id: string;
@@ -141,7 +145,7 @@ export interface BodyRun {
   readonly owner: { readonly is: "step" } | { readonly is: "loop" | "task"; readonly id: string };
   /** The indexes of the tasks that it is nested in. */
   readonly path: readonly number[];
-  locals: Locals;
+  locals: OwnLocals;
   task: number;
   attempt: number;
   /** How often a loop item has started again from its first task, under `on_error: retry`. */

@@ -1,18 +1,18 @@
 import { formatDuration } from "../../core/duration.js";
+import { activeSteps } from "./active-steps.js";
 import { localsOf, startBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { startLoop } from "./loop.js";
 import { at, isEmpty } from "./outline.js";
 import { noteUnfinished } from "./positions.js";
 import type { Checkpoint, Completion, ItemCounts, RunFault, LoopPlan, Refs, Routed, StepToken } from "./protocol.js";
-import type { StepRun, Waiter } from "./state.js";
+import type { BodyRun, StepRun, Waiter } from "./state.js";
 import {
   ON_ERROR_ATTEMPTS,
   type Turn,
   abort,
   ask,
   bind,
-  existing,
   hardFault,
   limitReached,
   notify,
@@ -32,7 +32,7 @@ export function startStep(turn: Turn, index: number, token: StepToken, attempt: 
   }
   const id = `s${++state.counts.stepRuns}`;
   const run: StepRun = { id, step: index, token, attempt, startedAt: turn.now, entered: false };
-  state.steps[id] = run;
+  activeSteps(state).addRun(run);
   state.visited[index] = true;
   const guarded = step.guarded && attempt === 1;
   if (guarded || step.loop) ask(turn, waiter(run, "opening"), { ask: "open", step: index, token, guarded });
@@ -62,7 +62,7 @@ export function enterStep(turn: Turn, run: StepRun, items: ItemCounts | undefine
 export function stepSkipped(turn: Turn, run: StepRun, routed?: Routed): void {
   notifySkipped(turn, run.step, routed, { of: "step", run: run.id, routed });
   if (routed) follow(turn, run, routed);
-  take(turn.state.steps, run.id);
+  activeSteps(turn.state).removeRun(run);
 }
 
 export function notifySkipped(turn: Turn, index: number, routed?: Routed, checkpoint?: Checkpoint): void {
@@ -77,7 +77,7 @@ export function stepTimedOut(turn: Turn, run: StepRun): void {
   const hasFinishedItems = Object.values(turn.state.loops).some(
     (loop) => loop.run === run.id && !loop.cursor && loop.success > 0,
   );
-  abandonWork(turn, run.id);
+  abandonWork(turn, [run]);
   const message = `The step did not end within ${formatDuration(timeoutMs)}.`;
   const fault = hardFault("timeout", "STEP_TIMEOUT", message, "Raise the step's `spec.timeout`.");
   // Another attempt of the step would repeat those items.
@@ -131,15 +131,18 @@ export function writeVariables(turn: Turn, step: string, values: Refs, checkpoin
   notify(turn, { type: "ctx.updated", status: "CONTEXT", step, context: { step }, values, checkpoint });
 }
 
-/** Drops all that a step run has under way, and aborts its commands. */
-export function abandonWork(turn: Turn, run: string): void {
-  const { steps, bodies, loops, pending, questions, inbox } = turn.state;
-  noteUnfinished(turn.state, existing(steps, run));
-  for (const body of Object.values(bodies)) if (body.run === run) take(bodies, body.id);
-  for (const loop of Object.values(loops)) if (loop.run === run) take(loops, loop.id);
-  for (const waiting of Object.values(pending)) if (waiting.run === run) abort(turn, waiting.command.id);
-  questions.splice(0, Infinity, ...questions.filter((question) => question.run !== run));
-  inbox.splice(0, Infinity, ...inbox.filter((received) => received.pending.run !== run));
+/** Drops all that these step runs have under way, and aborts their commands. */
+export function abandonWork(turn: Turn, runs: readonly StepRun[]): void {
+  const { bodies, loops, pending, questions, inbox } = turn.state;
+  const bodiesByRun = new Map(runs.map(({ id }): [string, BodyRun[]] => [id, []]));
+  for (const body of Object.values(bodies)) bodiesByRun.get(body.run)?.push(body);
+  for (const run of runs) noteUnfinished(turn.state, run, bodiesByRun.get(run.id) ?? []);
+  const isDropped = ({ run }: { readonly run: string }): boolean => bodiesByRun.has(run);
+  for (const body of Object.values(bodies).filter(isDropped)) take(bodies, body.id);
+  for (const loop of Object.values(loops).filter(isDropped)) take(loops, loop.id);
+  for (const waiting of Object.values(pending).filter(isDropped)) abort(turn, waiting.command.id);
+  questions.splice(0, Infinity, ...questions.filter((question) => !isDropped(question)));
+  inbox.splice(0, Infinity, ...inbox.filter((received) => !isDropped(received.pending)));
 }
 
 export function exit(turn: Turn, run: StepRun, ending: Completion, routed?: Routed): void {
@@ -156,7 +159,7 @@ export function exit(turn: Turn, run: StepRun, ending: Completion, routed?: Rout
     standing: { status: fault ? "error" : "success", result, error, items },
     checkpoint: { of: "step", run: run.id, ending, routed, failed },
   });
-  take(turn.state.steps, run.id);
+  activeSteps(turn.state).removeRun(run);
 }
 
 /** The targets of a step's arcs count as skipped, unless something else leads to them. */
@@ -206,10 +209,10 @@ function follow(turn: Turn, run: StepRun, { variables, vars, taken }: Routed): v
   writeVariables(turn, step.name, variables);
   for (const { index, args } of taken) {
     const { to } = at(step.arcs, index);
-    if (Object.values(state.steps).some((other) => other.step === to && other !== run)) continue;
+    if (activeSteps(state).runsOf(to) > (to === run.step ? 1 : 0)) continue;
     const held = state.tokens[to];
     const { result, fault } = run.ending ?? {};
-    state.tokens[to] = { args: { ...held?.args, ...args }, result, error: fault?.error ?? held?.error };
+    activeSteps(state).giveToken(to, { args: { ...held?.args, ...args }, result, error: fault?.error ?? held?.error });
   }
   passOver(turn, run.step);
 }

@@ -142,6 +142,8 @@ export class Execution {
 
   /** Ends its processes and connections here. Once it is finished, its work directory goes too. */
   async close(finished: boolean): Promise<void> {
+    this.values.close();
+    this.runtime.valueCaches.remove(this.values);
     await this.log.flush();
     const workspace = finished ? this.workspace : this.#workspace;
     await workspace?.close({ finished }).catch((error: unknown) => this.#warn(error, "A workspace failed to close."));

@@ -72,6 +72,7 @@ export async function perform(
   const isRepeat = command.type === "evaluate" && command.question.ask === "settle" && command.question.ending.fault;
   log.end(isRepeat ? undefined : fault?.error, !failed);
   if (failed) reply = { ...reply, item };
+  if (!signal.aborted) execution.runtime.valueCaches.noteUse(execution.values);
   const { entries, notes, afterJournal, secretsFound } = effects;
   const traces = entries.length + notes.length > 0 ? { entries, notes } : undefined;
   return { reply: { ...reply, traces, secretsFound: secretsFound || undefined }, afterJournal };

@@ -86,8 +86,10 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
 
   effects.entries.push(...used.map(({ name, requestId, outcome }) => ({ name, request_id: requestId, outcome })));
   effects.secretsFound += secrets.keep(foundSecrets);
+  values.put(id, outcome.data, maskedData, labels);
+  values.countUntilStored(id, runtime.toolbox.budget);
   return {
-    result: values.put(id, outcome.data, maskedData, labels),
+    result: id,
     fault: outcome.status === "error" ? { error: outcome.error, hard: outcome.hard } : undefined,
     facts: outcome.facts,
   };

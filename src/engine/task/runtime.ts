@@ -10,6 +10,7 @@ import type { PlaybookHost } from "../playbook/index.js";
 import type { Playbook } from "../playbook/model.js";
 import type { Toolbox } from "../tools/index.js";
 import type { CallTool } from "./call-types.js";
+import type { ValueCaches } from "./value-caches.js";
 
 export interface RuntimeSettings {
   readonly errors: "strict" | "lenient";
@@ -31,6 +32,7 @@ export interface Runtime {
   readonly catalog: CatalogTable;
   readonly executions: ExecutionsTable;
   readonly toolbox: Toolbox;
+  readonly valueCaches: ValueCaches;
   readonly callTool: CallTool;
   readonly resolver: Resolver;
   readonly region: string | undefined;

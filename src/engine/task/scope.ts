@@ -33,6 +33,8 @@ export interface ScopeContext {
   readonly step: string;
   readonly names: Names;
   readonly locals: Locals;
+  /** What a task that is being settled adds to `locals`. A merged copy would cost as much as the pipeline is long. */
+  readonly written?: Pick<Locals, "labels" | "iter" | "ctx">;
   /** Writes to `vars` that the machine has yet to hear of. */
   readonly vars?: Refs;
   /** Names that exist only here, such as `output`. They win over all others. */
@@ -169,7 +171,10 @@ async function engineRoot(from: ScopeContext, name: string, keys: ReadKeys): Pro
         ...(await loadAll(execution, { ...names.vars, ...from.vars })),
       };
     case "iter":
-      return { ...(await loopNames(execution, locals.items, "iter")), ...(await loadAll(execution, locals.iter)) };
+      return {
+        ...(await loopNames(execution, locals.items, "iter")),
+        ...(await loadAll(execution, { ...locals.iter, ...from.written?.iter })),
+      };
     case "result":
       return locals.result === undefined ? undefined : viewOf(execution, locals.result, keys, from.outbound);
     case "error":
@@ -186,13 +191,15 @@ function endingOf({ names, results = {} }: ScopeContext, step: string): Completi
 async function bareName(from: ScopeContext, name: string, keys: ReadKeys): Promise<Json | undefined> {
   const { execution, names, locals } = from;
   const load = async (ref: Ref): Promise<Json> => (await execution.values.get(ref)).intact;
-  const ofPipeline = own(locals.iter, name);
+  const local = (layer: "labels" | "iter" | "ctx"): Ref | undefined =>
+    (from.written && own(from.written[layer], name)) ?? own(locals[layer], name);
+  const ofPipeline = local("iter");
   if (ofPipeline !== undefined) return load(ofPipeline);
-  const ofTask = own(locals.labels, name);
+  const ofTask = local("labels");
   if (ofTask !== undefined) return viewOf(execution, ofTask, keys, from.outbound);
   const ofLoop = locals.items.length > 0 ? own(await loopNames(execution, locals.items, "bare"), name) : undefined;
   if (ofLoop !== undefined) return ofLoop;
-  const variable = own(locals.args, name) ?? own(locals.ctx, name) ?? own(names.variables, name);
+  const variable = own(locals.args, name) ?? local("ctx") ?? own(names.variables, name);
   if (variable !== undefined) return load(variable);
   const ofStep = endingOf(from, name);
   return ofStep ? viewOf(execution, ofStep.result, keys, from.outbound) : own(await workloadOf(execution), name);
@@ -227,11 +234,24 @@ async function callOf({ values }: ExecutionData, ending: Completion | undefined)
   return { status: fault?.hard ? "FAILED" : "COMPLETED", context };
 }
 
-async function bareNames({ execution, names, locals, results = {} }: ScopeContext): Promise<Set<string>> {
+async function bareNames({ execution, names, locals, results = {}, written }: ScopeContext): Promise<Set<string>> {
   const loop = await loopNames(execution, locals.items, "bare");
   const { args, ctx, labels, iter } = locals;
-  const layers = [await workloadOf(execution), names.results, results, names.variables, ctx, args, loop, labels, iter];
-  return new Set(layers.flatMap((layer) => Object.keys(layer)));
+  const layers = [
+    await workloadOf(execution),
+    names.results,
+    results,
+    names.variables,
+    ctx,
+    written?.ctx,
+    args,
+    loop,
+    labels,
+    written?.labels,
+    iter,
+    written?.iter,
+  ];
+  return new Set(layers.flatMap((layer) => Object.keys(layer ?? {})));
 }
 
 async function everyName(from: ScopeContext): Promise<Map<string, ReadKeys>> {

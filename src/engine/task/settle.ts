@@ -65,13 +65,12 @@ async function applyRules(
   const { result, fault } = attempt;
   const data = async ({ values }: ExecutionData): Promise<Json> => (await values.get(result)).intact;
   const envelope: Root = async (_, execution) => envelopeOf(attempt, await data(execution));
-  const labels = result === undefined ? outside.locals.labels : { ...outside.locals.labels, [task.label]: result };
+  const labels = result === undefined ? {} : { [task.label]: result };
   const seeing = (output: Root, written: Refs): ScopeContext => {
-    const { ctx, iter } = byScope(written);
-    const { locals } = outside;
     return {
       ...outside,
-      locals: { ...locals, result, labels, ctx: { ...locals.ctx, ...ctx }, iter: { ...locals.iter, ...iter } },
+      locals: { ...outside.locals, result },
+      written: { labels, ...byScope(written) },
       roots: { ...outside.roots, output, outcome: envelope },
     };
   };

@@ -15,10 +15,21 @@ export function undefinedPolicy(
   from: ScopeContext,
   note: UndefinedPolicy["note"],
 ): UndefinedPolicy {
-  const { names, locals, roots = {}, vars = {} } = from;
+  const { names, locals, roots = {}, vars = {}, written } = from;
   const iterators = locals.items.map(({ iterator }) => iterator);
   // In the order in which a bare name is looked for.
-  const variables = [locals.iter, locals.labels, locals.args, locals.ctx, names.variables, vars, names.vars];
+  const variables = [
+    written?.iter,
+    locals.iter,
+    written?.labels,
+    locals.labels,
+    locals.args,
+    written?.ctx,
+    locals.ctx,
+    names.variables,
+    vars,
+    names.vars,
+  ].filter((layer) => layer !== undefined);
   const refOf = (name: string): Ref | undefined => variables.map((layer) => own(layer, name)).find(Boolean);
   return {
     note,

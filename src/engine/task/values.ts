@@ -4,8 +4,9 @@ import { KeywardError } from "../../core/errors.js";
 import { type Json, MAX_STORED_DEPTH, checkDepth, isObject, parseVerbatim, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
-import { readValues, saveValue } from "../../store/engine/values.js";
+import { readValues, saveValueInParts } from "../../store/engine/values.js";
 import { type CompositeValue, type Ref, itemRef } from "../machine/protocol.js";
+import type { ReplyBudget } from "../tools/reply-budget.js";
 import type { StoredLabel } from "./data-labels.js";
 
 /** A value as later steps get it, and as people may see it. */
@@ -20,6 +21,8 @@ export interface StoredValue {
 type Stored = StoredValue | { readonly recipe: CompositeValue };
 
 const MOST_CACHED = 4096;
+/** What a small value takes in memory, about. */
+const BYTES_PER_VALUE = 512;
 const ITEMS_PER_BATCH = 500;
 const NOTHING: StoredValue = { intact: null, shown: null, size: 4 };
 
@@ -27,15 +30,40 @@ const NOTHING: StoredValue = { intact: null, shown: null, size: 4 };
 export class ValueStore {
   readonly #cache: LRUCache<Ref, Stored>;
   readonly #unsaved = new Map<Ref, Stored>();
-  #writes: { ref: Ref; statement: Statement }[] = [];
+  /** For each result that counts against the process's budget, what ends that. */
+  readonly #counted = new Map<Ref, () => void>();
+  /** The calls of a parallel loop often ask for the same value at once. */
+  readonly #finding = new Map<Ref, Promise<StoredValue | undefined>>();
+  readonly #leastWeight: number;
+  #writes: { ref: Ref; statements: Statement[] }[] = [];
 
   constructor(
     private readonly rows: ExecutionRows,
     private readonly maxBytes: number,
   ) {
     const maxSize = 2 * maxBytes;
-    const leastWeight = Math.ceil(maxSize / MOST_CACHED);
+    const leastWeight = (this.#leastWeight = Math.ceil(maxSize / MOST_CACHED));
     this.#cache = new LRUCache({ maxSize, sizeCalculation: (item) => leastWeight + ("size" in item ? item.size : 0) });
+  }
+
+  get cachedBytes(): number {
+    return this.#cache.calculatedSize + this.#cache.size * (BYTES_PER_VALUE - this.#leastWeight);
+  }
+
+  clearCache(): void {
+    this.#cache.clear();
+  }
+
+  /** Counts a value that was just put against the budget, so that a slow store slows the readers down. */
+  countUntilStored(ref: Ref, budget: ReplyBudget): void {
+    const stored = this.#unsaved.get(ref);
+    this.#uncount(ref);
+    if (stored && "size" in stored) this.#counted.set(ref, budget.holdUntilStored(stored.size));
+  }
+
+  /** What has not been stored by now never will be. */
+  close(): void {
+    for (const ref of this.#counted.keys()) this.#uncount(ref);
   }
 
   put(ref: Ref, intact: Json, shown: Json = intact, labels: readonly StoredLabel[] = []): Ref {
@@ -60,8 +88,12 @@ export class ValueStore {
     const writes = this.#writes;
     this.#writes = [];
     return {
-      statements: writes.map(({ statement }) => statement),
-      saved: () => writes.forEach(({ ref }) => this.#unsaved.delete(ref)),
+      statements: writes.flatMap(({ statements }) => statements),
+      saved: () =>
+        writes.forEach(({ ref }) => {
+          this.#unsaved.delete(ref);
+          this.#uncount(ref);
+        }),
     };
   }
 
@@ -75,6 +107,14 @@ export class ValueStore {
   }
 
   async find(ref: Ref): Promise<StoredValue | undefined> {
+    const known = this.#inMemory(ref);
+    if (known && !("recipe" in known)) return known;
+    const finding = this.#finding.get(ref) ?? this.#load(ref).finally(() => this.#finding.delete(ref));
+    this.#finding.set(ref, finding);
+    return finding;
+  }
+
+  async #load(ref: Ref): Promise<StoredValue | undefined> {
     const stored = await this.#stored(ref);
     if (!stored || !("recipe" in stored)) return stored;
     const value = await this.#assemble(stored.recipe);
@@ -92,7 +132,12 @@ export class ValueStore {
   #add(ref: Ref, stored: Stored, text: string): void {
     this.#cache.set(ref, stored);
     this.#unsaved.set(ref, stored);
-    this.#writes.push({ ref, statement: saveValue(this.rows, ref, text) });
+    this.#writes.push({ ref, statements: saveValueInParts(this.rows, ref, text, "size" in stored ? stored.size : 0) });
+  }
+
+  #uncount(ref: Ref): void {
+    this.#counted.get(ref)?.();
+    this.#counted.delete(ref);
   }
 
   async #stored(ref: Ref): Promise<Stored | undefined> {
@@ -110,7 +155,9 @@ export class ValueStore {
   async #read(refs: readonly Ref[]): Promise<(Stored | undefined)[]> {
     const found = new Map(refs.map((ref) => [ref, this.#inMemory(ref)]));
     const missing = refs.filter((ref) => !found.get(ref));
-    for (const [ref, text] of await readValues(this.rows, missing)) found.set(ref, decode(text));
+    // Several values are only read together to make one, so large ones are refused before they are loaded.
+    const checkLarge = refs.length > 1 ? (size: number): void => this.#checkSize(size) : undefined;
+    for (const [ref, text] of await readValues(this.rows, missing, checkLarge)) found.set(ref, decode(text));
     return refs.map((ref) => found.get(ref));
   }
 

@@ -15,6 +15,10 @@ export interface ExecutionLease extends LeaseHolder {
   /** In milliseconds. 0 when it was released. */
   readonly expires_at: number;
   readonly cancel_reason: string | null;
+  /** How often in a row its process has died with the same commands unanswered. */
+  readonly crashes: number;
+  /** 1 while a death of its process would be its doing. */
+  readonly marked: number;
 }
 
 export class LeasesTable {
@@ -47,13 +51,13 @@ export class LeasesTable {
   }
 
   /** False if the lease got a new owner or was renewed since it was read. */
-  async takeOver(seen: ExecutionLease, expiresAt: number): Promise<boolean> {
+  async takeOver(seen: ExecutionLease, expiresAt: number, crashes: number): Promise<boolean> {
     const { holder, host, pid } = this.self;
     const [changed] = await this.database.commit([
       {
-        sql: `UPDATE execution_leases SET holder = ?, host = ?, pid = ?, epoch = epoch + 1, expires_at = ?
+        sql: `UPDATE execution_leases SET holder = ?, host = ?, pid = ?, epoch = epoch + 1, expires_at = ?, crashes = ?, marked = 0
           WHERE execution_id = ? AND epoch = ? AND expires_at = ?`,
-        params: [holder, host, pid, expiresAt, seen.execution_id, seen.epoch, seen.expires_at],
+        params: [holder, host, pid, expiresAt, crashes, seen.execution_id, seen.epoch, seen.expires_at],
       },
     ]);
     return changed === 1;
@@ -75,6 +79,15 @@ export class LeasesTable {
       sql: "UPDATE execution_leases SET expires_at = 0 WHERE execution_id = ? AND epoch = ?",
       params: [id, epoch],
     };
+  }
+
+  async mark({ execution_id, epoch }: Pick<ExecutionLease, "execution_id" | "epoch">, marked: boolean): Promise<void> {
+    const sql = "UPDATE execution_leases SET marked = ? WHERE execution_id = ? AND epoch = ? AND crashes > 0";
+    await this.database.commit([{ sql, params: [Number(marked), execution_id, epoch] }]);
+  }
+
+  forgetCrashes(id: string): Statement {
+    return { sql: "UPDATE execution_leases SET crashes = 0, marked = 0 WHERE execution_id = ?", params: [id] };
   }
 
   remove(id: string): Statement {

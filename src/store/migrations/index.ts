@@ -3,6 +3,7 @@ import type { Database } from "../database.js";
 import { retryConflicts } from "../statements.js";
 import { auditTables } from "./audit.js";
 import { catalogAuthors } from "./authors.js";
+import { crashCounts } from "./crashes.js";
 import { engineTables } from "./engine.js";
 import { fileTables, pruningTables } from "./files.js";
 import { jobTables } from "./jobs.js";
@@ -30,6 +31,7 @@ const migrations: readonly Migration[] = [
   retriesAndLogs,
   fileTables,
   pruningTables,
+  crashCounts,
 ];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {

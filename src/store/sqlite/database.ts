@@ -11,6 +11,7 @@ import { SqliteConnection, fileGone } from "./connection.js";
 const LONGEST_PAUSE_MS = 8;
 /** A busy writer frees the lock for under a millisecond at a time, so the first tries for it come that often. */
 const QUICK_TRIES = 100;
+const PAUSE_FOR_OTHERS_MS = 2;
 
 interface Commit {
   readonly statements: readonly Statement[];
@@ -32,6 +33,8 @@ class SqliteDatabase implements Database {
   #connection: SqliteConnection | undefined;
   #waiting: Commit[] = [];
   #writing: Promise<void> | undefined;
+  /** The last of the commits with large rows, which go one after another. */
+  #inSteps: Promise<unknown> = Promise.resolve();
   #closed = false;
 
   constructor(file: string, timeout: number) {
@@ -49,6 +52,23 @@ class SqliteDatabase implements Database {
   }
 
   commit(statements: readonly Statement[]): Promise<number[]> {
+    if (!statements.some(({ ahead }) => ahead)) return this.#enqueue(statements);
+    const committing = this.#inSteps.then(() => this.#commitInSteps(statements));
+    this.#inSteps = committing.catch(() => undefined);
+    return committing;
+  }
+
+  async #commitInSteps(statements: readonly Statement[]): Promise<number[]> {
+    const early: number[] = [];
+    for (const statement of statements.filter(({ ahead }) => ahead)) {
+      early.push(...(await this.#enqueue([statement])));
+      await sleep(PAUSE_FOR_OTHERS_MS);
+    }
+    const rest = await this.#enqueue(statements.filter(({ ahead }) => !ahead));
+    return statements.map(({ ahead }) => (ahead ? early : rest).shift() ?? 0);
+  }
+
+  #enqueue(statements: readonly Statement[]): Promise<number[]> {
     return new Promise((resolve, reject) => {
       this.#waiting.push({ statements, deadline: performance.now() + this.#timeout, resolve, reject });
       this.#writing ??= this.#writeWaiting();
@@ -67,6 +87,7 @@ class SqliteDatabase implements Database {
   }
 
   async close(): Promise<void> {
+    await this.#inSteps;
     await this.#writing;
     this.#closed = true;
     this.#disconnect();

@@ -1,6 +1,8 @@
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { directly } from "../../store/support.js";
 import { keywardJson, spawnKeyward } from "../../support/command.js";
 import { startHttp } from "../../support/http.js";
 import { scratch } from "../../support/scratch.js";
@@ -99,4 +101,41 @@ test("of several processes that resume a dead one's execution, one drives it; an
   await Promise.all(rivals.map(({ ended }) => ended));
   expect((await keywardJson(["executions", "list"], { cwd })).json).toMatchObject([{ status: "CANCELLED" }]);
   expect(api.requests).toHaveLength(2);
+}, 120_000);
+
+test("a run that kills its process three times is failed, but not one beside it, however often that is killed", async () => {
+  await using api = await startHttp(() => undefined);
+  const cwd = scratch({
+    "waits.yaml": playbook(`workflow: [{ step: start, tool: { kind: http, url: "${api.url}" } }]`, "waits"),
+    "greedy.yaml": playbook(
+      `
+workflow:
+  - step: start
+    loop: { in: "{{ 16 }}", iterator: n, spec: { mode: parallel, max_in_flight: 16 } }
+    tool: { kind: noop, result: "{{ 'x' * 15000000 ~ n }}" }`,
+      "greedy",
+    ),
+  });
+  const small = { cwd, env: { NODE_OPTIONS: "--max-old-space-size=64" } };
+  const leases = () => directly(join(cwd, ".keyward")).prepare("SELECT crashes, marked FROM execution_leases").all();
+  async function killWhileItWaits(args: string[], remaining: object[]) {
+    const before = api.requests.length;
+    const running = spawnKeyward(args, small);
+    await expect.poll(() => api.requests.length, { timeout: 30_000 }).toBeGreaterThan(before);
+    await expect.poll(leases, { timeout: 30_000 }).toMatchObject(remaining);
+    running.child.kill("SIGKILL");
+    await running.ended;
+  }
+
+  await killWhileItWaits(["run", "waits.yaml"], [{ crashes: 0 }]);
+  for (const args of [["run", "greedy.yaml"], ["resume"], ["resume"]]) {
+    expect((await spawnKeyward(args, small).ended).signal).toBe("SIGABRT");
+  }
+  await killWhileItWaits(["resume"], [{ crashes: 3, marked: 0 }]);
+  await killWhileItWaits(["resume"], [{ crashes: 4, marked: 0 }]);
+
+  const { json: listed } = await keywardJson(["executions", "list"], { cwd });
+  expect(listed.map(({ path, status }: any) => `${path} ${status}`)).toEqual(["greedy FAILED", "waits RUNNING"]);
+  const { json: result } = await keywardJson(["resume", listed[0].execution_id], { cwd });
+  expect(result.error).toMatchObject({ code: "PROCESS_CRASHED", message: expect.stringContaining("died 3 times") });
 }, 120_000);

@@ -133,11 +133,11 @@ workflow:
     const { run, start, register, called } = await testEngine({ engine: { max_running: 1, shutdown_grace: 0 } });
     await register("child", chain(1));
     expect((await run("workflow: [{ step: start, tool: { kind: playbook, path: child } }]")).error?.code).toBe(
-      "rate_limited",
+      "overloaded",
     );
     await start("workflow: [{ step: start, tool: { kind: probe, hang: true } }]");
     await called(1);
-    await expect(start(chain(1))).rejects.toMatchObject({ code: "rate_limited" });
+    await expect(start(chain(1))).rejects.toMatchObject({ code: "overloaded" });
   });
 
   test("a closed engine starts nothing", async () => {

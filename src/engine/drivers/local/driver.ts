@@ -4,10 +4,11 @@ import { type ExecutionLease, LeasesTable } from "../../../store/engine/leases.j
 import { isConflict } from "../../../store/statements.js";
 import { Execution } from "../../task/execution.js";
 import type { Runtime } from "../../task/runtime.js";
-import type { Driver } from "../driver.js";
+import { type Driver, TooManyExecutions } from "../driver.js";
 import type { Subscribers } from "../events.js";
 import { isAbandoned, newHolder } from "./holder.js";
 import { Journal } from "./journal.js";
+import { Probation, type ProbationHost, crashFailure, endedInCrash } from "./probation.js";
 import { LocalRun } from "./run.js";
 
 /** How soon a process hears of another's request to cancel, or of the end of another's execution. */
@@ -25,6 +26,7 @@ export interface LocalSettings {
 export class LocalDriver implements Driver {
   readonly #self = newHolder();
   readonly #leases: LeasesTable;
+  readonly #probationHost: ProbationHost;
   readonly #runs = new Map<string, LocalRun>();
   /** Executions whose run is being set up, each with whether that worked. */
   readonly #claims = new Map<string, Promise<boolean>>();
@@ -39,19 +41,17 @@ export class LocalDriver implements Driver {
     private readonly settings: LocalSettings,
   ) {
     this.#leases = new LeasesTable(runtime.database, this.#self);
+    this.#probationHost = { leases: this.#leases, lastTurn: Promise.resolve() };
   }
 
   async start(execution: Execution): Promise<void> {
     const most = this.settings.max_running;
-    if (this.#runs.size + this.#claims.size >= most) {
-      const hint = "Try again when some have ended, or raise `engine.max_running`.";
-      throw new KeywardError("rate_limited", `This process is already running ${most} executions.`, hint);
-    }
+    if (this.#runs.size + this.#claims.size >= most && this.#unfinished() >= most) throw new TooManyExecutions(most);
     await this.#claim(execution.id, async () => {
       const writes = execution.takeWrites();
       await this.runtime.database.commit([...writes.statements, this.#leases.insert(execution.id, this.#expiry())]);
       writes.saved();
-      this.#drive(execution, new Journal(execution), 0, null);
+      this.#newRun(execution, new Journal(execution), 0).drive(null);
       return true;
     });
   }
@@ -114,8 +114,15 @@ export class LocalDriver implements Driver {
         this.#leftToResume.add(id);
         return false;
       }
-      if (!(await this.#leases.takeOver(lease, this.#expiry()))) return false;
-      this.#drive(execution, await Journal.replay(execution), lease.epoch + 1, lease.cancel_reason);
+      const crashes = lease.crashes + Number(endedInCrash(lease, this.#self.holder));
+      if (!(await this.#leases.takeOver(lease, this.#expiry(), crashes))) return false;
+      const taken = { ...lease, epoch: lease.epoch + 1, crashes };
+      const journal = await Journal.replay(execution);
+      const probation = crashes > 0 ? new Probation(this.#probationHost, taken, journal.state) : undefined;
+      const run = this.#newRun(execution, journal, taken.epoch, probation);
+      const failure = crashFailure(lease, this.#self.holder);
+      if (failure) run.fail(failure);
+      else run.drive(lease.cancel_reason);
       return true;
     });
   }
@@ -127,22 +134,28 @@ export class LocalDriver implements Driver {
     return claim;
   }
 
-  #drive(execution: Execution, journal: Journal, epoch: number, cancelReason: string | null): void {
+  #newRun(execution: Execution, journal: Journal, epoch: number, probation?: Probation): LocalRun {
     const { id } = execution;
     const run = new LocalRun(
       { driver: this, leases: this.#leases, subscribers: this.subscribers },
       execution,
       journal,
       epoch,
+      probation,
     );
     this.#runs.set(id, run);
-    const forget = (): boolean => this.#runs.delete(id);
+    const { gates } = this.runtime.toolbox.budget;
+    if (probation) gates.set(id, () => probation.mark());
+    const forget = (): void => {
+      this.#runs.delete(id);
+      gates.delete(id);
+    };
     run.stopped.then(forget, (error: unknown) => {
       forget();
       this.#report(id, error);
     });
-    run.drive(cancelReason);
     if (!this.#watching) void this.#watch();
+    return run;
   }
 
   /** Renews the leases of the runs here, and passes on requests to cancel them. */
@@ -171,6 +184,12 @@ export class LocalDriver implements Driver {
       if (lease.expires_at < renewBelow) renewals.push(this.#leases.renew(id, run.epoch, this.#expiry()));
     }
     if (renewals.length > 0) await this.runtime.database.commit(renewals);
+  }
+
+  /** A run that has ended may still be cleaning up, and one that has just begun is still among the claims. */
+  #unfinished(): number {
+    const running = [...this.#runs].flatMap(([id, run]) => (run.hasEnded ? [] : [id]));
+    return new Set([...running, ...this.#claims.keys()]).size;
   }
 
   #expiry(): number {

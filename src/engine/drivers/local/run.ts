@@ -6,6 +6,7 @@ import type { LeasesTable } from "../../../store/engine/leases.js";
 import { rowConflict } from "../../../store/statements.js";
 import { advance } from "../../machine/advance.js";
 import { failedAtEnd } from "../../machine/ending.js";
+import type { Failure } from "../../machine/outcome.js";
 import type { Command, End, MachineEvent, TransitionReport } from "../../machine/protocol.js";
 import type { Execution } from "../../task/execution.js";
 import { keepFiles } from "../../task/files/keep.js";
@@ -16,6 +17,7 @@ import type { Driver } from "../driver.js";
 import type { Subscribers } from "../events.js";
 import { runEffect } from "./effects.js";
 import type { Journal } from "./journal.js";
+import type { Probation } from "./probation.js";
 
 /** A commit is also a turn of the event loop, so a cycle of skipped steps cannot hold the process. */
 const MOST_UNWRITTEN_EVENTS = 64;
@@ -56,6 +58,7 @@ export class LocalRun {
     readonly execution: Execution,
     private readonly journal: Journal,
     readonly epoch: number,
+    private readonly probation?: Probation,
   ) {
     this.stopped = new Promise<unknown>((resolve) => {
       this.#stop = (cause) => {
@@ -63,6 +66,10 @@ export class LocalRun {
         resolve(cause);
       };
     }).then((cause) => this.#cleanUp(cause));
+  }
+
+  get hasEnded(): boolean {
+    return this.journal.state.ended;
   }
 
   /** Starts the machine, or goes on from where the journal ends. */
@@ -74,6 +81,10 @@ export class LocalRun {
 
   cancel(reason: string): void {
     this.#receive({ type: "cancel", reason, at: Date.now() });
+  }
+
+  fail(error: Failure): void {
+    this.#receive({ type: "fail", error, at: Date.now() });
   }
 
   /** Stops at once and writes nothing more, unless the lease is gone because the run has just ended. */
@@ -120,12 +131,9 @@ export class LocalRun {
     if (this.#phase !== "driving" || !state.pending[command.id]) return;
     const controller = new AbortController();
     const { signal } = controller;
-    const done = runEffect(command, {
-      driver: this.host.driver,
-      execution: this.execution,
-      names: state.names,
-      signal,
-    })
+    const context = { driver: this.host.driver, execution: this.execution, names: state.names, signal };
+    const start = (): ReturnType<typeof runEffect> => runEffect(command, context);
+    const done = (this.probation?.beforeStart(command).then(start) ?? start())
       .then(({ reply, afterJournal }) => {
         if (signal.aborted) return;
         this.#afterJournal.push(...afterJournal);
@@ -166,6 +174,7 @@ export class LocalRun {
       host.leases.fence(execution.id, this.epoch),
       ...writes.statements,
       ...journal.takeWrites(checkpoint),
+      ...(this.probation?.takeWrites(journal.state) ?? []),
       ...(end ? [host.leases.remove(execution.id)] : others),
     ]);
     writes.saved();

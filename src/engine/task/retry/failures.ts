@@ -1,5 +1,5 @@
 import { stringifyJson } from "../../../core/json.js";
-import { graphOf } from "../../machine/graph.js";
+import { reachedBy } from "../../machine/graph.js";
 import { at, outlineOf } from "../../machine/outline.js";
 import type { Playbook } from "../../playbook/model.js";
 import type { History, PastRun } from "./history.js";
@@ -19,7 +19,6 @@ export interface FailureDecisions {
  */
 export function decideFailures(playbook: Playbook, { changes, failedBodies }: History): FailureDecisions {
   const outline = outlineOf(playbook);
-  const graph = graphOf(outline);
   const indexes = new Map(playbook.steps.map(({ name }, index) => [name, index]));
   const indexOf = ({ step }: PastRun): number => indexes.get(step) ?? -1;
   const runs = changes.filter((change) => change.of === "step");
@@ -39,7 +38,8 @@ export function decideFailures(playbook: Playbook, { changes, failedBodies }: Hi
       .map(({ index }) => index)
       .filter((index) => /\berror\b/.test(stringifyJson(at(arcs, index).when)));
     const starts = at(outline.steps, indexOf(failed)).arcs.filter((_, index) => !handlers.includes(index));
-    return (step) => step === outline.final || starts.some(({ to }) => to === step || graph.reaches(to, step));
+    const reached = reachedBy(outline, starts);
+    return (step) => step === outline.final || reached.has(step);
   }
 
   const retried = new Set<PastRun>();
@@ -49,6 +49,7 @@ export function decideFailures(playbook: Playbook, { changes, failedBodies }: Hi
     if (!run.failed || undone.has(run.run)) continue;
     const { stepRuns } = run.failed;
     const isUsual = usualPathAfter(run);
+    const reached = reachedBy(outline, at(outline.steps, indexOf(run)).arcs);
     const followers: PastRun[] = [];
     let user: PastRun | undefined;
     for (let next = place + 1; next < runs.length && !user; next++) {
@@ -56,7 +57,7 @@ export function decideFailures(playbook: Playbook, { changes, failedBodies }: Hi
       if (Number(other.run.slice(1)) <= stepRuns) continue;
       const step = indexOf(other);
       if (other.step === run.step || (isUsual(step) && didWork(other))) user = other;
-      else if (step === outline.final || graph.reaches(indexOf(run), step)) followers.push(other);
+      else if (step === outline.final || reached.has(step)) followers.push(other);
     }
     if (!user) {
       retried.add(run);
