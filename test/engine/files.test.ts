@@ -28,7 +28,8 @@ describe("outputs", () => {
   });
 
   test("a glob that leads outside, or would never match, is refused", async () => {
-    const { start } = await testEngine();
+    const { start, run } = await testEngine();
+    expect((await run(`outputs: { total: "{{ start }}" }\n${NOOP}`)).status).toBe("COMPLETED");
     for (const glob of ["../x", "/etc/x", "a\\b", "~/x", "{{ day }}.csv", "*.{csv,json}", "**.csv"])
       await expect(start(shell("true", [glob])), glob).rejects.toMatchObject({ code: "invalid_playbook" });
   });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseDocument } from "yaml";
+import { readTestFile } from "../../src/app/playbook-test/file.js";
 import { verifyExport } from "../../src/audit/evidence/verify-export.js";
 import { parseConfig } from "../../src/config/index.js";
 import { KeywardError } from "../../src/core/errors.js";
@@ -48,6 +49,12 @@ test("anchors, aliases and merges give what the parser's own conversion gives", 
     else expect(value).toEqual(parseDocument(text, { merge: true, uniqueKeys: false }).toJS());
   };
   fc.assert(fc.property(fc.array(line, { maxLength: 4 }), agrees), cases(200));
+});
+
+test("any file of test cases is read, or refused", () => {
+  const sample = parseDocument(readFileSync("examples/nightly-etl/orders.test.yaml", "utf8")).toJS();
+  const survives = (text: string) => void unlessRefused(() => readTestFile(text, "t.yaml"));
+  fc.assert(fc.property(mutantsOf(sample), survives), cases(150));
 });
 
 test("any playbook is read, or refused with the place of each problem", () => {

@@ -23,7 +23,7 @@ import { placeEach } from "./written-tool.js";
 
 // The lists are read item by item, so that one faulty item does not hide the faults of the others.
 const items = z.array(z.unknown());
-const outerSchema = playbookSchema.extend({ keychain: items.nullish(), workbook: items.nullish(), workflow: items });
+const outerSchema = playbookSchema.extend({ keychain: items.nullish(), workbook: items.nullish(), outputs: z.unknown().optional(), workflow: items });
 const outerWorkbookSchema = workbookEntrySchema.extend({ tool: z.unknown().optional() });
 
 type Executor = z.infer<typeof executorSchema>;
@@ -51,7 +51,7 @@ export function readDocument(context: ParseContext, document: Json | undefined):
   context.spelling(metadataSchema, metadata, ["metadata"]);
   const pathKey = typeof metadata.path === "string" ? "path" : "name";
   checkStorable(context, { value: metadata.path ?? metadata.name, path: ["metadata", pathKey] });
-  const outputs = readOutputs(context, outer.outputs);
+  const outputs = readOutputs(context, document.outputs);
   const playbook: Playbook = {
     name: metadata.name,
     path: metadata.path ?? metadata.name,

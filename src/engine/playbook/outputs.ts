@@ -1,12 +1,18 @@
+import { type Json, isObject } from "../../core/json.js";
 import { isPlainPath } from "../../core/path-globs.js";
 import type { ParseContext } from "./parse-context.js";
+import { playbookSchema } from "./schema.js";
 
 const MOST_GLOBS = 100;
 const LONGEST_GLOB = 1_000;
 
 /** The top-level `outputs`, without a leading `./` or a trailing `/`. */
-export function readOutputs(context: ParseContext, written: string | readonly string[] | null | undefined): string[] {
-  const globs = typeof written === "string" ? [written] : (written ?? []);
+export function readOutputs(context: ParseContext, written: Json | undefined): string[] {
+  if (isObject(written) || (Array.isArray(written) && written.length > 0 && written.every(isObject))) {
+    context.ignoredKey(["outputs"], "To keep files, write a list of globs, such as `[reports/*.csv]`.");
+    return [];
+  }
+  const globs = [context.shape(playbookSchema.shape.outputs, written, ["outputs"]) ?? []].flat();
   if (globs.length > MOST_GLOBS) {
     context.error(["outputs"], `\`outputs\` has more than ${MOST_GLOBS} globs.`, "Name their directory instead.");
     return [];

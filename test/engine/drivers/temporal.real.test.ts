@@ -18,6 +18,7 @@ import { startTemporal } from "../../support/temporal.js";
 import { makeCertificate } from "../../support/tls.js";
 import { type World, type WorldOptions, gate, testEngine } from "../support.js";
 import { driverContract } from "./contract.js";
+import { pruneAll } from "./files-contract.js";
 
 const PATIENT = { timeout: 30_000 };
 const ONE_PROBE = "workflow: [{ step: start, tool: { kind: probe, result: 1 } }]";
@@ -143,7 +144,12 @@ ${unreached.join("\n")}`);
     const activities = history!.flatMap(
       (event) => event.activityTaskScheduledEventAttributes?.activityType?.name ?? [],
     );
-    expect(activities.slice(activities.indexOf("perform"))).toEqual([...Array(4).fill("perform"), "finish"]);
+    expect(activities.slice(activities.indexOf("perform"))).toEqual([...Array(4).fill("perform"), "keepFiles", "finish"]);
+    const payloads = () => world.store.database.query("SELECT DISTINCT execution_id FROM temporal_payloads");
+    expect(await payloads()).toEqual([{ execution_id: id }]);
+    await temporal.client.workflow.getHandle(`keyward-${id}`).result();
+    await pruneAll(world);
+    expect(await payloads()).toEqual([]);
   });
 
   test("they are encrypted, and a new worker reads them after the master key has been rotated", async () => {
