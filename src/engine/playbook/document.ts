@@ -23,7 +23,12 @@ import { placeEach } from "./written-tool.js";
 
 // The lists are read item by item, so that one faulty item does not hide the faults of the others.
 const items = z.array(z.unknown());
-const outerSchema = playbookSchema.extend({ keychain: items.nullish(), workbook: items.nullish(), outputs: z.unknown().optional(), workflow: items });
+const outerSchema = playbookSchema.extend({
+  keychain: items.nullish(),
+  workbook: items.nullish(),
+  outputs: z.unknown().optional(),
+  workflow: items,
+});
 const outerWorkbookSchema = workbookEntrySchema.extend({ tool: z.unknown().optional() });
 
 type Executor = z.infer<typeof executorSchema>;

@@ -144,7 +144,11 @@ ${unreached.join("\n")}`);
     const activities = history!.flatMap(
       (event) => event.activityTaskScheduledEventAttributes?.activityType?.name ?? [],
     );
-    expect(activities.slice(activities.indexOf("perform"))).toEqual([...Array(4).fill("perform"), "keepFiles", "finish"]);
+    expect(activities.slice(activities.indexOf("perform"))).toEqual([
+      ...Array(4).fill("perform"),
+      "keepFiles",
+      "finish",
+    ]);
     const payloads = () => world.store.database.query("SELECT DISTINCT execution_id FROM temporal_payloads");
     expect(await payloads()).toEqual([{ execution_id: id }]);
     await temporal.client.workflow.getHandle(`keyward-${id}`).result();

@@ -21,6 +21,7 @@ import { findExecution, visibleTo } from "../../execution-scope.js";
 import { type EntryUse, type EntryUses, findUses, outcomeOf } from "../entry-uses.js";
 import { prose } from "../frame.js";
 import { drawGraph } from "../graph/draw.js";
+import { fileNotices, outputsSection } from "../outputs.js";
 import { type PageHandler, executionHref, hrefOf, recordHref } from "../page.js";
 import { type StepView, stepView } from "../steps.js";
 import { failuresSection } from "./execution-failures.js";
@@ -87,11 +88,12 @@ export const executionPage: PageHandler = async ({
       ...warnings.events.toReversed().map(({ result: { context } }) => {
         return typeof context.message === "string" && html`<p class="notice">Warning: ${prose(context.message)}</p>`;
       }),
+      fileNotices(result),
       prunedNotice(prunedUntil),
       html`<div class="abreast">
         ${section("Step graph", "A faded arc was not taken, and a dashed one leads back", graph)}
         <div>
-          ${section("Execution", false, about)}${section("Steps", stepsNote, table("Steps", STEP_COLUMNS, steps))}
+          ${section("Execution", false, about)}${outputsSection(result)}${section("Steps", stepsNote, table("Steps", STEP_COLUMNS, steps))}
           ${credentials}
         </div>
       </div>`,
