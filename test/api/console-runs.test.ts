@@ -96,15 +96,16 @@ test("it links to children and their reads, and says why a read has no record", 
   expect((await open(`/${child?.execution_id}`)).text).toContain(`Parent ${parent.id}`);
 
   const fixtures = { entries: { api: { token: "made-up-token" } }, origins: {} };
-  expect((await run(reads("api"), { fixtures })).text).toContain("start api fixture");
+  const onFixtures = await run(reads("api"), { fixtures });
+  expect(onFixtures.text).toContain("start api fixture");
 
   // The log's times never go back, so a record made now is dated after this execution.
   vi.useFakeTimers({ toFake: ["Date"], now: Date.now() - 3_600_000 });
   const early = await run(reads("api"));
   vi.useRealTimers();
-  expect(early.text).toContain("start api allowed");
+  expect(early.text).toMatch(/start api allowed.*a clock moved/);
   await audit.evidence.prune({ before: "2999-01-01T00:00:00.000Z", client: "operator" });
-  expect((await open(`/${early.id}`)).text).toContain("It asked for api , but the records were pruned.");
+  expect((await open(`/${onFixtures.id}`)).text).toContain("It asked for api , but the records were pruned.");
 });
 
 test("its graph fades an arc that was not taken, and puts the final step last", async () => {

@@ -43,7 +43,9 @@ export async function beginRetry(runtime: Runtime, row: ExecutionRow, request: R
   const heritage = { ...inherited, ...startersOf(runtime, earlier.definition, retrier) };
   const authors = await registeredAuthors(earlier);
   const same = { id: newId(), parentId, depth: 0, playbook, file, catalogId, authors, heritage };
-  if (!given) return goOnFrom(earlier, same, { restart, needsWork: true });
+  // An execution can fail after its last step, as when an output cannot be kept.
+  const options = { restart, needsWork: row.status === "COMPLETED" };
+  if (!given) return goOnFrom(earlier, same, options);
 
   // Only an execution that began with a file may look for its children beside the new one.
   const correctedFile = file !== undefined && given.file !== undefined ? resolve(given.file) : file;
@@ -59,7 +61,7 @@ export async function beginRetry(runtime: Runtime, row: ExecutionRow, request: R
     authors: isSame(firstAuthor, fileAuthor) ? authors : distinct([...authors, firstAuthor]),
     heritage: { ...heritage, host, fileAuthor },
   };
-  return goOnFrom(earlier, corrected, { restart, needsWork: true });
+  return goOnFrom(earlier, corrected, options);
 }
 
 /** The child as a retry of the first of `candidates` that exists, or of the latest retry of that. */
