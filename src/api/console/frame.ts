@@ -4,9 +4,10 @@ import { code, time } from "../../audit/html/parts.js";
 import { STYLE } from "../../audit/html/style.js";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { ROOT, type PageView, hrefOf } from "./page.js";
+import { RUN_STYLE } from "./run-style.js";
 import { CONSOLE_STYLE } from "./style.js";
 
-const layout = layoutWith(STYLE + CONSOLE_STYLE);
+const layout = layoutWith(STYLE + CONSOLE_STYLE + RUN_STYLE);
 
 export const HEADERS = {
   "cache-control": "no-store",

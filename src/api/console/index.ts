@@ -40,6 +40,7 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
 
   function show(context: HttpContext, view: PageView, caller?: Caller): Response {
     const viewer = { caller, hasSession: sessions.hasSession(context), path: context.req.path };
+    if (view.refreshSeconds !== undefined) context.header("refresh", String(view.refreshSeconds));
     return context.html(framed(view, viewer), (view.status ?? 200) as ContentfulStatusCode);
   }
 
