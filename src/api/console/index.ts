@@ -6,8 +6,10 @@ import type { HttpContext, HttpEnv, ServerParts } from "../endpoint.js";
 import { findExecution } from "../execution-scope.js";
 import { MAX_UNAUTHENTICATED_BYTES, readBody } from "../server/body.js";
 import { downloadHeaders } from "../server/download.js";
+import { namingDamage } from "./damage.js";
+import { DOWNLOADS, responseOf } from "./downloads.js";
 import { HEADERS, framed, problem, signInPage } from "./frame.js";
-import { type PageHandler, type PageQuery, ROOT, type PageView, hrefOf } from "./page.js";
+import { type PageHandler, type PageQuery, type PageRequest, ROOT, type PageView, hrefOf } from "./page.js";
 import { chainPage } from "./pages/chain.js";
 import { executionPage } from "./pages/execution.js";
 import { executionsPage } from "./pages/executions.js";
@@ -21,9 +23,13 @@ const SEE_OTHER = 303;
 const AUDITORS: readonly Role[] = ["audit"];
 
 const PAGES: readonly (readonly [path: string, roles: readonly Role[], page: PageHandler])[] = [
-  ["/", VIEWERS, (request) => (hasRole(request.caller, "audit") ? overviewPage : executionsPage)(request)],
-  ["/records", AUDITORS, recordsPage],
-  ["/records/:writer/:seq{[0-9]{1,15}}", AUDITORS, recordPage],
+  [
+    "/",
+    VIEWERS,
+    (request) => (hasRole(request.caller, "audit") ? namingDamage("Overview", overviewPage) : executionsPage)(request),
+  ],
+  ["/records", AUDITORS, namingDamage("Records", recordsPage)],
+  ["/records/:writer/:seq{[0-9]{1,15}}", AUDITORS, namingDamage("Record", recordPage)],
   ["/chain", AUDITORS, chainPage],
   ["/executions", VIEWERS, executionsPage],
   ["/executions/:id", VIEWERS, executionPage],
@@ -55,12 +61,19 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     );
   }
 
-  async function serve(context: HttpContext, roles: readonly Role[], page: PageHandler): Promise<Response> {
-    const caller = await sessions.identify(context, roles).catch(ignoreUnauthenticated);
+  async function serve(
+    context: HttpContext,
+    roles: readonly Role[],
+    page: (request: PageRequest) => Promise<PageView | Response>,
+  ): Promise<Response> {
+    const caller = await sessions.identify(context, VIEWERS).catch(ignoreUnauthenticated);
     if (!caller) return sendToSignIn(context);
     try {
+      // The guard refuses and records it. The page of the refusal still has the caller's tabs.
+      if (!roles.some((role) => hasRole(caller, role))) await sessions.identify(context, roles);
       const request = { caller, query: queryOf(context), params: context.req.param(), services: guard.services };
-      return show(context, await guard.inSlot(() => page(request)), caller);
+      const answer = await guard.inSlot(() => page(request));
+      return answer instanceof Response ? answer : show(context, answer, caller);
     } catch (error) {
       return showError(error, context, caller);
     }
@@ -70,7 +83,10 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     const { pathname, search } = new URL(context.req.url);
     const ended = sessions.hasSession(context) ? "yes" : undefined;
     await sessions.signOut(context);
-    return context.redirect(hrefOf("/sign-in", { next: pathname + search, ended }), SEE_OTHER);
+    return context.redirect(
+      hrefOf("/sign-in", { next: context.req.method === "POST" ? ROOT : pathname + search, ended }),
+      SEE_OTHER,
+    );
   }
 
   app.use((context, next) => {
@@ -110,6 +126,13 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     });
     return new Response(ReadableStream.from(file.content), { headers: downloadHeaders(file) });
   });
+  for (const [method, name, download] of DOWNLOADS) {
+    app.on(method, `/download/${name}`, (context) =>
+      serve(context, AUDITORS, async (request) =>
+        responseOf(await download(request, context.env.incoming), context.req.raw.signal),
+      ),
+    );
+  }
   for (const [path, roles, page] of PAGES) app.get(path, (context) => serve(context, roles, page));
   app.all("*", (context) => {
     context.header("allow", "GET");

@@ -1,3 +1,4 @@
+import type { DamagedRecord } from "../../../audit/damaged-record.js";
 import { type HtmlContent, html } from "../../../audit/html/markup.js";
 import {
   badge,
@@ -18,6 +19,7 @@ import { isoTime } from "../../../audit/times.js";
 import type { RegionSource } from "../../../core/caller.js";
 import { KeywardError } from "../../../core/errors.js";
 import { stringifyJson } from "../../../core/json.js";
+import { damageNotice } from "../damage.js";
 import { type PageHandler, executionHref, recordHref } from "../page.js";
 import { decision } from "./decision.js";
 import { recordTable } from "./records.js";
@@ -39,7 +41,11 @@ export const recordPage: PageHandler = async ({ params: { writer = "", seq }, se
   if (!record) throw new KeywardError("not_found", "There is no such record.", "It may have been pruned.");
   const at = Date.parse(record.time);
   const around = { since: isoTime(at - REQUEST_SPAN_MS), until: isoTime(at + REQUEST_SPAN_MS) };
-  const { records } = await audit.list({ ...around, request: record.request_id });
+  const damaged: DamagedRecord[] = [];
+  const { records } = await audit.list(
+    { ...around, request: record.request_id },
+    { onDamaged: (one) => damaged.push(one) },
+  );
   const others = records.filter(({ hash }) => hash !== record.hash);
   const grounds = isRead(record) && decision(record, await audit.policy(record.policy_digest));
   const elsewhere =
@@ -48,6 +54,7 @@ export const recordPage: PageHandler = async ({ params: { writer = "", seq }, se
     title: isRead(record) ? record.name : `${record.operation} ${record.name}`.trim(),
     lead: badge(record.outcome, isRead(record) ? MEANINGS[record.outcome] : record.outcome),
     body: [
+      damageNotice(damaged, "It may belong to this request."),
       html`<div class="abreast">${section("What happened", false, whatHappened(record))}${grounds}</div>`,
       section(
         "The same request",
