@@ -12,7 +12,7 @@ type Api = Awaited<ReturnType<typeof serve>>;
 
 const MARKUP = `"><img src=x onerror=alert(1)>`;
 const auditor = client("auditor", { roles: ["audit"] });
-const runner = (name: string) => client(name, { roles: ["execute"], allow: ["db"] });
+const runner = (name: string) => client(name, { roles: ["execute"], allow: ["db"], region: "us-east-1" });
 const rule = { match: "local:db", region: "us-east-1", residency: "strict" };
 const settings = {
   rules: [rule],
