@@ -190,7 +190,7 @@ describe("stored credentials", () => {
 
 describe("the keychain routes", () => {
   test("read only through the resolver: with a grant, under residency and on the record", async () => {
-    const keychain = [{ name: "eu_db", credential: "db", region: "eu", residency: "strict" }];
+    const keychain = [{ name: "eu_db", credential: "eu_login", region: "eu", residency: "strict" }];
     const api = await serve({ clients: [worker, client("stranger")], keychain });
     const get = async (token: string, name: string) =>
       (await api.call(token, `GET /api/keychain/7/${name}?scope_type=global`)).body;

@@ -8,7 +8,7 @@ import { newKeyPair } from "../../src/core/sealed.js";
 import { PASSWORD, admin, client, dbInVault, serve } from "./support.js";
 
 const worker = client("worker", { allow: ["db", "eu_db", "one"] });
-const euDb = { name: "eu_db", credential: "db", region: "eu-west-1", residency: "strict" };
+const euDb = { name: "eu_db", credential: "eu_login", region: "eu-west-1", residency: "strict" };
 const homeDb = { name: "home_db", credential: "db", region: "us-east-1", residency: "strict" };
 
 describe("POST /v1/resolve", () => {
@@ -120,7 +120,7 @@ describe("the caller's region", () => {
 
 describe("POST /v1/resolve/batch", () => {
   test("answers each request on its own merits, in order", async () => {
-    const api = await serve({ clients: [worker], keychain: [euDb, homeDb] });
+    const api = await serve({ clients: [worker], keychain: [euDb, { ...homeDb, credential: "home_login" }] });
     const requests = [{ nmae: "db" }, { name: "db" }, { name: "eu_db" }, { name: "home_db" }];
     const { results } = (await api.call("worker", "POST /v1/resolve/batch", { requests })).body;
     const outcomes = results.map((result: any) => result.code ?? result.data);

@@ -78,6 +78,37 @@ describe("a configured entry binds the secrets that it names", () => {
     expect((await planOwn({ keychain }, { credential: "any" }, { workload: { name: "db" } })).outcome).toBe("denied");
   });
 
+  const db = { name: "db", provider: "vault", ...strict, destinations: ["db.test:5432"] };
+  test.each([
+    [{ provider: "vault", ref: "db#password" }, "denied"],
+    [{ provider: "vault", ref: "db", destinations: ["other.test:443"] }, "denied"],
+    [{ provider: "vault", ref: "secret/{{ name }}", destinations: ["other.test:443"] }, "denied"],
+    [{ provider: "vault", ref: "db", residency: "none" }, "allowed"],
+    [{ provider: "vault", ref: "db2" }, "allowed"],
+  ])("another configured entry, %j, is %s abroad", async (written, outcome) => {
+    const { keychain } = testKeychain({ keychain: [db, { name: "other", ...written }] });
+    const request = { name: "other", workload: { name: "db" }, caller: client({ region: US }) };
+    const plan = await keychain.plan(request);
+    expect([plan.outcome, plan.destinations.flat().includes("db.test:5432")]).toEqual([outcome, false]);
+    const wrapper = entries({ name: "own", credential: "other", residency: "none" });
+    expect((await keychain.plan({ ...request, name: "own", entries: wrapper })).outcome).toBe(outcome);
+  });
+
+  test("an entry that reads its own region's Vault is not bound by one that reads another's", async () => {
+    const config = { region: US, providers: { vault: { regions } } };
+    const { keychain } = testKeychain({ ...config, keychain: [db, { name: "here", provider: "vault", ref: "db" }] });
+    const plan = await keychain.plan({ name: "here", caller: client({ region: US }) });
+    expect(plan).toMatchObject({ outcome: "allowed", endpoint: "https://us.test" });
+  });
+
+  test("a worker that asks for the stored credential by name is bound", async () => {
+    const { resolve, store, records } = testKeychain({ keychain: [{ name: "billing", credential: "raw", ...strict }] });
+    store("raw", "generic", { key: "k" });
+    await resolve("raw");
+    await expect(resolve("raw", { caller: client({ region: US }) })).rejects.toMatchObject(code("residency_violation"));
+    expect(records[1]).toMatchObject({ home_region: EU, residency: "strict", rules: ["keychain:billing"] });
+  });
+
   test("one path in two regions' Vaults is two secrets", async () => {
     const keychain = [EU, US].map((region) => ({ name: region, provider: "vault", ref: "db", ...strict, region }));
     const config = { providers: { vault: { regions } }, keychain };
@@ -124,6 +155,20 @@ describe("the endpoint that is contacted is the home that was judged", () => {
     });
     await expect(resolve("db")).rejects.toThrow("has no settings for eu-west-1");
     expect(calls).toEqual([]);
+  });
+
+  test("a home with its own keyward is not read from this server's only Vault, unless that is listed for it", async () => {
+    const config = {
+      region: US,
+      brokers: { [EU]: { url: "https://keyward.eu.test", token: "peer-token" } },
+      keychain: [{ name: "db", provider: "vault", region: EU, residency: "advisory" }],
+    };
+    const unlisted = testKeychain(config);
+    await expect(unlisted.resolve("db")).rejects.toThrow("has no settings for eu-west-1");
+    expect(unlisted.calls).toEqual([]);
+    const listed = testKeychain({ ...config, providers: { vault: { regions: { [EU]: {} } } } });
+    listed.secrets["secret/db"] = { user: "u", password: "pw" };
+    expect(await listed.read("db")).toEqual({ user: "u", password: "pw" });
   });
 
   test("AWS needs no settings to reach a home of its own", async () => {

@@ -1,19 +1,28 @@
 import { KeywardError } from "../../core/errors.js";
 import type { Backend } from "../../providers/backend.js";
 import type { Policy } from "../../residency/decide.js";
-import type { SecretSource } from "../../residency/rule-set.js";
 import { type DeclaredPolicy, type MatchedRule, agreedHome, combine } from "../../residency/rules.js";
 import type { Binding, KeyedReference, RoutedReferences } from "./compiled-entry.js";
+import { inheritedByReading, inheritedByStored } from "./inherited-residency.js";
 import type { OperatorPolicy } from "./operator-policy.js";
-import { locate, routeTo, tryToLocate } from "./routing.js";
+import { locate, routeTo, sourceOf, tryToLocate } from "./routing.js";
+
+/** Providers that each region commonly runs for itself, at an address that does not say where it is. */
+const SELF_HOSTED_TYPES = ["vault", "k8s"];
+
+/** What a secret takes from the configured entries that name it. */
+export interface EntryBounds {
+  /** The operator did not pick the secret, so all that they say binds it. */
+  readonly boundByEntries: boolean;
+  /** The operator picked it and gave no `residency`, so theirs binds it. */
+  readonly inheritsResidency: boolean;
+}
 
 /** An entry that reads a provider. */
-export interface ProviderEntry {
+export interface ProviderEntry extends EntryBounds {
   readonly entry: DeclaredPolicy;
   readonly backend: Backend;
   readonly references: readonly KeyedReference[];
-  /** The operator did not pick its secrets, so the configured entries that name them bind it too. */
-  readonly boundByEntries: boolean;
 }
 
 /** For an entry that reads no secret itself. One with no region of its own shares the home of its sources. */
@@ -26,27 +35,36 @@ export function bindLocally(
   return { reading: undefined, replicas: [], subjects: [], clauses: [], policy };
 }
 
-export function bindStored(name: string, boundByEntries: boolean, operator: OperatorPolicy): Binding {
+export function bindStored(name: string, bounds: EntryBounds, operator: OperatorPolicy): Binding {
   const subjects = [{ type: "local", names: [name] }];
-  const clauses = operator.matching({ provider: "local" }, subjects, boundByEntries);
+  const clauses = [
+    ...operator.matching({ provider: "local" }, subjects, bounds.boundByEntries),
+    ...(bounds.inheritsResidency ? inheritedByStored(subjects, operator) : []),
+  ];
   const policy = combine({}, clauses, agreedHome({}, clauses, []), operator);
   return { reading: undefined, replicas: [], subjects, clauses, policy };
+}
+
+export function bindToProvider(source: ProviderEntry, operator: OperatorPolicy): Binding {
+  const binding = bindWith([], source, operator);
+  const inherited = source.inheritsResidency && binding.reading ? inheritedByReading(binding.reading, operator) : [];
+  return inherited.length > 0 ? bindWith(inherited, source, operator) : binding;
 }
 
 /**
  * Rules can name the home, the home picks the provider's regional settings, and those can change the
  * canonical reference. So rules are matched again after each routing, until nothing new applies.
  */
-export function bindToProvider(source: ProviderEntry, operator: OperatorPolicy): Binding {
+function bindWith(inherited: readonly MatchedRule[], source: ProviderEntry, operator: OperatorPolicy): Binding {
   const { entry, backend, boundByEntries } = source;
   const forms = operator.formsOf(backend);
-  const matched = new Map<string, MatchedRule>();
+  const matched = new Map(inherited.map((clause) => [clause.id, clause]));
   const located = new Set<string>();
   for (;;) {
     const clauses = withoutNamesakes([...matched.values()], [...located], source, operator);
     const home = agreedHome(entry, clauses, [...located]);
     const policy = combine(entry, clauses, home, operator);
-    const reading = route(source, home, policy, operator.serverRegion);
+    const reading = route(source, home, policy, operator);
     if (operator.watches(backend, boundByEntries)) refuseAmbiguity(reading);
 
     const known = matched.size + located.size;
@@ -77,12 +95,29 @@ function route(
   { backend, references }: ProviderEntry,
   home: string | undefined,
   { mode }: Policy,
-  serverRegion: string | undefined,
+  { serverRegion, brokers }: OperatorPolicy,
 ): RoutedReferences {
   const reading = locate(backend, references, routeTo(home, serverRegion, mode === "strict"));
-  if (mode === "strict" || home === undefined || home === serverRegion) return reading;
+  if (home === undefined || home === serverRegion) return reading;
+  if (backend.regions.length === 0 && SELF_HOSTED_TYPES.includes(backend.type) && brokers.includes(home)) {
+    return withUnknownAddress(reading, home);
+  }
+  if (mode === "strict") return reading;
   const isAtHome = reading.parts.every(({ location }) => location.endpoint.includes(`.${home}.`));
   return isAtHome ? reading : locate(backend, references, routeTo(home, serverRegion, true));
+}
+
+/** A home with a keyward of its own may have a Vault of its own too, and the same path here is then another secret. */
+function withUnknownAddress(reading: RoutedReferences, home: string): RoutedReferences {
+  const { name } = reading.backend;
+  const fault = new KeywardError(
+    "invalid_config",
+    `\`${name}\` has no settings for ${home}, which has its own keyward, so this server's may hold another secret at that path.`,
+    `List ${home} and this server's region under \`providers.${name}.regions\`. An empty mapping there means the default settings.`,
+  );
+  const read = (): Promise<never> => Promise.reject(fault);
+  const parts = reading.parts.map((part) => ({ ...part, location: { ...part.location, fault, read, mount: read } }));
+  return { ...reading, parts };
 }
 
 /**
@@ -139,8 +174,4 @@ function replicasOf(
     .filter((region) => region !== home.region && backend.regions.includes(region))
     .flatMap((region) => tryToLocate(backend, references, routeTo(region, undefined, true)) ?? [])
     .filter((replica) => operator.matching(sourceOf(replica), replica.subjects, boundByEntries).every(isJudged));
-}
-
-function sourceOf({ backend, parts }: RoutedReferences): SecretSource {
-  return { provider: backend.name, endpoint: parts[0]?.location.endpoint };
 }

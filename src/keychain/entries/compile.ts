@@ -3,7 +3,7 @@ import { type JsonObject, own } from "../../core/json.js";
 import { formatPath } from "../../core/problems.js";
 import { needsOf } from "../../template/index.js";
 import type { ConfiguredEntry } from "../settings.js";
-import { bindLocally, bindStored, bindToProvider } from "./bind-rules.js";
+import { type EntryBounds, bindLocally, bindStored, bindToProvider } from "./bind-rules.js";
 import { cycleOf, keychainMisuse } from "./check.js";
 import {
   type Binding,
@@ -114,10 +114,10 @@ export class Compiler {
     const inputNames = new Set(templates.flatMap((template) => keychainReads(needsOf(template.source))));
     const inputs = [...inputNames].filter((name) => name !== undefined).map((name) => source(name));
     const inheritedHome = [base, ...inputs].find((compiled) => compiled?.policy.homeIsNamed)?.policy.home;
-    const binding = this.#bind(declared, form, workload, inheritedHome);
+    const binding = this.#bind(declared, form, workload, inheritedHome, trail);
     const login = binding.reading && named(entry.auth);
     const { reading } = binding;
-    for (const { chosenBy: keys = [], location } of reading?.parts ?? []) {
+    for (const { chosenBy: keys, location } of reading?.parts ?? []) {
       if (reading && isConfigured && keys.length > 0)
         choices.push({ keys, subject: subjectOf(reading.backend, location) });
     }
@@ -129,12 +129,19 @@ export class Compiler {
     form: CompiledEntry["form"],
     workload: Readonly<JsonObject>,
     inheritedHome: string | undefined,
+    trail: readonly ConfiguredEntry[],
   ): Binding {
     for (const place of entry.allowed_regions ?? []) {
       const problem = this.context.geography.problemWith(place);
       if (problem) throw new KeywardError("invalid_reference", problem.message, problem.hint);
     }
-    if (form === "stored") return bindStored(entry.name, isPicked, this.context);
+    // A `residency` on this entry, or on a configured one that is built on it, is the operator's word for this use.
+    const isStated = trail.some((each) => each.residency && this.context.configured.get(each.name) === each);
+    const boundsIf = (boundByEntries: boolean): EntryBounds => ({
+      boundByEntries,
+      inheritsResidency: !boundByEntries && !isStated,
+    });
+    if (form === "stored") return bindStored(entry.name, boundsIf(isPicked), this.context);
     const readsKey = form === "google_id_token" && entry.service_account_secret !== undefined;
     if (form !== "provider" && !readsKey) return bindLocally(entry, inheritedHome, this.context);
 
@@ -156,8 +163,8 @@ export class Compiler {
       : [{ key: undefined, ...(single === undefined ? { reference: entry.name } : render(single)) }];
     // A configured entry with no policy must not be a way to choose a secret that another entry restricts.
     const isOpen = !restrictsSecrets(entry) && references.some(({ chosenBy = [] }) => chosenBy.length > 0);
-    const boundByEntries = origin !== "configuration" || isOpen;
-    return bindToProvider({ entry, backend, references, boundByEntries }, this.context);
+    const bounds = boundsIf(origin !== "configuration" || isOpen);
+    return bindToProvider({ entry, backend, references, ...bounds }, this.context);
   }
 
   /** Only the part of the workload that the templates read, since a compiled entry outlives its request. */

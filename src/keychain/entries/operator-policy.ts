@@ -15,6 +15,8 @@ export type EntryMap = ReadonlyMap<string, ConfiguredEntry>;
 export class OperatorPolicy implements PolicyContext {
   readonly serverRegion: string | undefined;
   readonly geography: Geography;
+  /** The regions that have a broker. */
+  readonly brokers: readonly string[];
   readonly configured: EntryMap;
   readonly rules: RuleSet;
   readonly #forms = new Map<string, RegionalForms>();
@@ -27,6 +29,7 @@ export class OperatorPolicy implements PolicyContext {
   ) {
     this.serverRegion = settings.region;
     this.geography = Geography.with(settings);
+    this.brokers = Object.keys(settings.brokers);
     this.configured = entryMapOf(settings.keychain);
     this.rules = new RuleSet(clausesOf(settings.rules));
   }
