@@ -28,14 +28,15 @@ export function visibleTo(caller: Caller): Pick<ExecutionFilter, "starter" | "te
 }
 
 /**
- * Adds the entries, workload and starter of the execution that a request names. An id that is not known here
+ * Adds the entries, authors, workload and starter of the execution that a request names. An id that is not known here
  * belongs to another engine, such as a NoETL server, and only goes into the audit record.
  */
 export async function withinExecution({ engine, clients }: Services, request: ResolveRequest): Promise<ResolveRequest> {
   if (request.executionId === undefined) return request;
-  const execution = await engine.executions.keychainContext(request.executionId);
+  const execution = await engine.executions.keychainContext(request.executionId, request.caller.region);
   if (!execution || isOtherTeam(request.caller, execution.team)) return request;
-  const scoped = { ...request, entries: execution.entries, workload: { ...request.workload, ...execution.workload } };
+  const { entries, authors } = execution;
+  const scoped = { ...request, entries, authors, workload: { ...request.workload, ...execution.workload } };
   if (isStarter(request.caller, execution.starter)) return scoped;
   // A starter that is no longer configured has no grants, and the resolver records that refusal like any other.
   return { ...scoped, starter: clients.callerOf(execution.starter) ?? { ...request.caller, allow: [] } };

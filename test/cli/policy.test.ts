@@ -27,6 +27,7 @@ const CASES = `- { client: us, entry: db, expect: denied }
 const PLAYBOOK = `apiVersion: noetl.io/v2
 kind: Playbook
 metadata: { name: p }
+workload: { tenant: demo }
 workflow:
   - { step: start, tool: { kind: http, url: "https://api.test", headers: { key: "{{ keychain.db.key }}" } } }
 `;

@@ -253,6 +253,39 @@ describe("what if", () => {
     ]);
   });
 
+  test("agrees with the resolver about every author, use and pair of policies", async () => {
+    const destinations = ["db.test:5432"];
+    const configs = [{}, strict, { ...strict, destinations }].map((policy) => ({
+      keychain: [
+        { ...keychain[0], ...policy },
+        { name: "twin", provider: "vault", ref: "db" },
+      ],
+    }));
+    const requests = [{ region: EU }, { region: US }, { region: EU, sealedOnly: true }].flatMap((author) =>
+      [{}, { throughAuth: true }, { forFreeCode: true, canUsePlaceholder: true }].flatMap((use) =>
+        ["db", "twin"].map((name) => ({ name, caller: client(), authors: [client(author)], step: "s", ...use })),
+      ),
+    );
+    const seen = new Set<string>();
+    for (const before of configs) {
+      const bed = withDb(before);
+      for (const request of requests) await bed.keychain.resolve(request).catch(() => undefined);
+      for (const after of configs) {
+        const plans = await Promise.all(requests.map(withDb(after).keychain.plan));
+        expect(bed.records.map(judge(bed.settingsOf(after)))).toEqual(plans.map(({ outcome }) => outcome));
+        for (const { outcome } of plans) seen.add(outcome);
+      }
+    }
+    expect([...seen]).toEqual(["allowed", "denied"]);
+  });
+
+  test("an author at home does not turn a brokered release into a denial", async () => {
+    const { resolve, records, settingsOf } = withDb({ region: US, rules: [advisory] });
+    await resolve("db", { inProcess: true, authors: [client()] });
+    const brokers = { [EU]: { url: "https://eu.test", token: "t" } };
+    expect(records.map(judge(settingsOf({ region: US, keychain, rules: [rule], brokers })))).toEqual(["brokered"]);
+  });
+
   test("a playbook's own policy is kept in the record", async () => {
     const { resolve, records, settingsOf } = withDb({ region: US });
     await resolve("x", {

@@ -97,7 +97,8 @@ async function explain(file: string, options: Options, { config, store, audit }:
   try {
     return await explainPlaybook({
       playbook,
-      payload: await readWorkload(options, playbook.workload),
+      // As in a run, the client's pins replace the playbook's defaults.
+      payload: { ...client?.workload, ...(await readWorkload(options, playbook.workload)) },
       fixtures: options.fixtures === undefined ? undefined : await readFixtures(options.fixtures),
       env: Object.fromEntries(config.engine.env.map((name) => [name, config.env[name] ?? null])),
       // A task runs in the region of its process, and its author stays in the client's.

@@ -1,4 +1,4 @@
-import type { Caller, Identity } from "../../core/caller.js";
+import type { Author, Caller, Identity } from "../../core/caller.js";
 import type { KeywardError } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Secret } from "../../core/secret.js";
@@ -155,9 +155,15 @@ export interface Executions {
   /** How often each step ran, for how long, and where it led. */
   timeline(id: string): Promise<Timeline>;
   /** The execution's own entries and unmasked workload, for a resolve that names it. */
-  keychainContext(
-    id: string,
-  ): Promise<{ entries: readonly Entry[]; workload: JsonObject; starter: Identity; team?: string } | undefined>;
+  keychainContext(id: string, askerRegion: string | undefined): Promise<KeychainContext | undefined>;
+}
+
+export interface KeychainContext {
+  readonly entries: readonly Entry[];
+  readonly workload: JsonObject;
+  readonly starter: Identity;
+  readonly team?: string;
+  readonly authors: readonly Author[];
 }
 
 /** Follows the executions that this process drives or, on a cluster, waits for. All that it receives is masked. */

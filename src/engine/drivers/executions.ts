@@ -8,6 +8,7 @@ import { readFailures, readLogs } from "../../store/engine/logs.js";
 import { readSteps } from "../../store/engine/steps.js";
 import { WorkflowsTable } from "../../store/engine/workflows.js";
 import { type Event, type StepStatus, WORKLOAD } from "../machine/protocol.js";
+import { authorsOf } from "../task/authors.js";
 import type { Definition } from "../task/definition.js";
 import { endOf } from "../task/ending.js";
 import { Execution } from "../task/execution.js";
@@ -96,7 +97,7 @@ export function executionsIn(runtime: Runtime): Executions {
     failures: async (id, step, limit) => readFailures((await open(id)).execution.rows, step, limit),
     output: async (id, name) => openOutput((await open(id)).execution, name),
     timeline: async (id) => timelineOf((await open(id)).execution.rows),
-    async keychainContext(id) {
+    async keychainContext(id, region) {
       if (!(await runtime.executions.has(id))) return undefined;
       const { execution } = await open(id);
       const { playbook, heritage } = execution.definition;
@@ -105,6 +106,7 @@ export function executionsIn(runtime: Runtime): Executions {
         workload: await workloadOf(execution),
         starter: heritage.starter,
         team: heritage.team,
+        authors: await authorsOf(execution, region),
       };
     },
   };

@@ -1,6 +1,7 @@
 import type { Author } from "../../core/caller.js";
 import type { KeywardError } from "../../core/errors.js";
 import { isConnectionFact } from "../../core/mask/parts.js";
+import type { Policy } from "../../residency/decide.js";
 import type { AuthorizedContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
 import { AccessRefusal } from "./refusal.js";
@@ -13,20 +14,27 @@ import { type Decisions, type EntryDecision, type ExceptionFinder, decisionsOf }
 export function checkAuthors(context: AuthorizedContext, findException: ExceptionFinder): void {
   const { compiled, decisions, request } = context;
   const { authors = [], forFreeCode, canUsePlaceholder, throughAuth } = request;
-  const barred = authors.find((author) => decisions.all.some((each) => !mayRead(author, each)));
+  const barred = authors.find((author) => decisions.all.some((each) => !mayRead(author, each.compiled.policy)));
   const named = barred ?? authors[0];
   if (!named) return;
   const others = authors
     .filter((author) => author !== named)
-    .map(({ name, region }) => ({ name, region: region ?? null }));
+    .map(({ name, region, sealedOnly }) => ({
+      name,
+      region: region ?? null,
+      ...(sealedOnly && { sealed_only: true }),
+    }));
+  const withholdable = (forFreeCode ? canUsePlaceholder : throughAuth) === true && isUnchanged(compiled);
   context.detail = {
     ...context.detail,
     author: named.name,
     author_region: named.region ?? null,
+    ...(named.sealedOnly && { author_sealed_only: true }),
     ...(others.length > 0 && { other_authors: others }),
+    ...(withholdable && { withholdable }),
   };
   if (!barred) return;
-  if (!(forFreeCode ? canUsePlaceholder : throughAuth) || !staysWithOperator(compiled)) {
+  if (!withholdable || !hasOperatorDestinations(compiled)) {
     const excepted = underExceptions(authors, decisions, findException);
     if (!excepted) throw denial(compiled, barred);
     context.decisions = excepted;
@@ -36,7 +44,7 @@ export function checkAuthors(context: AuthorizedContext, findException: Exceptio
   context.withheldFromAuthor = true;
 }
 
-function mayRead({ region, sealedOnly }: Author, { compiled: { policy } }: EntryDecision): boolean {
+export function mayRead({ region, sealedOnly }: Author, policy: Policy): boolean {
   return policy.mode !== "strict" || (!sealedOnly && region !== undefined && policy.allowed.includes(region));
 }
 
@@ -45,7 +53,7 @@ function underExceptions(authors: readonly Author[], { all }: Decisions, find: E
   const excepted: EntryDecision[] = [];
   for (const each of all) {
     const exceptions = authors
-      .filter((author) => !mayRead(author, each))
+      .filter((author) => !mayRead(author, each.compiled.policy))
       .map(({ name, sealedOnly }) => (sealedOnly ? undefined : find(each.exceptionEntries, name)));
     if (exceptions.includes(undefined)) return undefined;
     const [exception] = exceptions;
@@ -57,10 +65,20 @@ function underExceptions(authors: readonly Author[], { all }: Decisions, find: E
 
 /** Whether the operator limits where the value goes. What the playbook says of its own entries does not count. */
 export function staysWithOperator(compiled: CompiledEntry): boolean {
-  const { origin, form, base, inputs, clauses, summary } = compiled;
+  return isUnchanged(compiled) && hasOperatorDestinations(compiled);
+}
+
+function hasOperatorDestinations({ origin, base, clauses, summary }: CompiledEntry): boolean {
   if (origin !== "playbook") return summary.destinations.length > 0;
+  return base ? hasOperatorDestinations(base) : clauses.some(({ rule }) => rule.destinations !== undefined);
+}
+
+/** Whether the playbook's own entries only name the secret, and neither reshape nor show it. */
+function isUnchanged(compiled: CompiledEntry): boolean {
+  const { origin, form, base, inputs } = compiled;
+  if (origin !== "playbook") return true;
   if (!["provider", "credential", "bearer"].includes(form) || inputs.length > 0 || showsSecret(compiled)) return false;
-  return base ? staysWithOperator(base) : clauses.some(({ rule }) => rule.destinations !== undefined);
+  return !base || isUnchanged(base);
 }
 
 /** A public key or a connection fact is never hidden, so an entry could show a password by calling it `host`. */

@@ -2,23 +2,33 @@ import { authorsIn } from "../../audit/authors.js";
 import type { AuditOutcome, ReadDraft } from "../../audit/record.js";
 import { asKeywardError } from "../../core/errors.js";
 import { splitReference } from "../../core/glob.js";
-import { type Situation, decide } from "../../residency/decide.js";
+import { type Policy, type Situation, decide } from "../../residency/decide.js";
 import { type MatchedRule, agreedHome, combine } from "../../residency/rules.js";
 import { outcomeOfError } from "../access/authorize.js";
+import { mayRead } from "../access/authors.js";
 import { ungranted } from "../access/grants.js";
 import { restrictsSecrets } from "../entries/entry-rules.js";
+import { inheritedByReading, inheritedByStored } from "../entries/inherited-residency.js";
 import type { OperatorPolicy } from "../entries/operator-policy.js";
+import { routeTo, tryToLocate } from "../entries/routing.js";
 import { referenceKeys } from "../entries/templates.js";
-import type { KeychainSettings } from "../settings.js";
+import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
 import { type ProvenancePart, provenanceSchema } from "./provenance.js";
 
-const BY_SEVERITY = ["failed", "forbidden", "denied", "excepted", "brokered", "advisory", "allowed"] as const;
+const BY_SEVERITY = ["denied", "excepted", "brokered", "advisory", "allowed"] as const;
 
 /** What a proposal grants to one client. */
 export interface ProposedGrants {
   readonly allow: readonly string[];
   /** The workload keys that it pins. */
   readonly pinned: readonly string[];
+}
+
+/** One entry behind a read, under the proposal. */
+interface BoundPart {
+  readonly policy: Policy;
+  /** The operator limits where its value goes. */
+  readonly hasDestinations: boolean;
 }
 
 /**
@@ -30,39 +40,42 @@ export function judgeUnder(
   operator: OperatorPolicy,
   grantsOf: (record: ReadDraft) => ProposedGrants | undefined = () => undefined,
 ): (record: ReadDraft) => AuditOutcome {
-  const { configured, geography } = operator;
-  const brokers = Object.keys(settings.brokers);
+  const { configured, geography, brokers } = operator;
 
-  function judgePart(
-    record: ReadDraft,
-    part: ProvenancePart,
-    situation: Situation,
-    grants: ProposedGrants | undefined,
-  ): AuditOutcome {
-    const { name, origin, subjects, provider = "local" } = part;
-    const declared = origin === "configuration" ? configured.get(name) : undefined;
-    const keys = declared ? referenceKeys(declared) : [];
-    if (grants) {
-      const isChosen = keys.some((key) => !grants.pinned.includes(key ?? ""));
-      if (!part.covered && ungranted(grants.allow, origin, name, subjects) !== undefined) return "forbidden";
-      if (isChosen && ungranted(grants.allow, "playbook", name, subjects) !== undefined) return "forbidden";
-    }
+  const declaredOf = ({ origin, name }: ProvenancePart): ConfiguredEntry | undefined =>
+    origin === "configuration" ? configured.get(name) : undefined;
+
+  function isForbidden(part: ProvenancePart, { allow, pinned }: ProposedGrants): boolean {
+    const { name, origin, subjects } = part;
+    const declared = declaredOf(part);
+    const isChosen = declared && referenceKeys(declared).some((key) => !pinned.includes(key ?? ""));
+    if (!part.covered && ungranted(allow, origin, name, subjects) !== undefined) return true;
+    return isChosen === true && ungranted(allow, "playbook", name, subjects) !== undefined;
+  }
+
+  /** `isStated`: one of the read's configured entries has a `residency`. */
+  function bind(record: ReadDraft, part: ProvenancePart, isStated: boolean): BoundPart {
+    const { origin, subjects, provider = "local" } = part;
+    const declared = declaredOf(part);
     const entry = declared ?? part.declared ?? {};
     const boundByEntries =
       origin === "configuration"
-        ? !!declared && keys.length > 0 && !restrictsSecrets(declared)
+        ? !!declared && referenceKeys(declared).length > 0 && !restrictsSecrets(declared)
         : !part.covered && (origin !== "stored" || isOfPlaybookOrPeer(record));
-    try {
-      const clauses = ofRecordedHome(operator.matching({ provider }, subjects, boundByEntries), record.home_region);
-      const home = agreedHome(entry, clauses, [part.located]);
-      return decide(combine(entry, clauses, home, { geography, ...situation }), situation).outcome;
-    } catch (error) {
-      return outcomeOfError(asKeywardError(error).code);
-    }
+    const inherits = !boundByEntries && !declared?.residency && !(part.covered && isStated);
+    const clauses = [
+      ...ofRecordedHome(operator.matching({ provider }, subjects, boundByEntries), record.home_region),
+      ...(inherits ? inheritedBy(part, record, operator) : []),
+    ];
+    const home = agreedHome(entry, clauses, [part.located]);
+    return {
+      policy: combine(entry, clauses, home, { geography, serverRegion: record.server_region ?? undefined }),
+      hasDestinations: [declared, ...clauses.map(({ rule }) => rule)].some((each) => each?.destinations),
+    };
   }
 
   return (record) => {
-    const situation = {
+    const situation: Situation = {
       serverRegion: record.server_region ?? undefined,
       clientRegion: record.client_region ?? undefined,
       sealed: record.detail?.delivery !== undefined,
@@ -76,21 +89,43 @@ export function judgeUnder(
     const parts = record.detail?.basis
       ? provenanceSchema.parse(record.detail.basis)
       : [partOf(record, configured.has(record.name))];
-    // An author who could read the value is judged as a client for whom nothing is brokered.
-    const authors = record.detail?.withheld_from_author ? [] : authorsIn(record);
-    const asAuthors = authors.map(({ region }) => ({
-      ...situation,
-      clientRegion: region ?? undefined,
-      brokering: false,
-    }));
-    const outcomes = parts.flatMap((part) => [
-      judgePart(record, part, situation, grants),
-      ...asAuthors
-        .map((asAuthor) => judgePart(record, part, asAuthor, undefined))
-        .filter((outcome) => outcome === "denied"),
-    ]);
-    return BY_SEVERITY.find((outcome) => outcomes.includes(outcome)) ?? "allowed";
+    if (grants && parts.some((part) => isForbidden(part, grants))) return "forbidden";
+    try {
+      const isStated = parts.some((part) => declaredOf(part)?.residency);
+      const bound = parts.map((part) => bind(record, part, isStated));
+      const outcomes = [
+        ...bound.map(({ policy }) => decide(policy, situation).outcome),
+        ...judgeAuthors(record, bound),
+      ];
+      return BY_SEVERITY.find((outcome) => outcomes.includes(outcome)) ?? "allowed";
+    } catch (error) {
+      return outcomeOfError(asKeywardError(error).code);
+    }
   };
+}
+
+/** An outcome for each author who would be barred from the value, and from whom keyward could not withhold it. */
+function judgeAuthors(record: ReadDraft, parts: readonly BoundPart[]): ("denied" | "excepted")[] {
+  if (record.detail?.withholdable && parts.some(({ hasDestinations }) => hasDestinations)) return [];
+  return authorsIn(record).flatMap((author) =>
+    parts
+      .filter(({ policy }) => !mayRead({ ...author, region: author.region ?? undefined }, policy))
+      .map(({ policy }) =>
+        record.outcome === "excepted" && !author.sealedOnly && !policy.noBrokerFallback ? "excepted" : "denied",
+      ),
+  );
+}
+
+function inheritedBy(
+  { provider, subjects }: ProvenancePart,
+  record: ReadDraft,
+  operator: OperatorPolicy,
+): MatchedRule[] {
+  if (provider === undefined || provider === "local") return inheritedByStored(subjects, operator);
+  const references = subjects.map(({ names }) => ({ key: undefined, reference: names[0] ?? "" }));
+  const route = routeTo(undefined, record.home_region ?? undefined);
+  const reading = tryToLocate(operator.backends.get(provider), references, route);
+  return reading ? inheritedByReading(reading, operator) : [];
 }
 
 function isOfPlaybookOrPeer({ step, operation }: ReadDraft): boolean {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { withinExecution } from "../../../src/api/execution-scope.js";
 import { type Caller, type Identity, operatorIn } from "../../../src/core/caller.js";
 import { startHttp } from "../../support/http.js";
 import { type World, playbook, testEngine } from "../support.js";
@@ -51,6 +52,17 @@ describe("a strict secret and a playbook's author", () => {
     });
     expect(await records(world)).toMatchObject([
       { outcome: "denied", client: "eu", detail: { author, author_region: region } },
+    ]);
+  });
+
+  test("a worker that borrows a run's entries is judged for their author", async () => {
+    const world = await worldWith();
+    await register(world, "us", { kind: "noop" });
+    const { execution_id: executionId } = await run(world);
+    const request = { name: "api", caller: operatorIn("eu-west-1"), executionId };
+    const services = { engine: world.engine, clients: { callerOf: () => request.caller } };
+    expect((await withinExecution(services as any, request)).authors).toMatchObject([
+      { name: "us", region: "us-east-1" },
     ]);
   });
 
