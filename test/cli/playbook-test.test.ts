@@ -106,6 +106,7 @@ test.each([
   ["playbook: p\ncases: [{ name: a, expects: {} }]", /2:20.*Unknown key/s],
   ["playbook: p\nfiles: { ../x: y }\ncases: [{ name: a }]", /relative path/],
   ["playbook: p\nhttp: [{ url: /orders }]\ncases: [{ name: a }]", /http or https URL/],
+  ["playbook: p\nhttp: [{ url: 'http://a', method: GET. }]\ncases: [{ name: a }]", /an HTTP method/],
   [ORDERS, /This is a playbook/],
 ])("a mistake in the file is refused (%#)", (text, message) => {
   expect(() => readTestFile(text, "t.yaml")).toThrow(message);

@@ -5,14 +5,9 @@ import { describe, expect, test, vi } from "vitest";
 import { PathGlobs } from "../../src/core/path-globs.js";
 import { EXECUTION_TABLES, pruneExecutions } from "../../src/store/engine/prune.js";
 import { scratch } from "../support/scratch.js";
-import { outputOf, pruneAll, shell, tracesOf } from "./drivers/files-contract.js";
+import { outputOf, pruneAll, shell, tracesOf, withKey } from "./drivers/files-contract.js";
 import { operator, testEngine } from "./support.js";
 
-const KEY = "osprey-2291-basalt";
-const withKey = (entry = {}) => ({
-  env: { KEY },
-  config: { keychain: [{ name: "key", value: { env: "KEY" }, ...entry }] },
-});
 const NOOP = "workflow: [{ step: start, tool: { kind: noop } }]";
 
 describe("outputs", () => {
@@ -76,19 +71,18 @@ workflow:
       expect(readFileSync(join(entry.parentPath, entry.name), "latin1"), entry.name).not.toMatch(/plain-words|osprey/);
   });
 
-  test("a retry masks the first attempt's secrets, and a strict one is not stored for it", async () => {
+  test("under `run`, what a child or an earlier attempt wrote is masked too", async () => {
+    const world = await testEngine(withKey());
+    await world.register("child", shell("echo $AUTH > a.txt", [], ", auth: key"));
     const body = `
 outputs: [a.txt]
 workflow:
-  - { step: start, tool: { kind: shell, auth: key, command: "echo $AUTH > a.txt" }, next: end }
+  - { step: start, tool: { kind: playbook, path: child }, next: end }
   - { step: end, tool: { kind: http, url: "not a URL" } }`;
-    const world = await testEngine(withKey());
-    const { execution_id: id } = await world.run(body);
+    const { execution_id: id } = await world.run(body, { host: { directory: scratch() } });
     const retry = await world.engine.result(await world.engine.retry({ id, retrier: operator }));
-    expect(String(await outputOf(world, retry.execution_id, "a.txt"))).toBe("[secret]\n");
-
-    const strict = await testEngine(withKey({ region: "eu-west-1", residency: "strict" }));
-    expect((await strict.run(body)).warnings?.at(-1)?.message).toBe("A retry will lack 1 discarded file: `a.txt`.");
+    for (const each of [id, retry.execution_id])
+      expect(String(await outputOf(world, each, "a.txt"))).toBe("[secret]\n");
   });
 
   test("under `run`, only what the execution wrote is kept", async () => {

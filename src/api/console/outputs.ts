@@ -20,7 +20,7 @@ export function outputsSection({ execution_id: id, outputs = [] }: ExecutionResu
     {
       heading: "File",
       class: "name",
-      cell: ({ name, masked }) => html`${link(hrefOf(name), name)} ${masked && badge("warned", "masked")}`,
+      cell: ({ name, masked }) => html`${link(hrefOf(name), name)} ${masked && badge("advisory", "masked")}`,
     },
     { heading: "Bytes", class: "number", cell: ({ size }) => number(size) },
   ];

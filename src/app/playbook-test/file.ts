@@ -1,4 +1,4 @@
-import { validateHeaderName, validateHeaderValue } from "node:http";
+import { METHODS, validateHeaderName, validateHeaderValue } from "node:http";
 import * as z from "zod";
 import type { Json, JsonObject } from "../../core/json.js";
 import { isPlainPath } from "../../core/path-globs.js";
@@ -21,8 +21,13 @@ const anyCase = <const T extends string>(words: readonly [T, ...T[]]): z.ZodType
     z.enum(words),
   );
 
+const method = z
+  .string()
+  .toUpperCase()
+  .refine((name) => METHODS.includes(name), "must be an HTTP method, such as GET");
+
 const request = z.strictObject({
-  method: z.string().toUpperCase().optional(),
+  method: method.optional(),
   url: json.optional(),
   query: z.record(z.string(), z.union([text, z.array(text), mapping])).optional(),
   headers: z
@@ -42,10 +47,12 @@ const reply = z
       error: "must be an http or https URL",
       params: { hint: "Write it whole, as the playbook calls it: https://api.example.com/orders?page=1." },
     }),
-    method: z.string().toUpperCase().optional(),
+    method: method.optional(),
     when: request.omit({ method: true, url: true }).optional(),
     times: z.int().min(1).optional(),
-    status: z.int().min(200).max(599).default(200),
+    status: z
+      .preprocess((given) => (typeof given === "string" ? Number(given) : given), z.int().min(200).max(599))
+      .default(200),
     headers: z.record(z.string(), text).refine(areHeaders, "must be valid HTTP headers").default({}),
     json: json.optional(),
     body: z.string().optional(),

@@ -95,7 +95,7 @@ export class Execution {
   }
 
   get workDirectory(): WorkDirectory {
-    return (this.#workDirectory ??= new WorkDirectory(this));
+    return (this.#workDirectory ??= new WorkDirectory(this, (id) => Execution.open(this.runtime, id)));
   }
 
   /** Stores a value that a template made, with its labels and its masked view. */

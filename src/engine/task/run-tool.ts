@@ -45,7 +45,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
   const storedLabels: StoredLabel[] = [];
   const from = notingLabels({ ...run.from, outbound: OUTBOUND_KINDS.includes(task.kind) }, storedLabels);
   const { items, args } = from.locals;
-  if (usesFiles(task)) await execution.workDirectory.restore();
+  if (usesFiles(task)) await execution.workDirectory.prepare();
   const caller = runtime.callerOf(definition.heritage.starter);
   const { outcome, maskedData, labels, foundSecrets, used, request } = await runtime.callTool({
     executionId: execution.id,
@@ -66,7 +66,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
     knownSecrets: secrets,
     storedLabels,
     history: execution.callHistory,
-    noteHandedToCode: (handed) => execution.workDirectory.handedSecrets.note(handed),
+    noteHandedToCode: (handed) => execution.workDirectory.noteHandedToCode(handed),
     results: resultsFor(execution.id, values, () => evaluator.newRef(), definition.retry?.earlier),
     onUndefined: evaluator.undefinedPolicy(from),
     lenient: definition.policy.lenient,

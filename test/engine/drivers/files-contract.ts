@@ -10,6 +10,11 @@ import { type World, type WorldOptions, operator } from "../support.js";
 export const shell = (command: string, outputs: string[] = [], rest = "") =>
   `outputs: ${JSON.stringify(outputs)}\nworkflow:\n  - { step: start, tool: { kind: shell, command: ${JSON.stringify(command)}${rest} } }`;
 
+export const withKey = (entry = {}) => ({
+  env: { KEY: "osprey-2291-basalt" },
+  config: { keychain: [{ name: "key", value: { env: "KEY" }, ...entry }] },
+});
+
 export const outputOf = async ({ engine }: World, id: string, name: string) =>
   buffer((await engine.executions.output(id, name)).content);
 
@@ -77,6 +82,23 @@ export function filesContract(open: (options?: WorldOptions) => Promise<World>) 
     });
     const { events } = await engine.executions.events(result.execution_id, { limit: 2 });
     expect(events.map((event) => event.event_type)).toEqual(["playbook.failed", "step.exit"]);
+  });
+
+  test("a strict secret in a file is masked in a retry too, and on a cluster is not stored for it", async () => {
+    const world = await open(withKey({ region: "eu-west-1", residency: "strict" }));
+    const { execution_id: id, warnings } = await world.run(`
+outputs: [a.txt]
+workflow:
+  - { step: start, tool: { kind: shell, auth: key, command: "echo $AUTH > a.txt" }, next: end }
+  - { step: end, tool: { kind: http, url: "not a URL" } }`);
+    expect(String(await outputOf(world, id, "a.txt"))).toBe("[secret]\n");
+    const retry = await world.engine.result(await world.engine.retry({ id, retrier: operator }));
+    if (world.engine.cluster) {
+      expect([warnings?.at(-1)?.message, retry.outputs]).toEqual([
+        "A retry will lack 1 discarded file: `a.txt`.",
+        undefined,
+      ]);
+    } else expect(String(await outputOf(world, retry.execution_id, "a.txt"))).toBe("[secret]\n");
   });
 
   test("a retry has the files of the steps that had finished", async () => {

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { readdirSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { Context } from "@temporalio/activity";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { createKeyward } from "../../../src/app/keyward.js";
@@ -456,5 +457,24 @@ workflow:
     expect(refused.error?.code).toBe("residency_violation");
     expect(await recordsOf(us, refused.execution_id)).toEqual(["eu denied us-east-1 operator"]);
     expect(us.calls).toHaveLength(2);
+  });
+});
+
+test("an execution fails if the worker that has its outputs is gone at the end", async () => {
+  const engine = { lease: "2s" };
+  const first = await worker({ engine });
+  const id = await first.start(`
+outputs: [a.txt]
+workflow:
+  - { step: start, tool: { kind: shell, command: "echo a > a.txt" }, next: wait }
+  - { step: wait, tool: { kind: noop, eval: [{ expr: "_attempt < 2", do: retry, delay: 2 }] } }`);
+  const waits = async () => (await first.engine.executions.events(id, { eventType: "task.retry", limit: 1 })).total;
+  await expect.poll(waits, PATIENT).toBe(1);
+  await first.engine.close();
+  rmSync(join(first.directory, "work"), { recursive: true });
+  const second = await worker({ directory: first.directory, engine });
+  expect(await second.engine.result(id)).toMatchObject({
+    status: "FAILED",
+    error: { code: "OUTPUT_NOT_KEPT", message: expect.stringContaining("is gone") },
   });
 });

@@ -42,7 +42,7 @@ export async function keepFiles(execution: Execution, options: KeepOptions): Pro
   try {
     // A retry keeps what the attempt before it wrote, even if none of its own tasks needed the files.
     const inherits = !options.completed || execution.definition.playbook.outputs !== undefined;
-    if (options.lostIn === undefined && inherits) await workDirectory.restore();
+    if (options.lostIn === undefined && inherits) await workDirectory.prepare();
     const directories = isHere ? await execution.workspace.endCode() : undefined;
     if (directories) await keeper.keep(directories, options.completed);
     else if (options.lostIn === undefined) return undefined;
@@ -87,7 +87,12 @@ class FileKeeper {
     const skip = (path: string): boolean => CACHES.includes(basename(path));
     const inWork = directories.current === directories.work ? globs : PathGlobs.of([]);
     const files = walk(directories.work, { globs: inWork, skip });
-    await (completed ? this.#noteDiscarded(files) : this.#keepForRetry(files, known));
+    if (completed) return this.#noteDiscarded(files);
+    await this.#keepForRetry(files, known);
+    if (directories.current === directories.work || globs.isExhausted) return;
+    // A retry finds this attempt's files in the directory of `keyward run`, and must know what they may hold.
+    this.#secretsInWork = known.filter((secret) => this.#mayBeStored(secret));
+    if (this.#secretsInWork.length < known.length) this.#since = new Date().toISOString();
   }
 
   giveUp(message: string, hint: string): void {
@@ -96,7 +101,7 @@ class FileKeeper {
   }
 
   async save(region: string): Promise<void> {
-    if (this.#outputs.length + this.#matched.size + this.#warnings.length + this.#work.length === 0) return;
+    if (this.#matched.size + this.#warnings.length + this.#work.length + this.#secretsInWork.length === 0) return;
     const list: FileList = {
       outputs: this.#outputs,
       matched: [...this.#matched],
@@ -181,8 +186,8 @@ class FileKeeper {
       const message = `The work directory was discarded, as it holds more than ${limitsOf(limit)}.`;
       return void this.#warnings.push({ message, hint: "A retry starts without its files. Run the playbook anew." });
     }
-    const isStrict = (secret: KnownSecret): boolean => boundsOf([secret]).some(({ confinedTo }) => confinedTo);
-    const strict = new Masker(known.filter(isStrict).map(({ secret }) => secret));
+    const storable = known.filter((secret) => this.#mayBeStored(secret));
+    const strict = new Masker(known.filter((secret) => !this.#mayBeStored(secret)).map(({ secret }) => secret));
     const discarded: string[] = [];
     for (const file of files) {
       const { name, stats } = file;
@@ -193,13 +198,21 @@ class FileKeeper {
       if (written) this.#work.push({ name, mode, content: { id: written.id, chunks: written.chunks } });
       else if (mayBeStored && stats?.isDirectory()) this.#work.push({ name, mode });
       else discarded.push(name);
-      if (hasSecret && mayBeStored) this.#secretsInWork = known.filter((secret) => !isStrict(secret));
+      if (hasSecret && mayBeStored) this.#secretsInWork = storable;
     }
     if (discarded.length === 0) return;
     this.#warnings.push({
       message: `A retry will lack ${counted(discarded.length, "discarded file")}: ${this.#some(discarded)}.`,
-      hint: "Links, files that keyward cannot open, and files that hold a strict secret are not kept.",
+      hint: "Links, files that keyward cannot open, and files that hold a strict secret which may not rest in this store are not kept.",
     });
+  }
+
+  /** As for a result: a strict secret may rest only in a store of its own regions, and a cluster's serves all. */
+  #mayBeStored(secret: KnownSecret): boolean {
+    const { isCluster, region = "" } = this.execution.runtime;
+    return boundsOf([secret]).every(
+      ({ confinedTo }) => !confinedTo || (!isCluster && confinedTo.includes(region.toLowerCase())),
+    );
   }
 
   #fail(message: string, hint: string): void {

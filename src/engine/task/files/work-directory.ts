@@ -6,6 +6,7 @@ import { ExecutionRows } from "../../../store/engine/rows.js";
 import type { Task } from "../../playbook/model.js";
 import type { Execution } from "../execution.js";
 import { fromStored } from "../known-secrets.js";
+import type { KnownSecret } from "../secret-set.js";
 import { HandedSecrets } from "./handed-secrets.js";
 import { type FileList, fileLists } from "./list.js";
 
@@ -23,9 +24,14 @@ export function usesFiles({ kind, fields }: Task): boolean {
 /** An execution's work directory on this machine. A retry's starts as the attempt before it left its own. */
 export class WorkDirectory {
   readonly handedSecrets: HandedSecrets;
-  #restoring: Promise<void> | undefined;
+  /** Those of the parents whose outputs may include this execution's files. */
+  #parentsSecrets: HandedSecrets[] = [];
+  #preparing: Promise<void> | undefined;
 
-  constructor(private readonly execution: Execution) {
+  constructor(
+    private readonly execution: Execution,
+    private readonly open: (id: string) => Promise<Execution>,
+  ) {
     this.handedSecrets = new HandedSecrets(execution.rows, execution.workspace.root);
   }
 
@@ -36,17 +42,41 @@ export class WorkDirectory {
   }
 
   /** To be awaited before each task that uses files. */
-  restore(): Promise<void> {
-    return (this.#restoring ??= this.#restore().catch((error: unknown) => {
-      this.#restoring = undefined;
-      throw error;
-    }));
+  prepare(): Promise<void> {
+    return (this.#preparing ??= this.#restore()
+      .then(() => this.#findParents())
+      .catch((error: unknown) => {
+        this.#preparing = undefined;
+        throw error;
+      }));
+  }
+
+  noteHandedToCode(secrets: readonly KnownSecret[]): void {
+    for (const handed of [this.handedSecrets, ...this.#parentsSecrets]) handed.note(secrets);
   }
 
   /** When the first attempt that wrote files started. */
   async firstStart(): Promise<string> {
     const earlier = await this.#earlier();
     return earlier?.list.since ?? this.execution.definition.recordedAt;
+  }
+
+  /** Under `keyward run`, a child's steps start in the same directory as its parent's. */
+  async #findParents(): Promise<void> {
+    const found: HandedSecrets[] = [];
+    let { definition } = this.execution;
+    if (definition.heritage.host?.directory === undefined) return;
+    // A detached child may outlive a parent that has been pruned.
+    while (
+      definition.depth > 0 &&
+      definition.parentId &&
+      (await this.execution.runtime.executions.has(definition.parentId))
+    ) {
+      const parent = await this.open(definition.parentId);
+      ({ definition } = parent);
+      if (definition.playbook.outputs) found.push(parent.workDirectory.handedSecrets);
+    }
+    this.#parentsSecrets = found;
   }
 
   async #restore(): Promise<void> {
