@@ -58,10 +58,8 @@ test("in Chromium at 1280 px, a run's page follows the run, and seven branches w
   const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, extraHTTPHeaders });
   await page.goto(`${api.url}/console/executions/${id}`);
   await page.getByRole("cell", { name: "3 of 4, 1 failed" }).waitFor();
-  await page.screenshot({ path: "/tmp/retry/a.png", fullPage: true }); // SHOT
   release();
   await page.getByRole("heading", { name: "Why it failed" }).waitFor();
-  await page.screenshot({ path: "/tmp/retry/b.png", fullPage: true }); // SHOT
 
   const overflowing = await page.evaluate(`[...document.querySelectorAll(".step text")]
     .filter((text) => {

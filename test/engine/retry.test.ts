@@ -90,6 +90,17 @@ workflow:
     expect(second.steps.start?.data).toMatchObject({ stats: { total: 5, success: 5, failed: 0 } });
   });
 
+  test("an `iterator` only when it may start again from its first item", async () => {
+    const world = await testEngine();
+    const { execution_id: id } = await world.run(`
+workflow:
+  - step: start
+    tool: { kind: iterator, collection: [1, 2], element: n, task: { kind: probe, note: "{{ n }}", fail: "{{ n == 2 }}" } }`);
+    await expect(retried(world, id)).rejects.toThrow("can only run again whole");
+    await retried(world, id, undefined, true);
+    expect(notes(world)).toEqual([1, 2, 1, 2]);
+  });
+
   test.each([
     ["task", (set: string) => `{ step: start, tool: { kind: probe, result: 4, ${set} }, next: end }`],
     ["step", (set: string) => `{ step: start, tool: { kind: probe, result: 4 }, ${set}, next: end }`],

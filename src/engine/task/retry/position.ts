@@ -1,3 +1,4 @@
+import { KeywardError } from "../../../core/errors.js";
 import { localsOf } from "../../machine/body.js";
 import { at } from "../../machine/outline.js";
 import type { BodyPosition, KeptStep, RetryPosition, StepToken, UnfinishedStep } from "../../machine/protocol.js";
@@ -90,6 +91,14 @@ function unfinishedWork(step: Step, past: PastRun, history: History, restart: bo
   ]
     .map((body) => (restart ? fromStart(body) : body))
     .sort((a, b) => itemNumber(a) - itemNumber(b));
+  const nested = bodies.map((body) => !body.finished && step.body.tasks[body.task]).find((task) => task && task.nested);
+  if (nested && !restart) {
+    throw new KeywardError(
+      "conflict",
+      `The step \`${step.name}\` stopped inside a task of the kind \`${nested.kind}\`, which can only run again whole.`,
+      "Add `--restart` if its finished tasks may be repeated. A step's own `loop` keeps its finished items.",
+    );
+  }
   const hasProgress = ({ order, task, called }: BodyPosition): boolean =>
     order.length > 0 || called !== undefined || at(step.body.tasks, task).kind === "playbook";
   // A cursor's claim may not give the same rows again.
