@@ -1,8 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import loadWabt from "wabt";
+import { Cursor } from "../../src/audit/cursor.js";
 import { parseTime } from "../../src/audit/times.js";
 import { destinationList } from "../../src/core/destination.js";
+import { KeywardError } from "../../src/core/errors.js";
 import { describeJsonError } from "../../src/core/json-error.js";
 import { allowsDestination } from "../../src/egress/destinations.js";
 import { ToolError } from "../../src/engine/tools/errors.js";
@@ -37,6 +39,21 @@ test("a time is refused, or is a period that can be printed", () => {
     for (const instant of [parsed.start, parsed.end]) expect(new Date(instant).toISOString()).toMatch(/^\d{4}-/);
   };
   fc.assert(fc.property(date, clock, holds), cases(2_000));
+});
+
+test("a cursor is refused, or is written back as one that means the same", () => {
+  const number = fc.oneof(fc.nat(), fc.maxSafeInteger(), fc.double());
+  const value = fc.oneof(fc.array(fc.tuple(fc.constantFrom("", "log-1", "__proto__"), number)), fc.jsonValue());
+  const holds = (written: unknown) => {
+    let cursor;
+    try {
+      cursor = new Cursor(Buffer.from(JSON.stringify(written)).toString("base64url"), undefined);
+    } catch (error) {
+      return void expect(error).toBeInstanceOf(KeywardError);
+    }
+    expect(String(new Cursor(String(cursor), "2026-01-01T00:00:00.000Z"))).toBe(String(cursor));
+  };
+  fc.assert(fc.property(value, holds), cases(500));
 });
 
 test("any valid module is refused, or stays valid and cannot grow past the cap", async () => {

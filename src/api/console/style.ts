@@ -58,7 +58,7 @@ figcaption { margin-bottom: 0.25rem; color: var(--quiet); }
 @media screen and (max-width: 50rem) {
   .masthead { padding-top: 0.6rem; }
   .masthead .wordmark { flex: 1; }
-  .masthead nav { order: 1; flex-basis: 100%; margin: 0; }
+  .masthead nav { order: 1; flex-basis: 100%; flex-wrap: wrap; gap: 0 1rem; margin: 0; }
   .masthead nav a { padding: 0.6rem 0; }
   main > header time ~ .badge { float: none; display: block; }
 }

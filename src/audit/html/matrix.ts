@@ -18,7 +18,7 @@ import { sumOf } from "./totals.js";
 
 /** A playbook can name any region, and a table of thousands would show nothing. */
 const MAX_REGIONS = 16;
-const COLUMNS_ON_PAPER = 6;
+const COLUMNS_ON_PAPER = 5;
 const MOST_SEVERE_FIRST: readonly AuditOutcome[] = [
   "denied",
   "excepted",

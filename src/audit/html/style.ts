@@ -124,7 +124,7 @@ td.name { min-width: 8rem; white-space: normal; overflow-wrap: anywhere; }
   .print-only { display: block; }
   .printed::details-content { content-visibility: visible; }
   .matrix { table-layout: fixed; margin-bottom: 0.75rem; }
-  .matrix th { white-space: normal; overflow-wrap: anywhere; }
+  .matrix th { padding-right: 0; white-space: normal; overflow-wrap: anywhere; }
   .matrix th:first-child { width: 9.5rem; }
   .matrix td { height: 2.2rem; }
   td.name { min-width: 0; }
