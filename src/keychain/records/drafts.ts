@@ -130,12 +130,13 @@ export function draftsOfOtherHomes(context: ResolveContext, main: ReadDraft): Re
 function crossingMark(
   outcome: AuditOutcome,
   { home, homeIsNamed, domestic }: Policy,
-  { request }: ResolveContext,
+  { request, withheldFromAuthor }: ResolveContext,
   serverRegion: string | undefined,
 ): true | undefined {
   if (outcome !== "allowed" || home === undefined || request.fixtures) return undefined;
   const left = (region: string | undefined): boolean => (region === undefined ? homeIsNamed : !domestic.has(region));
-  return left(serverRegion) || left(request.caller.region) || undefined;
+  const authorLeft = !withheldFromAuthor && request.authors?.some(({ region }) => left(region));
+  return left(serverRegion) || left(request.caller.region) || authorLeft || undefined;
 }
 
 function withoutGrounds({ cause, reason, decided_by, ...rest }: JsonObject = {}): JsonObject {

@@ -81,6 +81,7 @@ describe("a strict secret and a playbook's author", () => {
       verdict: "violated",
       violations: [{ region: "us-east-1", author: "us" }],
     });
+    expect(await records(world)).toMatchObject([{ crossing: true }]);
   });
 
   test("with destinations, an author abroad sends it through `auth:`, and reads it in no other way", async () => {
@@ -96,6 +97,7 @@ describe("a strict secret and a playbook's author", () => {
       authors: { "us-east-1": 1 },
       withheld_from_authors: 1,
     });
+    expect((await records(world)).map((record) => "crossing" in record)).toEqual([false]);
 
     const headers = { X: "{{ keychain.api.token }}" };
     for (const tool of [
