@@ -2,6 +2,7 @@ import * as z from "zod";
 import { type HtmlContent, html } from "../../../audit/html/markup.js";
 import { type TableColumn, badge, code, empty, link, number, quiet, table, time } from "../../../audit/html/parts.js";
 import type { Identity } from "../../../core/caller.js";
+import { counted } from "../../../core/text.js";
 import type { ExecutionStatus, ExecutionSummary } from "../../../engine/drivers/engine-types.js";
 import { visibleTo } from "../../execution-scope.js";
 import { count } from "../../shapes.js";
@@ -54,7 +55,10 @@ export const executionsPage: PageHandler = async ({ caller, query, services: { e
     body: [
       form,
       found.length > 0
-        ? html`<section>${executionsTable("Executions, newest first", found.slice(0, PAGE_SIZE))}</section>`
+        ? html`<section>
+            ${empty(extentOf(filter.offset, found.length))}
+            ${executionsTable("Executions, newest first", found.slice(0, PAGE_SIZE))}
+          </section>`
         : empty(html`No execution matches. Start one with ${code("POST /api/execute")} or ${code("keyward run")}.`),
       pager(
         filter.offset > 0 ? from(0) : undefined,
@@ -63,6 +67,13 @@ export const executionsPage: PageHandler = async ({ caller, query, services: { e
     ],
   };
 };
+
+/** A printout has no pager, so the page says in words whether it is the whole list. */
+function extentOf(offset: number, found: number): string {
+  const range = `Executions ${number(offset + 1)} to ${number(offset + Math.min(found, PAGE_SIZE))}`;
+  if (found > PAGE_SIZE) return `${range}. There are older ones.`;
+  return offset === 0 ? `${counted(found, "execution")}.` : `${range} of ${number(offset + found)}.`;
+}
 
 export function executionsTable(label: string, executions: readonly ExecutionSummary[]): HtmlContent {
   return table(label, COLUMNS, executions);
