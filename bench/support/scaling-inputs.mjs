@@ -26,7 +26,11 @@ const chain = (count) =>
   }));
 
 const fan = (count, branch) => [
-  { step: "start", next: { spec: { mode: "inclusive" }, arcs: times(count, (n) => ({ step: `b${n}` })) } },
+  {
+    step: "start",
+    tool: noop(0),
+    next: { spec: { mode: "inclusive" }, arcs: times(count, (n) => ({ step: `b${n}` })) },
+  },
   ...times(count, (n) => ({ step: `b${n}`, next: "end", ...branch(n) })),
   { step: "end", tool: noop("joined") },
 ];
@@ -114,7 +118,7 @@ export const inputs = {
       tool: noop(1),
       next: { arcs: [{ step: `no${n}`, when: "{{ false }}" }, { step: `yes${n}` }] },
     })),
-    ...times(size, (n) => ["yes", "no"].map((name) => ({ step: name + n, next: "end" }))).flat(),
+    ...times(size, (n) => ["yes", "no"].map((name) => ({ step: name + n, tool: noop(2), next: "end" }))).flat(),
   ]),
   "distinct secrets in a pipeline": withSecrets(300, (size) => [
     { step: "start", tool: times(size, (n) => ({ name: `task${n}`, ...secretOf(n) })) },

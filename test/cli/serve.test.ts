@@ -133,3 +133,17 @@ test("SIGHUP during start-up does not end the server", async () => {
   await server.printed(/listening on/);
   await server.printed(/Reloaded/);
 });
+
+test("SIGHUP while the command is still loading is kept for a server, and ends any other command", async () => {
+  const cwd = scratch({
+    "keyward.yaml": "listen: 0",
+    "hang-up.cjs": `const fs = require("node:fs"), { readFileSync } = fs;
+      fs.readFileSync = (file, ...rest) => {
+        if (String(file).endsWith("command.js")) process.kill(process.pid, "SIGHUP");
+        return readFileSync(file, ...rest);
+      };`,
+  });
+  const options = { cwd, env: { NODE_OPTIONS: "--require ./hang-up.cjs" } };
+  await spawnKeyward(["serve"], options).printed(/Reloaded/);
+  expect((await spawnKeyward(["executions", "list"], options).ended).signal).toBe("SIGHUP");
+});

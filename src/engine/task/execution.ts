@@ -53,7 +53,9 @@ export class Execution {
     this.values = new ValueStore(rows, runtime.settings.max_result_bytes);
     this.secrets = new KnownSecrets(rows);
     this.ambient = ambientNames(definition, runtime);
-    this.log = new ExecutionLog(runtime.database, rows, (error) => this.#warn(error, "Some output was not stored."));
+    this.log = new ExecutionLog(runtime.database, rows, runtime.toolbox.budget, (error) =>
+      this.#warn(error, "Some output was not stored."),
+    );
   }
 
   /** It exists in the store once its first writes are committed. */

@@ -4,6 +4,7 @@ import type { Database } from "../../store/database.js";
 import { type LogEntry, appendLogs } from "../../store/engine/logs.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
 import type { Failure } from "../machine/outcome.js";
+import type { ReplyBudget } from "../tools/reply-budget.js";
 
 /** Of a task's output, this many characters are kept from its start and from its end. */
 const TASK_HEAD = 256 * 1024;
@@ -19,6 +20,8 @@ type Stream = "stdout" | "stderr";
 /** The masked output of an execution's tasks, on its way to the store. A failure to store it stops no task. */
 export class ExecutionLog {
   #unsaved: LogEntry[] = [];
+  /** Each ends the counting of one unsaved piece against the budget. */
+  #counted: (() => void)[] = [];
   #room = EXECUTION_CHARACTERS;
   #timer: NodeJS.Timeout | undefined;
   #saving: Promise<void> = Promise.resolve();
@@ -26,6 +29,7 @@ export class ExecutionLog {
   constructor(
     private readonly database: Database,
     private readonly rows: ExecutionRows,
+    private readonly budget: ReplyBudget,
     private readonly onError: (error: unknown) => void,
   ) {}
 
@@ -43,6 +47,7 @@ export class ExecutionLog {
     const continues = entry.stream !== "error" && last?.command_id === entry.command_id && last.stream === entry.stream;
     if (continues) this.#unsaved.splice(-1, 1, { ...last, text: last.text + entry.text });
     else this.#unsaved.push(entry);
+    this.#counted.push(this.budget.holdUntilStored(entry.text.length));
     this.#timer ??= setTimeout(() => void this.flush(), FLUSH_MS).unref();
   }
 
@@ -52,7 +57,9 @@ export class ExecutionLog {
     this.#timer = undefined;
     return (this.#saving = this.#saving.then(async () => {
       const entries = this.#unsaved.splice(0);
+      const counted = this.#counted.splice(0);
       if (entries.length > 0) await appendLogs(this.database, this.rows, entries).catch(this.onError);
+      for (const uncount of counted) uncount();
     }));
   }
 }
