@@ -40,6 +40,17 @@ workflow:
     await expect(retried(world, used.execution_id)).rejects.toThrow("`start` failed, but `end` has since run");
   });
 
+  test("nothing, if the files that finished items wrote are gone", async () => {
+    const world = await testEngine();
+    const { execution_id: id } = await world.run(`
+workflow:
+  - step: start
+    spec: { on_error: continue }
+    loop: { in: [1, 2], iterator: n }
+    tool: { kind: shell, command: "test {{ n }} = 1 && echo {{ n }} >> rows" }`);
+    await expect(retried(world, id)).rejects.toThrow("was not kept, and the step `start` may need its files");
+  });
+
   test("only the failed branch before a join, which gets both branches' arguments", async () => {
     const world = await testEngine();
     const flow = (fail: string) => `

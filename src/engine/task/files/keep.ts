@@ -64,6 +64,7 @@ class FileKeeper {
   readonly #warnings: FileWarning[] = [];
   readonly #work: WorkFile[] = [];
   #secretsInWork: readonly KnownSecret[] = [];
+  #isLost = false;
   #since: string;
   #masker: Masker;
 
@@ -96,17 +97,20 @@ class FileKeeper {
   }
 
   giveUp(message: string, hint: string): void {
+    this.#isLost = true;
     this.#warnings.push({ message: `${message} Its files were not kept.`, hint });
     if (this.execution.definition.playbook.outputs) this.#fail(`The outputs were not kept. ${message}`, hint);
   }
 
   async save(region: string): Promise<void> {
-    if (this.#matched.size + this.#warnings.length + this.#work.length + this.#secretsInWork.length === 0) return;
+    const count = this.#matched.size + this.#warnings.length + this.#work.length + this.#secretsInWork.length;
+    if (count === 0 && !this.#isLost) return;
     const list: FileList = {
       outputs: this.#outputs,
       matched: [...this.#matched],
       warnings: this.#warnings,
       work: this.#work,
+      isLost: this.#isLost,
       secrets: this.#secretsInWork.map(toStored),
       since: this.#since,
     };
@@ -164,6 +168,7 @@ class FileKeeper {
   async #noteDiscarded(files: AsyncIterable<FoundFile>): Promise<void> {
     const names: string[] = [];
     for await (const { name, stats, matched } of files) {
+      this.#isLost ||= !name.startsWith(".") && !stats?.isDirectory();
       if (matched.length > 0 || stats?.isDirectory() || SCRATCH.test(name)) continue;
       if (names.push(name) > MOST_FILES) break;
     }
@@ -184,7 +189,8 @@ class FileKeeper {
       bytes += file.stats?.isFile() ? file.stats.size : 0;
       if (files.push(file) <= MOST_FILES && bytes <= limit) continue;
       const message = `The work directory was discarded, as it holds more than ${limitsOf(limit)}.`;
-      return void this.#warnings.push({ message, hint: "A retry starts without its files. Run the playbook anew." });
+      this.#isLost = true;
+      return void this.#warnings.push({ message, hint: "A retry cannot use its files. Run the playbook anew." });
     }
     const storable = known.filter((secret) => this.#mayBeStored(secret));
     const strict = new Masker(known.filter((secret) => !this.#mayBeStored(secret)).map(({ secret }) => secret));

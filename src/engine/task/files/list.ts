@@ -34,6 +34,8 @@ export interface FileList {
   readonly warnings: readonly FileWarning[];
   /** For a retry, if the execution did not complete. */
   readonly work: readonly WorkFile[];
+  /** The directory held files, and none is in `work`. */
+  readonly isLost?: boolean;
   /** Those that `work` may hold, against which a retry's outputs are masked. */
   readonly secrets: readonly StoredSecret[];
   /** When the first attempt started. */

@@ -12,6 +12,7 @@ import { begin } from "../begin.js";
 import type { Definition, RetryOrigin } from "../definition.js";
 import { Execution } from "../execution.js";
 import { fileLists } from "../files/list.js";
+import { usesFiles } from "../files/work-directory.js";
 import { keyOf } from "../run-tool.js";
 import type { Runtime } from "../runtime.js";
 import { boundsOf } from "../secret-set.js";
@@ -110,8 +111,10 @@ async function goOnFrom(
   const correction = applyCorrection(definition, retry.playbook, stopped, runtime.settings.max_in_flight);
   const { position, changedKeys, changesVars } = correction;
 
+  const files = [...(await fileLists(earlier.rows)).values()];
+  if (files.some(({ isLost }) => isLost)) refuseWithoutFiles(earlier.id, retry.playbook, position);
   // A call that was cancelled has no event, and may still have left its secret in a file.
-  const handed = [...(await fileLists(earlier.rows)).values()].flatMap((list) => list.secrets);
+  const handed = files.flatMap((list) => list.secrets);
   const names = [...new Set([...history.released, ...boundsOf([...secrets.own, ...handed]).map(({ entry }) => entry)])];
   const origin: RetryOrigin = {
     earlier: [...(definition.retry?.earlier ?? []), earlier.id],
@@ -169,6 +172,19 @@ function refuseRunning({ id, status }: ExecutionRow): void {
   if (status !== "RUNNING") return;
   const hint = "Wait for it to end, or cancel it. If nothing drives it, use `keyward resume`.";
   throw new KeywardError("conflict", `Execution ${id} is still running.`, hint);
+}
+
+/** Steps that went on without the files of the finished ones could complete with part of the data. */
+function refuseWithoutFiles(id: string, { steps }: Playbook, { kept, waiting, unfinished }: RetryPosition): void {
+  const toRun = new Set([...waiting, ...unfinished].map(({ step }) => step));
+  const finished = new Set(kept.map(({ step }) => step));
+  const reader = steps.find(({ name, body }) => (toRun.has(name) || !finished.has(name)) && body.tasks.some(usesFiles));
+  if (!reader || toRun.size === 0 || kept.length + unfinished.length === 0) return;
+  throw new KeywardError(
+    "conflict",
+    `The work directory of execution ${id} was not kept, and the step \`${reader.name}\` may need its files.`,
+    "Run the playbook again. Files are kept only when an execution fails or is cancelled, up to `engine.max_output_bytes`.",
+  );
 }
 
 function nothingToRetry(id: string, [first]: readonly { step: string; usedBy: string }[]): KeywardError {
