@@ -92,7 +92,11 @@ export class Progress implements EventSink {
   #count(running: Running, { result: { context } }: ExecutionEvent): void {
     const done = countOf(context.done);
     if (done === undefined) return;
-    running.items = { done, failed: countOf(context.failed) ?? 0, total: countOf(context.total) };
+    running.items = {
+      done,
+      failed: countOf(context.failed) ?? 0,
+      total: countOf(context.total) ?? running.items.total,
+    };
     if (this.#stream.isTTY || Date.now() - running.reportedAt < REPORT_MS) return;
     running.reportedAt = Date.now();
     this.#line(`… ${running.label} ${describeItems(running.items)}`);
