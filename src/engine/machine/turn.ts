@@ -87,7 +87,9 @@ export function take<Key extends string | number, T>(record: Record<Key, T>, key
 
 /** Assignment that is safe for a name that an author chose, such as `__proto__`. */
 export function bind<T>(record: Record<string, T>, name: string, value: T): void {
-  Object.defineProperty(record, name, { value, enumerable: true, writable: true, configurable: true });
+  // Defining a property costs as much as the record is long, up to a thousand keys.
+  if (name !== "__proto__") record[name] = value;
+  else Object.defineProperty(record, name, { value, enumerable: true, writable: true, configurable: true });
 }
 
 export function hardFault(kind: FailureKind, code: string, message: string, hint: string): RunFault {

@@ -113,9 +113,9 @@ export class Execution {
     }
   }
 
-  /** Reads the secrets again if results have held more, which may have been on another worker. */
+  /** Reads the secrets again if results have held more on another worker. */
   async catchUp(secretsFound: number): Promise<void> {
-    if (secretsFound <= this.#secretsFound) return;
+    if (!this.runtime.isCluster || secretsFound <= this.#secretsFound) return;
     await this.secrets.load();
     this.#secretsFound = secretsFound;
   }
