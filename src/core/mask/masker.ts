@@ -3,7 +3,7 @@ import { type Json, isObject } from "../json.js";
 import { Secret } from "../secret.js";
 import { formsOf, isJsonConstant, isLarge, isTooShort } from "./forms.js";
 import { type ByteRange, type Pattern, PatternMatcher, unionOf } from "./matcher.js";
-import { isConnectionFact } from "./parts.js";
+import { isConnectionFact, isShownFact } from "./parts.js";
 
 export const MASK = "[secret]";
 
@@ -41,12 +41,17 @@ export function maskable(credential: Values): Maskable {
   };
 }
 
+/** Whether people and code may see this key of a credential. */
+export function isShownKey(key: string, secret: Secret, publicKeys: readonly string[]): boolean {
+  return publicKeys.includes(key) || (isConnectionFact(key) && isShownFact(key, secret.revealJson()));
+}
+
 function namedSecrets({ name, value, publicKeys, ingredients = [] }: Values): [name: string, Secret][] {
   const own: [string, Secret][] =
     value instanceof Secret
       ? [[name, value]]
       : Object.entries(value)
-          .filter(([key]) => !isConnectionFact(key) && !publicKeys.includes(key))
+          .filter(([key, secret]) => !isShownKey(key, secret, publicKeys))
           .map(([key, secret]) => [`${name}.${key}`, secret]);
   return [...own, ...ingredients.flatMap(namedSecrets)];
 }
@@ -95,6 +100,7 @@ export class Masker {
     const bytes = Buffer.from(text);
     let [bytesRead, unitsRead] = [0, 0];
     const offsetOf = (byte: number): number => {
+      if (bytes.length === text.length) return byte;
       unitsRead += bytes.toString("utf8", bytesRead, byte).length;
       bytesRead = byte;
       return unitsRead;

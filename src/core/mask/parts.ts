@@ -17,23 +17,37 @@ const QUOTED = String.raw`"(?:[^"\\]|\\.|""){1,8192}"(?!")|'(?:[^'\\]|\\.|''){1,
 /** Which character ends a bare value depends on the format, so each is tried. */
 const BARE_VALUES = [String.raw`[^\s;&,]+`, String.raw`[^\s;&]+`, String.raw`\S+`, String.raw`[^\r\n;]+`];
 
-const CREDENTIALS = [
+const LOGINS = [
   // A URL's password, also one with a `/` or `@` that should have been escaped.
   /:\/\/[^:/\s]{0,256}:([^/\s]{1,8192})@/g,
   /:\/\/[^:/@\s]{0,256}:([^\s@]{1,1024})@/g,
   // A token in place of a URL's user.
   /\b(?:https?|wss?|nats|tls|rediss?):\/\/([^:/@\s]{1,8192})(?::(?:x|x-oauth-basic)?)?@/gi,
+  ...BARE_VALUES.map((bare) => new RegExp(String.raw`${SECRET_NAME}(?: ?= ?|: )(${QUOTED}|${bare})`, "gi")),
+];
+const CREDENTIALS = [
+  ...LOGINS,
   // Go's `user:password@tcp(host)` and Oracle's `user/password@host`.
   /(?:^|[=:])[\w.-]{1,128}[:/](?!\/)([^\s/]{1,1024})@/gm,
   /\b(?:bearer|basic|token) ([^\s"']+)["']?$/gim,
-  ...BARE_VALUES.map((bare) => new RegExp(String.raw`${SECRET_NAME}(?: ?= ?|: )(${QUOTED}|${bare})`, "gi")),
 ];
+/** Narrower than `CREDENTIALS`, which also finds a part of the user `oidc:ann@example.com` or the name `Token service`. */
+const SIGNS_OF_LOGIN = [...LOGINS, /@(?:tcp|unix)\(/, /\b(?:bearer|basic) \S{8}/i];
 const URL_WITH_PATH = /:\/\/[^\s/?]{0,256}([/?]\S+)/g;
 const VARIABLE = new RegExp(String.raw`^(?:export )?([\w.-]{1,128}) ?= ?(${QUOTED}|\S+)`, "gm");
 
 /** Whether a key names where or as whom to connect, which is shown, rather than the proof. */
 export function isConnectionFact(key: string): boolean {
   return CONNECTION_FACT.test(key);
+}
+
+/** Whether a value under this key is shown. A key such as `database` may as well hold a mapping or a whole login. */
+export function isShownFact(key: string, value: Json): boolean {
+  return isConnectionFact(key) && [value].flat().every((item) => !Array.isArray(item) && !isObject(item) && !holdsLogin(String(item)));
+}
+
+export function holdsLogin(text: string): boolean {
+  return /[:=@ ]/.test(text) && SIGNS_OF_LOGIN.some((pattern) => text.search(pattern) >= 0);
 }
 
 /** The credentials inside a URL, a connection string, a header or the text of a `.env` file. */
@@ -56,9 +70,7 @@ export function fieldsOf(json: Json): string[] {
   if (json === null || typeof json === "boolean") return [];
   if (Array.isArray(json)) return json.flatMap(fieldsOf);
   if (!isObject(json)) return [String(json)];
-  const isShown = (key: string, value: Json): boolean =>
-    !Array.isArray(value) && !isObject(value) && isConnectionFact(key);
-  return Object.entries(json).flatMap(([key, value]) => (isShown(key, value) ? [] : fieldsOf(value)));
+  return Object.entries(json).flatMap(([key, value]) => (!Array.isArray(value) && isShownFact(key, value) ? [] : fieldsOf(value)));
 }
 
 export function linesOf(text: string): string[] {

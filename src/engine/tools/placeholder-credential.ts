@@ -1,15 +1,16 @@
 import { unescape } from "node:querystring";
 import type { Credential } from "../../core/credential.js";
-import { mapValues, stringifyJson } from "../../core/json.js";
+import { parseDestination } from "../../core/destination.js";
+import { type Json, isObject, mapValues, stringifyJson } from "../../core/json.js";
 import { isJsonConstant } from "../../core/mask/forms.js";
-import { isConnectionFact } from "../../core/mask/parts.js";
+import { isShownKey } from "../../core/mask/masker.js";
 import { Secret } from "../../core/secret.js";
 import { allowsDestination } from "../../egress/destinations.js";
 import { type PostgresTls, RelayError, type WithheldValues, newPlaceholder } from "../../egress/placeholders.js";
 import { credentialText, keysOf } from "./credentials.js";
 import { ToolError } from "./errors.js";
 import { isPostgresUrl } from "./postgres/connection-string.js";
-import { credentialParts, libpqParameters } from "./postgres/login.js";
+import { credentialParts, libpqParameters, tlsOf } from "./postgres/login.js";
 
 const AWS_KEY_ID = ["access_key_id", "aws_access_key_id", "key_id"];
 const AWS_SECRET = ["secret_access_key", "aws_secret_access_key", "secret_key", "secret"];
@@ -25,8 +26,9 @@ const SETTINGS = new Map([
   ["target_session_attrs", /^(any|primary|(prefer-)?standby|read-(write|only))$/],
 ]);
 
-/** A longer user name in a URL is taken for a token, as in `https://TOKEN:x@host`. */
+/** A URL's user name is taken for a token if it is longer than this, or if its password is only a filler. */
 const LONGEST_USER_NAME = 15;
+const FILLER_PASSWORD = /^(|x|x-oauth-basic|api_token)$/i;
 
 type Hide = (value: Secret | string) => string;
 
@@ -41,8 +43,15 @@ export function splitCredential(credential: Credential): { shown: Credential; wi
     values.set(placeholder, typeof value === "string" ? new Secret(value) : value);
     return placeholder;
   };
+  const hideInside = (json: Json): Json => {
+    if (Array.isArray(json)) return json.map(hideInside);
+    if (!isObject(json)) return hideValue(Secret.fromJson(json)).revealJson();
+    return mapValues(json, (item, key) => (isShownKey(key, Secret.fromJson(item), []) ? item : hideInside(item)));
+  };
   const hideValue = (secret: Secret): Secret => {
     const text = secret.isText ? secret.revealText() : "";
+    if (isJsonConstant(secret) || secret.byteLength === 0 || namesDestination(text, credential)) return secret;
+    if (secret.structured && /^[[{]/.test(text)) return Secret.fromJson(hideInside(secret.revealJson()));
     return new Secret(
       connectionStringForCode(text, credential, hide) ?? urlForCode(text, credential, hide) ?? hide(secret),
     );
@@ -56,9 +65,8 @@ export function splitCredential(credential: Credential): { shown: Credential; wi
     if (aws && AWS_SECRET.includes(key)) return new Secret(newPlaceholder());
     if (TLS_KEY.test(key)) return new Secret("");
     if (key === "sslmode") return new Secret(sslModeForCode(secret.revealText()));
-    const isSetting =
-      isJsonConstant(secret) || secret.byteLength === 0 || SETTINGS.get(key)?.test(secret.reveal().toString());
-    return isSetting || isConnectionFact(key) || credential.publicKeys.includes(key) ? secret : hideValue(secret);
+    const isSetting = SETTINGS.get(key)?.test(secret.reveal().toString()) ?? false;
+    return isSetting || isShownKey(key, secret, credential.publicKeys) ? secret : hideValue(secret);
   });
 
   const { value } = credential;
@@ -86,8 +94,7 @@ function awsKeyOf(credential: Credential): WithheldValues["aws"] {
 function postgresTls(credential: Credential): PostgresTls {
   try {
     const { sslmode = "prefer", channel_binding: channelBinding } = libpqParameters(credential);
-    const { ca, cert, key, passphrase } = credentialParts(credential);
-    return { sslmode, channelBinding, files: { ca: ca === "system" ? undefined : ca, cert, key, passphrase } };
+    return { sslmode, channelBinding, files: tlsOf(credentialParts(credential)) };
   } catch (error) {
     throw error instanceof ToolError ? new RelayError(`\`${credential.name}\`: ${error.message}`) : error;
   }
@@ -125,13 +132,21 @@ function connectionStringForCode(text: string, credential: Credential, hide: Hid
   return `${scheme}//${userInfo}${server}/${encodeURIComponent(database ?? "")}${query && `?${query}`}`;
 }
 
+/** Whether the text is the host of a destination, with or without its port, as an `endpoint` or a `server` is. */
+function namesDestination(text: string, { destinations }: Credential): boolean {
+  return destinations.flat().some((destination) => {
+    const { host, port } = parseDestination(destination) ?? {};
+    return [host, `${host}:${port}`].includes(text.toLowerCase());
+  });
+}
+
 /** The URL of one of its destinations, with placeholders as its login. Undefined for any other text. */
 function urlForCode(text: string, credential: Credential, hide: Hide): string | undefined {
   const url = URL.parse(text);
   if (!url?.hostname || url.search || url.hash || !allowsDestination(credential, url)) return undefined;
   // Without a login, the secret in a URL is its path, as in a webhook's.
   if (!url.username && !url.password) return url.pathname.length > 1 ? undefined : text;
-  if (!url.password || url.username.length > LONGEST_USER_NAME) url.username = hide(unescape(url.username));
+  if (FILLER_PASSWORD.test(url.password) || url.username.length > LONGEST_USER_NAME) url.username = hide(unescape(url.username));
   if (url.password) url.password = hide(unescape(url.password));
   return url.href;
 }

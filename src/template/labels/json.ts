@@ -1,5 +1,5 @@
 import { parseVerbatim } from "../../core/json.js";
-import { isConnectionFact } from "../../core/mask/parts.js";
+import { holdsLogin, isConnectionFact } from "../../core/mask/parts.js";
 import type { Labels, Leaf } from "./labels.js";
 import { type Span, type Spans, shifted, sliced } from "./spans.js";
 
@@ -30,7 +30,7 @@ export function labelParsed(labels: Labels, json: string): void {
     const leaf = parseVerbatim(token) as Leaf;
     // Where the quotes are labelled too, the JSON is the secret, and not all that it holds is secret by itself.
     const isWhole = inToken[0]?.start === 0 && inToken[0].end === token.length;
-    const isShown = isWhole && (colon !== undefined || index === factAt);
+    const isShown = isWhole && (colon !== undefined || (index === factAt && !holdsLogin(String(leaf))));
     if (isShown && colon !== undefined && isConnectionFact(String(leaf))) factAt = index + match.length;
     const inLeaf =
       typeof leaf === "string" ? moved(sliced(inToken, 1, token.length - 1), token.slice(1, -1), "unescape") : inToken;

@@ -1,6 +1,6 @@
 import { VerbatimNumber, isObject, plainNumber } from "../../core/json.js";
 import { SHORTEST_PATTERN } from "../../core/mask/matcher.js";
-import { isConnectionFact } from "../../core/mask/parts.js";
+import { isShownFact } from "../../core/mask/parts.js";
 import { type Span, type Spans, covering, merged, shifted, sliced } from "./spans.js";
 
 export type Leaf = string | number | bigint | VerbatimNumber;
@@ -111,7 +111,7 @@ export function forEachLeaf(root: unknown, visit: (leaf: Leaf, isFact: boolean) 
   if (isLeaf(root)) visit(root, false);
   const collections = new Set([root]);
   const enter = (value: unknown, key?: string): void => {
-    if (isLeaf(value)) visit(value, key !== undefined && isConnectionFact(key));
+    if (isLeaf(value)) visit(value, key !== undefined && isShownFact(key, value));
     else collections.add(value);
   };
   for (const value of collections) {

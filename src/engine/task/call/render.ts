@@ -1,7 +1,7 @@
 import { type Credential, revealForTemplate } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import { type Json, type JsonObject, isObject, mapValues } from "../../../core/json.js";
-import { isConnectionFact } from "../../../core/mask/parts.js";
+import { isShownKey } from "../../../core/mask/masker.js";
 import type { Path } from "../../../core/problems.js";
 import { Secret } from "../../../core/secret.js";
 import type { Release } from "../../../keychain/resolver-types.js";
@@ -136,7 +136,7 @@ export class TaskRenderer {
     this.#labelled.add(release);
     for (const [key, secret] of value instanceof Secret ? [["", value] as const] : Object.entries(value)) {
       // A key that may be shown can still hold a secret, as when an entry was built from another.
-      if (isConnectionFact(key) || publicKeys.includes(key)) labels.search(secret.revealJson());
+      if (isShownKey(key, secret, publicKeys)) labels.search(secret.revealJson());
       else labels.markAll(secret.revealJson(), [{ start: 0, end: 0, sources: [labelSourceOf([release])] }]);
     }
     return release.credential;

@@ -136,7 +136,7 @@ function optionsOf({ options, searchPath }: ConnectionParameters): string {
   return [options, searchPath && `-c search_path=${searchPath.replace(/[\s\\]/g, "\\$&")}`].filter(Boolean).join(" ");
 }
 
-function tlsOf({ ca: authority, cert, key, passphrase }: ConnectionParameters): PostgresLogin["tls"] {
+export function tlsOf({ ca: authority, cert, key, passphrase }: ConnectionParameters): PostgresLogin["tls"] {
   const ca = authority === "system" ? undefined : authority;
   const [notPem] = Object.entries({ ca, cert, key }).find(([, pem]) => pem?.includes("-----BEGIN") === false) ?? [];
   if (notPem) throw configError(`\`ssl_${notPem}\` is not PEM.`, "Give the file's text, and not a path.");

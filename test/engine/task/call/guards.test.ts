@@ -270,9 +270,32 @@ describe("destinations", () => {
     const { error } = await perform({}, {}, { fixtures: { entries: {}, origins: {} }, run: visit(url) });
     expect(error?.code).toBe(code);
   });
+
+  test.each(["container", "script"])("under fixtures a %s step starts no Job and resolves nothing", async (kind) => {
+    const attempt = (more: object) => perform({ auth: "api" }, entries, { kind, tool: { kind }, ...more });
+    const { error, handed, asked } = await attempt({ fixtures: { entries: {}, origins: {} } });
+    expect([error?.code, handed, asked]).toEqual(["destination_forbidden", undefined, []]);
+    expect((await attempt({})).handed).toBeDefined();
+  });
 });
 
 describe("masking", () => {
+  test.each([
+    [{ host: "db.test", password: TOKEN }],
+    [`postgres://app:${TOKEN}@db.test/shop`],
+    [`Server=db.test;Password=${TOKEN}`],
+  ])("a key such as `database` is no connection fact when it holds %j", async (database) => {
+    const held = { map: { value: { database, user: "orders-user" } }, text: { value: JSON.stringify({ database }) } };
+    const run = () => `${TOKEN} orders-user`;
+    for (const auth of ["map", "text"])
+      expect((await perform({ auth }, held, { run })).maskedData).toBe("[secret] orders-user");
+    for (const source of ["keychain.map", "(keychain.text | fromjson)"]) {
+      const fields = { said: `{{ ${source}.database | string | reverse }}` };
+      const { maskedData } = await perform(fields, held, { run: echo });
+      expect(maskedData).toEqual({ said: "[secret]" });
+    }
+  });
+
   const entries: Record<string, Held> = {
     api: {
       value: { token: TOKEN, user: "orders-user", tenant: "acme-tenant", unused: "never-echoed" },

@@ -22,7 +22,7 @@ interface Options extends Partial<Omit<Call, "task" | "scope" | "knownSecrets">>
   kind?: string;
   input?: JsonObject | string;
   scope?: JsonObject;
-  tool?: Omit<Tool, "kind" | "run">;
+  tool?: Partial<Omit<Tool, "run">>;
   /** What the tool does. Its return value is the data of a success. */
   run?: (call: ToolCall) => Json | Promise<Json>;
   outcome?: (call: ToolCall) => Outcome;
@@ -51,8 +51,8 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
     stored: [] as Json[],
   };
   const probe: Tool = {
-    ...tool,
     kind: "probe",
+    ...tool,
     async run(call) {
       seen.handed = call;
       return outcome?.(call) ?? { status: "success", data: await run(call) };
@@ -60,7 +60,7 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
   };
   const callTool = createCallTool({
     resolver,
-    kinds: new Map([["probe", probe]]),
+    kinds: new Map([[probe.kind, probe]]),
     ...(storeRegions && { storeRegions }),
   });
   const result = await callTool({
