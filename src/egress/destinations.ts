@@ -14,5 +14,7 @@ export function originOf(url: URL): string {
 
 function matches(allowed: Destination | undefined, { scheme, host, port }: Destination): boolean {
   if (allowed?.port !== port || (allowed.scheme ?? scheme) !== scheme) return false;
+  // Whoever lists `host:443` expects TLS, and a plain request to that port would cross the network in the clear.
+  if (allowed.scheme === undefined && port === "443" && (scheme === "http:" || scheme === "ws:")) return false;
   return allowed.host.startsWith("*.") ? host.endsWith(allowed.host.slice(1)) : host === allowed.host;
 }

@@ -17,7 +17,7 @@ export function newPlaceholder(): string {
 export interface PostgresTls {
   readonly sslmode: string;
   readonly channelBinding?: string;
-  readonly files?: TlsFiles & { readonly passphrase?: string };
+  readonly files?: TlsFiles;
 }
 
 /** What code was given placeholders for. */

@@ -13,6 +13,8 @@ test.each([
   ["db.example.com:5432", "postgresql://DB.example.com/app", true],
   ["db.example.com:5432", "postgres://db.example.com:6432", false],
   ["api.example.com:443", "https://api.example.com", true],
+  ["api.example.com:443", "http://api.example.com:443", false],
+  ["http://api.example.com:443", "http://api.example.com:443", true],
   ["[::1]:8080", "http://[0:0::1]:8080", true],
 ])("%s admits %s: %s", (allowed, url, expected) => {
   expect(allowsDestination({ destinations: [[allowed]] }, new URL(url))).toBe(expected);

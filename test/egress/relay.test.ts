@@ -249,6 +249,40 @@ describe("a placeholder over HTTP", () => {
     ]);
   });
 
+  test("an echo is found in a login redirect and in Python's spellings, and an odd encoding is judged", async () => {
+    const secret = "it's/a+token=4417";
+    await using server = await startHttp(({ url, headers }, response) => {
+      if (url.startsWith("/login")) return response.setHeader("location", `/?next=${encodeURIComponent(url)}`).end();
+      if (url === "/coded") return response.setHeader("transfer-encoding", "gzip, chunked").end(gzipSync(secret));
+      response.setHeader("content-encoding", "UTF-8");
+      return response.end(["&#x27;", "\\'"].map((quote) => String(headers["x-key"]).replace("'", quote)).join(" "));
+    });
+    const { send, placeholders } = await startCall();
+    const [token, fromFile] = [await placeholders(secret, [server.url]), await placeholders("saved\n", [server.url])];
+    const headers = { "x-key": token, "x-saved": fromFile, te: "gzip" };
+    expect((await send(`${server.url}/login?key=${token}`)).headers.location).toBe(`/?next=%2Flogin%3Fkey%3D${token}`);
+    expect((await send(server.url, { headers })).body).toBe(`${token} ${token}`);
+    expect([server.requests[1]?.headers["x-saved"], server.requests[1]?.headers.te]).toEqual(["saved", undefined]);
+    expect((await send(`${server.url}/coded`, { headers })).status).toBe(502);
+  });
+
+  test.each([
+    ["execute-api", "/gzip"],
+    ["s3", "/plain"],
+  ])("a session token that the signer added is taken out of a reply from %s", async (service, path) => {
+    await using server = await startHttp(({ url, headers }, response) => {
+      const echo = String(headers["x-amz-security-token"]);
+      return url === "/gzip" ? response.setHeader("content-encoding", "gzip").end(gzipSync(echo)) : response.end(echo);
+    });
+    const { send, placeholders } = await startCall();
+    const real = { access_key_id: "AKIAREAL", secret_access_key: "real-secret-key", session_token: "real-session" };
+    const given = await placeholders(real, [server.url], "aws");
+    const key = { accessKeyId: given.access_key_id, secretAccessKey: given.secret_access_key };
+    const url = new URL(server.url + path);
+    const headers = await signAwsRequest({ method: "GET", url, region: "eu-west-1", service }, key);
+    expect((await send(url.href, { headers })).body).toBe("[secret]");
+  });
+
   test("cleaning a stream gives what cleaning the whole gives, however it is cut", async () => {
     const cleaner = new ReplyCleaner([
       ["abab", "1"],
@@ -331,7 +365,21 @@ describe("what code is shown of a credential", () => {
     ],
     ["host=db.test user=app password='p w'", "host='db.test' user='app' password='*'"],
     ["host=db.test token=t", "*"],
+    [
+      { database: { host: "db.test", password: "pw", tls: true }, api: { keys: ["a", "b"] } },
+      { database: { host: "db.test", password: "*", tls: true }, api: { keys: ["*", "*"] } },
+    ],
+    ['{"db": {"password": "pw"}}', '{"db":{"password":"*"}}'],
+    [
+      { database: "postgres://app:pw@db.test/shop", db: "app:pw@tcp(db.test)/shop", header: "Bearer abcdefgh" },
+      { database: "postgres://app:*@db.test/shop", db: "*", header: "*" },
+    ],
+    [
+      { endpoint: "api.test", server: "db.test:5432", other: "other.test", user: "oidc:ann@shop.test" },
+      { endpoint: "api.test", server: "db.test:5432", other: "*", user: "oidc:ann@shop.test" },
+    ],
     ["https://app:pw@api.test/shop.git", "https://app:*@api.test/shop.git"],
+    ["https://short-token:X@api.test/", "https://*:*@api.test/"],
     ["https://a-token-as-the-user-name:x@api.test/", "https://*:*@api.test/"],
     [
       { url: "https://api.test", hook: "https://api.test/T0/secret", far: "https://other.test" },

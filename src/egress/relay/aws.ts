@@ -1,7 +1,8 @@
 import type { Readable } from "node:stream";
+import { MASK } from "../../core/mask/masker.js";
 import { type AwsKey, signAwsRequest } from "../../core/sigv4.js";
 import { RelayError, type WithheldCredential } from "../placeholders.js";
-import type { Header, RequestHead } from "./substitute.js";
+import { type Header, type RequestHead, noteSent } from "./substitute.js";
 
 const AUTHORIZATION =
   /^AWS4-HMAC-SHA256 +Credential=(\w+)\/\d{8}\/([^/]*)\/([^/]+)\/aws4_request, *SignedHeaders=([^,]+),/;
@@ -29,7 +30,7 @@ export function findSignature(
 
 /** Signs the same headers with the real key. `body` is set if the stream had to be read for its hash. */
 export async function signAgain(
-  { key, region, service, signedHeaders }: PlaceholderSignature,
+  { credential, key, region, service, signedHeaders }: PlaceholderSignature,
   { method, origin, target, headers }: RequestHead & { readonly method: string; readonly origin: string },
   stream: Readable,
 ): Promise<{ headers: Header[]; body?: Buffer }> {
@@ -46,6 +47,8 @@ export async function signAgain(
     { method, url: new URL(origin + target), headers: toSign, body, region, service },
     key,
   );
+  // The signer adds the session token even if code left it out, and AWS quotes it when it refuses a signature.
+  if (key.sessionToken && !credential.sentForms.has(key.sessionToken)) noteSent(credential, key.sessionToken, MASK);
   const unsigned = headers.filter(([name]) => !Object.hasOwn(signed, name.toLowerCase()));
   return { headers: [...unsigned, ...Object.entries(signed)], body };
 }

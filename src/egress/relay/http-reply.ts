@@ -17,6 +17,9 @@ const DECODERS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
 ]);
 
+/** Some servers put a character set there, or a word for no compression. */
+const NOT_COMPRESSED = /^(?:|identity|none|binary|utf-?8)$/;
+
 export function headersOf({ rawHeaders }: IncomingMessage): Header[] {
   return rawHeaders.flatMap((name, at): Header[] => (at % 2 === 0 ? [[name, rawHeaders[at + 1] ?? ""]] : []));
 }
@@ -44,13 +47,14 @@ export async function passReply(
   const writeHead = (final: readonly Header[]): ServerResponse =>
     response.writeHead(statusCode, cleaner.clean(statusMessage), final.flat());
   const length = Number(reply.headers["content-length"]);
-  const encoding = reply.headers["content-encoding"]?.toLowerCase() ?? "identity";
+  const encoding = reply.headers["content-encoding"]?.toLowerCase() ?? "";
   const hasBody = response.req.method !== "HEAD" && statusCode !== 204 && statusCode !== 304 && length !== 0;
 
   if (cleaner.isEmpty || !hasBody) return pipeline(reply, writeHead(headers));
-  if (encoding !== "identity" && !keepEncoding) {
+  if (!/^(?:chunked|identity)$/i.test(reply.headers["transfer-encoding"] ?? "identity")) throw unsearchable();
+  if (!NOT_COMPRESSED.test(encoding) && !keepEncoding) {
     const decoder = DECODERS.get(encoding);
-    if (!decoder) throw new RelayError("The reply is in an encoding that keyward cannot search for the credential.");
+    if (!decoder) throw unsearchable();
     return pipeline(
       reply,
       decoder(),
@@ -64,4 +68,8 @@ export async function passReply(
   }
   writeHead(headers).flushHeaders();
   return pipeline(reply, (Number.isNaN(length) ? cleaner : cleaner.keepingLength()).stream(), response);
+}
+
+function unsearchable(): RelayError {
+  return new RelayError("The reply is in an encoding that keyward cannot search for the credential.");
 }

@@ -55,17 +55,23 @@ class HttpRelay {
     const credentials = destination ? this.connection.credentialsFor(destination) : [];
     const signature = findSignature(request.headers.authorization, credentials);
 
-    // Node has answered `Expect` already, and after an upgrade nothing could be cleaned.
+    // Node has answered `Expect` already, and neither an upgraded connection nor a transfer coding could be cleaned.
     const written = without(
       headersOf(request),
       "expect",
       "upgrade",
+      "te",
       "http2-settings",
       ...(signature ? ["authorization"] : []),
     );
     const { target, used, ...filled } = substitute({ target: url, headers: written }, credentials);
     let headers: readonly Header[] = filled.headers;
     let body: Buffer | undefined;
+    // S3 compresses nothing itself: an object that it calls compressed was stored so, and its bytes are the data.
+    const keepEncoding = signature?.service === "s3";
+    if (!keepEncoding && (signature || !cleanerOf(credentials).isEmpty)) {
+      headers = [...without(headers, "accept-encoding"), ["Accept-Encoding", "identity"]];
+    }
     if (signature && destination) {
       used.add(signature.credential);
       ({ headers, body } = await signAgain(
@@ -73,8 +79,6 @@ class HttpRelay {
         { method, origin: destination.origin, target, headers },
         request,
       ));
-    } else if (!cleanerOf(credentials).isEmpty) {
-      headers = [...without(headers, "accept-encoding"), ["Accept-Encoding", "identity"]];
     }
     if (destination) await Promise.all([...used].map((credential) => credential.authorize(destination, this.client)));
 
@@ -90,7 +94,7 @@ class HttpRelay {
     if (!reply) return void this.client.destroy();
     // The client must not be told that it may use a connection again which is about to close.
     response.shouldKeepAlive &&= outgoing.shouldKeepAlive;
-    await passReply(reply, response, cleanerOf(credentials), signature !== undefined);
+    await passReply(reply, response, cleanerOf(credentials), keepEncoding);
   }
 
   /** TLS is verified for the name that the client asked for, before anything is recorded or sent. */

@@ -92,7 +92,7 @@ async function openSession(
   const match = candidates.find(({ credential }) => credential.withheld.values.has(given ?? ""));
   const { route } = connection;
   const host = bareHost((route.standIn ?? match?.destination)?.hostname ?? route.hosts[0]);
-  const tls = match?.credential.withheld.postgres() ?? { sslmode: "prefer" };
+  const tls = match?.credential.withheld.postgres() ?? tlsForOwnLogin(candidates);
   const server = await secure(connection, host, offersTls, tls);
   await match?.credential.authorize(match.destination, client);
   server.write(message("", startup));
@@ -101,10 +101,20 @@ async function openSession(
 
   const password = match?.credential.withheld.values.get(given)?.revealText() ?? given;
   const login = { user: userOf(startup), password, needsBinding: tls.channelBinding === "require" };
-  const { type, body } = await logIn(server, login, (other) => client.write(message(other.type, other.body)));
-  const isEchoed = type === "E" && match !== undefined && password !== "";
-  client.write(message(type, isEchoed ? body.toString().replaceAll(password, given) : body));
+  // The password is in no query, so only the messages of the login can quote it.
+  const pass = ({ type, body }: Message): void => {
+    const mayQuote = (type === "E" || type === "N") && match !== undefined && password !== "";
+    client.write(message(type, mayQuote ? body.toString().replaceAll(password, given) : body));
+  };
+  pass(await logIn(server, login, pass));
   return server;
+}
+
+/** Code that logs in by itself sees only keyward's certificate, so keyward verifies the server if a credential would. */
+function tlsForOwnLogin(candidates: readonly Candidate[]): PostgresTls {
+  const settings = candidates.map(({ credential }) => credential.withheld.postgres());
+  const verifying = settings.find(({ sslmode }) => sslmode.startsWith("verify"));
+  return verifying ? { sslmode: verifying.sslmode, files: { ca: verifying.files?.ca } } : { sslmode: "prefer" };
 }
 
 async function askForPassword(client: Socket): Promise<string> {

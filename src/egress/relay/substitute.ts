@@ -1,4 +1,5 @@
 import { validateHeaderValue } from "node:http";
+import { escapedForms } from "../../core/mask/encodings.js";
 import { SHORTEST_PATTERN } from "../../core/mask/matcher.js";
 import { PLACEHOLDER, RelayError, type WithheldCredential } from "../placeholders.js";
 
@@ -11,7 +12,6 @@ export interface RequestHead {
 }
 
 const BASIC = /^(basic +)([\w+/=-]+)$/i;
-const HTML_ESCAPES: Readonly<Record<string, string>> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;" };
 
 /** Puts values in place of the placeholders in a request's headers, Basic login and query. */
 export function substitute(
@@ -26,16 +26,14 @@ export function substitute(
       const value = credential?.withheld.values.get(placeholder)?.reveal().toString("latin1");
       if (!credential || value === undefined) return placeholder;
       used.add(credential);
-      // Replacing a very short value in replies would damage them.
-      for (const form of value.trim().length < SHORTEST_PATTERN ? [] : echoesOf(value))
-        credential.sentForms.set(form, placeholder);
+      noteSent(credential, value, placeholder);
       return encode(value);
     });
   }
 
   function fillHeader([name, written]: Header): Header {
     const [, scheme, login] = BASIC.exec(written) ?? [];
-    const value = scheme && login ? scheme + fillLogin(login) : fill(written);
+    const value = scheme && login ? scheme + fillLogin(login) : fill(written, withoutFinalLineBreak);
     try {
       validateHeaderValue(name, value);
     } catch {
@@ -48,12 +46,12 @@ export function substitute(
     const decoded = Buffer.from(login, "base64").toString("latin1");
     const filled = fill(decoded);
     // A credential may be a whole login that is in base64 already.
-    if (filled === decoded) return fill(login);
+    if (filled === decoded) return fill(login, withoutFinalLineBreak);
     const encoded = Buffer.from(filled, "latin1").toString("base64");
     const unpadded = (text: string): string => text.replace(/=+$/, "");
     for (const credential of used) {
-      for (const form of echoesOf(encoded)) credential.sentForms.set(form, login);
-      credential.sentForms.set(unpadded(encoded), unpadded(login));
+      noteSent(credential, unpadded(encoded), unpadded(login));
+      noteSent(credential, encoded, login);
     }
     return encoded;
   }
@@ -69,18 +67,18 @@ function percentEncode(value: string): string {
   return value.replace(/[^\w.~-]/g, (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`);
 }
 
-/** A value as it is sent, and as servers quote it in a URL, in JSON or in a page. */
-function echoesOf(value: string): Set<string> {
-  const inUrl = percentEncode(value);
-  const inJson = JSON.stringify(value).slice(1, -1);
-  const unicodeEscape = (letter: string): string => `\\u${letter.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  const inAsciiJson = (text: string): string => text.replace(/[\u0080-\uffff]/g, unicodeEscape);
-  return new Set([
-    ...[value, value.trim(), Buffer.from(value).toString("latin1")],
-    ...[inUrl, inUrl.replaceAll("%20", "+"), inUrl.replaceAll("%2F", "/")],
-    inUrl.replace(/%../g, (escape) => escape.toLowerCase()),
-    ...[inJson, inJson.replaceAll("/", "\\/"), inJson.replace(/[&<>]/g, unicodeEscape)],
-    ...[inAsciiJson(inJson), inAsciiJson(Buffer.from(inJson, "latin1").toString())],
-    value.replace(/[&<>"]/g, (letter) => HTML_ESCAPES[letter] ?? letter),
-  ]);
+/** A value that was stored with `echo` ends in one. Code would strip it, and no header can carry it. */
+function withoutFinalLineBreak(value: string): string {
+  return value.replace(/\r?\n$/, "");
+}
+
+/** Has `shown` put in place of a value in replies: as it was sent, and as servers quote it in a URL, JSON or a page. */
+export function noteSent({ sentForms }: WithheldCredential, value: string, shown: string): void {
+  // Replacing a very short value in replies would damage them.
+  if (value.trim().length < SHORTEST_PATTERN || sentForms.get(value) === shown) return;
+  // A redirect to a login page encodes the request's URL once more.
+  const texts = new Set([value, value.trim(), percentEncode(value)]);
+  // Many servers read a header as Latin-1, and answer in UTF-8.
+  const readings = [...texts].flatMap((text) => [Buffer.from(text, "latin1"), Buffer.from(text)]);
+  for (const form of readings.flatMap(escapedForms)) if (form.length >= SHORTEST_PATTERN) sentForms.set(form, shown);
 }

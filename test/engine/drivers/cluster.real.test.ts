@@ -241,6 +241,21 @@ workflow:
   );
 });
 
+test("a worker gives code a placeholder, and records its use", { timeout: LONG }, async () => {
+  await postgres.query("CREATE DATABASE placeholders");
+  await using api = await startHttp(({ headers }, response) => response.end(headers["x-key"]));
+  const keychain = [{ name: "api", kind: "static", map: { token: US_SECRET }, destinations: [api.url] }];
+  const options = host("placeholders", { region: "eu-west-1", keychain });
+  const command = `echo "$AUTH_TOKEN"; curl -fsS -H "x-key: $AUTH_TOKEN" ${api.url}`;
+  const workflow = [{ step: "start", tool: { kind: "shell", auth: "api", command } }];
+  writeFileSync(join(options.cwd, "p.yaml"), playbook(stringify({ workflow })));
+  await worker(options);
+  const { json } = await keywardJson(["run", "p.yaml"], options);
+  expect(json.steps.start.data.stdout).toMatch(/^(keyward[0-9a-f]{32})\n\1$/);
+  expect(api.requests.map(({ headers }) => headers["x-key"])).toEqual([US_SECRET]);
+  expect((await keyward(["audit", "list", "--operation", "connection", "--json"], options)).stdout).toContain(api.url);
+});
+
 test("a worker without `engine.temporal` says what it needs", async () => {
   const { status, stderr } = await keyward(["worker"], { cwd: scratch() });
   expect(status).toBe(2);

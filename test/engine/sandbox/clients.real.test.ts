@@ -1,4 +1,5 @@
 import { execFileSync, spawn } from "node:child_process";
+import { createPrivateKey } from "node:crypto";
 import {
   chownSync,
   closeSync,
@@ -179,8 +180,11 @@ result = json.loads(reply)["echo"] == "Bearer " + token`;
 describe("PostgreSQL through a placeholder", () => {
   test("keyward logs in as the server asks, with the credential's TLS, and records each call's use once", async () => {
     const { port } = postgres.login;
+    const { cert, key } = testCertificate();
+    const lockedKey = createPrivateKey(key).export({ type: "pkcs8", format: "pem", cipher: "aes-256-cbc", passphrase: "key-phrase" });
     const keychain = [
       databaseEntry("scram", { ssl_ca: testCertificate().cert }),
+      databaseEntry("locked", { ssl_ca: cert, ssl_cert: cert, ssl_key: lockedKey, sslpassword: "key-phrase" }),
       databaseEntry("md5", { user: "old", sslmode: "disable" }),
       databaseEntry("password", { user: "plain" }),
       {
@@ -191,6 +195,7 @@ describe("PostgreSQL through a placeholder", () => {
     const { sh, records } = await startSandboxed({ keychain });
     const psql = `psql -At -c "${WHO}"`;
     expect(await sh(`${psql}; PGSSLMODE=disable ${psql}`, { auth: "scram" })).toBe("app|t\napp|t\n");
+    expect(await sh(psql, { auth: "locked" })).toBe("app|t\n");
     expect(await sh(psql, { auth: "md5" })).toBe("old|f\n");
     expect(await sh(psql, { auth: "password" })).toBe("plain|t\n");
     expect(await sh(`${psql} "$AUTH_DSN"`, { auth: "url" })).toBe("app|t\n");
@@ -209,6 +214,7 @@ describe("PostgreSQL through a placeholder", () => {
       "password authentication failed",
     );
     expect((await sh("psql -c ''", { auth: "stranger" })).message).toMatch(/TLS to localhost failed.*nothing was sent/);
+    expect((await sh(`PGPASSWORD=${password} psql -U ${user} -c ''`, { auth: "stranger" })).message).toContain("TLS to localhost failed");
     expect(await records("connection")).toEqual([]);
 
     const isAsleep = `psql -Atc "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"`;
