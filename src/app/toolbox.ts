@@ -23,6 +23,7 @@ export function toolboxFor(config: Config, { tools = [], generationAdapter }: To
     settings: config.engine,
     env: config.env,
     hidden: [...config.ownFiles, ...generationFiles(config.generation)],
+    expectsPlaceholders: [...config.keychain, ...config.rules].some(({ destinations }) => destinations),
     workRoot: join(config.data, "work"),
     extraTools: [generate(config.generation, generationAdapter), ...jobKinds(config.jobs), ...tools.map(registered)],
   });

@@ -230,6 +230,16 @@ test("keyward's own files are listed, and what tools share is not", () => {
   expect(config.ownFiles.toSorted()).toEqual(["/a/kube", "/b/kube", ...inDirectory.map((name) => `/etc/kw/${name}`)]);
 });
 
+test.each([{ providers: { k8s: { kubeconfig: "kube" } } }, { jobs: { kubeconfig: "kube", namespaces: { etl: {} } } }])(
+  "the token and key files of the kubeconfig in %j are keyward's own",
+  (settings) => {
+    const users = [{ name: "a", user: { tokenFile: "t", "client-key": "k", "client-certificate": "c" } }];
+    const cwd = scratch({ kube: JSON.stringify({ users }) });
+    const { ownFiles } = parseConfig(settings, { cwd, env: {} });
+    expect(["t", "k", "c"].map((name) => ownFiles.includes(join(cwd, name)))).toEqual([true, true, false]);
+  },
+);
+
 test("the grants for the policy document hold no token", () => {
   const grants = JSON.stringify(parseConfig(FULL, { env: {} }).grants);
   expect(grants).toContain("orders_*");

@@ -43,7 +43,10 @@ export function isConnectionFact(key: string): boolean {
 
 /** Whether a value under this key is shown. A key such as `database` may as well hold a mapping or a whole login. */
 export function isShownFact(key: string, value: Json): boolean {
-  return isConnectionFact(key) && [value].flat().every((item) => !Array.isArray(item) && !isObject(item) && !holdsLogin(String(item)));
+  return (
+    isConnectionFact(key) &&
+    [value].flat().every((item) => !Array.isArray(item) && !isObject(item) && !holdsLogin(String(item)))
+  );
 }
 
 export function holdsLogin(text: string): boolean {
@@ -70,7 +73,9 @@ export function fieldsOf(json: Json): string[] {
   if (json === null || typeof json === "boolean") return [];
   if (Array.isArray(json)) return json.flatMap(fieldsOf);
   if (!isObject(json)) return [String(json)];
-  return Object.entries(json).flatMap(([key, value]) => (!Array.isArray(value) && isShownFact(key, value) ? [] : fieldsOf(value)));
+  return Object.entries(json).flatMap(([key, value]) =>
+    !Array.isArray(value) && isShownFact(key, value) ? [] : fieldsOf(value),
+  );
 }
 
 export function linesOf(text: string): string[] {

@@ -48,7 +48,7 @@ function filesIn(directory: string): string[] {
   }
 }
 
-function readOrSkip(file: string): string {
+export function readOrSkip(file: string): string {
   try {
     return readFileSync(file, "utf8");
   } catch {

@@ -1,6 +1,10 @@
 import { homedir } from "node:os";
-import { delimiter, isAbsolute, join } from "node:path";
+import { delimiter, join, resolve } from "node:path";
+import { isObject, parseJson } from "../../core/json.js";
+import { readOrSkip } from "../../core/network/trust.js";
 import type { Environment } from "../../core/settings.js";
+import { parseIni } from "../../providers/ini.js";
+import { loginFilesOf } from "../../providers/k8s/kubeconfig.js";
 
 const UNDER_HOME = [
   ...[".aws", ".azure", ".config/gcloud", ".boto", ".gsutil", ".oci", ".kube", ".vault-token", ".terraform.d"],
@@ -16,10 +20,48 @@ const NAMED_BY_VARIABLE = [
 
 /** Where this machine's user keeps logins to clouds and other services. */
 export function ambientLogins(env: Environment): string[] {
-  const named = NAMED_BY_VARIABLE.flatMap((name) => env[name]?.split(delimiter) ?? []).filter(Boolean);
   return [
-    ...UNDER_HOME.map((name) => join(env.HOME ?? homedir(), name)),
-    ...named.map((path) => (isAbsolute(path) ? path : join(process.cwd(), path))),
+    ...UNDER_HOME.map((name) => inHome(env, name)),
+    ...NAMED_BY_VARIABLE.flatMap((variable) => pathsIn(env, variable)),
     "/var/run/secrets",
   ];
+}
+
+/** The token and key files that those logins point to, which may lie anywhere. */
+export function filesNamedByLogins(env: Environment): string[] {
+  const places = (variable: string, usual: string): string[] => [...pathsIn(env, variable), inHome(env, usual)];
+  const awsFiles = [
+    ...places("AWS_CONFIG_FILE", ".aws/config"),
+    ...places("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
+  ];
+  const googleFiles = [
+    ...pathsIn(env, "GOOGLE_APPLICATION_CREDENTIALS"),
+    ...places("CLOUDSDK_CONFIG", ".config/gcloud").map((place) => join(place, "application_default_credentials.json")),
+  ];
+  return [
+    ...places("KUBECONFIG", ".kube/config").flatMap(loginFilesOf),
+    ...awsFiles.flatMap(webIdentityFiles),
+    ...googleFiles.flatMap(subjectTokenFiles),
+  ];
+}
+
+function inHome(env: Environment, name: string): string {
+  return join(env.HOME ?? homedir(), name);
+}
+
+function pathsIn(env: Environment, variable: string): string[] {
+  const paths = env[variable]?.split(delimiter).filter(Boolean) ?? [];
+  return paths.map((path) => (path.startsWith("~/") ? inHome(env, path.slice(2)) : resolve(path)));
+}
+
+function webIdentityFiles(awsFile: string): string[] {
+  const profiles = [...parseIni(readOrSkip(awsFile)).values()];
+  return profiles.flatMap((profile) => profile.get("web_identity_token_file") ?? []).map((path) => resolve(path));
+}
+
+/** A Google `external_account` logs in with the token in another file. */
+function subjectTokenFiles(keyFile: string): string[] {
+  const key = parseJson(readOrSkip(keyFile));
+  const source = isObject(key) ? key.credential_source : undefined;
+  return isObject(source) && typeof source.file === "string" ? [resolve(source.file)] : [];
 }

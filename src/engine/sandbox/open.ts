@@ -24,6 +24,8 @@ export interface SandboxOptions {
   readonly host: HostAccess;
   /** The execution's directory, which no child sees whole. */
   readonly root: string;
+  /** Make the certificate authority before any code runs, since a program reads its trust store only once. */
+  readonly expectsPlaceholders: boolean;
   /** Is told what isolation the code would lack, and throws if it may not run so. */
   checkShortfall(shortfall: Shortfall): void;
 }
@@ -132,7 +134,11 @@ async function openNetwork(
   const filterFile = filter && join(options.root, "filter");
   if (filterFile) await writeFile(filterFile, filter);
   const relay = new Relay(options.guard, (certificate) => files.addAuthority(certificate));
-  const network = await tryPrivateNetwork(relay, options.env);
+  const [network] = await Promise.all([
+    tryPrivateNetwork(relay, options.env),
+    // A failure shows in the step that needs a placeholder.
+    options.expectsPlaceholders && relay.authority().catch(() => undefined),
+  ]);
   if ("part" in network) {
     options.checkShortfall(network);
     return undefined;
@@ -161,7 +167,10 @@ function mountPlan({ settings, support, host }: SandboxOptions, own: MountPlan["
   const exposed = (host.expose ?? []).map((path) => resolve(host.directory ?? "", path));
   for (const path of exposed) checkExposed(path, hidden);
   const asked = [...exposed, ...settings.sandbox_paths].map(realPath);
-  const logins = support.logins.filter((login) => !asked.some((path) => isWithin(path, realPath(login))));
+  const logins = [
+    ...support.logins.filter((login) => !asked.some((path) => isWithin(path, realPath(login)))),
+    ...support.namedByLogins.filter((file) => !asked.some((path) => isWithin(realPath(file), path))),
+  ];
   const directory = offeredDirectory(host.directory, hidden);
   const scripts = offeredDirectory(host.playbookDirectory, hidden);
   const writable = [...(directory ? [directory] : []), ...withTargets(exposed)];

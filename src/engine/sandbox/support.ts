@@ -2,13 +2,15 @@ import type { Environment } from "../../core/settings.js";
 import { findBubblewrap } from "./bubblewrap.js";
 import { delegatedCgroup } from "./cgroup.js";
 import type { Shortfall } from "./fallback.js";
-import { ambientLogins } from "./logins.js";
+import { ambientLogins, filesNamedByLogins } from "./logins.js";
 import { type MountPlan, withTargets } from "./mounts.js";
 import { NetworkUnavailable, type PrivateNetwork, type RelayEnd, openPrivateNetwork } from "./private-network.js";
 import type { SandboxSettings } from "./settings.js";
 
 /** What all of a process's sandboxes have in common. */
 export interface SandboxSupport extends Pick<MountPlan, "hidden" | "logins"> {
+  /** Hidden as `logins` are, except within a directory that was asked for, since a login is useless without them. */
+  readonly namedByLogins: readonly string[];
   readonly bubblewrap?: string;
   /** What is known to be missing before a network has been tried. */
   readonly shortfall?: Shortfall;
@@ -33,7 +35,13 @@ export async function detectSandboxSupport(
     typeof found === "string"
       ? { bubblewrap: found, ...(!settings.network.private && { shortfall: NETWORK_OFF }) }
       : { shortfall: found };
-  return { ...isolation, cgroup, hidden: withTargets(hidden), logins: withTargets(ambientLogins(env)) };
+  return {
+    ...isolation,
+    cgroup,
+    hidden: withTargets(hidden),
+    logins: withTargets(ambientLogins(env)),
+    namedByLogins: withTargets(filesNamedByLogins(env)),
+  };
 }
 
 export function tryPrivateNetwork(relay: RelayEnd, env: Environment): Promise<PrivateNetwork | Shortfall> {

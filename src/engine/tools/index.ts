@@ -20,6 +20,8 @@ export interface ToolboxOptions {
   readonly env: Environment;
   /** keyward's own files and directories: configuration, data, keys, token files and host modules. */
   readonly hidden: readonly string[];
+  /** The configuration gives some credential `destinations`. */
+  readonly expectsPlaceholders?: boolean;
   /** Holds a directory for each unfinished execution. It must last as long as they can be resumed. */
   readonly workRoot: string;
   /** Further kinds. One with the name of a built-in kind replaces it. */
@@ -47,6 +49,7 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
   const budget = new ReplyBudget(settings.tool_limits.buffered_bytes);
   const hiddenSince = new Set<string>();
   let isRequired = settings.sandbox === "required";
+  let { expectsPlaceholders = false } = options;
   let hasWarned = false;
   let detected: Promise<SandboxSupport> | undefined;
   const support = (): Promise<SandboxSupport> =>
@@ -68,7 +71,11 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
   return {
     kinds: new Map([...builtInKinds({ settings, env }), ...extraTools].map((tool) => [tool.kind, tool])),
     budget,
-    requireIsolation: () => void (isRequired = true),
+    requireIsolation() {
+      isRequired = true;
+      // A server's configuration can gain destinations while code runs.
+      expectsPlaceholders = true;
+    },
     async sandboxStatus() {
       const { findShortfall } = await import("../sandbox/support.js");
       return statusOf(await findShortfall(await support(), env), isRequired);
@@ -91,6 +98,7 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
             root,
             support: await supportNow(),
             guard: network,
+            expectsPlaceholders,
             checkShortfall,
           });
         },

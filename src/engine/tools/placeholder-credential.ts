@@ -146,7 +146,8 @@ function urlForCode(text: string, credential: Credential, hide: Hide): string | 
   if (!url?.hostname || url.search || url.hash || !allowsDestination(credential, url)) return undefined;
   // Without a login, the secret in a URL is its path, as in a webhook's.
   if (!url.username && !url.password) return url.pathname.length > 1 ? undefined : text;
-  if (FILLER_PASSWORD.test(url.password) || url.username.length > LONGEST_USER_NAME) url.username = hide(unescape(url.username));
+  if (FILLER_PASSWORD.test(url.password) || url.username.length > LONGEST_USER_NAME)
+    url.username = hide(unescape(url.username));
   if (url.password) url.password = hide(unescape(url.password));
   return url.href;
 }

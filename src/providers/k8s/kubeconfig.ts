@@ -1,5 +1,6 @@
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
+import { KeywardError } from "../../core/errors.js";
 import { parseYaml } from "../../core/yaml.js";
 import { missingSetting } from "../failure.js";
 import { readVendorFile } from "../variables.js";
@@ -87,6 +88,17 @@ export function readContext(files: readonly string[], wanted: string | undefined
   const user = configs.flatMap((config) => config.users ?? []).find((each) => each.name === context.user)?.user ?? {};
   const server = `${cluster.server.includes("://") ? "" : "https://"}${cluster.server.replace(/\/$/, "")}`;
   return { name, server, namespace: context.namespace, cluster, user };
+}
+
+/** The files that hold the tokens and keys of a kubeconfig's users. One that cannot be read names none. */
+export function loginFilesOf(kubeconfig: string): string[] {
+  try {
+    const users = readKubeconfig(kubeconfig).users ?? [];
+    return users.flatMap(({ user }) => [user?.tokenFile ?? [], user?.["client-key"] ?? []].flat());
+  } catch (error) {
+    if (error instanceof KeywardError) return [];
+    throw error;
+  }
 }
 
 /** The PEM text of a field that is given as base64 or as a file. */

@@ -4,6 +4,7 @@ import type { SecretSetting, SettingsContext } from "../../core/settings.js";
 import type { CommonSettings, SettingsShape } from "../provider.js";
 import { address, text } from "../setting-types.js";
 import { Variables } from "../variables.js";
+import { loginFilesOf } from "./kubeconfig.js";
 
 export const POD_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -49,6 +50,8 @@ export function kubernetesDefaults(
   const files = written.kubeconfig
     ? [written.kubeconfig]
     : (kubeconfigs ?? [variables.inHome(".kube", "config") ?? ""]);
+  // They are keyward's own logins, which the sandbox must hide.
+  for (const file of written.kubeconfig ? loginFilesOf(written.kubeconfig) : []) variables.secretAt(file);
   return {
     token: variables.secret("NOETL_K8S_TOKEN") ?? variables.secretFile("NOETL_K8S_TOKEN_FILE"),
     ca: variables.certificate("NOETL_K8S_CA_FILE"),

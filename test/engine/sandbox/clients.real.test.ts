@@ -181,7 +181,12 @@ describe("PostgreSQL through a placeholder", () => {
   test("keyward logs in as the server asks, with the credential's TLS, and records each call's use once", async () => {
     const { port } = postgres.login;
     const { cert, key } = testCertificate();
-    const lockedKey = createPrivateKey(key).export({ type: "pkcs8", format: "pem", cipher: "aes-256-cbc", passphrase: "key-phrase" });
+    const lockedKey = createPrivateKey(key).export({
+      type: "pkcs8",
+      format: "pem",
+      cipher: "aes-256-cbc",
+      passphrase: "key-phrase",
+    });
     const keychain = [
       databaseEntry("scram", { ssl_ca: testCertificate().cert }),
       databaseEntry("locked", { ssl_ca: cert, ssl_cert: cert, ssl_key: lockedKey, sslpassword: "key-phrase" }),
@@ -214,7 +219,9 @@ describe("PostgreSQL through a placeholder", () => {
       "password authentication failed",
     );
     expect((await sh("psql -c ''", { auth: "stranger" })).message).toMatch(/TLS to localhost failed.*nothing was sent/);
-    expect((await sh(`PGPASSWORD=${password} psql -U ${user} -c ''`, { auth: "stranger" })).message).toContain("TLS to localhost failed");
+    expect((await sh(`PGPASSWORD=${password} psql -U ${user} -c ''`, { auth: "stranger" })).message).toContain(
+      "TLS to localhost failed",
+    );
     expect(await records("connection")).toEqual([]);
 
     const isAsleep = `psql -Atc "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"`;

@@ -9,6 +9,32 @@ import { scratch } from "../../support/scratch.js";
 import { testCertificate } from "../../support/tls.js";
 import { playbookOf, startSandboxed } from "./support.js";
 
+test.each(["the configuration", "the playbook"])(
+  "a step that began before a placeholder of %s was made still trusts its destination",
+  async (place) => {
+    await using server = await startHttp((_, response) => response.end("reached"), testCertificate());
+    const keychain = [{ name: "api", kind: "static", map: { token: "real-token" }, destinations: [server.url] }];
+    const isOwn = place === "the playbook";
+    const { keyward } = await startSandboxed(isOwn ? {} : { keychain }, testCertificate().cert);
+    const waitFor = (file: string) => `until [ -e ~/${file} ]; do sleep 0.02; done`;
+    const shell = (command: string, more = {}) => ({ kind: "shell", command, ...more });
+    const early = `cp "$SSL_CERT_FILE" ~/ca; touch ~/loaded; ${waitFor("held")}; curl -sS --cacert ~/ca ${server.url} 2>&1; touch ~/done`;
+    const workflow = [
+      {
+        step: "start",
+        tool: { kind: "noop" },
+        next: { spec: { mode: "inclusive" }, arcs: [{ step: "early" }, { step: "wait" }] },
+      },
+      { step: "early", tool: shell(early) },
+      { step: "wait", tool: shell(waitFor("loaded")), next: "late" },
+      { step: "late", tool: shell(`touch ~/held; ${waitFor("done")}`, { auth: "api" }) },
+    ];
+    const content = JSON.stringify({ ...JSON.parse(playbookOf([], isOwn ? keychain : [])), workflow });
+    const { steps }: any = await keyward.run({ playbook: { content } });
+    expect(steps.early.data.stdout).toBe("reached");
+  },
+);
+
 describe("the private network", () => {
   test("programs connect as they would outside, to the machine's servers and to their own", async () => {
     await using server = await startHttp(({ url }) => url);

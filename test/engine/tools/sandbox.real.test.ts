@@ -127,6 +127,25 @@ describe("the sandbox", () => {
     expect((await greedy.run("shell", { command: "true" })).error.code).toBe("forbidden");
   });
 
+  test("the token and key files that a login names are hidden too", async () => {
+    const users = [{ name: "a", user: { tokenFile: "../kube.token", "client-key": "../keys/kube.key" } }];
+    const home = scratch({
+      "kube.token": "a",
+      "keys/kube.key": "b",
+      "aws.token": "c",
+      "google.token": "d",
+      notes: "notes",
+      ".kube/config": JSON.stringify({ users }),
+    });
+    writeFileSync(join(home, "aws.ini"), `[profile ci]\nweb_identity_token_file = ${home}/aws.token\n`);
+    writeFileSync(join(home, "google.json"), JSON.stringify({ credential_source: { file: `${home}/google.token` } }));
+    const logins = { AWS_CONFIG_FILE: "~/aws.ini", GOOGLE_APPLICATION_CREDENTIALS: `${home}/google.json` };
+    const bench = { env: { PATH: process.env.PATH, HOME: home, ...logins } };
+    const command = "cat *.token keys/* aws.ini notes || true";
+    expect(await sandboxed({ ...bench, host: { directory: home } }).sh(command)).toBe("notes");
+    expect(await sandboxed({ ...bench, host: { directory: home, expose: ["keys"] } }).sh(command)).toBe("bnotes");
+  });
+
   test("an execution's steps share /tmp and a work directory, which no other execution has", async () => {
     const first = sandboxed();
     const name = `/tmp/${sleeper().command.replace(" ", "-")}`;

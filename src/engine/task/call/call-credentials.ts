@@ -57,8 +57,10 @@ export class CallCredentials {
 
   /** For a call of sandboxed code, before anything is resolved. The caller ends it. */
   async startCode(): Promise<CodeCall> {
-    const { workspace, fixtures, step, caller, executionId } = this.call;
+    const { workspace, fixtures, step, caller, executionId, entries } = this.call;
     const [{ CodeCall }, sandbox] = await Promise.all([import("../../tools/code-call.js"), workspace.sandbox()]);
+    // This step may load its trust store before a concurrent one asks for a placeholder.
+    if (entries.some(({ destinations }) => destinations)) await sandbox.relay?.authority();
     return (this.#code = await CodeCall.start(sandbox, {
       step,
       fixtureOrigins: fixtures?.origins,

@@ -48,7 +48,7 @@ export function jobsSettings(context: SettingsContext) {
     .transform((written) => {
       // The variables that set up the secrets provider say nothing about where Jobs may run.
       const env = { ...context.env, NOETL_K8S_API_URL: undefined };
-      const { kubeconfigs, variables, pod } = kubernetesDefaults({ ...context, env });
+      const { kubeconfigs, variables, pod } = kubernetesDefaults({ ...context, env }, written);
       return { ...written, kubeconfigs, variables, pod };
     })
     .optional()
