@@ -1,12 +1,18 @@
 import { type AuditLog, openAuditLog } from "../audit/index.js";
+import { WITNESS_PATH } from "../audit/witness/wire.js";
+import type { WitnessLink } from "../audit/witness/witnesses.js";
 import type { Config } from "../config/index.js";
 import { KeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
 import { Secret } from "../core/secret.js";
 import { createBackends } from "../providers/index.js";
+import { BrokerClient } from "../residency/broker-client.js";
 import { type Store, openStore, storeOptions } from "../store/index.js";
 import type { ProviderKeySetting } from "../store/settings.js";
 import { Scheduler } from "./scheduler.js";
+
+/** A command or a stopping server waits this long for a witness that does not answer. */
+const WITNESS_TIMEOUT_MS = 5_000;
 
 /** The store and its audit log: all that an auditor's commands need. Opening them records nothing. */
 export interface AuditStore {
@@ -17,9 +23,10 @@ export interface AuditStore {
   close(): Promise<void>;
 }
 
-export async function openAuditStore(config: Config, log: Log): Promise<AuditStore> {
+/** `current` gives the configuration in force, whose brokers are the witnesses. */
+export async function openAuditStore(config: Config, log: Log, current = (): Config => config): Promise<AuditStore> {
   const store = await storeFor(config);
-  const audit = openAuditLog({ store, settings: config.audit, log });
+  const audit = openAuditLog({ store, settings: config.audit, log, witnesses: witnessLink(current) });
   const scheduler = new Scheduler(store.database, log);
   scheduler.add(...audit.jobs);
   return {
@@ -32,6 +39,20 @@ export async function openAuditStore(config: Config, log: Log): Promise<AuditSto
         .close()
         .then(() => audit.close())
         .finally(() => store.close()),
+  };
+}
+
+/** Calls are a minute apart, so each has a connection of its own, and resolves never queue behind one. */
+function witnessLink(current: () => Config): WitnessLink {
+  return {
+    regions() {
+      const { brokering, brokers, region } = current();
+      return brokering ? Object.keys(brokers).filter((one) => one !== region) : [];
+    },
+    call(region, request) {
+      const client = new BrokerClient(current().brokers);
+      return client.post(region, WITNESS_PATH, request, WITNESS_TIMEOUT_MS).finally(() => client.close());
+    },
   };
 }
 

@@ -53,7 +53,8 @@ export interface Keyward extends AuditStore {
 }
 
 export async function createKeyward(config: Config, options: KeywardOptions = {}): Promise<Keyward> {
-  const auditStore = await openAuditStore(config, options.log ?? silentLog);
+  let current = (): Config => config;
+  const auditStore = await openAuditStore(config, options.log ?? silentLog, () => current());
   try {
     const policyChanged = (): void => keyward.keychain.policyChanged();
     const tenants = new TenantWatcher(auditStore, options.log ?? silentLog, policyChanged);
@@ -61,6 +62,7 @@ export async function createKeyward(config: Config, options: KeywardOptions = {}
     (await tenants.prepare(config))();
     await exceptions.run();
     const keyward: Keyward = assemble(auditStore, { tenants, exceptions }, options);
+    current = () => keyward.config;
     await keyward.audit.adoptPolicy(keyward.keychain.policy(), keyward.operator.name);
     keyward.scheduler.add(
       await keyward.store.invalidations.watch((invalidation) => keyward.keychain.forget(invalidation)),

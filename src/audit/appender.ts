@@ -6,9 +6,10 @@ import type { SqlValue } from "../store/database.js";
 import type { Store } from "../store/index.js";
 import { bulkInsert, isConflict } from "../store/statements.js";
 import { GENESIS, type Link, MAX_RECORD_LENGTH, hashOf } from "./chain.js";
-import { findingColumn } from "./finding.js";
+import { CLOCK_SLACK_MS, type ClockJump, saveClockJump, storedClockJumps } from "./clock-jumps.js";
+import { SAMPLE_EVERY_MS, UNGROUPED, findingColumn, isUnplaced } from "./finding.js";
 import { type LogIdentity, identityOf } from "./identity.js";
-import type { AuditDraft } from "./record.js";
+import { type AuditDraft, type ReadDraft, administrative } from "./record.js";
 import { isoTime } from "./times.js";
 
 const COLUMNS = ["writer", "seq", "time", "finding", "hash", "body"];
@@ -20,13 +21,14 @@ const INSERT_INTO_OWN_LOG = `INSERT INTO audit_records (${COLUMNS.join(", ")})
 const TRIES_PER_CHAIN = 3;
 const MOST_GATHERING_TURNS = 4;
 const MAX_WAITING = 100_000;
-const CLOCK_SLACK_MS = 60_000;
 
 /** The last record that this process knows to be in its chain. */
 export interface ChainHead extends Link {
   readonly identity: LogIdentity;
   readonly writer: string;
   readonly time: number;
+  /** The homes of which an unplaced release has been marked as a sample in the hour of `time`. */
+  readonly sampled?: ReadonlySet<string | null> | undefined;
 }
 
 interface Batch {
@@ -37,18 +39,22 @@ interface Batch {
   readonly settle: (failure?: KeywardError) => void;
 }
 
+type Records = Pick<Batch, "members" | "drafts">;
+
 type Settled = (drafts: readonly AuditDraft[], failure: KeywardError | undefined) => void;
 
 /**
  * Chains the drafts of one event-loop turn and commits them together.
  * The primary key stops two processes from forking a chain: the loser reads the head again, and
- * a process that keeps losing starts a chain of its own.
+ * a process that keeps losing starts a chain of its own. So does one whose clock is behind its chain: searches rely
+ * on time never falling along a chain, and records must still be dated by the clock.
  */
 export class Appender {
   readonly #store: Store;
   readonly #settled: Settled;
   #chainNumber = 1;
   #head: ChainHead | undefined;
+  readonly #left: ChainHead[] = [];
   #headInDoubt = true;
   #open: Batch | undefined;
   #writing: Promise<void> | undefined;
@@ -58,12 +64,13 @@ export class Appender {
     this.#settled = settled;
   }
 
-  get head(): ChainHead | undefined {
-    return this.#head;
+  /** The last record that this process wrote to each chain. */
+  get heads(): readonly ChainHead[] {
+    return this.#head ? [...this.#left, this.#head] : [];
   }
 
   append(draft: AuditDraft): Promise<void> {
-    const members = stringifyJson(draft).slice(1, -1);
+    const members = membersOf(draft);
     if (members.length > MAX_RECORD_LENGTH) return this.#refuse(draft, "the record is larger than 1 MiB");
     const batch = (this.#open ??= newBatch());
     if (batch.drafts.length >= MAX_WAITING) return this.#refuse(draft, `${MAX_WAITING} records are waiting already`);
@@ -114,49 +121,74 @@ export class Appender {
 
   #write(batch: Batch): Promise<void> {
     const append = async (attempt: number): Promise<void> => {
-      const head = (this.#headInDoubt ? undefined : this.#head) ?? (await this.#readHead());
+      const known = this.#headInDoubt ? undefined : this.#head;
+      const { head, jumps } = known && !isAhead(known) ? { head: known, jumps: [] } : await this.#chooseChain();
       try {
-        this.#head = await this.#extend(head, batch);
+        const extended = await this.#extend(head, jumps.length > 0 ? withJumps(batch, jumps) : batch, jumps);
+        if (this.#head && this.#head.writer !== head.writer && this.#head.identity.name === head.identity.name) {
+          this.#left.push(this.#head);
+        }
+        this.#head = extended;
+        this.#chainNumber = numberOf(head);
         this.#headInDoubt = false;
       } catch (error) {
         // A failed commit may have been applied all the same.
         this.#headInDoubt = true;
-        if (isConflict(error) && attempt % TRIES_PER_CHAIN === 0) this.#chainNumber++;
+        if (isConflict(error) && attempt % TRIES_PER_CHAIN === 0) this.#chainNumber = numberOf(head) + 1;
         throw error;
       }
     };
     return retry(append, { retryIf: isConflict });
   }
 
-  async #extend(head: ChainHead, { members, drafts }: Batch): Promise<ChainHead> {
+  async #extend(head: ChainHead, { members, drafts }: Records, jumps: readonly ClockJump[]): Promise<ChainHead> {
     const { identity, writer } = head;
-    // Searches rely on time never falling along a chain, whatever the clock does.
-    const now = Date.now();
-    const time = Math.max(now, head.time);
-    const clock = time - now > CLOCK_SLACK_MS ? `"clock":"${isoTime(now)}",` : "";
+    const time = Math.max(Date.now(), head.time);
     const opening = `{"writer":${JSON.stringify(writer)},"seq":`;
-    const timing = `,"time":"${isoTime(time)}",${clock}`;
+    const timing = `,"time":"${isoTime(time)}",`;
     const values: SqlValue[] = [];
     let { seq, hash } = head;
+    let sampled =
+      Math.floor(time / SAMPLE_EVERY_MS) === Math.floor(head.time / SAMPLE_EVERY_MS) ? head.sampled : undefined;
     drafts.forEach((draft, index) => {
-      const body = `${opening}${++seq}${timing}${members[index] ?? ""},"previous":"${hash}"}`;
+      const finding = findingColumn(draft);
+      const read = draft as ReadDraft;
+      const isSample = finding === null && isUnplaced(read) && !sampled?.has(read.home_region);
+      if (isSample) sampled = new Set(sampled).add(read.home_region);
+      const mark = isSample ? ',"sample":true' : "";
+      const body = `${opening}${++seq}${timing}${members[index] ?? ""}${mark},"previous":"${hash}"}`;
       hash = hashOf(body);
-      values.push(writer, seq, time, findingColumn(draft), hash, body);
+      values.push(writer, seq, time, isSample ? UNGROUPED : finding, hash, body);
     });
     const first = {
       sql: INSERT_INTO_OWN_LOG,
       params: [...values.splice(0, COLUMNS.length), identity.name],
       mustChange: true,
     };
-    await this.#store.database.commit([first, ...insertRecords(values)]);
-    return { identity, writer, seq, time, hash };
+    await this.#store.database.commit([first, ...insertRecords(values), ...jumps.map(saveClockJump)]);
+    return { identity, writer, seq, time, hash, sampled };
   }
 
-  async #readHead(): Promise<ChainHead> {
+  /** Passes over the chains that are ahead of the clock, and gives those that nobody has recorded as such. */
+  async #chooseChain(): Promise<{ head: ChainHead; jumps: ClockJump[] }> {
+    const jumps: ClockJump[] = [];
+    for (let number = this.#chainNumber; ; number++) {
+      const head = await this.#readHead(number);
+      if (!isAhead(head)) return { head, jumps };
+      const { writer, seq, time } = head;
+      number = numberOf(head);
+      const recorded = await storedClockJumps(this.#store.database);
+      if (recorded.some((jump) => jump.writer === writer && jump.seq === seq)) continue;
+      jumps.push({ writer, seq, time: isoTime(time), clock: isoTime(Date.now()) });
+    }
+  }
+
+  /** The head of the first chain from `number` on that no other process has reserved. */
+  async #readHead(number: number): Promise<ChainHead> {
     const { database } = this.#store;
     const identity = await identityOf(this.#store);
-    while (!(await database.reserve(`${identity.name}-${this.#chainNumber}`))) this.#chainNumber++;
-    const writer = `${identity.name}-${this.#chainNumber}`;
+    while (!(await database.reserve(`${identity.name}-${number}`))) number++;
+    const writer = `${identity.name}-${number}`;
     const [last = { seq: 0, time: 0, hash: GENESIS }] = await database.query<Link & { time: number }>(
       "SELECT seq, time, hash FROM audit_records WHERE writer = ? ORDER BY seq DESC LIMIT 1",
       [writer],
@@ -165,6 +197,25 @@ export class Appender {
     const known = this.#head;
     return known?.writer === writer && known.seq > last.seq ? known : { identity, writer, ...last };
   }
+}
+
+function numberOf({ identity, writer }: ChainHead): number {
+  return Number(writer.slice(identity.name.length + 1));
+}
+
+function isAhead({ time }: ChainHead): boolean {
+  return time - Date.now() > CLOCK_SLACK_MS;
+}
+
+function withJumps({ members, drafts }: Records, jumps: readonly ClockJump[]): Records {
+  const notes = jumps.map(({ writer, ...detail }) =>
+    administrative("clock_jump", { client: "keyward", name: writer, detail }),
+  );
+  return { members: [...notes.map(membersOf), ...members], drafts: [...notes, ...drafts] };
+}
+
+function membersOf(draft: AuditDraft): string {
+  return stringifyJson(draft).slice(1, -1);
 }
 
 /** A commit costs as much as a dozen records, so it waits a few turns for as long as each brings more of them. */

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { KeywardError } from "../core/errors.js";
 import { compileGlob } from "../core/glob.js";
 import { isObject } from "../core/json.js";
-import { builtInGeography, isArea } from "../residency/geography.js";
+import { type Geography, builtInGeography, isArea } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 import { currentGeography } from "./geographies.js";
 import { groupId } from "./groups.js";
@@ -17,7 +17,7 @@ import {
   outcomes,
 } from "./record.js";
 import { TIME_FORMS, isoTime, parseTime } from "./times.js";
-import { unmarkedPeriod } from "./unmarked-period.js";
+import { type UnmarkedPeriod, unmarkedPeriod } from "./unmarked-period.js";
 
 export const UNKNOWN_REGION = "unknown";
 
@@ -118,19 +118,28 @@ export const filterSchema = z
 
 /** Tests everything but time, which bounds the search instead. */
 export async function compileFilter(database: Database, filter: AuditFilter): Promise<(record: Filterable) => boolean> {
+  const hasArea = [filter.region, filter.home_region, filter.client_region].some((one) => isArea(one ?? ""));
+  const geography = hasArea ? await currentGeography(database) : builtInGeography;
+  return filterUnder(geography, filter, filter.crossing && (await unmarkedPeriod(database)));
+}
+
+/** As `compileFilter`, with no store. */
+export function filterUnder(
+  geography: Geography,
+  filter: AuditFilter,
+  unmarked?: UnmarkedPeriod,
+): (record: Filterable) => boolean {
   const { outcome, operation, execution, request, secret_version: version, crossing, group } = filter;
   const [entry, client, ref] = [filter.entry?.toLowerCase(), filter.client?.toLowerCase(), filter.ref].map((glob) =>
     glob === undefined ? undefined : compileGlob(glob),
   );
   const places = [filter.region, filter.home_region, filter.client_region];
-  const geography = places.some((one) => isArea(one ?? "")) ? await currentGeography(database) : builtInGeography;
   const [region, home, place] = places.map((one) => {
     if (one === undefined) return undefined;
     const problem = geography.problemWith(one);
     if (problem) throw new KeywardError("invalid_request", problem.message, problem.hint);
     return geography.matcher(one);
   });
-  const unmarked = crossing && (await unmarkedPeriod(database));
   const isCrossing = (record: ReadRecord): boolean =>
     record.outcome === "brokered" ||
     (record.outcome === "allowed" && (record.crossing ?? unmarked?.isCrossing(record) ?? false));

@@ -30,6 +30,7 @@ import { type RecordEvaluator, type AuditReport, type WhatIf, report, whatIf } f
 import { allRecords, recordAt } from "./scan.js";
 import { type AuditSettings, defaultAuditSettings } from "./settings.js";
 import { isoTime } from "./times.js";
+import { type WitnessLink, noWitnesses } from "./witness/witnesses.js";
 
 const RETENTION_CHECK_MS = 3_600_000;
 
@@ -37,6 +38,7 @@ export interface AuditOptions {
   readonly store: Store;
   readonly settings?: AuditSettings;
   readonly log?: Log;
+  readonly witnesses?: WitnessLink;
 }
 
 export interface AuditLog extends AuditWriter {
@@ -70,17 +72,26 @@ export interface AuditLog extends AuditWriter {
 }
 
 /** Touches the store only on first use. */
-export function openAuditLog({ store, settings = defaultAuditSettings, log = silentLog }: AuditOptions): AuditLog {
+export function openAuditLog(options: AuditOptions): AuditLog {
+  const { store, settings = defaultAuditSettings, log = silentLog, witnesses = noWitnesses } = options;
   const { database } = store;
   const recorder = new Recorder(store, settings, log);
-  const evidence = new Evidence(store, recorder, settings);
+  const evidence = new Evidence(store, recorder, settings, witnesses);
   const activity = new ActivityCounter(database);
   const { checkpoints, retention } = settings;
   const jobs: PeriodicJob[] = [
     { name: "write a checkpoint", everyMs: checkpoints.every, run: () => recorder.recoverAndCheckpoint() },
+    {
+      name: "have the audit log witnessed",
+      everyMs: checkpoints.every,
+      leased: true,
+      isDue: () => Promise.resolve(evidence.witnesses.exist),
+      run: () => evidence.sendToWitnesses(),
+    },
   ];
   if (retention !== undefined) {
-    const run = (): Promise<unknown> => evidence.prune({ before: isoTime(Date.now() - retention), client: "keyward" });
+    const run = (): Promise<unknown> =>
+      evidence.prune({ before: isoTime(Date.now() - retention), client: "keyward", isRetention: true });
     jobs.push({ name: "prune old audit records", everyMs: RETENTION_CHECK_MS, leased: true, run });
   }
   return {

@@ -28,6 +28,9 @@ const administrativeOperations = [
   "export",
   "prune",
   "outage",
+  "clock_jump",
+  "witness",
+  "restore",
 ] as const;
 export type AdministrativeOperation = (typeof administrativeOperations)[number];
 
@@ -94,7 +97,9 @@ export type AuditRecord = AuditDraft & {
   readonly writer: string;
   readonly seq: number;
   readonly time: string;
-  /** What the clock read, when that was more than a minute behind `time`. Either may be the wrong one. */
+  /** The first release of its hour and home with an unknown region, which stands for the others among the findings. */
+  readonly sample?: true;
+  /** Only from release 0.1: what the clock read, when that was more than a minute behind `time`. */
   readonly clock?: string;
   /** The hash of the writer's record before this one. */
   readonly previous: string;

@@ -3,9 +3,19 @@ import type { Log } from "../core/log.js";
 import { increment } from "../store/counters.js";
 import type { Store } from "../store/index.js";
 import { Appender, type ChainHead, unavailable } from "./appender.js";
-import { type Checkpoint, copyCheckpoint, saveCheckpoint, signCheckpoint } from "./checkpoint.js";
+import {
+  type Checkpoint,
+  commitmentIn,
+  copyCheckpoint,
+  isGenuine,
+  lastCheckpoint,
+  saveCheckpoint,
+} from "./checkpoint.js";
+import { type ChainPlace, checkpointAt } from "./commitment.js";
 import { type FailedAuthentication, FailedAuthentications } from "./failed-authentications.js";
+import { type LogIdentity, identityOf } from "./identity.js";
 import { type AuditDraft, type AuditWriter, administrative } from "./record.js";
+import { nearest, writersOf } from "./scan.js";
 import type { AuditSettings } from "./settings.js";
 import { isoTime } from "./times.js";
 
@@ -23,7 +33,7 @@ export class Recorder implements AuditWriter {
     this.append(draft).catch(() => undefined);
   });
   #outage: { readonly since: string; refused: number } | undefined;
-  #signed: ChainHead | undefined;
+  readonly #signed = new WeakSet<ChainHead>();
   #probe: Promise<void> | undefined;
 
   constructor(store: Store, settings: AuditSettings, log: Log) {
@@ -52,12 +62,31 @@ export class Recorder implements AuditWriter {
 
   /** Signs this process's newest record, unless it is signed already. */
   async checkpoint(): Promise<void> {
-    const { head } = this.#appender;
-    if (!head || head === this.#signed) return;
-    const { identity, writer, seq, time, hash } = head;
-    const checkpoint = await signCheckpoint(identity, { writer, kind: "head", seq, time: isoTime(time), hash });
+    for (const head of this.#appender.heads.filter((one) => !this.#signed.has(one))) {
+      await this.#sign(head.identity, head);
+      this.#signed.add(head);
+    }
+  }
+
+  /** A checkpoint of each chain's newest record, whichever process wrote it. */
+  async checkpointAll(): Promise<Checkpoint[]> {
+    const { database } = this.#store;
+    const identity = await identityOf(this.#store);
+    const checkpoints: Checkpoint[] = [];
+    for (const writer of await writersOf(database)) {
+      const last = await lastCheckpoint(database, writer, "head");
+      const head = await nearest(database, writer, Number.MAX_SAFE_INTEGER, "DESC");
+      if (!head) continue;
+      const isCurrent = last?.hash === head.hash && commitmentIn(last) && isGenuine(last, identity.publicKey);
+      checkpoints.push(isCurrent ? last : await this.#sign(identity, head));
+    }
+    return checkpoints;
+  }
+
+  async #sign(identity: LogIdentity, place: ChainPlace): Promise<Checkpoint> {
+    const checkpoint = await checkpointAt(this.#store.database, identity, place);
     await Promise.all([this.#store.database.commit([saveCheckpoint(checkpoint)]), this.copyOutside(checkpoint)]);
-    this.#signed = head;
+    return checkpoint;
   }
 
   async copyOutside(checkpoint: Checkpoint): Promise<void> {

@@ -86,6 +86,19 @@ export async function report(database: Database, filter: AuditFilter): Promise<A
   return reportOf(filter, sections);
 }
 
+/** Builds a report from the reads that it is handed. */
+export class ReportCounts {
+  readonly #sections = newSections();
+
+  add(record: ReadRecord): void {
+    countRecord(this.#sections, record);
+  }
+
+  report(filter: AuditFilter): AuditReport {
+    return reportOf(filter, this.#sections);
+  }
+}
+
 /** Reports the releases whose outcome would change, under the outcome that they would have. */
 export async function whatIf(
   pages: AsyncIterable<readonly AuditRecord[]>,
@@ -130,10 +143,12 @@ export function partsOf(result: AuditReport | WhatIf): ReportSection[] {
 
 async function countRecords(database: Database, filter: AuditFilter, sections: Sections): Promise<void> {
   for await (const records of allRecords(database, filter)) {
-    for (const record of records.filter(isRead)) {
-      if (record.outcome !== "allowed" || record.crossing) groupsFor(sections, record.outcome)?.addRecord(record);
-    }
+    for (const record of records.filter(isRead)) countRecord(sections, record);
   }
+}
+
+function countRecord(sections: Sections, record: ReadRecord): void {
+  if (record.outcome !== "allowed" || record.crossing) groupsFor(sections, record.outcome)?.addRecord(record);
 }
 
 /** The database groups the index of findings, and no record is read. */

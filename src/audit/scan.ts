@@ -20,10 +20,13 @@ export interface ChainRange {
 export const IN_RANGE = "writer = ? AND seq BETWEEN ? AND ?";
 
 /** One step of the index for each writer, where DISTINCT would read it all. */
-export async function writersOf(database: Database): Promise<string[]> {
+export async function writersOf(
+  database: Database,
+  table: "audit_records" | "audit_checkpoints" = "audit_records",
+): Promise<string[]> {
   const writers: string[] = [];
   for (;;) {
-    const sql = "SELECT writer FROM audit_records WHERE writer > ? ORDER BY writer LIMIT 1";
+    const sql = `SELECT writer FROM ${table} WHERE writer > ? ORDER BY writer LIMIT 1`;
     const [next] = await database.query<{ writer: string }>(sql, [writers.at(-1) ?? ""]);
     if (!next) return writers;
     writers.push(next.writer);

@@ -30,7 +30,7 @@ export async function unmarkedPeriod(database: Database): Promise<UnmarkedPeriod
   };
 }
 
-function leftCountry(record: ReadRecord, geography: Geography): boolean {
+export function leftCountry(record: ReadRecord, geography: Geography): boolean {
   const { home_region: home, server_region, client_region, rules, fixture, crossing } = record;
   if (home === null || fixture || crossing) return false;
   const isHomeNamed = rules.length > 0 || home !== server_region;

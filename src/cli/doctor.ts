@@ -1,10 +1,12 @@
 import type { Command } from "commander";
 import type { Keyward } from "../app/keyward.js";
 import { isEmpty, lastReloadFailure } from "../app/reload.js";
+import { describeJump } from "../audit/clock-jumps.js";
 import { asKeywardError } from "../core/errors.js";
 import { isError, placeOf } from "../core/problems.js";
 import { ToolError } from "../engine/tools/errors.js";
 import { findInterpreter } from "../engine/tools/python/interpreter.js";
+import { OTHER_LOGS_HINT, RESTORE_HINT, describeOtherLogs } from "./audit/witnesses.js";
 import { command, jsonOption } from "./command.js";
 import { exitStatus } from "./failure.js";
 import { withKeyward } from "./open.js";
@@ -17,12 +19,13 @@ interface Check {
   readonly hint?: string;
 }
 
+const JUMPS_SHOWN_MS = 90 * 86_400_000;
 const MARKS = { ok: ["green", "✓"], warning: ["yellow", "!"], failed: ["red", "✗"] } as const;
 
 export function doctorCommand(): Command {
   return command(
     "doctor",
-    "Check the configuration, store, providers, brokers, Temporal and sandbox; reads no secret",
+    "Check the configuration, store, providers, brokers, witnesses, Temporal and sandbox; reads no secret",
     "keyward doctor",
   )
     .addOption(jsonOption())
@@ -39,6 +42,8 @@ async function examine(keyward: Keyward): Promise<Check[]> {
     checkStore(keyward).catch((error: unknown) => failed("store", error)),
     checkProviders(keyward),
     checkBrokers(keyward),
+    checkWitnesses(keyward).catch((error: unknown) => failed("witnesses", error)),
+    checkClock(keyward).catch((error: unknown) => failed("clock", error)),
     checkTemporal(keyward).catch((error: unknown) => failed("temporal", error)),
     checkSandbox(keyward).catch((error: unknown) => failed("sandbox", error)),
     // Only playbooks need Python.
@@ -118,6 +123,30 @@ async function checkBrokers({ keychain }: Keyward): Promise<Check[]> {
       ...(more > 0 ? [{ subject, status: "warning", message: `${counted(more, "more home")} differ.` } as const] : []),
     ];
   });
+}
+
+async function checkWitnesses({ audit, config }: Keyward): Promise<Check[]> {
+  const overdue = Date.now() - 3 * config.audit.checkpoints.every;
+  return (await audit.evidence.witnesses.ask()).flatMap((witness): Check[] => {
+    const { region, state, unwitnessed, unwitnessed_since: since, other_logs } = witness;
+    const subject = `witness ${region}`;
+    if (state === "disagrees") return [{ subject, status: "failed", message: witness.message, hint: RESTORE_HINT }];
+    const gap = since === null ? "" : ` Not countersigned: ${counted(unwitnessed, "record")}, since ${since}.`;
+    const message = witness.message + gap;
+    const isBehind = state === "unreachable" || (since !== null && Date.parse(since) < overdue);
+    const hint = "A running server catches up once it reaches the witness, and so does `keyward audit export`.";
+    const others = { subject, message: describeOtherLogs(region, other_logs), hint: OTHER_LOGS_HINT };
+    return [
+      isBehind ? { subject, status: "warning", message, hint } : { subject, status: "ok", message },
+      ...(other_logs.length > 0 ? [{ ...others, status: "warning" } as const] : []),
+    ];
+  });
+}
+
+async function checkClock({ audit }: Keyward): Promise<Check[]> {
+  const hint = "Check the time service of every host that uses this store. Later records are dated by the clock.";
+  const jumps = await audit.evidence.clockJumps({ since: new Date(Date.now() - JUMPS_SHOWN_MS).toISOString() });
+  return jumps.slice(-5).map((jump) => ({ subject: "clock", status: "warning", message: describeJump(jump), hint }));
 }
 
 async function checkTemporal({ engine: { cluster } }: Keyward): Promise<Check[]> {

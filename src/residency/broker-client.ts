@@ -64,19 +64,20 @@ export class BrokerClient {
 
   async ask(request: BrokerRequest): Promise<BrokerReply> {
     const region = request.expected_entry_region;
-    const reply = replySchema.safeParse(await this.#post(region, BROKER_PATH, request));
+    const reply = replySchema.safeParse(await this.post(region, BROKER_PATH, request));
     if (!reply.success) throw unavailable(region, "did not answer with an envelope");
     return reply.data;
   }
 
   async revoke(request: PeerRevocation): Promise<PeerRevocationReply> {
     const region = request.expected_entry_region;
-    const reply = peerRevocationReplySchema.safeParse(await this.#post(region, BROKER_REVOKE_PATH, request));
+    const reply = peerRevocationReplySchema.safeParse(await this.post(region, BROKER_REVOKE_PATH, request));
     if (!reply.success) throw unavailable(region, "did not say what it revoked");
     return reply.data;
   }
 
-  async #post(region: string, path: string, request: object): Promise<Json | undefined> {
+  /** Posts to a route of the broker, and gives up after `withinMs` if its own deadline is longer. */
+  async post(region: string, path: string, request: object, withinMs = Infinity): Promise<Json | undefined> {
     const broker = own(this.brokers, region);
     if (!broker) throw unavailable(region, "is not configured");
     const token = broker.token && revealToken(broker.token);
@@ -87,7 +88,7 @@ export class BrokerClient {
         headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
         body: stringifyJson(request),
         dispatcher: await this.#pool(region, broker),
-        timeoutMs: broker.timeout,
+        timeoutMs: Math.min(broker.timeout, withinMs),
         maxBytes: MAX_REPLY_BYTES,
       },
       (why) => unavailable(region, why),

@@ -14,6 +14,7 @@ const EXPECTED_ROLES: Record<string, string[]> = {
   "POST /v1/watch": ["resolve"],
   "POST /v1/revoke": [],
   "POST /api/internal/cross-region/revoke": ["peer"],
+  "POST /api/internal/cross-region/witness": ["peer"],
   "GET /v1/exceptions": [],
   "POST /v1/exceptions": [],
   "DELETE /v1/exceptions/{id}": [],

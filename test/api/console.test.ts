@@ -324,7 +324,11 @@ describe("executions", () => {
     for (const page of ["records", "records/x/1", "chain"])
       expect((await ann.get(`/console/${page}`)).status).toBe(403);
 
-    await api.keyward.audit.evidence.prune({ before: "2999-01-01T00:00:00.000Z", client: "operator" });
+    await api.keyward.audit.evidence.prune({
+      before: "2999-01-01T00:00:00.000Z",
+      client: "operator",
+      isRetention: true,
+    });
     for (const page of [path, "/console/records"]) expect((await overseer.get(page)).text).toContain("were pruned");
   });
 

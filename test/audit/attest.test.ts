@@ -113,7 +113,7 @@ test("a missing writer, period or signature, a filter, tampering and pruning eac
   const cut = await exportOf(us);
   editLines(join(cut, "records.jsonl"), (lines) => lines.toSpliced(1, 1));
   expect(await gapsWith([cut])).toContain("Record 2 of");
-  await us.evidence.prune({ before: march(12), client: "operator" });
+  await us.evidence.prune({ before: march(12), client: "operator", isRetention: true });
   expect(await gapsWith([await exportOf(us)], { since: march(2) })).toContain(`from ${march(2)} to 2020-03-10`);
   expect(await gapsWith([await exportOf(us)], { since: march(12) })).toBe("upheld");
 });

@@ -149,9 +149,8 @@ test("a clock that ran ahead does not move a release out of the period", async (
   const request = { ...claim, since: march(1), until: march(10) };
   expect((await audit.evidence.attest(request)).verdict).toBe("violated");
   expect((await attestExports([await exportOf(audit)], request)).verdict).toBe("violated");
-  expect((await attestExports([await exportOf(audit, { until: march(10) })], request)).gaps).toEqual([
-    expect.stringContaining(`from ${march(5)} to ${march(10)}`),
-  ]);
+  const { verdict, gaps } = await attestExports([await exportOf(audit, { until: march(10) })], request);
+  expect([verdict, gaps]).toEqual(["violated", [expect.stringMatching(/A clock jumped.*without --until/)]]);
 });
 
 test("an export that is given twice counts once, and says where values were opened and what is vouched for", async () => {

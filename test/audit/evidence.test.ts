@@ -83,7 +83,7 @@ describe("the store", () => {
     ["a record moved out of a period", "UPDATE audit_records SET time = 0 WHERE seq = 5", 5],
     [
       "a deletion passed off as pruning",
-      `INSERT INTO audit_checkpoints SELECT writer, 'pruned', seq, '${march(5)}', hash, 'AAAA' FROM audit_records WHERE seq = 5;
+      `INSERT INTO audit_checkpoints SELECT writer, 'pruned', seq, '${march(5)}', hash, 'AAAA', NULL, NULL, NULL FROM audit_records WHERE seq = 5;
        DELETE FROM audit_records WHERE seq <= 5`,
       1,
     ],
@@ -225,7 +225,9 @@ describe("an export", () => {
     const signed = (text: string, signature: string) =>
       verify(null, Buffer.from(text), key, Buffer.from(signature, "base64"));
     expect(signed(lines.toSpliced(1, 1).join("\n"), manifest.signature)).toBe(true);
-    const { kind, writer, seq, time, hash, signature } = JSON.parse(readFileSync(copyTo, "utf8"));
+    const [{ kind, writer, seq, time, hash, signature, ...findings }] = await readCheckpoints(copyTo);
+    const committed = [writer, seq, time, hash, findings.findings_from, findings.findings_hash].join("\n");
+    expect(signed(`keyward findings 1\n${committed}`, findings.findings_signature!)).toBe(true);
     expect(signed(`keyward checkpoint 1\n${kind}\n${writer}\n${seq}\n${time}\n${hash}`, signature)).toBe(true);
   });
 
@@ -317,8 +319,12 @@ describe("pruning", () => {
     expect(await audit.evidence.prune({ before: march(7), client: "operator", dryRun: true })).toMatchObject({
       count: 6,
     });
-    expect(await audit.evidence.prune({ before: march(4), client: "operator" })).toMatchObject({ count: 3 });
-    expect(await audit.evidence.prune({ before: march(7), client: "operator" })).toMatchObject({ count: 3 });
+    expect(await audit.evidence.prune({ before: march(4), client: "operator", isRetention: true })).toMatchObject({
+      count: 3,
+    });
+    expect(await audit.evidence.prune({ before: march(7), client: "operator", isRetention: true })).toMatchObject({
+      count: 3,
+    });
     expect(await audit.evidence.verify()).toMatchObject({ ok: true, chains: [{ first_seq: 7, last_seq: 12 }] });
     expect((await audit.list({ operation: ["prune"] })).records).toHaveLength(2);
     expect(await verifyExport(await exportOf(audit), { checkpoints: await readCheckpoints(copyTo) })).toMatchObject({
@@ -328,7 +334,7 @@ describe("pruning", () => {
 
   test("does not excuse a deletion just past it", async () => {
     const { audit, directory } = await tenDays();
-    await audit.evidence.prune({ before: march(5), client: "operator" });
+    await audit.evidence.prune({ before: march(5), client: "operator", isRetention: true });
     directly(directory).exec("DELETE FROM audit_records WHERE seq = 5");
     expect((await audit.evidence.verify()).faults).toMatchObject([{ seq: 5 }]);
   });
@@ -336,7 +342,9 @@ describe("pruning", () => {
   test("refuses to destroy the traces of tampering unless forced, and then records them", async () => {
     const { audit, directory } = await tenDays();
     directly(directory).exec("DELETE FROM audit_records WHERE seq = 5");
-    await expect(audit.evidence.prune({ before: march(8), client: "operator" })).rejects.toThrow("Nothing was pruned");
+    await expect(audit.evidence.prune({ before: march(8), client: "operator", isRetention: true })).rejects.toThrow(
+      "Nothing was pruned",
+    );
     await audit.evidence.prune({ before: march(8), client: "operator", force: true });
     expect((await audit.list({ operation: ["prune"] })).records[0]?.detail?.fault).toContain("Record 5");
     expect(await audit.evidence.verify()).toMatchObject({ ok: true });
@@ -352,7 +360,9 @@ describe("pruning", () => {
         ? Promise.reject(new Error("stopped"))
         : commit(statements),
     );
-    await expect(audit.evidence.prune({ before: march(2), client: "operator" })).rejects.toThrow("stopped");
+    await expect(audit.evidence.prune({ before: march(2), client: "operator", isRetention: true })).rejects.toThrow(
+      "stopped",
+    );
     expect(await audit.evidence.verify()).toMatchObject({ ok: true, chains: [{ first_seq: 2_001 }] });
   });
 
@@ -362,7 +372,7 @@ describe("pruning", () => {
     const spy = vi.spyOn(store.database, "query").mockImplementation(async (sql, params) => {
       if (sql.includes("BETWEEN")) {
         spy.mockRestore();
-        await audit.evidence.prune({ before: march(5), client: "operator" });
+        await audit.evidence.prune({ before: march(5), client: "operator", isRetention: true });
       }
       return query(sql, params);
     });

@@ -34,7 +34,7 @@ test("the report says so when its records were altered", async () => {
 test("the report says so when part of its period was pruned", async () => {
   const { audit } = await testLog();
   for (const day of [1, 5]) await appendAt(audit, march(day), denial());
-  await audit.evidence.prune({ before: march(3), client: "operator" });
+  await audit.evidence.prune({ before: march(3), client: "operator", isRetention: true });
   expect(textOf(await htmlReport(audit, {}))).toMatch(/Intact.*Incomplete. Records up to 2020-03-01/);
   expect(await htmlReport(audit, { since: march(3) })).not.toContain("Incomplete");
 });
@@ -88,7 +88,7 @@ test("the API and the command both give the page, and a report tells of pruning"
   const { stdout } = await keyward(args, { cwd: api.cwd });
   for (const page of [text, stdout]) expect(textOf(page)).toContain("allowed 1 Released within policy");
   expect(textOf(stdout)).toContain("Filters home region us-*");
-  await api.keyward.audit.evidence.prune({ before: new Date().toISOString(), client: "operator" });
+  await api.keyward.audit.evidence.prune({ before: new Date().toISOString(), client: "operator", isRetention: true });
   expect((await keyward(["audit", "report"], { cwd: api.cwd })).stderr).toContain("were pruned");
 });
 

@@ -9,16 +9,21 @@ import { identityOf } from "../../src/audit/identity.js";
 import { type AuditLog, openAuditLog } from "../../src/audit/index.js";
 import type { ReadDraft } from "../../src/audit/record.js";
 import type { AuditSettings } from "../../src/audit/settings.js";
+import { witnessRequestSchema } from "../../src/audit/witness/wire.js";
+import type { WitnessLink } from "../../src/audit/witness/witnesses.js";
+import { KeywardError } from "../../src/core/errors.js";
 import { newId } from "../../src/core/ids.js";
 import { silentLog } from "../../src/core/log.js";
 import type { Store, StoreOptions } from "../../src/store/index.js";
 import { testStore } from "../store/support.js";
 import { scratch } from "../support/scratch.js";
 
-export async function testLog(options: Partial<StoreOptions> & { copyTo?: string; settings?: AuditSettings } = {}) {
+export async function testLog(
+  options: Partial<StoreOptions> & { copyTo?: string; settings?: AuditSettings; witnesses?: WitnessLink } = {},
+) {
   const store = await testStore(options);
   const settings = options.settings ?? { checkpoints: { every: 60_000, copy_to: options.copyTo } };
-  const audit = openAuditLog({ store, settings });
+  const audit = openAuditLog({ store, settings, witnesses: options.witnesses });
   const scheduler = new Scheduler(store.database, silentLog);
   scheduler.add(...audit.jobs);
   onTestFinished(() => scheduler.close().then(() => audit.close()));
@@ -88,3 +93,22 @@ export async function forge(store: Store, directory: string, edit: (manifest: Ma
 }
 
 export const march = (day: number) => `2020-03-${String(day).padStart(2, "0")}T00:00:00.000Z`;
+
+export async function findingsOf(audit: AuditLog, filter: AuditFilter = {}) {
+  const directory = join(scratch(), "findings");
+  await audit.evidence.export({ directory, filter, client: "operator", findings: true });
+  return directory;
+}
+
+/** A link to one witness in this process, which fails while `down` is set. */
+export function linkTo(witness: AuditLog) {
+  const link = {
+    down: false,
+    regions: () => ["us-east-1"],
+    async call(region: string, request: object) {
+      if (link.down) throw new KeywardError("broker_unavailable", "The broker is down.");
+      return (await witness.evidence.keeper.serve(witnessRequestSchema.parse(request), "eu", region)) as any;
+    },
+  };
+  return link;
+}

@@ -98,7 +98,7 @@ test("an auditor verifies and attests an export with only a roster, and sees it 
 
 test("verify passes a pruned store, and fails a cut or a deleted one", async () => {
   const { run, directory } = await project();
-  expect((await run("prune --before 2020-03-02")).stdout).toContain("Pruned 1 record");
+  expect((await run("prune --before 2020-03-02 --force")).stdout).toContain("Pruned 1 record");
   expect(await run("verify")).toMatchObject({ status: 0, stdout: expect.stringContaining("records 2 to 4") });
   directly(directory).exec(
     "DELETE FROM audit_records WHERE seq > 2; DELETE FROM audit_checkpoints WHERE kind = 'head'",

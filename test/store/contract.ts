@@ -1,11 +1,13 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
+import { reportExports } from "../../src/audit/evidence/report-exports.js";
+import { verifyExport } from "../../src/audit/evidence/verify-export.js";
 import { adoptTenants, storedTenants } from "../../src/audit/tenants.js";
 import { Secret } from "../../src/core/secret.js";
 import { ExceptionTable } from "../../src/store/exceptions.js";
 import type { StoreOptions } from "../../src/store/index.js";
-import { appendAt, appendMany, denial, read, testLog } from "../audit/support.js";
+import { appendAt, appendMany, denial, findingsOf, linkTo, read, testLog } from "../audit/support.js";
 import { scratch } from "../support/scratch.js";
 import { credential, newMasterKey, startBusy, testStore } from "./support.js";
 
@@ -265,6 +267,35 @@ export function storeContract(emptyStore: () => Promise<Partial<StoreOptions>>) 
       expect(await audit.evidence.verify()).toMatchObject({ ok: true });
     });
 
+    test("of several writers is witnessed, and its findings are proved complete", async () => {
+      const options = await place();
+      const witness = (await testLog(await place())).audit;
+      const logs = [await testLog({ ...options, witnesses: linkTo(witness) })];
+      logs.push(await testLog({ ...options, witnesses: linkTo(witness) }));
+      for (let round = 0; round < 3; round++) {
+        await Promise.all(logs.map(({ audit }) => appendMany(audit, 10, (index) => (index === 4 ? denial() : read()))));
+        await Promise.all(logs.map(({ audit }) => audit.evidence.sendToWitnesses()));
+      }
+      const [{ audit, store }] = logs;
+      const writers = (await audit.evidence.chains()).length;
+      expect(writers).toBe(store.database.dialect === "postgres" ? 2 : 1);
+      const evidence = [await findingsOf(audit), await findingsOf(witness)];
+      expect(await reportExports(evidence, {})).toMatchObject({ totals: { denials: 6 }, gaps: [] });
+      expect((await verifyExport(evidence[0])).chains).toMatchObject(
+        Array(writers).fill({ witnessed_by: ["us-east-1"] }),
+      );
+      await store.database.commit([
+        { sql: "DELETE FROM audit_records WHERE seq > 25" },
+        { sql: "DELETE FROM audit_checkpoints" },
+      ]);
+      await Promise.all(logs.map((log) => log.audit.evidence.verify().then(({ ok }) => expect(ok).toBe(false))));
+      const restored = (await testLog({ ...options, witnesses: linkTo(witness) })).audit;
+      expect((await restored.evidence.acknowledge({ reason: "restored", client: "operator" })).losses).toHaveLength(
+        writers,
+      );
+      expect(await restored.evidence.verify()).toMatchObject({ faults: [] });
+    });
+
     test("is searched, reported on, pruned and exported", async () => {
       const { audit } = await testLog(await place());
       await appendAt(audit, "2020-01-01T00:00:00Z", read(), denial(), denial({ name: "\u{1F511}".repeat(3_000) }));
@@ -276,7 +307,9 @@ export function storeContract(emptyStore: () => Promise<Partial<StoreOptions>>) 
       expect((await audit.report({ entry: "orders_db" })).denials).toMatchObject([
         { count: 2, first_seen: "2020-01-01T00:00:00.000Z", last_seen: "2020-02-01T00:00:00.000Z" },
       ]);
-      expect(await audit.evidence.prune({ before: "2020-01-15T00:00:00.000Z", client: "operator" })).toMatchObject({
+      expect(
+        await audit.evidence.prune({ before: "2020-01-15T00:00:00.000Z", client: "operator", isRetention: true }),
+      ).toMatchObject({
         count: 3,
       });
       const manifest = await audit.evidence.export({ directory: scratch(), filter: {}, client: "operator" });

@@ -3,8 +3,11 @@ import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect } from "vitest";
 import { createKeyward } from "../../src/app/keyward.js";
+import { attestExports } from "../../src/audit/evidence/attest.js";
+import { verifyExport } from "../../src/audit/evidence/verify-export.js";
 import { loadConfig } from "../../src/config/index.js";
 import { stringifyJson } from "../../src/core/json.js";
+import { exportOf, findingsOf } from "../audit/support.js";
 import { keyward as command } from "../support/command.js";
 import { startHttp } from "../support/http.js";
 import { scratch } from "../support/scratch.js";
@@ -57,6 +60,14 @@ export async function checkUpgrade(folder: string, store: { files?: Record<strin
       "/stopped/4",
     ]);
     expect(ledger.requests.map(({ headers }) => headers["x-session"])).toEqual([key, key, key, key]);
+
+    const findings = await findingsOf(keyward.audit);
+    const { faults, chains } = await verifyExport(findings);
+    expect([faults, chains[0].unproved_seq]).toEqual([[], records]);
+    expect(readFileSync(join(findings, "records.jsonl"), "utf8")).toContain('"operation":"credential_set"');
+    const claim = { home: ["in:eu"], onlyIn: ["in:eu"] };
+    expect((await attestExports([findings], claim)).gaps).toEqual([expect.stringContaining("add a complete export")]);
+    expect((await attestExports([findings, await exportOf(keyward.audit)], claim)).gaps).toEqual([]);
   } finally {
     await keyward.close();
   }

@@ -7,6 +7,7 @@ import { executionRoutes } from "./executions.js";
 import { keychainRoutes } from "./keychain.js";
 import { secretAuditRoute } from "./secret-audit.js";
 import { walletRoutes } from "./wallet.js";
+import { witnessRoute } from "./witness.js";
 import { workerRoutes } from "./workers.js";
 
 /** The routes of a NoETL server, under /api. */
@@ -21,4 +22,5 @@ export const noetlRoutes: readonly Route[] = [
   ...walletRoutes,
   brokerRoute,
   brokerRevokeRoute,
+  witnessRoute,
 ];

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { checkpointSchema } from "../../audit/checkpoint.js";
+import { clockJumpSchema } from "../../audit/clock-jumps.js";
 import { rosterLine } from "../../audit/evidence/roster.js";
 import { filterSchema, timeSchema } from "../../audit/filter.js";
 import { regionCountries } from "../../residency/settings.js";
@@ -20,9 +21,14 @@ export const evidenceRoutes: readonly Route[] = [
     reply: z.object({
       region: z.string().nullable(),
       chains: z.array(z.looseObject({ writer: z.string(), public_key: z.string() })),
+      clock_jumps: z.array(clockJumpSchema),
     }),
     async handle(_, { services: { audit, keychain } }) {
-      return { region: keychain.policy().document.region, chains: await audit.evidence.chains() };
+      return {
+        region: keychain.policy().document.region,
+        chains: await audit.evidence.chains(),
+        clock_jumps: await audit.evidence.clockJumps(),
+      };
     },
   }),
   route({
@@ -64,12 +70,14 @@ export const evidenceRoutes: readonly Route[] = [
     path: "/v1/audit/export",
     summary: "Stream a signed export as lines of {data: {file, text}}, and record that",
     roles: ["audit"],
-    body: filterSchema,
+    body: filterSchema.safeExtend({
+      findings: z.boolean().optional().describe("Only the findings, with proof that none is missing."),
+    }),
     reply: JSON_LINES,
-    handle: ({ caller, body: filter }, guard) =>
+    handle: ({ caller, body: { findings, ...filter } }, guard) =>
       guard.streams.open(caller, async (send) => {
         const write = (file: string, text: string): Promise<void> => send({ file, text });
-        await guard.services.audit.evidence.exportTo(write, { filter, client: caller.name });
+        await guard.services.audit.evidence.exportTo(write, { filter, findings, client: caller.name });
       }),
   }),
 ];

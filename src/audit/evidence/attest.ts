@@ -1,13 +1,26 @@
 import { KeywardError } from "../../core/errors.js";
+import { type ClockJump, storedClockJumps } from "../clock-jumps.js";
 import { storedPolicies } from "../policies.js";
-import { type ExpectedWriters, type Coverage, type Period, coverageGaps, widestPeriod, writersIn } from "./coverage.js";
-import type { OwnLog } from "./export.js";
+import { type Loss, withoutLost } from "../witness/statements.js";
+import {
+  type ExpectedWriters,
+  type Coverage,
+  type Period,
+  coverageGaps,
+  jumpGaps,
+  jumpsIn,
+  lossGaps,
+  widestPeriod,
+  writersIn,
+} from "./coverage.js";
+import { ExportSet } from "./export-set.js";
 import { type AttestedClaim, Exposure, type ExposureSummary } from "./exposure.js";
 import { type ChainSummary, EvidenceFaults } from "./faults.js";
-import { readManifest } from "./manifest.js";
-import { ExportMerger } from "./merge-exports.js";
-import { verifyExport } from "./verify-export.js";
+import type { OwnLog } from "./own-log.js";
 import { walkStore } from "./walk.js";
+
+/** Sorts after every time. */
+const OPEN_END = "9999";
 
 /** The roster also gives the only keys that may sign. */
 export type AttestRequest = AttestedClaim & ExpectedWriters;
@@ -20,66 +33,64 @@ export interface Attestation extends ExposureSummary {
   readonly gaps: readonly string[];
   /** How many of the records read no checkpoint from outside vouches for. The signer could have rewritten them. */
   readonly unvouched: number;
+  /** Some export holds only findings, so releases that stayed in their country are not counted. */
+  readonly findings_only: boolean;
+  readonly clock_jumps: readonly ClockJump[];
 }
 
-interface Findings {
+interface Examined {
   readonly exposure: Exposure;
   readonly coverages: readonly Coverage[];
   readonly chains: readonly ChainSummary[];
   readonly faults: readonly string[];
+  readonly losses: readonly Loss[];
+  readonly jumps: readonly ClockJump[];
 }
 
 export async function attestExports(directories: readonly string[], request: AttestRequest): Promise<Attestation> {
   const { roster, checkpoints } = request;
-  const exports = await Promise.all(
-    directories.map(async (directory) => ({ directory, manifest: (await readManifest(directory))?.manifest })),
-  );
-  const complete = exports.flatMap(({ manifest }) => (manifest?.complete ? manifest : []));
-  const period = periodOf(request, complete);
-  const exposure = new Exposure(request);
-  const merger = new ExportMerger(complete);
-  const trust = { publicKeys: roster?.map(({ public_key }) => public_key), checkpoints };
-  const chains: ChainSummary[] = [];
-  const faults: string[] = [];
-  for (const { directory, manifest } of exports) {
-    if (manifest?.complete === false) {
-      faults.push(`${directory} was filtered by more than time, so it cannot show that nothing else happened.`);
-      continue;
-    }
-    const verification = await verifyExport(directory, trust, {
-      policy: (digest, text) => exposure.addPolicy(digest, text),
-      record(record) {
-        if (merger.isNew(record)) exposure.add(record);
-      },
-    });
-    const [fault] = verification.faults;
-    if (fault) faults.push(`${directory}: ${fault.message}`);
-    else if (manifest) merger.counted(manifest);
-    chains.push(...verification.chains);
-  }
-  return conclude({ exposure, coverages: complete, chains, faults: [...faults, ...merger.gaps] }, period, request);
+  const exports = await ExportSet.open(directories, { publicKeys: roster?.map((one) => one.public_key), checkpoints });
+  const { whole: coverages, losses, clockJumps: jumps } = exports;
+  const period = periodOf(request, coverages);
+  const findingsOnly = coverages.some(({ findings }) => findings);
+  // A findings export reaches a little beyond its period on both sides.
+  const ends = coverages.map((one) => (one.period.until === one.exported_at ? OPEN_END : one.period.until)).sort();
+  const bounds = findingsOnly && { since: period.since ?? undefined, until: request.until ?? ends.at(-1) };
+  const exposure = new Exposure({ ...request, ...bounds }, { jumps, findingsOnly });
+  const { chains, faults } = await exports.read({
+    policy: (digest, text) => exposure.addPolicy(digest, text),
+    record: (record) => exposure.add(record),
+  });
+  const expected = { ...request, checkpoints: exports.standingCheckpoints };
+  return conclude({ exposure, coverages, chains, faults, losses, jumps }, period, expected);
 }
 
 export async function attestStore(log: OwnLog, request: AttestRequest): Promise<Attestation> {
-  const { since, checkpoints = [] } = request;
+  const { since } = request;
+  const { losses } = log;
+  const checkpoints = withoutLost(request.checkpoints ?? [], losses);
   const now = new Date().toISOString();
-  const exposure = new Exposure(request);
+  const jumps = await storedClockJumps(log.database);
+  const exposure = new Exposure(request, { jumps, findingsOnly: false });
   for (const { digest, policy } of await storedPolicies(log.database)) exposure.addPolicy(digest, policy);
-  const faults = new EvidenceFaults();
+  const found = new EvidenceFaults();
   const anchors = { ...log, outside: log.outside.concat(checkpoints) };
-  // To the head, since a record dated after the period may have been written in it, by its `clock`.
-  const chains = await walkStore(log.database, anchors, { since }, faults, (rows) => {
+  // To the head, since a record that is dated after the period may have been written in it.
+  const chains = await walkStore(log.database, anchors, { since }, found, (rows) => {
     for (const { record } of rows) if (record) exposure.add(record);
   });
-  const coverage = {
-    log: log.identity.name,
-    public_key: log.publicKey,
-    period: { since: since ?? null, until: now },
-    exported_at: now,
-    chains,
-  };
-  const gaps = faults.list.slice(0, 1).map(({ message }) => message);
-  return conclude({ exposure, coverages: [coverage], chains, faults: gaps }, periodOf(request, [coverage]), request);
+  const coverages = [
+    {
+      log: log.identity.name,
+      public_key: log.publicKey,
+      period: { since: since ?? null, until: now },
+      exported_at: now,
+      chains,
+    },
+  ];
+  const faults = found.list.slice(0, 1).map(({ message }) => message);
+  const examined = { exposure, coverages, chains, faults, losses, jumps };
+  return conclude(examined, periodOf(request, coverages), { ...request, checkpoints });
 }
 
 function periodOf({ since, until }: AttestedClaim, coverages: readonly Coverage[]): Period {
@@ -91,19 +102,28 @@ function periodOf({ since, until }: AttestedClaim, coverages: readonly Coverage[
 }
 
 function conclude(
-  { exposure, coverages, chains, faults }: Findings,
+  { exposure, coverages, chains, faults, losses, jumps }: Examined,
   period: Period,
-  expected: ExpectedWriters,
+  request: AttestRequest,
 ): Attestation {
-  const summary = exposure.finish(period.since === null ? [] : [period.since]);
-  const gaps = [...faults, ...coverageGaps(coverages, period, expected), ...summary.gaps];
+  const isOpenEnded = coverages.some((one) => one.exported_at === period.until);
+  const summary = exposure.finish({ since: period.since, until: isOpenEnded ? null : period.until });
+  const gaps = [
+    ...faults,
+    ...coverageGaps(coverages, period, request),
+    ...lossGaps(losses, period),
+    ...jumpGaps(jumps, coverages, period),
+    ...summary.gaps,
+  ];
   return {
-    verdict: summary.violations.length > 0 ? "violated" : gaps.length > 0 ? "incomplete" : "upheld",
+    verdict: summary.violation_count > 0 ? "violated" : gaps.length > 0 ? "incomplete" : "upheld",
     period,
     writers: writersIn(coverages),
     ...summary,
     gaps,
     unvouched: countUnvouched(chains),
+    findings_only: coverages.some(({ findings }) => findings),
+    clock_jumps: jumpsIn(jumps, period),
   };
 }
 

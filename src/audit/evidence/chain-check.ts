@@ -2,6 +2,7 @@ import { type Link, type SealedRecord, hashOf } from "../chain.js";
 import { type Checkpoint, isGenuine } from "../checkpoint.js";
 import type { AuditRecord } from "../record.js";
 import type { EvidenceFaults } from "./faults.js";
+import { FindingsCheck, type FindingsProof } from "./findings-check.js";
 
 export interface Expectations {
   readonly writer: string;
@@ -10,6 +11,8 @@ export interface Expectations {
   readonly checkpoints: readonly Checkpoint[];
   /** A filter has left records out, so only neighbours can be compared. */
   readonly sparse?: boolean;
+  /** Of sparse records, says which findings must all be there. */
+  readonly proof?: FindingsProof | undefined;
 }
 
 /** Follows one writer's records in order, in the store or in an export, and reports breaks in the chain. */
@@ -19,16 +22,24 @@ export class ChainCheck {
   readonly #faults: EvidenceFaults;
   /** Newest first, so that the next one due is at the end. */
   readonly #ahead: Checkpoint[];
+  readonly #startFindings: (after: number) => FindingsCheck | undefined;
+  #findings: FindingsCheck | undefined;
   #last: Link | undefined;
   #lastTime = "";
   #trustedThrough: number;
   count = 0;
 
-  constructor({ writer, start, checkpoints, sparse = false }: Expectations, faults: EvidenceFaults) {
+  constructor({ writer, start, checkpoints, sparse = false, proof }: Expectations, faults: EvidenceFaults) {
     this.writer = writer;
     this.#sparse = sparse;
     this.#faults = faults;
     this.#ahead = checkpoints.filter((checkpoint) => checkpoint.writer === writer).sort((a, b) => b.seq - a.seq);
+    const own = [...this.#ahead];
+    this.#startFindings = (after) =>
+      sparse && !proof
+        ? undefined
+        : new FindingsCheck(own, after, proof, (seq, what) => this.#findingsFault(seq, what));
+    this.#findings = start && this.#startFindings(start.seq);
     this.#last = start;
     this.#trustedThrough = start?.seq ?? 0;
     if (start) this.#compareCheckpoints(start, undefined);
@@ -74,6 +85,13 @@ export class ChainCheck {
     this.#last = { seq, hash: sealed.hash };
     this.#lastTime = record.time;
     this.#compareCheckpoints(this.#last, line);
+    if (!last) this.#findings = this.#startFindings(seq - 1);
+    this.#findings?.add(record);
+  }
+
+  /** Call it when all records up to `seq` have been seen. */
+  finish(seq: number): void {
+    this.#findings?.passed(seq);
   }
 
   /** Reports a record whose content was altered, and continues from the hash that it claims. */
@@ -88,6 +106,11 @@ export class ChainCheck {
 
   fault(seq: number, what: string, line?: number): void {
     this.#faults.add({ writer: this.writer, seq, line, message: `Record ${seq} of ${this.writer} ${what}.` });
+  }
+
+  /** A record that was already reported spoils the findings hash too, which is no second fault. */
+  #findingsFault(seq: number, what: string): void {
+    if (!this.#faults.list.some(({ writer }) => writer === this.writer)) this.fault(seq, what);
   }
 
   #compareCheckpoints({ seq, hash }: Link, line: number | undefined): void {

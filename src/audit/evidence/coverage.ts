@@ -1,7 +1,10 @@
 import type { Checkpoint } from "../checkpoint.js";
+import { type ClockJump, describeJump } from "../clock-jumps.js";
 import { isWithin } from "../filter.js";
 import { isoTime } from "../times.js";
+import { type Loss, describeLoss } from "../witness/statements.js";
 import type { Manifest } from "./manifest.js";
+import { unprovedUpTo } from "./proofs.js";
 import type { RosterEntry } from "./roster.js";
 
 export interface Period {
@@ -11,7 +14,7 @@ export interface Period {
 }
 
 /** What one export, or the store itself, holds in full. */
-export type Coverage = Pick<Manifest, "log" | "public_key" | "period" | "exported_at" | "chains">;
+export type Coverage = Pick<Manifest, "log" | "public_key" | "period" | "exported_at" | "chains" | "findings">;
 
 /**
  * The period to attest when none is named: all that any export covers. Exports of a live log are
@@ -45,7 +48,9 @@ export interface ExpectedWriters {
 export function coverageGaps(coverages: readonly Coverage[], wanted: Period, expected: ExpectedWriters): string[] {
   const { roster = [], checkpoints = [] } = expected;
   const writers = writersIn(coverages);
-  const absent = roster.filter((entry) => rangesOf(coverages, entry.writer, [entry]).length === 0);
+  const absent = roster.filter(
+    ({ writer, public_key }) => !writersIn(coverages.filter((one) => one.public_key === public_key)).includes(writer),
+  );
   const active = checkpoints.filter(({ time }) => isWithin(time, wanted));
   const unlisted = new Set(active.map(({ writer }) => writer));
   for (const writer of [...writers, ...absent.map((entry) => entry.writer)]) unlisted.delete(writer);
@@ -56,10 +61,13 @@ export function coverageGaps(coverages: readonly Coverage[], wanted: Period, exp
     ),
     ...writers.flatMap((writer) => {
       const ranges = rangesOf(coverages, writer, roster);
+      const remedy = coverages.some((one) => hasUnproved(one, writer))
+        ? " No checkpoint commits to the findings of its older records: add a complete export of that time."
+        : "";
       return [
         ...uncovered(ranges, wanted).map(
           ({ since, until }) =>
-            `No evidence of ${writer} covers the time from ${since ?? "its beginning"} to ${until}.`,
+            `No evidence of ${writer} covers the time from ${since ?? "its beginning"} to ${until}.${remedy}`,
         ),
         ...skipped(ranges, wanted).map(
           ([first, last]) => `No evidence holds records ${first} to ${last} of ${writer}.`,
@@ -67,6 +75,31 @@ export function coverageGaps(coverages: readonly Coverage[], wanted: Period, exp
       ];
     }),
   ];
+}
+
+export function lossGaps(losses: readonly Loss[], wanted: Period): string[] {
+  return losses
+    .filter(({ since, until }) => (since ?? "") < wanted.until && until >= (wanted.since ?? ""))
+    .map(describeLoss);
+}
+
+/** The jumps that may have moved records into or out of a period. */
+export function jumpsIn(jumps: readonly ClockJump[], period: Parameters<typeof isWithin>[1]): ClockJump[] {
+  return jumps.filter(({ time, clock }) => isWithin(time, period) || isWithin(clock, period));
+}
+
+/** Records that a wrong clock dated outside the period must be in the evidence too. */
+export function jumpGaps(jumps: readonly ClockJump[], coverages: readonly Coverage[], wanted: Period): string[] {
+  const chains = coverages.flatMap((one) => one.chains);
+  return jumpsIn(jumps, wanted).flatMap((jump) => {
+    if (!isWithin(jump.clock, wanted)) return `${describeJump(jump)} Start the period at ${jump.clock}.`;
+    const isHeld = chains.some(({ writer, last_seq }) => writer === jump.writer && last_seq >= jump.seq);
+    return isHeld ? [] : `${describeJump(jump)} Export again without --until.`;
+  });
+}
+
+function hasUnproved({ findings, chains }: Coverage, writer: string): boolean {
+  return findings === true && chains.some((chain) => chain.writer === writer && unprovedUpTo(chain) !== undefined);
 }
 
 export function writersIn(coverages: readonly Coverage[]): string[] {
@@ -80,16 +113,20 @@ function byLog(coverages: readonly Coverage[]): Map<string, Coverage[]> {
 /** One region's key cannot speak for a writer that the roster gives another key. */
 function rangesOf(coverages: readonly Coverage[], writer: string, roster: readonly RosterEntry[]): CoveredRange[] {
   const keys = roster.filter((entry) => entry.writer === writer).map(({ public_key }) => public_key);
-  return coverages.flatMap(({ public_key, period, chains }) => {
+  return coverages.flatMap(({ public_key, period, chains, findings }) => {
     const chain = chains.find((one) => one.writer === writer);
     if (!chain || (keys.length > 0 && !keys.includes(public_key))) return [];
-    // What was pruned is not held, whatever period was asked for. Before a first record there is nothing to hold.
-    const afterPruning = chain.pruned ? isoTime(Date.parse(chain.pruned.time) + 1) : null;
-    const since = (afterPruning ?? "") > (period.since ?? "") ? afterPruning : period.since;
+    if (findings && !chain.proof) return [];
+    // What was pruned or is not proved is not held, whatever period was asked for.
+    const start = chain.proof?.start ?? chain.pruned;
+    const first = chain.proof ? (chain.proof.start?.seq ?? 0) + 1 : chain.first_seq;
+    const afterStart = start ? isoTime(Date.parse(start.time) + 1) : null;
+    const since = (afterStart ?? "") > (period.since ?? "") ? afterStart : period.since;
     return {
-      since: chain.first_seq === 1 ? null : since,
+      // Before a first record there is nothing to hold.
+      since: first === 1 ? null : since,
       until: period.until,
-      first: chain.first_seq,
+      first,
       last: chain.last_seq,
     };
   });

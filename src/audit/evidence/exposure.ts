@@ -2,14 +2,18 @@ import { isObject, parseJson } from "../../core/json.js";
 import { type Answer, ClaimJudge, type PlaceClaim } from "../../residency/claim.js";
 import { Geography, builtInGeography } from "../../residency/geography.js";
 import { authorsIn } from "../authors.js";
+import type { ClockJump } from "../clock-jumps.js";
 import { UNKNOWN_REGION, isWithin } from "../filter.js";
+import { sampleStart } from "../finding.js";
 import { geographyOf } from "../geographies.js";
 import { type Group, Groups } from "../groups.js";
 import { type AuditRecord, type ReadRecord, isRead, isRelease } from "../record.js";
+import { CrossingPairs, type RequestRecords, isCrossingEnd } from "./crossings.js";
 
 /** The two ends of a crossing have their own clocks, so one may fall just outside the period. */
 const EDGE_MS = 60_000;
 const MAX_DOUBTS = 100;
+const MAX_LISTED = 10_000;
 
 export interface AttestedClaim extends PlaceClaim {
   /** The countries of regions that the recorded policies leave without one. */
@@ -39,16 +43,38 @@ export interface ExposureSummary {
   readonly authors: Readonly<Record<string, number>>;
   /** How many of those were sent by keyward alone, so that no author could read them. */
   readonly withheld_from_authors: number;
+  readonly violation_count: number;
+  /** The earliest of them, up to a limit. */
   readonly violations: readonly Violation[];
-  readonly crossings: { readonly paired: number; readonly unpaired: readonly Violation[] };
+  readonly crossings: {
+    readonly paired: number;
+    readonly unpaired_count: number;
+    readonly unpaired: readonly Violation[];
+  };
   /** Releases that pass only because release 0.1 assumed the client's region. */
   readonly assumed: readonly Group[];
   readonly unknown_home: readonly Group[];
 }
 
-interface Crossing {
-  asked?: ReadRecord;
-  served?: ReadRecord;
+export interface EvidenceFacts {
+  readonly jumps: readonly ClockJump[];
+  /** Routine reads are left out of some of the evidence. */
+  readonly findingsOnly: boolean;
+}
+
+/** Counts violations, and keeps the earliest. */
+class Listing {
+  #items: Violation[] = [];
+  count = 0;
+
+  add(item: Violation): void {
+    this.count++;
+    if (this.#items.push(item) >= 2 * MAX_LISTED) this.#items = this.list();
+  }
+
+  list(): Violation[] {
+    return this.#items.sort((a, b) => Date.parse(a.time) - Date.parse(b.time)).slice(0, MAX_LISTED);
+  }
 }
 
 /** A claim, applied to the geography of one recorded policy. */
@@ -66,16 +92,18 @@ export class Exposure {
   readonly #releases = { none: 0, advisory: 0, strict: 0 };
   readonly #places = new Map<string, number>();
   readonly #authors = new Map<string, number>();
-  readonly #violations: Violation[] = [];
+  readonly #violations = new Listing();
   readonly #doubts = new Set<string>();
   readonly #assumed = new Groups();
   readonly #unknownHome = new Groups();
-  readonly #halves = new Map<string, Crossing>();
+  readonly #pairs = new CrossingPairs();
+  readonly #evidence: EvidenceFacts;
   #paired = 0;
   #excepted = 0;
   #withheld = 0;
 
-  constructor(claim: AttestedClaim) {
+  constructor(claim: AttestedClaim, evidence: EvidenceFacts) {
+    this.#evidence = evidence;
     this.#claim = claim;
     this.#defaultJudge = this.#judgeFor(builtInGeography);
   }
@@ -86,43 +114,45 @@ export class Exposure {
   }
 
   add(record: AuditRecord): void {
-    if (!isRead(record) || !isRelease(record.outcome) || record.fixture) return;
-    if (!isWithin(record.time, this.#claim) && !isWithin(record.clock, this.#claim)) return;
-    if (record.home_region === null) this.#unknownHome.addRecord(record);
-    if (record.operation === "broker_serve") this.#addHalf(record, "served");
-    else if (record.outcome === "brokered") this.#addHalf(record, "asked");
-    else this.#judge([record]);
+    if (!isRead(record) || record.fixture) return;
+    if (record.sample) this.#doubtEarlierSample(record);
+    const records = isCrossingEnd(record) ? this.#pairs.add(record) : ([record] as const);
+    if (records && this.#judge(records) && records.length > 1) this.#paired++;
   }
 
-  /**
-   * `edges` are the ends of the evidence. A broker records before it replies,
-   * so a request without its broker's record means that evidence is missing.
-   */
-  finish(edges: readonly string[]): ExposureSummary & { readonly gaps: readonly string[] } {
-    const alone = [...this.#halves.values()]
-      .flatMap(({ asked, served }) => asked ?? served ?? [])
-      .filter((record) => this.#judge([record]));
-    const unserved = alone.filter(
-      ({ operation, time }) =>
-        operation === "resolve" && edges.every((edge) => Math.abs(Date.parse(time) - Date.parse(edge)) > EDGE_MS),
-    );
-    const brokers = new Set(unserved.map(({ broker_region, home_region }) => broker_region ?? home_region));
+  /** Both servers record a crossing, so one record alone means that evidence is missing, unless it is near an edge. */
+  finish(edges: {
+    since: string | null;
+    until: string | null;
+  }): ExposureSummary & { readonly gaps: readonly string[] } {
+    const unpaired = new Listing();
+    const missing = new Set<string>();
+    for (const record of this.#pairs.unpaired()) {
+      if (!this.#judge([record])) continue;
+      const { operation, time, broker_region, home_region, client_region } = record;
+      unpaired.add(violationOf(record, client_region));
+      // The broker writes first.
+      const edge = operation === "resolve" ? edges.since : edges.until;
+      if (edge !== null && Math.abs(Date.parse(time) - Date.parse(edge)) <= EDGE_MS) continue;
+      missing.add(
+        operation === "resolve"
+          ? `The broker in ${String(broker_region ?? home_region)} served requests of which no evidence holds its record.`
+          : `A server in ${client_region ?? "an unknown region"} was served secrets, and no evidence holds its record of where they went.`,
+      );
+    }
+    if (this.#evidence.findingsOnly) this.#doubtDomesticReleases();
     return {
       releases: this.#releases,
       excepted: this.#excepted,
       released_in: Object.fromEntries(this.#places),
       authors: Object.fromEntries(this.#authors),
       withheld_from_authors: this.#withheld,
-      violations: this.#violations.sort((a, b) => Date.parse(a.time) - Date.parse(b.time)),
-      crossings: { paired: this.#paired, unpaired: alone.map((record) => violationOf(record, record.client_region)) },
+      violation_count: this.#violations.count,
+      violations: this.#violations.list(),
+      crossings: { paired: this.#paired, unpaired_count: unpaired.count, unpaired: unpaired.list() },
       assumed: this.#assumed.list(),
       unknown_home: this.#unknownHome.list(),
-      gaps: [
-        ...[...brokers].map(
-          (region) => `The broker in ${String(region)} served requests of which no evidence holds its record.`,
-        ),
-        ...this.#doubts,
-      ],
+      gaps: [...missing, ...this.#doubts],
     };
   }
 
@@ -131,23 +161,49 @@ export class Exposure {
     return { geography, claim: new ClaimJudge(this.#claim, geography) };
   }
 
-  #addHalf(record: ReadRecord, half: keyof Crossing): void {
-    // A request leaves a record for each home region that it reads from.
-    const key = `${record.request_id} ${String(record.home_region)}`;
-    const crossing = this.#halves.get(key) ?? {};
-    const earlier = crossing[half];
-    // Two such records on one side are two releases.
-    if (earlier) this.#judge([earlier]);
-    crossing[half] = record;
-    this.#halves.set(key, crossing);
-    if (!crossing.asked || !crossing.served) return;
-    this.#halves.delete(key);
-    if (this.#judge([crossing.asked, crossing.served])) this.#paired++;
+  /** A record that a clock dated ahead was written no later than the jump was noticed. */
+  #isInPeriod({ writer, seq, time, clock }: ReadRecord): boolean {
+    const isMisdated = (jump: ClockJump): boolean =>
+      jump.writer === writer && seq <= jump.seq && time > jump.clock && isWithin(jump.clock, this.#claim);
+    return isWithin(time, this.#claim) || isWithin(clock, this.#claim) || this.#evidence.jumps.some(isMisdated);
   }
 
-  /** Judges one release, which one record or both ends of a crossing describe. Returns whether the claim is about it. */
-  #judge(records: readonly [ReadRecord, ...ReadRecord[]]): boolean {
+  /** A sample stands for the rest of its hour, which can lie inside the period. */
+  #doubtEarlierSample({ time, home_region }: ReadRecord): void {
+    const { since } = this.#claim;
+    if (
+      !this.#evidence.findingsOnly ||
+      since === undefined ||
+      !isWithin(time, { since: sampleStart(since), until: since })
+    )
+      return;
+    if ([this.#defaultJudge, ...this.#judges.values()].every(({ claim }) => claim.isHome(home_region) === false))
+      return;
+    this.#doubts.add("Releases to an unknown region were under way as the period began. Start it on the full hour.");
+  }
+
+  /** Findings leave out the releases that stayed in their home's country, so the claim must allow those. */
+  #doubtDomesticReleases(): void {
+    for (const { geography, claim } of [this.#defaultJudge, ...this.#judges.values()]) {
+      const named = this.#claim.home.filter((place) => !/[*:]/.test(place));
+      for (const home of [...named, ...Object.keys(geography.table.regions)]) {
+        const barred =
+          claim.isHome(home) === true && [...geography.sameCountry(home)].find((one) => claim.isBarred(one) === true);
+        if (!barred) continue;
+        this.#doubts.add(
+          `Findings cannot show that no secret from ${home} was released in ${barred}, which is in the same country. Name whole countries, or use complete exports.`,
+        );
+        return;
+      }
+    }
+  }
+
+  /** Judges one request, which one record or both ends of a crossing describe. Returns whether the claim is about it. */
+  #judge(ends: RequestRecords): boolean {
+    const records = ends.filter(({ outcome }) => isRelease(outcome));
     const [first] = records;
+    if (!first || !records.some((record) => this.#isInPeriod(record))) return false;
+    if (first.home_region === null) this.#unknownHome.addRecord(first);
     const judges = records.map(({ policy_digest }) => this.#judges.get(policy_digest) ?? this.#defaultJudge);
     // One end of a crossing may not know the country of the other's region.
     const claimFor = (region: string | null): ClaimJudge =>
@@ -177,8 +233,7 @@ export class Exposure {
     }
     const barred = answers.find(({ isBarred }) => isBarred === true);
     const author = authors.find(({ region }) => region === barred?.region && !ownPlaces.includes(region))?.name;
-    if (barred)
-      this.#violations.push({ ...violationOf(first, barred.region), ...(author !== undefined && { author }) });
+    if (barred) this.#violations.add({ ...violationOf(first, barred.region), ...(author !== undefined && { author }) });
     else if (first.region_source === "assumed") this.#assumed.addRecord(first);
     return true;
   }

@@ -1,4 +1,6 @@
 import type { Checkpoint } from "../checkpoint.js";
+import type { Loss } from "../witness/statements.js";
+import type { WitnessStatus } from "../witness/witnesses.js";
 
 const MAX_FAULTS = 20;
 
@@ -30,6 +32,10 @@ export interface ChainSummary {
   readonly vouched_seq: number | null;
   /** The last record that was deleted on purpose. */
   readonly pruned: Checkpoint | null;
+  /** The regions whose countersignatures an export carries for this writer. */
+  readonly witnessed_by?: readonly string[];
+  /** Up to this record, a findings export has only its signer's word that no finding is missing. */
+  readonly unproved_seq?: number | undefined;
 }
 
 export interface Verification {
@@ -38,6 +44,12 @@ export interface Verification {
   readonly count: number;
   readonly chains: readonly ChainSummary[];
   readonly faults: readonly EvidenceFault[];
+  /** How many records a partial check did not read. */
+  readonly unchecked: number;
+  /** What the witnesses said, if they were asked. */
+  readonly witnesses: readonly WitnessStatus[];
+  /** Records that are gone, as the operator acknowledged after a restore. */
+  readonly losses: readonly Loss[];
 }
 
 export function verdict(
@@ -46,5 +58,14 @@ export function verdict(
   { list }: EvidenceFaults,
 ): Verification {
   const count = chains.reduce((sum, chain) => sum + chain.count, 0);
-  return { ok: list.length === 0, public_key: publicKey, count, chains, faults: list };
+  return {
+    ok: list.length === 0,
+    public_key: publicKey,
+    count,
+    chains,
+    faults: list,
+    unchecked: 0,
+    witnesses: [],
+    losses: [],
+  };
 }

@@ -3,8 +3,10 @@ import * as z from "zod";
 import { KeywardError } from "../../core/errors.js";
 import { parseUntrusted } from "../chain.js";
 import { checkpointSchema } from "../checkpoint.js";
+import { clockJumpSchema } from "../clock-jumps.js";
 import { type LogIdentity, isSignedBy } from "../identity.js";
 import { readLines } from "../lines.js";
+import { countersignatureSchema, lossSchema } from "../witness/statements.js";
 
 export const FORMAT = "keyward-evidence/1";
 export const MANIFEST = "manifest.json";
@@ -28,6 +30,8 @@ const manifestSchema = z.object({
   period: z.object({ since: instant.nullable(), until: instant }),
   /** Every record of the period is here. */
   complete: z.boolean(),
+  /** Every finding of the period is here, as far as each chain's `proof` reaches. */
+  findings: z.literal(true).optional(),
   count: z.int(),
   chains: z.array(
     z.object({
@@ -39,8 +43,15 @@ const manifestSchema = z.object({
       last_hash: z.string(),
       head: z.object({ seq: z.int(), hash: z.string() }),
       pruned: checkpointSchema.nullable(),
+      proof: z.object({ start: checkpointSchema.nullable(), end: checkpointSchema }).nullable().optional(),
     }),
   ),
+  // Release 0.1 wrote none of these four.
+  countersignatures: z.array(countersignatureSchema).optional(),
+  /** Checkpoints of other logs, which this store keeps as their witness. */
+  witnessed: z.array(checkpointSchema).optional(),
+  losses: z.array(lossSchema).optional(),
+  clock_jumps: z.array(clockJumpSchema).optional(),
   files: z.record(z.enum([RECORDS, RECORDS_CSV, POLICIES]), z.string()),
   /** What was wrong with the store when it was exported. */
   faults: z.array(z.object({ writer: z.string().optional(), seq: z.int().optional(), message: z.string() })),

@@ -2,15 +2,17 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { KeywardError } from "../../core/errors.js";
 import { parseRecord, splitLine } from "../chain.js";
-import type { Checkpoint } from "../checkpoint.js";
+import { type Checkpoint, commitmentIn } from "../checkpoint.js";
 import { csvPrinter } from "../csv.js";
 import { isWithin } from "../filter.js";
 import { readLines } from "../lines.js";
 import type { AuditRecord } from "../record.js";
 import { isoTime } from "../times.js";
+import { isAcknowledged, withoutLost } from "../witness/statements.js";
 import { ChainCheck, checkPolicy, checkPruning, newestSigned } from "./chain-check.js";
 import { EvidenceFaults, type Verification, verdict } from "./faults.js";
 import { CSV_COLUMNS, MANIFEST, type Manifest, POLICIES, RECORDS, RECORDS_CSV, readManifest } from "./manifest.js";
+import { checkProof, countersignedIn, isAnchored, unprovedUpTo } from "./proofs.js";
 
 /** A record is dated when its commit begins, so the last moments before an export may still have been in flight. */
 const IN_FLIGHT_MS = 60_000;
@@ -29,7 +31,7 @@ export interface ExportVerification extends Verification {
 
 /** Sees each policy and then each record of an export, before the result of verifying it is known. */
 export interface EvidenceVisitor {
-  readonly policy?: (digest: string, text: string) => void;
+  readonly policy?: ((digest: string, text: string) => void) | undefined;
   readonly record: (record: AuditRecord) => void;
 }
 
@@ -55,11 +57,26 @@ export async function verifyExport(
   }
   if (!isCoherent(manifest)) faults.add({ message: `${MANIFEST} contradicts itself, so keyward did not write it.` });
 
-  const own = checkpoints.filter(({ writer }) => writer.startsWith(`${manifest.log}-`));
+  const isOwn = ({ writer }: { writer: string }): boolean => writer.startsWith(`${manifest.log}-`);
+  const losses = (manifest.losses ?? []).filter((loss) => isOwn(loss) && isAcknowledged(loss, manifest.public_key));
+  const countersignatures = countersignedIn(manifest, losses, publicKeys, faults);
+  const own = withoutLost([...checkpoints, ...countersignatures.map((one) => one.checkpoint)].filter(isOwn), losses);
+  for (const chain of manifest.chains) checkProof(manifest, chain, faults);
+  const firstTimes = new Map<string, string>();
+  const visitRecord = (record: AuditRecord): void => {
+    if (!firstTimes.has(record.writer)) firstTimes.set(record.writer, record.time);
+    visit?.record(record);
+  };
   const checks = new Map(
     manifest.chains.map((chain) => {
       const start = { seq: chain.first_seq - 1, hash: chain.previous };
-      const expectations = { writer: chain.writer, start, checkpoints: own, sparse: !manifest.complete };
+      const expectations = {
+        writer: chain.writer,
+        start,
+        checkpoints: own,
+        sparse: !manifest.complete,
+        proof: chain.proof ?? undefined,
+      };
       return [chain.writer, new ChainCheck(expectations, faults)];
     }),
   );
@@ -67,20 +84,33 @@ export async function verifyExport(
     directory,
     manifest,
     faults,
-    lineChecker(checks, faults, visit?.record),
+    lineChecker(checks, faults, visitRecord),
     visit?.policy,
   );
   for (const chain of manifest.chains) checkEnd(checks.get(chain.writer), chain, manifest.complete, faults);
   checkPeriod(manifest, own, checks, faults);
   for (const message of changed) faults.add({ message });
 
-  const chains = manifest.chains.map(({ writer, first_seq, last_seq, pruned }) => {
+  const chains = manifest.chains.map((chain) => {
+    const { writer, first_seq, last_seq, pruned, proof } = chain;
     if (pruned) checkPruning(pruned, own, faults);
-    const inRange = own.filter(({ seq }) => seq >= first_seq && seq <= last_seq);
-    const vouched_seq = newestSigned(inRange, writer, manifest.public_key, faults);
-    return { writer, count: checks.get(writer)?.count ?? 0, first_seq, last_seq, vouched_seq, pruned };
+    const inRange = own.filter((one) => one.writer === writer && one.seq >= first_seq && one.seq <= last_seq);
+    const isProved = proof && isAnchored(proof, firstTimes.get(writer), manifest.period, own);
+    const vouching = manifest.findings ? inRange.filter((one) => isProved && commitmentIn(one)) : inRange;
+    return {
+      writer,
+      count: checks.get(writer)?.count ?? 0,
+      first_seq,
+      last_seq,
+      vouched_seq: newestSigned(vouching, writer, manifest.public_key, faults),
+      pruned,
+      witnessed_by: countersignatures.flatMap(({ checkpoint, witness }) =>
+        vouching.includes(checkpoint) ? witness : [],
+      ),
+      unproved_seq: manifest.findings && unprovedUpTo(chain),
+    };
   });
-  return { ...verdict(manifest.public_key, chains, faults), manifest };
+  return { ...verdict(manifest.public_key, chains, faults), losses, manifest };
 }
 
 /** Checkpoints would not match an export with a false log name or date, so both are checked. */
@@ -181,6 +211,7 @@ function checkEnd(
       message: `The export holds ${check.count} records of ${writer}, and its manifest says ${count}.`,
     });
   }
+  check.finish(last_seq);
 }
 
 /** A checkpoint dated inside the period names a record that the export's range must take in. */

@@ -3,7 +3,7 @@ import type { Database } from "../../store/database.js";
 import { GENESIS, type Link, type RecordRow, parseRecord } from "../chain.js";
 import { type Checkpoint, isGenuine, lastCheckpoint, storedCheckpoints } from "../checkpoint.js";
 import type { AuditFilter } from "../filter.js";
-import { findingColumn } from "../finding.js";
+import { UNGROUPED, findingColumn } from "../finding.js";
 import { storedPolicies } from "../policies.js";
 import type { AuditRecord } from "../record.js";
 import { nearest, rangeOf, rowsOf, writersOf } from "../scan.js";
@@ -40,26 +40,52 @@ export async function verifyStore(
   const faults = new EvidenceFaults();
   const chains = await walkStore(database, anchors, period, faults);
   for (const { digest, policy } of await storedPolicies(database)) checkPolicy(digest, policy, faults);
+  await checkNotEmptied(database, faults);
   return verdict(anchors.publicKey, chains, faults);
 }
 
-/** Checks each chain's last `count` records and its newest checkpoint, so its cost does not grow with the log. */
-export async function verifyEnds(database: Database, publicKey: string, count: number): Promise<Verification> {
+/** Checks where each chain starts, its last `count` records and its newest checkpoints, whatever the log's size. */
+export async function verifyEnds(
+  database: Database,
+  { publicKey, outside }: TrustAnchors,
+  count: number,
+): Promise<Verification> {
   const faults = new EvidenceFaults();
   const chains: ChainSummary[] = [];
-  for (const writer of await writersOf(database)) {
+  let unchecked = 0;
+  const signed = await writersOf(database, "audit_checkpoints");
+  for (const writer of new Set([...(await writersOf(database)), ...signed, ...outside.map((one) => one.writer)])) {
     const checkpoint = await lastCheckpoint(database, writer, "head");
-    const checkpoints = checkpoint ? [checkpoint] : [];
-    newestSigned(checkpoints, writer, publicKey, faults);
+    const stored = checkpoint ? [checkpoint] : [];
+    newestSigned(stored, writer, publicKey, faults);
+    const vouched_seq = newestSigned(outside, writer, publicKey, faults);
+    const marker = await lastCheckpoint(database, writer, "pruned");
+    const pruned = marker && isGenuine(marker, publicKey) ? marker : null;
+    const origin: Link = pruned ?? { seq: 0, hash: GENESIS };
     const { first: oldest, last } = await rangeOf(database, writer, {});
     const first = Math.max(oldest, last - count + 1);
-    const check = new ChainCheck({ writer, start: undefined, checkpoints }, faults);
+    const checkpoints = stored.concat(outside);
+    const check = new ChainCheck({ writer, start: first === oldest ? origin : undefined, checkpoints }, faults);
+    if (first > oldest && oldest > origin.seq + 1)
+      check.fault(origin.seq + 1, `is missing: the chain starts at record ${oldest}`);
     for await (const rows of rowsOf(database, { writer, first, last })) for (const row of rows) checkRow(check, row);
-    if (checkpoint && checkpoint.seq > last) check.cutShort(last, checkpoint.seq, "a checkpoint");
-    const pruned = (await lastCheckpoint(database, writer, "pruned")) ?? null;
-    chains.push({ writer, count: check.count, first_seq: first, last_seq: last, vouched_seq: null, pruned });
+    check.finish(last);
+    const [unreached] = check.ahead;
+    if (unreached && unreached.seq > last) check.cutShort(Math.max(last, origin.seq), unreached.seq, "a checkpoint");
+    unchecked += first - oldest;
+    chains.push({ writer, count: check.count, first_seq: first, last_seq: last, vouched_seq, pruned });
   }
-  return verdict(publicKey, chains, faults);
+  await checkNotEmptied(database, faults);
+  return { ...verdict(publicKey, chains, faults), unchecked };
+}
+
+/** A policy is stored only after its record, and pruning keeps each chain's newest record. */
+async function checkNotEmptied(database: Database, faults: EvidenceFaults): Promise<void> {
+  const hasRows = async (table: string): Promise<boolean> =>
+    (await database.query(`SELECT 1 FROM ${table} LIMIT 1`)).length > 0;
+  if (faults.list.length === 0 && (await hasRows("audit_policies")) && !(await hasRows("audit_records"))) {
+    faults.add({ message: "Every record is missing: the store holds a policy, and no record of its adoption." });
+  }
 }
 
 /** Checks every chain over a period, and hands that period's rows to `visit` as it goes. */
@@ -127,6 +153,7 @@ async function walkChain(
     last = inPeriod.at(-1)?.row ?? last;
     await visit?.(inPeriod);
   }
+  check.finish(check.last?.seq ?? 0);
   const [unreached] = check.ahead;
   if (unreached && unreached.seq > newest.seq) check.cutShort(newest.seq, unreached.seq, "a checkpoint");
   const head = { seq: newest.seq, hash: newest.hash };
@@ -143,7 +170,7 @@ async function walkChain(
 }
 
 /** Lists and reports search by the other columns, so a change to one could hide a record from them. */
-function checkRow(check: ChainCheck, row: RecordRow): AuditRecord | undefined {
+export function checkRow(check: ChainCheck, row: RecordRow): AuditRecord | undefined {
   const record = parseRecord(row);
   if (!record) {
     check.altered(row);
@@ -151,11 +178,13 @@ function checkRow(check: ChainCheck, row: RecordRow): AuditRecord | undefined {
   }
   check.check(record, row);
   const { writer, seq, time, finding } = row;
+  const expected = findingColumn(record);
   if (
     record.writer !== writer ||
     record.seq !== seq ||
     Date.parse(record.time) !== time ||
-    findingColumn(record) !== finding
+    // Release 0.1 left these out of the index. For later records, the checkpoints show one that is left out.
+    (expected !== finding && !(expected === UNGROUPED && finding === null))
   ) {
     check.fault(seq, "is filed under another writer, number, time or outcome than its own");
   }

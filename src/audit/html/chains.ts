@@ -1,4 +1,5 @@
 import { counted } from "../../core/text.js";
+import { type ClockJump, describeJump } from "../clock-jumps.js";
 import type { Verification } from "../evidence/faults.js";
 import type { ChainState } from "../evidence/index.js";
 import { type HtmlContent, type Markup, html } from "./markup.js";
@@ -24,6 +25,10 @@ export function outsideWitness({ chains }: Verification): HtmlContent {
     ? `Checkpoints outside the store vouch for ${vouched.join(", ")}.`
     : html`No checkpoint from outside the store was at hand, so a cut tail would not show. Set
       ${code("audit.checkpoints.copy_to")}.`;
+}
+
+export function jumpNotices(jumps: readonly ClockJump[]): HtmlContent {
+  return jumps.map((jump) => html`<p class="notice advisory">${describeJump(jump)}</p>`);
 }
 
 /** A verified period may still lack the records that were pruned on purpose. */

@@ -4,7 +4,7 @@ import type { AuditFilter } from "../filter.js";
 import type { AuditLog } from "../index.js";
 import type { RecordEvaluator, AuditReport, WhatIf } from "../report.js";
 import { isoTime } from "../times.js";
-import { chainTable, outsideWitness, prunedNotice, verdict } from "./chains.js";
+import { chainTable, jumpNotices, outsideWitness, prunedNotice, verdict } from "./chains.js";
 import { layoutWith, wordmark } from "./document.js";
 import { activityFigures } from "./figures.js";
 import { groupSections } from "./groups.js";
@@ -13,7 +13,7 @@ import { code, empty, facts, noLinks, period, section, selectionOf, time } from 
 import { STYLE } from "./style.js";
 
 export interface ReportSource extends Pick<AuditLog, "report" | "whatIf" | "activity"> {
-  readonly evidence: Pick<AuditLog["evidence"], "verify" | "chains" | "prunedUntil">;
+  readonly evidence: Pick<AuditLog["evidence"], "verify" | "chains" | "prunedUntil" | "clockJumps">;
 }
 
 /** A configuration to judge the recorded releases by. */
@@ -49,8 +49,9 @@ export async function htmlReport(audit: ReportSource, filter: AuditFilter, propo
         ["Made", html`${time(now)} UTC`],
       ])}
       ${verdict(verification, "all of the period, whatever the filters")}
-      ${prunedNotice(await audit.evidence.prunedUntil(filter))} ${activityFigures(activity, noLinks, nothing)}
-      ${groupSections(report, noLinks)} ${section("The chain", outsideWitness(verification), chainTable(chains))}
+      ${jumpNotices(await audit.evidence.clockJumps(filter))} ${prunedNotice(await audit.evidence.prunedUntil(filter))}
+      ${activityFigures(activity, noLinks, nothing)} ${groupSections(report, noLinks)}
+      ${section("The chain", outsideWitness(verification), chainTable(chains))}
       <footer>
         This page is not signed. For evidence that you can check yourself, ask for ${code("keyward audit export")}.
       </footer>

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { describeJump } from "../../audit/clock-jumps.js";
 import { type AttestRequest, type Attestation, attestExports } from "../../audit/evidence/attest.js";
 import { readRoster } from "../../audit/evidence/roster.js";
 import { KeywardError } from "../../core/errors.js";
@@ -55,10 +56,11 @@ export function attestCommand(): Command {
       if (attestation.verdict === "upheld" && attestation.unvouched > 0) {
         warn(
           `No checkpoint from outside vouches for ${counted(attestation.unvouched, "record")}, so the signer could have rewritten them.`,
-          "Pass --checkpoints with your copy of each region's.",
+          "Add the exports of its witnesses, or pass --checkpoints with your copy of each region's.",
         );
       }
-      if (Object.values(attestation.releases).every((count) => count === 0)) {
+      for (const jump of attestation.clock_jumps) warn(describeJump(jump));
+      if (!attestation.findings_only && Object.values(attestation.releases).every((count) => count === 0)) {
         warn(
           "The evidence holds no release of a secret from those home regions.",
           "If you expected some, check the spelling of --home.",
@@ -97,6 +99,8 @@ async function printAttestation(attestation: Attestation, { home, notIn, onlyIn 
   await print(`Period:    ${describePeriod(period)}`);
   await print(`Writers:   ${printable(writers.join(", ")) || "none"}`);
   await print(`Releases:  ${releases.strict} strict, ${releases.advisory} advisory, ${releases.none} with no policy`);
+  if (attestation.findings_only)
+    await print("Evidence:  findings, so releases that stayed in their country are not counted");
   if (attestation.excepted > 0)
     await print(`Excepted:  ${counted(attestation.excepted, "release")} under an exception`);
   const places = Object.entries(attestation.released_in).map(([region, count]) => `${count} in ${region}`);
@@ -105,10 +109,11 @@ async function printAttestation(attestation: Attestation, { home, notIn, onlyIn 
   if (authors.length > 0) {
     await print(`Authors:   ${printable(authors.join(", "))}; ${attestation.withheld_from_authors} withheld from them`);
   }
-  await print(`Crossings: ${crossings.paired} recorded at both ends, ${crossings.unpaired.length} at one`);
+  await print(`Crossings: ${crossings.paired} recorded at both ends, ${crossings.unpaired_count} at one`);
   await print(`Verdict:   ${styled(verdict === "upheld" ? "green" : "red", verdict, process.stdout)}`);
   if (violations.length > 0) {
-    await printHeading(`${counted(violations.length, "release")} against the claim`);
+    const shown = violations.length < attestation.violation_count ? `, of which the first ${violations.length}` : "";
+    await printHeading(`${counted(attestation.violation_count, "release")} against the claim${shown}`);
     await printTable(
       ["time", "entry", "client", "home", "released in", "policy", "outcome", "request"],
       violations.map(({ time, name, client, home_region, region, residency, outcome, request_id, author }) => {

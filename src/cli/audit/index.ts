@@ -1,4 +1,7 @@
 import type { Command } from "commander";
+import { describeJump } from "../../audit/clock-jumps.js";
+import { jumpsIn } from "../../audit/evidence/coverage.js";
+import { unprovedUpTo } from "../../audit/evidence/proofs.js";
 import { timeSchema } from "../../audit/filter.js";
 import { TIME_FORMS } from "../../audit/times.js";
 import { parseShape } from "../../core/shape.js";
@@ -13,10 +16,20 @@ import { listCommand } from "./list.js";
 import { OPERATOR, filterOf, requireStore, withFilterOptions } from "./options.js";
 import { reportCommand } from "./report.js";
 import { verifyCommand } from "./verify.js";
+import { acknowledgeCommand } from "./witnesses.js";
 
 export function auditCommand(): Command {
   const audit = command("audit", "Read, export and verify the audit log", "keyward audit report --since 30d");
-  const commands = [listCommand, reportCommand, exportCommand, verifyCommand, attestCommand, keyCommand, pruneCommand];
+  const commands = [
+    listCommand,
+    reportCommand,
+    exportCommand,
+    verifyCommand,
+    attestCommand,
+    keyCommand,
+    pruneCommand,
+    acknowledgeCommand,
+  ];
   for (const create of commands) audit.addCommand(create());
   return audit;
 }
@@ -25,16 +38,30 @@ function exportCommand(): Command {
   const example = "keyward audit export --since 2026-Q1 --until 2026-Q1 --out evidence/";
   return withFilterOptions(command("export", "Write signed evidence that can be checked offline", example))
     .requiredOption("--out <directory>", "where to write it")
+    .option(
+      "--findings",
+      "only refusals, violations, exceptions, crossings and administrative acts, with proof that none is missing",
+    )
     .addOption(jsonOption())
-    .action(async ({ out, json }: { out: string; json?: boolean }, self: Command) => {
-      const request = { directory: out, filter: filterOf(self), client: OPERATOR };
+    .action(async ({ out, findings, json }: { out: string; findings?: boolean; json?: boolean }, self: Command) => {
+      const request = { directory: out, filter: filterOf(self), client: OPERATOR, findings };
       const manifest = await withAudit(self, (audit) => audit.evidence.export(request));
       if (json) await printJson(manifest);
-      else await print(`Wrote ${counted(manifest.count, "record")} to ${out}, signed by ${manifest.public_key}`);
+      else
+        await print(
+          `Wrote ${counted(manifest.count, findings ? "finding" : "record")} to ${out}, signed by ${manifest.public_key}`,
+        );
       const { until } = manifest.period;
       if (until !== manifest.exported_at && until !== request.filter.until) {
         const cause = "A clock had run ahead, and later records of the period are dated after it.";
         warn(`The export is complete only until ${until}. ${cause}`, "Export again without --until.");
+      }
+      for (const jump of jumpsIn(manifest.clock_jumps ?? [], manifest.period)) warn(describeJump(jump));
+      if (findings && manifest.chains.some((chain) => unprovedUpTo(chain) !== undefined)) {
+        warn(
+          "No checkpoint commits to the findings among the records that 0.1.0 wrote, so one of those could be missing.",
+          "`attest` needs a complete export of that time.",
+        );
       }
       const [fault] = manifest.faults;
       if (!fault) return;
@@ -75,7 +102,7 @@ function pruneCommand(): Command {
   return command("prune", "Delete old records, leaving the rest verifiable", "keyward audit prune --before 400d")
     .requiredOption("--before <time>", `delete what is older: ${TIME_FORMS}`)
     .option("--dry-run", "only count")
-    .option("--force", "prune records that fail verification too")
+    .option("--force", "also prune records that fail verification or were never exported")
     .addOption(jsonOption())
     .action(async ({ json, ...options }: PruneOptions, self: Command) => {
       const before = parseShape(timeSchema("start"), options.before, "invalid_request", ["before"]);
@@ -90,5 +117,11 @@ function pruneCommand(): Command {
         await print(
           `${options.dryRun ? "Would prune" : "Pruned"} ${counted(pruning.count, "record")} from before ${before}.`,
         );
+      if (options.dryRun && !options.force && pruning.unexported > 0) {
+        warn(
+          `No complete export has held ${counted(pruning.unexported, "record")} of these.`,
+          "Export them, or add --force.",
+        );
+      }
     });
 }

@@ -1,6 +1,9 @@
 import { type Command, Option } from "commander";
 import { readOffline } from "../../app/offline.js";
+import { describeJump } from "../../audit/clock-jumps.js";
 import { csvPrinter } from "../../audit/csv.js";
+import { type ExportsReport, reportExports } from "../../audit/evidence/report-exports.js";
+import { readRoster } from "../../audit/evidence/roster.js";
 import { isRelease } from "../../audit/record.js";
 import { type RecordEvaluator, type AuditReport, type WhatIf, partsOf } from "../../audit/report.js";
 import { loadConfig } from "../../config/index.js";
@@ -11,7 +14,7 @@ import { exitStatus } from "../failure.js";
 import { withAudit } from "../target/index.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
-import { filterOf, withFilterOptions } from "./options.js";
+import { checkpointsIn, checkpointsOption, filterOf, withFilterOptions } from "./options.js";
 
 const CSV_COLUMNS =
   "outcome count name client home_region server_region client_region rules code operation first_seen last_seen";
@@ -22,6 +25,8 @@ interface Options {
   readonly format: keyof typeof printers | "html";
   readonly whatIf?: string;
   readonly check?: boolean;
+  readonly roster?: string;
+  readonly checkpoints?: string[];
 }
 
 export function reportCommand(): Command {
@@ -31,15 +36,24 @@ export function reportCommand(): Command {
     "keyward audit report --since 2026-Q1 --until 2026-Q1",
     "keyward audit report --since 30d --format html > report.html",
     "keyward audit report --since 30d --what-if stricter.yaml --check",
-  );
+    "keyward audit report eu/ us/ --roster roster.jsonl",
+  ).argument("[directories...]", "exports to verify and report on together; no store or configuration is needed");
   return withFilterOptions(report)
     .addOption(
       new Option("--format <format>", "how to print it").choices([...Object.keys(printers), "html"]).default("table"),
     )
     .option("--what-if <config>", "judge the recorded releases by this configuration, and report what would change")
     .option("--check", "with --what-if, exit 3 if a recorded release would be refused or would fail")
+    .option("--roster <file>", "with directories, the writers that must be present, with their public keys")
+    .addOption(checkpointsOption())
     .addOption(jsonOption().implies({ format: "json" }))
-    .action(async ({ format, whatIf, check }: Options, self: Command) => {
+    .action(async (directories: string[], options: Options, self: Command) => {
+      if (directories.length > 0) return printExportsReport(directories, options, self);
+      const { format, whatIf, check, roster, checkpoints } = options;
+      if (roster ?? checkpoints) {
+        const message = "--roster and --checkpoints apply to exports.";
+        throw new KeywardError("invalid_request", message, "Name their directories, or run `keyward audit verify`.");
+      }
       const filter = filterOf(self);
       if (check && whatIf === undefined) {
         throw new KeywardError("invalid_request", "--check needs --what-if.", "Name the proposed configuration.");
@@ -51,18 +65,39 @@ export function reportCommand(): Command {
         await print(await withAudit(self, (audit) => htmlReport(audit, filter, proposal)));
         return;
       }
-      const [result, pruned] = await withAudit(self, (audit) =>
+      const [result, pruned, jumps] = await withAudit(self, (audit) =>
         Promise.all([
           proposal ? audit.whatIf(filter, proposal.judge) : audit.report(filter),
           audit.evidence.prunedUntil(filter),
+          audit.evidence.clockJumps(filter),
         ]),
       );
       await printers[format](result);
       if (pruned) warn(`Records up to ${pruned} were pruned, and are not counted.`, "Look in an export of that time.");
-      if (result.ungrouped > 0) {
-        warn(`The groups leave out ${counted(result.ungrouped, "record")}.`, "Narrow the report with a filter.");
-      }
+      for (const jump of jumps) warn(describeJump(jump));
+      warnOfUngrouped(result);
     });
+}
+
+async function printExportsReport(directories: readonly string[], options: Options, self: Command): Promise<void> {
+  const { format, whatIf, check } = options;
+  if (whatIf !== undefined || check) {
+    throw new KeywardError("invalid_request", "--what-if reads a store, and no export.", "Leave out the directories.");
+  }
+  const roster = options.roster === undefined ? undefined : await readRoster(options.roster);
+  const checkpoints = await checkpointsIn(options.checkpoints);
+  const result = await reportExports(directories, filterOf(self), { roster, checkpoints });
+  if (format !== "html") await printers[format](result);
+  else await print((await import("../../audit/html/exports-report.js")).htmlExportsReport(result, directories));
+  if (!roster)
+    warn("No roster was given, so a missing region or a stranger's signature would not show.", "Pass --roster.");
+  for (const message of [...result.gaps, ...result.clock_jumps.map(describeJump)]) warn(message);
+  warnOfUngrouped(result);
+  if (result.gaps.length > 0) process.exitCode = exitStatus.failed;
+}
+
+function warnOfUngrouped({ ungrouped }: AuditReport): void {
+  if (ungrouped > 0) warn(`The groups leave out ${counted(ungrouped, "record")}.`, "Narrow the report with a filter.");
 }
 
 function exitingIfBroken(judge: RecordEvaluator): RecordEvaluator {
@@ -89,9 +124,10 @@ async function judgeOf(file: string): Promise<RecordEvaluator> {
   });
 }
 
-async function printTables(report: AuditReport | WhatIf): Promise<void> {
+async function printTables(report: AuditReport | WhatIf | ExportsReport): Promise<void> {
   const subject = "replayed" in report ? `${counted(report.replayed, "release")} judged again` : "Reads";
-  await print(`${subject}, ${describePeriod(report.filter)}`);
+  const evidence = "gaps" in report ? (report.gaps.length > 0 ? ", from INCOMPLETE evidence" : ", verified") : "";
+  await print(`${subject}, ${describePeriod("period" in report ? report.period : report.filter)}${evidence}`);
   for (const { title, total, groups } of partsOf(report)) {
     await printHeading(`${title}: ${total.toLocaleString("en")}`);
     if (groups.length > 0) await printGroups(groups);

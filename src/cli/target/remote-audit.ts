@@ -1,3 +1,5 @@
+import type { ClockJump } from "../../audit/clock-jumps.js";
+import { jumpsIn } from "../../audit/evidence/coverage.js";
 import { writeExport } from "../../audit/evidence/export-files.js";
 import { type ChainState, lastPruned } from "../../audit/evidence/index.js";
 import { MANIFEST, type Manifest } from "../../audit/evidence/manifest.js";
@@ -9,7 +11,8 @@ import { type ServerConnection, query } from "./connection.js";
 import type { AuditTarget } from "./types.js";
 
 export function remoteAudit(server: ServerConnection): AuditTarget {
-  const chains = (): Promise<{ region: string | null; chains: ChainState[] }> => server.read("/v1/audit/chains");
+  const chains = (): Promise<{ region: string | null; chains: ChainState[]; clock_jumps?: ClockJump[] }> =>
+    server.read("/v1/audit/chains");
   const slowly = <T>(path: string, body?: object): Promise<T> => server.read(path, { body, slow: true });
 
   async function* feed(filter: AuditFilter, { cursor, follow }: FeedOptions): AsyncGenerator<FeedItem> {
@@ -38,6 +41,7 @@ export function remoteAudit(server: ServerConnection): AuditTarget {
     evidence: {
       chains: async () => (await chains()).chains,
       prunedUntil: async (filter) => lastPruned((await chains()).chains, filter),
+      clockJumps: async (period = {}) => jumpsIn((await chains()).clock_jumps ?? [], period),
       verify: (trust, period) =>
         slowly("/v1/audit/verify", {
           public_keys: trust?.publicKeys,
@@ -46,9 +50,9 @@ export function remoteAudit(server: ServerConnection): AuditTarget {
           until: period?.until,
         }),
       attest: ({ onlyIn, notIn, ...rest }) => slowly("/v1/audit/attest", { ...rest, only_in: onlyIn, not_in: notIn }),
-      export: ({ directory, filter }) =>
+      export: ({ directory, filter, findings }) =>
         writeExport(directory, async (write) => {
-          const body = Object.fromEntries(new URLSearchParams(query(filter)));
+          const body = { ...Object.fromEntries(new URLSearchParams(query(filter))), findings };
           let signed = "";
           for await (const line of server.stream("/v1/audit/export", { body })) {
             const { file, text } = line as { file: string; text: string };

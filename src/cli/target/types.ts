@@ -42,6 +42,6 @@ export interface RunsTarget extends Pick<Engine, "subscribe" | "result" | "cance
 }
 
 export interface AuditTarget extends Pick<AuditLog, "feed" | "report" | "whatIf" | "activity"> {
-  readonly evidence: Pick<Evidence, "chains" | "prunedUntil" | "verify" | "attest" | "export">;
+  readonly evidence: Pick<Evidence, "chains" | "prunedUntil" | "clockJumps" | "verify" | "attest" | "export">;
   region(): Promise<string | undefined>;
 }

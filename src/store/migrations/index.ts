@@ -5,6 +5,7 @@ import { auditTables } from "./audit.js";
 import { catalogAuthors } from "./authors.js";
 import { crashCounts } from "./crashes.js";
 import { engineTables } from "./engine.js";
+import { evidenceTables } from "./evidence.js";
 import { fileTables, pruningTables } from "./files.js";
 import { jobTables } from "./jobs.js";
 import type { ColumnTypes, Migration } from "./migration.js";
@@ -32,6 +33,7 @@ const migrations: readonly Migration[] = [
   fileTables,
   pruningTables,
   crashCounts,
+  evidenceTables,
 ];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {
