@@ -1,4 +1,4 @@
-import { VerbatimNumber, plainNumber } from "../core/json.js";
+import { VerbatimNumber, exactNumber, plainNumber } from "../core/json.js";
 import type { Budget } from "./budget.js";
 
 type AnyNumber = number | bigint | VerbatimNumber;
@@ -26,7 +26,7 @@ export function canonicalNumber(number: AnyNumber, budget: Budget): string {
   return `${sign}:${digits}:${exponent}`;
 }
 
-/** The value for arithmetic, which is in doubles unless both operands are whole. */
+/** The nearest double, or a bigint for a whole number that no double holds. */
 export function operandOf(number: AnyNumber): number | bigint {
   const whole = number instanceof VerbatimNumber ? /^(-?\d{16,1000})\.0+$/.exec(number.digits)?.[1] : undefined;
   return whole === undefined || Number.isSafeInteger(Number(whole)) ? plainNumber(number) : BigInt(whole);
@@ -42,4 +42,37 @@ function decimalOf(number: AnyNumber, budget: Budget): Decimal {
   let end = all.length;
   while (all[end - 1] === "0") end--;
   return { sign: minus ? -1 : 1, digits: all.slice(first, end), exponent: whole.length - first + Number(power) };
+}
+
+/** Two numbers as whole multiples of `10 ** -scale`. */
+export interface ScaledPair {
+  readonly left: bigint;
+  readonly right: bigint;
+  readonly scale: number;
+}
+
+/** A double with more digits than this is the rounded result of an earlier calculation, such as `1 / 3`. */
+const MOST_WRITTEN_DIGITS = 15;
+const MOST_EXACT_PLACES = 100;
+
+/** Undefined unless both are decimals that someone wrote, with few enough places to calculate exactly. */
+export function scaledPair(left: AnyNumber, right: AnyNumber, budget: Budget): ScaledPair | undefined {
+  const [a, b] = [decimalOf(left, budget), decimalOf(right, budget)];
+  const isRounded = (number: AnyNumber, { digits }: Decimal): boolean =>
+    typeof number === "number" && !Number.isSafeInteger(number) && digits.length > MOST_WRITTEN_DIGITS;
+  const scale = Math.max(0, a.digits.length - a.exponent, b.digits.length - b.exponent);
+  if (isRounded(left, a) || isRounded(right, b) || Math.max(scale, a.exponent, b.exponent) > MOST_EXACT_PLACES) {
+    return undefined;
+  }
+  const scaled = ({ sign, digits, exponent }: Decimal): bigint =>
+    BigInt(sign) * BigInt(digits) * 10n ** BigInt(scale + exponent - digits.length);
+  return { left: scaled(a), right: scaled(b), scale };
+}
+
+/** The number `units * 10 ** -scale`, with no trailing zeros. */
+export function fromScaled(units: bigint, scale: number): AnyNumber {
+  const digits = String(units < 0 ? -units : units).padStart(scale + 1, "0");
+  const point = digits.length - scale;
+  const fraction = digits.slice(point).replace(/0{1,200}$/, "");
+  return exactNumber((units < 0 ? "-" : "") + digits.slice(0, point) + (fraction && `.${fraction}`));
 }

@@ -23,8 +23,9 @@ export interface UndefinedPolicy {
   /**
    * When using it as a value, and not just testing it, is an error. Under `text` it is one if it is written into a
    * longer text or looks like a misspelling, so that a lone `{{ name }}` can leave a field out.
+   * With `misspelt`, only when it looks like one.
    */
-  readonly refuse?: "always" | "text";
+  readonly refuse?: "always" | "text" | "misspelt";
   /** The names that exist, of which the scope holds only those that the template reads. */
   readonly names: () => Iterable<string>;
   /** Whether a variable was made from an undefined value, which left null or a gap in its text. */

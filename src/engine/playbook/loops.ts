@@ -11,7 +11,7 @@ export function readLoop(context: ParseContext, loop: WrittenLoop, path: Path): 
   context.spelling(loopSchema, loop, path);
   context.spelling(loopSpecSchema, loop.spec, [...path, "spec"]);
   for (const key of ["mode", "max_in_flight"]) {
-    if (key in loop) context.ignoredKey([...path, key], "Move it under the loop's `spec`.");
+    if (key in loop) context.refusedKey([...path, key], "Move it under the loop's `spec`.");
   }
   context.names.add(loop.iterator);
 

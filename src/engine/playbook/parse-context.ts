@@ -19,6 +19,9 @@ export type TemplateSite =
 /** Each search passes over all of a playbook's names, so a generated one could ask for millions of comparisons. */
 const MOST_SEARCHES = 200;
 
+/** A run does the same without these. */
+const DESCRIPTIVE_KEYS = ["desc", "description", "output"];
+
 /** What is gathered in one pass over a document, for the checks that need all of it. */
 export class ParseContext {
   readonly findings: Finding[] = [];
@@ -51,13 +54,16 @@ export class ParseContext {
     return undefined;
   }
 
-  /** Unknown keys are allowed, so only one that is close to an absent known key is worth a warning. */
+  /** Unknown keys are allowed, so only one that is close to an absent known key is a mistake. */
   spelling(schema: z.ZodObject, value: object | null | undefined, path: Path): void {
     const written = Object.keys(value ?? {});
     const absent = Object.keys(schema.shape).filter((key) => !written.includes(key));
     for (const key of written) {
       const meant = Object.hasOwn(schema.shape, key) ? undefined : nearest(key, absent);
-      if (meant !== undefined) this.ignoredKey([...path, key], `Did you mean \`${meant}\`?`);
+      if (meant === undefined) continue;
+      const hint = `Did you mean \`${meant}\`?`;
+      if (DESCRIPTIVE_KEYS.includes(meant)) this.ignoredKey([...path, key], hint);
+      else this.refusedKey([...path, key], hint);
     }
   }
 
@@ -77,16 +83,17 @@ export class ParseContext {
     this.findings.push({ path, message, hint, severity: "warning", atKey: true });
   }
 
-  /** The grammar takes any word here. One that is not among the choices counts as the first. */
+  /** For a key without which the run would do something other than what its author wrote. */
+  refusedKey(path: Path, hint: string): void {
+    this.findings.push({ path, message: `\`${formatPath(path)}\` would have no effect.`, hint, atKey: true });
+  }
+
+  /** The first choice is the default. */
   word<const T extends string>(value: string | null | undefined, choices: readonly [T, ...T[]], path: Path): T {
     const choice = choices.find((known) => known === value);
     if (choice === undefined && typeof value === "string") {
       const hint = didYouMean(value, choices) ?? `Use one of: ${choices.join(", ")}.`;
-      this.warn(
-        path,
-        `\`${formatPath(path)}\` is not a word that keyward knows, and counts as \`${choices[0]}\`.`,
-        hint,
-      );
+      this.error(path, `\`${formatPath(path)}\` is not a word that keyward knows.`, hint);
     }
     return choice ?? choices[0];
   }

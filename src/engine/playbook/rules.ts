@@ -43,6 +43,10 @@ export function readRule(context: ParseContext, rule: Placed<WrittenRule>, posit
   context.spelling(elseSchema, value.else, [...path, "else"]);
   context.spelling(actionSchema, value.else?.then, [...path, "else", "then"]);
 
+  for (const key of ["if", "cond", "condition"]) {
+    if (key in value) context.refusedKey([...path, key], "Write the guard under `when`.");
+  }
+
   const fields = new ActionFields(rule);
   const guard = value.when === undefined ? "expr" : "when";
   const set = fields.get("set") ?? fields.get("set_vars");

@@ -16,6 +16,14 @@ type WrittenStep = z.infer<typeof outerSchema>;
 type WrittenArc = z.infer<typeof arcSchema>;
 
 const MODES = ["exclusive", "inclusive"] as const;
+/** What other workflow languages call a guard. */
+const GUARD_KEYS = ["if", "condition", "unless", "only_if", "run_if", "skip_if"];
+/** What they call the keys that keyward spells another way. */
+const FOREIGN_KEYS = new Map([
+  ...["depends_on", "needs", "after"].map((key) => [key, "Name this step in the earlier step's `next`."] as const),
+  ...["for_each", "foreach", "with_items"].map((key) => [key, "Write a `loop`, with `in` and `iterator`."] as const),
+  ...["retry", "retries"].map((key) => [key, "Write a rule with `do: retry` under the tool's `spec.policy`."] as const),
+]);
 const TOOL_KEYS = [...Object.keys(toolSchema.shape), "command"].filter(
   (key) => !(key in stepSchema.shape) && key !== "name",
 );
@@ -65,13 +73,22 @@ export function checkStepName(
 
 function checkKeys(context: ParseContext, step: object, path: Path): void {
   context.spelling(stepSchema, step, path);
+  refuseGuardKeys(context, [...GUARD_KEYS, "cond"], step, path);
   if ("case" in step) {
     const hint = "Route with `next.arcs` and `when`, and retry with `spec.policy.rules` on the tool.";
     context.findings.push({ path: [...path, "case"], atKey: true, message: "A step may not have `case`.", hint });
   }
   for (const key of Object.keys(step)) {
     if (TOOL_KEYS.includes(key)) context.ignoredKey([...path, key], "Move it under `tool`.");
-    if (key in stepSpecSchema.shape) context.ignoredKey([...path, key], "Move it under the step's `spec`.");
+    if (key in stepSpecSchema.shape) context.refusedKey([...path, key], "Move it under the step's `spec`.");
+    const foreign = FOREIGN_KEYS.get(key);
+    if (foreign) context.ignoredKey([...path, key], foreign);
+  }
+}
+
+function refuseGuardKeys(context: ParseContext, keys: readonly string[], written: object, path: Path): void {
+  for (const key of keys) {
+    if (key in written) context.refusedKey([...path, key], "Write the guard under `when`.");
   }
 }
 
@@ -108,8 +125,9 @@ function isInclusive(context: ParseContext, { next, spec }: WrittenStep, path: P
 
   context.spelling(routerSchema, next, [...path, "next"]);
   context.spelling(routerSpecSchema, next.spec, [...path, "next", "spec"]);
-  if ("mode" in next) context.ignoredKey([...path, "next", "mode"], "Move it under `next.spec`.");
-  if ("step" in next) context.ignoredKey([...path, "next", "step"], "Make it an item of a list: `- step: ...`.");
+  if ("when" in next) context.refusedKey([...path, "next", "when"], "Move it to an arc, beside its `step`.");
+  if ("mode" in next) context.refusedKey([...path, "next", "mode"], "Move it under `next.spec`.");
+  if ("step" in next) context.refusedKey([...path, "next", "step"], "Make it an item of a list: `- step: ...`.");
   return context.word(next.spec?.mode ?? stepMode, MODES, [...path, "next", "spec", "mode"]) === "inclusive";
 }
 
@@ -125,9 +143,9 @@ function readArc(
 ): Arc {
   const arc: WrittenArc = typeof value === "string" ? { step: value } : value;
   context.spelling(arcSchema, arc, path);
-  for (const key of ["cond", "condition", "if"]) {
-    if (key in arc) context.ignoredKey([...path, key], "Did you mean `when`? Without it the arc always matches.");
-  }
+  refuseGuardKeys(context, GUARD_KEYS, arc, path);
+  // One of NoETL's public playbooks has it, and depends on its being ignored.
+  if ("cond" in arc) context.ignoredKey([...path, "cond"], "Did you mean `when`? Without it the arc always matches.");
   checkStepName(context, { value: arc.step, path: [...path, "step"] }, stepNames);
   return {
     step: arc.step,

@@ -67,12 +67,12 @@ export function placeEach<T>(values: readonly T[], path: Path): Placed<T>[] {
 
 function warnOfIgnoredKeys(context: ParseContext, tool: z.infer<typeof toolSchema>, path: Path): void {
   context.spelling(taskPolicySchema, tool.spec?.policy, [...path, "spec", "policy"]);
-  if ("policy" in tool) context.ignoredKey([...path, "policy"], "Move it under `spec`.");
+  if ("policy" in tool) context.refusedKey([...path, "policy"], "Move it under `spec`.");
   for (const key of ["loop", "iterator"]) {
     if (isObject(tool[key])) context.ignoredKey([...path, key], "Give the step a `loop`, with `in` and `iterator`.");
   }
   for (const key of ["when", "next"]) {
-    if (key in tool) context.ignoredKey([...path, key], "Move it to the step. Within a pipeline, write a rule.");
+    if (key in tool) context.refusedKey([...path, key], "Move it to the step. Within a pipeline, write a rule.");
   }
   if ("retry" in tool)
     context.ignoredKey([...path, "retry"], "Write a rule with `do: retry` under `spec.policy.rules`.");

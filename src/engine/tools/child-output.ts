@@ -58,14 +58,14 @@ interface Printing extends Child {
 }
 
 /** Shows a child's output as it comes. The function returned gives all of it, once the child has ended. */
-export function captureOutput(call: ToolCall, child: Printing): () => { stdout: string; stderr: string } {
+export function captureOutput(call: ToolCall, child: Printing): () => { stdout: Buffer; stderr: string } {
   const bytes = call.workspace.settings.tool_limits.output_bytes;
   const capture = (name: "stdout" | "stderr"): Capture =>
     new Capture(call, child, child[name], { what: `The step's ${name}`, bytes, setting: "output_bytes" }, (chunk) =>
       call.output(name, chunk),
     );
   const [stdout, stderr] = [capture("stdout"), capture("stderr")];
-  return () => ({ stdout: stdout.text(), stderr: stderr.text() });
+  return () => ({ stdout: stdout.bytes(), stderr: stderr.text() });
 }
 
 /** Captures a child's answer to keyward, such as a result or a file. */

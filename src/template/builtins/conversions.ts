@@ -1,4 +1,4 @@
-import { parseVerbatim } from "../../core/json.js";
+import { VerbatimNumber, exactNumber, parseVerbatim } from "../../core/json.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
 import { MAX_DIGITS, type Numeric, checked, numberOf, parseNumber, truncate, wholeNumberOf } from "../numbers.js";
@@ -60,19 +60,20 @@ export const conversionFilters: Builtins = {
   safe: builtin([], (value) => value),
   string: builtin([], (value, budget) => textOf(value, budget)),
   bool: builtin([], (value, budget) => isTruthy(value, budget)),
-  int: builtin(["default", "base"], (value, budget, [otherwise = 0, base]) => {
+  int: builtin(["default", "base"], (value, budget, [otherwise, base]) => {
     const radix = wholeNumberOf(base ?? 10);
     const number =
       typeof value === "string" && radix !== 10
         ? parseInBase(textOf(value, budget).trim(), radix)
-        : numberFrom(value, budget);
-    return number === undefined ? otherwise : truncate(number);
+        : numberFrom(withoutFraction(value), budget);
+    return number === undefined ? notNumber(value, otherwise) : truncate(number);
   }),
-  float: builtin(["default"], (value, budget, [otherwise = 0]) => {
+  float: builtin(["default"], (value, budget, [otherwise]) => {
     const number = numberFrom(value, budget);
-    return number === undefined ? otherwise : checked(Number(number));
+    return number === undefined ? notNumber(value, otherwise) : checked(Number(number));
   }),
   abs: builtin([], (value) => {
+    if (value instanceof VerbatimNumber) return exactNumber(value.digits.replace(/^-/, ""));
     const number = numberOf(value);
     return number < 0 ? -number : number;
   }),
@@ -88,6 +89,22 @@ export const conversionFilters: Builtins = {
     return pairs.map(([key, item]) => `${encode(key)}=${encode(item)}`.replaceAll("%20", "+")).join("&");
   }),
 };
+
+/** Text such as `1,250.00` or `$5` is an amount, which must not become 0 unnoticed. */
+function notNumber(value: Value, otherwise: Value): Value {
+  if (otherwise !== undefined) return otherwise;
+  if (typeof value !== "string" || !/\d/.test(value)) return 0;
+  throw new TemplateFault(
+    "The text has digits, but is not a number.",
+    "Remove separators and units with `replace`, or pass a default, as in `int(0)`.",
+  );
+}
+
+/** A long decimal loses its fraction as text, since a double would round its whole part too. */
+function withoutFraction(value: Value): Value {
+  const text = value instanceof VerbatimNumber ? value.digits : value;
+  return (typeof text === "string" ? /^([+-]?\d{1,1000})\.\d{1,1000}$/.exec(text)?.[1] : undefined) ?? value;
+}
 
 function numberFrom(value: Value, budget: Budget): Numeric | undefined {
   if (typeof value === "string") return parseNumber(textOf(value, budget).trim());

@@ -29,6 +29,10 @@ export function parseIso(text: string): Moment {
 }
 
 export function fromEpoch(seconds: number): Moment {
+  if (/^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$/.test(String(seconds))) {
+    const hint = "Read it with `string | to_datetime('%Y%m%d')`.";
+    throw new TemplateFault("The number looks like a date, and would count as seconds in 1970.", hint);
+  }
   const micros = Math.round((seconds - Math.floor(seconds)) * 1e6);
   const wall = (Math.floor(seconds) + Math.floor(micros / 1e6)) * 1000;
   if (!isInRange(wall)) {

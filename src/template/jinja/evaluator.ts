@@ -13,6 +13,7 @@ import { Frame } from "../frame.js";
 import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
 import { type Mapping, type Value, isMapping, isTruthy, needsFallback, setKey, textOf, toJson } from "../values.js";
+import { absentAttribute } from "./attributes.js";
 import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
 import { type Miss, UndefinedCheck, describe } from "./undefined.js";
 
@@ -253,7 +254,11 @@ export abstract class JinjaEvaluator {
       // `map(attribute=...)` leaves a hole for each item that lacks the attribute.
       if (filter.name === "join" && this.#check && Array.isArray(value) && value.includes(undefined))
         this.#missing(filter);
-      const result = invoke(builtin, value, this.#call(filter, frame), this.budget);
+      const call = this.#call(filter, frame);
+      const absent = this.#check && absentAttribute(value, call, this.budget);
+      // A `default` that covers the whole result says that a part of it may be absent.
+      if (absent) this.#check?.attribute(filter, absent, this.#purpose !== "value");
+      const result = invoke(builtin, value, call, this.budget);
       return filter.name === "list" ? this.#made(result) : this.#built(result);
     }
     const outer = this.#covered;

@@ -1,5 +1,6 @@
 import type { Budget } from "../budget.js";
 import { formatPercent } from "../builtins/format.js";
+import { type ScaledPair, fromScaled, scaledPair } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { applyLabelled } from "../labels/operations.js";
 import {
@@ -7,6 +8,7 @@ import {
   add,
   divide,
   floorDivide,
+  isInteger,
   modulo,
   multiply,
   numberOf,
@@ -29,10 +31,17 @@ export const comparisons = {
   "not in": (left, right, budget) => !contains(right, left, budget),
 } satisfies Record<string, JinjaOperator>;
 
-export const minus = numeric("-", subtract);
-const sum = numeric("+", add);
-const product = numeric("*", multiply);
-const rest = numeric("%", modulo);
+const STEPS_PER_DECIMAL_OPERATION = 10;
+
+/** The same operation on decimals, so that `0.1 + 0.2` is `0.3` and `19.99 * 100` is `1999`. */
+type DecimalArithmetic = (pair: ScaledPair, budget: Budget) => Value;
+
+export const minus = numeric("-", subtract, ({ left, right, scale }) => fromScaled(left - right, scale));
+const sum = numeric("+", add, ({ left, right, scale }) => fromScaled(left + right, scale));
+const product = numeric("*", multiply, ({ left, right, scale }) => fromScaled(left * right, 2 * scale));
+const rest = numeric("%", modulo, ({ left, right, scale }, budget) =>
+  fromScaled(BigInt(modulo(left, right, budget)), scale),
+);
 
 export const plus: JinjaOperator = (left, right, budget) => {
   if (typeof left === "string" && typeof right === "string") return concatenate(left, right, budget);
@@ -70,17 +79,21 @@ export const operators: Readonly<Record<string, readonly [number, JinjaOperator]
   "-": [1, minus],
   "~": [2, join],
   "*": [3, times],
-  "/": [3, numeric("/", divide)],
-  "//": [3, numeric("//", floorDivide)],
+  "/": [3, numeric("/", divide, ({ left, right }, budget) => divide(left, right, budget))],
+  "//": [3, numeric("//", floorDivide, ({ left, right }, budget) => floorDivide(left, right, budget))],
   "%": [3, formatOrRest],
   "**": [4, numeric("**", power)],
 };
 
-function numeric(symbol: string, calculate: Arithmetic): JinjaOperator {
+function numeric(symbol: string, calculate: Arithmetic, calculateExactly?: DecimalArithmetic): JinjaOperator {
   const counts = (value: Value): boolean => isNumber(value) || typeof value === "boolean";
   return (left, right, budget) => {
     if (counts(left) && counts(right)) {
-      const result = calculate(numberOf(left), numberOf(right), budget);
+      const [a, b] = [numberOf(left), numberOf(right)];
+      const areWhole = isInteger(left) && isInteger(right);
+      const pair = !areWhole && scaledPair(isNumber(left) ? left : a, isNumber(right) ? right : b, budget);
+      if (pair) budget.spend(STEPS_PER_DECIMAL_OPERATION);
+      const result = pair && calculateExactly ? calculateExactly(pair, budget) : calculate(a, b, budget);
       budget.labels?.markAll(result, [...budget.labels.spansOf(left), ...budget.labels.spansOf(right)]);
       return result;
     }

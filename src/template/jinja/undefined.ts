@@ -2,7 +2,8 @@ import { nearest } from "../../core/suggest.js";
 import { TemplateFault } from "../fault.js";
 import type { UndefinedPolicy, UndefinedUse } from "../types.js";
 import { type Value, isMapping } from "../values.js";
-import type { Expression } from "./syntax.js";
+import type { AbsentAttribute } from "./attributes.js";
+import type { Expression, ExpressionOf } from "./syntax.js";
 
 /** Below these roots are the same variables that can be read by their bare names. */
 const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
@@ -30,8 +31,19 @@ export class UndefinedCheck {
     if (this.#reported.has(expression)) return;
     this.#reported.add(expression);
     const meant = this.#meant(expression, subject);
-    const hint = `${meant === undefined ? "Check the name." : `Did you mean \`${meant}\`?`} If it may be absent, give it a \`default\`.`;
+    const hint = `${checkOrSuggest(meant)} If it may be absent, give it a \`default\`.`;
     this.#report({ message: `${describe(expression)} is undefined.`, meant, tested }, expression, isWhole, hint);
+  }
+
+  /** An attribute that is only selected or mapped may be one that few items have, so it counts as a test unless it looks misspelt. */
+  attribute(filter: ExpressionOf<"filter">, { key, item }: AbsentAttribute, tested: boolean): void {
+    if (this.#reported.has(filter)) return;
+    this.#reported.add(filter);
+    const meant = similar(key, Object.keys(item).slice(0, MOST_SEARCHED_KEYS));
+    const selects = meant === undefined && ["selectattr", "rejectattr", "map"].includes(filter.name);
+    const message = `No item given to \`${filter.name}\` has \`${key}\`.`;
+    const hint = `${checkOrSuggest(meant)} If it may be absent, give \`map\` a \`default\`, or select the items where it is \`defined\`.`;
+    this.#report({ message, meant, tested: tested || selects }, filter, false, hint);
   }
 
   /** Reports a value that is null, or text with a gap, because its variable was made from an undefined value. */
@@ -47,7 +59,7 @@ export class UndefinedCheck {
 
   #report(use: UndefinedUse, { at }: Expression, isWhole: boolean, hint: string): void {
     const { refuse, note } = this.policy;
-    const refused = refuse === "always" || (refuse === "text" && (!isWhole || use.meant !== undefined));
+    const refused = refuse === "always" || (refuse === "text" && !isWhole) || (refuse !== undefined && use.meant !== undefined);
     if (refused && !use.tested) throw new TemplateFault(use.message, hint).placed(at);
     note(use);
   }
@@ -64,6 +76,10 @@ export class UndefinedCheck {
     const name = similar(key, parent === "ctx" || parent === "steps" ? this.policy.names() : keys);
     return name === undefined ? undefined : `${parent}.${name}`;
   }
+}
+
+function checkOrSuggest(meant: string | undefined): string {
+  return meant === undefined ? "Check the name." : `Did you mean \`${meant}\`?`;
 }
 
 function similar(word: string, known: Iterable<string>): string | undefined {

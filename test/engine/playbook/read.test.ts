@@ -58,7 +58,6 @@ describe("next", () => {
     ["next: [{ step: b }, { step: c }], spec: { next_mode: inclusive }", true, ["b", "c"]],
     ["next: { arcs: [{ step: b }] }, spec: { next_mode: inclusive }", true, ["b"]],
     ["next: { spec: { mode: exclusive }, arcs: [{ step: b }] }, spec: { next_mode: inclusive }", false, ["b"]],
-    ["next: { spec: { mode: parallel }, arcs: [{ step: b }] }", false, ["b"]],
   ])("%s", (keys, inclusive, targets) => {
     const step = routed(keys);
     expect([step.inclusive, step.arcs.map((arc) => arc.step)]).toEqual([inclusive, targets]);
@@ -252,6 +251,22 @@ describe("errors point at the text and name the remedy", () => {
 
   test.each([
     [withStart(`${noop}, nxet: start`), "nxet", "Did you mean `next`?"],
+    [withStart(`${noop}, whn: ready`), "whn", "Did you mean `when`?"],
+    [withStart(`${noop}, next: { spec: { mode: parallel } }`), "parallel", "inclusive"],
+    [withStart(`${noop}, unless: ready`), "unless", "under `when`"],
+    [withStart(`${noop}, next: [{ step: start, wehn: ready }]`), "wehn", "Did you mean `when`?"],
+    [withStart(`${noop}, next: [{ step: start, condition: ready }]`), "condition", "under `when`"],
+    [withStart(`${noop}, on_error: continue`), "on_error", "under the step's `spec`"],
+    [withStart(`${noop}, spec: { on_error: contniue }`), "contniue", "`continue`"],
+    [withStart("tool: [{ kind: noop, when: ready }]"), "when", "Move it to the step"],
+    [withStart("tool: { kind: noop, eval: [{ condition: ready, do: break }] }"), "condition", "under `when`"],
+  ])("a key or word that would change the run is an error: %s", (body, at, says) => {
+    expect(problemsOf(body)).toEqual([problem("error", at, says)]);
+  });
+
+  test.each([
+    [withStart(`${noop}, dsec: first`), "dsec", "Did you mean `desc`?"],
+    [withStart(`${noop}, depends_on: [a]`), "depends_on", "`next`"],
     [
       withStart('tool: { kind: noop, input: { totals: "{{ ctx.totals }}" }, set: { total: 1 } }'),
       "ctx.totals",
@@ -263,7 +278,6 @@ describe("errors point at the text and name the remedy", () => {
     [withStart("tool: { kind: noop, iterator: { items: [1] } }"), "iterator", "Give the step a `loop`"],
     [withStart(`${noop}, when: "{{ n }} > 3"`), "{{ n", "always true"],
     [withStart(`${noop}, when: "{{ n > 3 }} and {{ m }}"`), "{{ n", "always true"],
-    [withStart("tool: [{ kind: noop, when: ready }]"), "when", "Move it to the step"],
     [withStart('tool: { kind: noop, result: "{{ tenatn }}" }', "workload: { tenant: a }\n"), "tenatn", "`tenant`"],
     [
       withStart('tool: { kind: noop, result: "{{ workload.tenatn }}" }', "workload: { tenant: a }\n"),
@@ -274,7 +288,6 @@ describe("errors point at the text and name the remedy", () => {
     [withStart('tool: { kind: noop, result: "{{ keychain.order_db.x }}" }'), "order_db", "`keychain.orders_db`"],
     [withStart('tool: { kind: noop, result: "{{ orders_db.x }}" }'), "orders_db", "`keychain.orders_db`"],
     [withStart('tool: { kind: noop, result: "{{ 1 +" }'), "1 +", ""],
-    [withStart(`${noop}, spec: { on_error: contniue }`), "contniue", "`continue`"],
     [withStart(noop, "executor: { version: noetl-runtime/9 }\n"), "noetl-runtime/9", "noetl-runtime/1"],
     [withStart(noop, `workbook: [{ name: a, ${noop}, sink: { to: db } }]\n`), "sink", "no effect"],
     [`${withStart(noop)}  - { step: lost, ${noop} }`, "lost", "never runs"],

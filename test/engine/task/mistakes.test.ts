@@ -26,6 +26,13 @@ describe("an undefined name", () => {
     [`query: "{% set p = start.prefx %}{{ p }}"`, "", "`default`"],
     [`query: "{{ false or start.prefx }}"`, "", "`start.prefix`"],
     [`params: { id: "{{ start.prefx }}" }`, "", "`start.prefix`"],
+    [`params: ["{{ nothing_like_it }}"]`, "", "Check the name"],
+    [`env: { DIR: "{{ nothing_like_it }}" }`, "", "Check the name"],
+    [`json: { p: "{{ start.prefx }}" }`, "", "`start.prefix`"],
+    [`headers: { X-Tenant: "{{ tenatn }}" }`, "", "`tenant`"],
+    [`query: "{{ start.rows | rejectattr('idd') | length }}"`, "", "Did you mean `id`?"],
+    [`query: "IN ({{ start.rows | join(',', attribute='key') }})"`, "", "Check the name"],
+    [`json: "{{ start.rows | unique(attribute='ids') }}"`, "", "Did you mean `id`?"],
     [`destination: "gs://b/{{ nothing_like_it }}/f"`, "", "Check the name"],
     [`query: "LIKE '{{ p }}%'", input: { p: "{{ start.prefx }}" }`, "", "where `p` is set"],
     [`query: "LIKE '{{ ctx.p }}%'"`, `set: { p: "{{ output.prefx }}" }`, "where `p` is set"],
@@ -38,11 +45,11 @@ describe("an undefined name", () => {
     expect((await run(after(tool, start), { lenient: true })).status).toBe("COMPLETED");
   });
 
-  test("is allowed under `default`, in a test and as a parameter that is left out", async () => {
+  test("is allowed under `default`, in a test and as a part of a body that is left out", async () => {
     const world = await testEngine();
-    const query = `{{ a | default('1') }}{{ a.b | first | default('2') }}{{ a or '3' }}{{ '!' if a }}{% if a is defined %}{{ a }}{% endif %}{{ start.empty }}`;
-    await world.run(after(`query: "${query}", params: { cursor: "{{ iter.cursor | default(none) }}", b: "{{ b }}" }`));
-    expect(world.calls[0]?.fields).toEqual({ query: "123", params: { cursor: null, b: null } });
+    const query = `{{ a | default('1') }}{{ a.b | first | default('2') }}{{ a or '3' }}{{ '!' if a }}{% if a is defined %}{{ a }}{% endif %}{{ start.empty }}{{ start.rows | selectattr('late') | join }}`;
+    await world.run(after(`query: "${query}", params: { cursor: "{{ iter.cursor | default(none) }}" }, json: { b: "{{ b }}" }`));
+    expect(world.calls[0]?.fields).toEqual({ query: "123", params: { cursor: null }, json: { b: null } });
     expect(warnings(world)).toEqual(["Step `use`: `b` is undefined. If it may be absent, give it a `default`."]);
   });
 

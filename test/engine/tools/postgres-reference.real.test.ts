@@ -175,7 +175,8 @@ test("a value is spelt for the type of its place", async () => {
   await sql(url, "INSERT INTO typed VALUES ($1, $2, $3, $4, $5, $6)", { params });
   expect(psql(url, "TABLE typed").shown).toBe("{ok}|[1]|\\x00ff|\\x00ff|7|2");
   expect((await sql(url, "SELECT length($1) AS n", { params: [123] })).data.rows).toEqual([{ n: 3 }]);
-  expect((await sql(url, "SELECT $1::bytea", { params: ["no base64"] })).error.hint).toContain("convert_to");
+  for (const text of ["no base64", "test", "userName", "d41d8cd98f00b204e9800998ecf8427e"])
+    expect((await sql(url, "SELECT $1::bytea", { params: [text] })).error.hint).toContain("convert_to");
   expect((await sql(url, "COPY typed TO /* out */ STDOUT")).error.code).toBe("CONFIG");
 });
 

@@ -137,6 +137,8 @@ test("in a playbook, digits, text and bytes pass through templates and the store
     b: post('json: "{{ start.data | tojson }}"'),
     c: post(String.raw`body: "{\"tax\":  {{ start.data.tax }} }\n"`),
     d: post('body: "{{ file.data }}"'),
+    word: `{ kind: postgres, dsn: "${postgres.url()}", query: "SELECT decode('abcd', 'base64') AS b" }`,
+    back: `{ kind: postgres, dsn: "${postgres.url()}", query: "SELECT length($1::bytea) AS n", params: ["{{ word.rows[0].b }}"] }`,
   };
   const names = Object.keys(tools);
   const steps = Object.entries(tools).map(([name, tool], at) => {
@@ -145,6 +147,7 @@ test("in a playbook, digits, text and bytes pass through templates and the store
   });
   const ended = await world.run(`workflow:\n${steps.join("\n")}`);
   expect(ended.error).toBeUndefined();
+  expect(ended.steps.back?.data).toMatchObject({ rows: [{ n: 3 }] });
   const [a, b, c, d] = api.requests.slice(2);
   expect([a!.body, parseVerbatim(b!.body), c!.body, d!.bytes]).toEqual([
     document,

@@ -4,10 +4,10 @@ import type { Tool } from "../../tools/tool.js";
 
 /** These hold a program for every kind. */
 const PROGRAM_FIELDS = ["code", "command", "query"];
-const URL_FIELDS = ["url", "endpoint"];
+/** These become part of a URL, a statement or a command. */
+const ARGUMENT_FIELDS = ["url", "endpoint", "params", "env"];
 /** These say what a call acts on. Each may be left out by a lone `{{ name }}` that is undefined. */
 const TARGET_FIELDS = [
-  "params",
   "source",
   "destination",
   "table",
@@ -18,6 +18,8 @@ const TARGET_FIELDS = [
   "key",
   "subject",
 ];
+/** These are sent or stored, and may have gaps. Only a name that looks misspelt is refused. */
+const CONTENT_FIELDS = ["json", "form", "files", "data", "payload", "body", "headers", "value"];
 /** Their fields are those of a call of their own. */
 const SIDES = ["source", "target"];
 
@@ -36,10 +38,13 @@ export function fieldRendering(
   const field = SIDES.includes(first) ? (second ?? first) : first;
   const isProgram = PROGRAM_FIELDS.includes(field) || Object.hasOwn(programs, first);
   const isVerbatim = verbatim.some((pattern) => matches(pattern.split("."), path));
-  return {
-    keepText: isProgram || isVerbatim,
-    refuse: isProgram || URL_FIELDS.includes(field) ? "always" : TARGET_FIELDS.includes(field) ? "text" : undefined,
-  };
+  return { keepText: isProgram || isVerbatim, refuse: isProgram ? "always" : refusalIn(field) };
+}
+
+function refusalIn(field: string): UndefinedPolicy["refuse"] {
+  if (ARGUMENT_FIELDS.includes(field)) return "always";
+  if (TARGET_FIELDS.includes(field)) return "text";
+  return CONTENT_FIELDS.includes(field) ? "misspelt" : undefined;
 }
 
 /** A final `*` stands for each value under a field, and each item of such a value that is a list. */

@@ -3,10 +3,10 @@ import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import type * as DuckDB from "@duckdb/node-api";
 import { type Json, exactInteger, parseVerbatim, stringifyJson } from "../../../core/json.js";
-import type { StatementResult } from "../sql/statements.js";
+import { readsAsWord } from "../bytes.js";
 import { exactDecimal, isoTimestamp } from "../sql/values.js";
 import { bind } from "./bind.js";
-import { type DuckdbReply, type DuckdbRequest, REPLY_MARK } from "./messages.js";
+import { type DuckdbReply, type DuckdbRequest, type DuckdbResult, type DuckdbStatement, REPLY_MARK } from "./messages.js";
 
 // The library decodes each string with a default TextDecoder, which drops a leading U+FEFF.
 globalThis.TextDecoder = class extends TextDecoder {
@@ -19,13 +19,20 @@ const duckdb = createRequire(import.meta.url)(process.argv[2] ?? "") as typeof D
 
 class TooLarge extends Error {}
 
+/** Of the statement whose rows are being read. */
+const binaryWords = new Set<string>();
+
 /** The library's own JSON form makes text of every 64-bit integer, `count(*)` included. */
 const toJson: DuckDB.DuckDBValueConverter<Json> = (value, type, convert) => {
   if (value === null) return null;
   if (typeof value === "bigint") return exactInteger(value);
   if (type.typeId === duckdb.DuckDBTypeId.FLOAT && Number.isFinite(value)) return shortestFloat(Number(value));
   if (value instanceof duckdb.DuckDBDecimalValue) return exactDecimal(value.toString());
-  if (value instanceof duckdb.DuckDBBlobValue) return Buffer.from(value.bytes).toString("base64");
+  if (value instanceof duckdb.DuckDBBlobValue) {
+    const base64 = Buffer.from(value.bytes).toString("base64");
+    if (readsAsWord(base64)) binaryWords.add(base64);
+    return base64;
+  }
   if (value instanceof duckdb.DuckDBIntervalValue) return value.toString();
   const plain = duckdb.JsonDuckDBValueConverter(value, type, convert as DuckDB.DuckDBValueConverter<DuckDB.Json>);
   const isTimestamp = duckdb.DuckDBTypeId[type.typeId].startsWith("TIMESTAMP");
@@ -34,14 +41,14 @@ const toJson: DuckDB.DuckDBValueConverter<Json> = (value, type, convert) => {
 
 /** The database is closed after each request, so no secret, setting or attachment outlives its call. */
 async function answer({ database, options, statements, limit }: DuckdbRequest): Promise<DuckdbReply> {
-  const results: StatementResult[] = [];
+  const results: DuckdbResult[] = [];
   const budget = { left: limit };
   let instance: DuckDB.DuckDBInstance | undefined;
   let connection: DuckDB.DuckDBConnection | undefined;
   try {
     instance = await duckdb.DuckDBInstance.create(database, options);
     connection = await instance.connect();
-    for (const { sql, params = [] } of statements) results.push(await execute(connection, sql, params, budget));
+    for (const statement of statements) results.push(await execute(connection, statement, budget));
     return { results };
   } catch (error) {
     return error instanceof TooLarge ? { results: [], tooLarge: true } : { results, error: (error as Error).message };
@@ -53,11 +60,12 @@ async function answer({ database, options, statements, limit }: DuckdbRequest): 
 
 async function execute(
   connection: DuckDB.DuckDBConnection,
-  sql: string,
-  params: readonly Json[],
+  request: DuckdbStatement,
   budget: { left: number },
-): Promise<StatementResult> {
-  const result = await (params.length > 0 ? runWith(await connection.prepare(sql), params) : connection.run(sql));
+): Promise<DuckdbResult> {
+  const { sql, params = [] } = request;
+  binaryWords.clear();
+  const result = await (params.length > 0 ? runWith(await connection.prepare(sql), request) : connection.run(sql));
   if (result.returnType !== duckdb.ResultReturnType.QUERY_RESULT)
     return { columns: [], rows: [], affected: result.rowsChanged };
   const holdsJson = result.columnTypes().map(({ alias }) => alias === "JSON");
@@ -67,15 +75,15 @@ async function execute(
     if (budget.left < 0) throw new TooLarge();
     for (const row of chunk) rows.push(row.map((value, at) => (holdsJson[at] ? parseDocument(value) : value)));
   }
-  return { columns: result.deduplicatedColumnNames(), rows, affected: 0 };
+  return { columns: result.deduplicatedColumnNames(), rows, affected: 0, binaryWords: [...binaryWords] };
 }
 
 async function runWith(
   statement: DuckDB.DuckDBPreparedStatement,
-  params: readonly Json[],
+  request: DuckdbStatement,
 ): Promise<DuckDB.DuckDBMaterializedResult> {
   try {
-    bind(duckdb, statement, params);
+    bind(duckdb, statement, request);
     return await statement.run();
   } finally {
     statement.destroySync();

@@ -1,18 +1,33 @@
 import type { Json } from "../../../core/json.js";
 import type { StatementResult } from "../sql/statements.js";
 
+export interface DuckdbStatement {
+  readonly sql: string;
+  readonly params?: readonly Json[];
+  /** The only words that a BLOB parameter may take for base64. Without it, any. */
+  readonly binaryWords?: readonly string[];
+}
+
+export interface DuckdbResult extends StatementResult {
+  /** The BLOB cells whose base64 reads as a word. */
+  readonly binaryWords?: readonly string[];
+}
+
+/** Part of the error for a word that is not among a statement's `binaryWords`. */
+export const AMBIGUOUS_WORD = "could be text or base64";
+
 /** One line to the DuckDB process: open a database, run statements in it and close it. */
 export interface DuckdbRequest {
   readonly database: string;
   readonly options: Readonly<Record<string, string>>;
-  readonly statements: readonly { readonly sql: string; readonly params?: readonly Json[] }[];
+  readonly statements: readonly DuckdbStatement[];
   /** The most bytes that the rows may take as JSON. */
   readonly limit: number;
 }
 
 /** The results of the statements that finished, and what stopped the next one. */
 export interface DuckdbReply {
-  readonly results: readonly StatementResult[];
+  readonly results: readonly DuckdbResult[];
   readonly error?: string;
   readonly tooLarge?: boolean;
 }

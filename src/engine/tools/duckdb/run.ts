@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import * as z from "zod";
-import type { Json, JsonObject } from "../../../core/json.js";
+import type { JsonObject } from "../../../core/json.js";
 import type { FailureKind, Outcome } from "../../machine/outcome.js";
 import { withDeadline } from "../deadline.js";
 import { type ToolError, tooLarge, toolError } from "../errors.js";
@@ -14,8 +14,8 @@ import {
   timeoutFields,
   timeoutOf,
 } from "../fields.js";
+import { knownBinaryWords, rememberBinaryWords } from "../sql/binary-words.js";
 import {
-  type StatementResult,
   leavesTransactionOpen,
   openTransaction,
   sqlResult,
@@ -24,6 +24,7 @@ import {
 } from "../sql/statements.js";
 import type { ToolCall } from "../tool.js";
 import { DUCKDB_PACKAGE, withoutDownloads } from "./extensions.js";
+import { AMBIGUOUS_WORD, type DuckdbResult, type DuckdbStatement } from "./messages.js";
 import { DuckdbProcess } from "./process.js";
 import { secretStatements } from "./secrets.js";
 
@@ -54,7 +55,7 @@ export interface DuckdbWork {
   readonly offline?: boolean;
   /** Run first, and left out of the results. */
   readonly setup?: readonly string[];
-  readonly statements: readonly { readonly sql: string; readonly params?: readonly Json[] }[];
+  readonly statements: readonly DuckdbStatement[];
 }
 
 export async function runDuckdb(call: ToolCall): Promise<Outcome> {
@@ -68,10 +69,21 @@ export async function runSql(call: ToolCall, setup: readonly string[]): Promise<
     database: fields.database ?? fields.db_path,
     options: { ...(threads && { threads: String(threads) }), ...(memory_limit && { memory_limit }) },
     setup: [...(fields.auto_secrets ? secretStatements(call) : []), ...setup],
-    statements: (await statementsOf(call, params)).map((sql) => ({ sql, params })),
   };
+  const texts = await statementsOf(call, params);
   const deadline = { signal: call.signal, ms: timeoutOf(fields, DEFAULT_TIMEOUT_MS), what: "The SQL" };
-  const results = await withDeadline(deadline, (signal) => queryDuckdb({ workspace: call.workspace, signal }, work));
+  const query = (binaryWords: readonly string[]): Promise<DuckdbResult[]> => {
+    const statements = texts.map((sql) => ({ sql, params, binaryWords }));
+    return withDeadline(deadline, (signal) => queryDuckdb({ workspace: call.workspace, signal }, { ...work, statements }));
+  };
+  // Only DuckDB knows which parameters are BLOBs. It refuses a word while binding, before the statement has run.
+  const results = await query([]).catch(async (error: unknown) => {
+    const isWord = params.length > 0 && error instanceof Error && error.message.includes(AMBIGUOUS_WORD);
+    const known = isWord ? await knownBinaryWords(call, params) : [];
+    if (known.length === 0) throw error;
+    return query(known);
+  });
+  await rememberBinaryWords(call, results.map(({ binaryWords }) => binaryWords));
   return sqlResult(results, fields.as_objects);
 }
 
@@ -79,7 +91,7 @@ export async function runSql(call: ToolCall, setup: readonly string[]): Promise<
 export async function queryDuckdb(
   { workspace, signal }: Pick<ToolCall, "workspace" | "signal">,
   { database, options, offline, setup = [], statements }: DuckdbWork,
-): Promise<StatementResult[]> {
+): Promise<DuckdbResult[]> {
   requirePackages("DuckDB", [DUCKDB_PACKAGE]);
   const { duckdb_extensions: extensions, tool_limits: limits } = workspace.settings;
   const loadable = offline ? undefined : extensions;

@@ -4,6 +4,7 @@ import { charsetIn, encodeText } from "../charset.js";
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";
 import { type FilePart, multipart } from "./multipart.js";
+import type { Original } from "./originals.js";
 
 export interface RequestContent {
   readonly query: JsonObject;
@@ -19,12 +20,13 @@ const JSON_TYPE = "application/json";
 const OPENS_DOCUMENT = /^\s*[[{]/;
 
 /** What the fields `json`, `form`, `data`, `payload` and `body` send. The first that is present gives the body. */
-export function contentOf(
+export async function contentOf(
   fields: Partial<JsonObject>,
   files: readonly FilePart[],
   method: string,
   contentType: string | undefined,
-): RequestContent {
+  originalOf: (value: Json) => Promise<Original | undefined>,
+): Promise<RequestContent> {
   const { query, body: data } = splitData(fields.data, method);
   const value = fields.form ?? data ?? fields.payload ?? fields.body;
   if (files.length > 0) {
@@ -35,6 +37,13 @@ export function contentOf(
   }
   if (fields.json !== undefined) return { query, ...encodeString(documentOf(fields.json), contentType ?? JSON_TYPE) };
   if (value === undefined) return { query };
+  // A form or a named charset asks for the value to be encoded anew.
+  const isReencoded = fields.form !== undefined || /charset|form-/i.test(contentType ?? "");
+  const original = isReencoded ? undefined : await originalOf(value);
+  if (original) {
+    const isUndeclaredJson = typeof value === "object" && !/json/i.test(original.contentType ?? "");
+    return { query, body: original.bytes, contentType: contentType ?? (isUndeclaredJson ? JSON_TYPE : original.contentType) };
+  }
   return { query, ...encode(value, contentType ?? (fields.form === undefined ? undefined : formTypeOf(value))) };
 }
 

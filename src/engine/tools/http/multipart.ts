@@ -7,6 +7,7 @@ import { anyJson, asText, parseFields, text } from "../fields.js";
 import { byteBudget } from "../payload.js";
 import { readSandboxedFile } from "../sandboxed-file.js";
 import type { ToolCall } from "../tool.js";
+import { originalOf } from "./originals.js";
 
 /** A part of a form. One with a `filename` is a file. */
 export interface FilePart {
@@ -48,7 +49,8 @@ async function readFile(call: ToolCall, name: string, value: Json): Promise<File
   const { file } = parseFields(schema, { file: isObject(value) && !bytesIn(value) ? value : { content: value } });
   const { content = null, path, filename = basename(path ?? name), content_type: contentType } = file;
   const bytes = path === undefined ? bytesIn(content) : await readSandboxedFile(call, path, "file");
-  return { name, filename, contentType, content: bytes ?? Buffer.from(asText(content)) };
+  const original = bytes ? undefined : await originalOf(call, content);
+  return { name, filename, contentType, content: bytes ?? original?.bytes ?? Buffer.from(asText(content)) };
 }
 
 export function multipart(parts: readonly FilePart[]): { body: Buffer; contentType: string } {

@@ -7,6 +7,7 @@ import type { ToolCall } from "../tool.js";
 import { authHeaders, tlsFilesOf } from "./auth.js";
 import { contentOf, pairsOf } from "./body.js";
 import { readFiles } from "./multipart.js";
+import { keepOriginal, originalOf } from "./originals.js";
 import { DEFAULT_TIMEOUT_MS, type ToolHttpRequest, parseHttpUrl, sendRequest } from "./request.js";
 import { decodeBody, factsOf, statusFailure } from "./response.js";
 
@@ -38,6 +39,7 @@ export async function runHttp(call: ToolCall): Promise<Outcome> {
   const error = statusFailure(response);
   // An error page seldom has the type that was asked for, and its status says more than a failure to read it.
   const content = decodeBody(response, error && type !== "binary" ? undefined : type);
+  if (!error) await keepOriginal(call, response, content);
   const data = {
     status_code: response.status,
     headers: response.headers,
@@ -55,7 +57,9 @@ export async function requestOf(call: ToolCall, defaultTimeoutMs: number): Promi
   const fields = parseFields(schema, { ...call.fields, url: call.fields.url ?? call.fields.endpoint ?? null });
   const headers = headersFrom(fields.headers);
   const files = await readFiles(call, fields.files);
-  const { query, body, contentType } = contentOf(fields, files, fields.method, headers["content-type"]);
+  const { query, body, contentType } = await contentOf(fields, files, fields.method, headers["content-type"], (value) =>
+    originalOf(call, value),
+  );
   const url = withQuery(parseHttpUrl(fields.url), { ...query, ...fields.params });
   const credentials = ownCredentials(call).map(([, credential]) => credential);
   return {

@@ -1,8 +1,10 @@
 import pg from "pg";
 import { KeywardError } from "../../../core/errors.js";
 import { type Json, VerbatimNumber, parseVerbatim, stringifyJson } from "../../../core/json.js";
-import { bytesIn, fromBase64 } from "../bytes.js";
+import { bytesIn, fromBase64, readsAsWord } from "../bytes.js";
 import { asText } from "../fields.js";
+import { knownBinaryWords } from "../sql/binary-words.js";
+import type { ToolCall } from "../tool.js";
 
 const ids: Readonly<Record<keyof typeof pg.types.builtins, number>> = pg.types.builtins;
 const INFERRED = 0;
@@ -25,11 +27,13 @@ export interface Binding {
 }
 
 /** Spells each value for the type that the server expects at its place in the statement. */
-export async function bind(client: pg.Client, sql: string, params: readonly Json[]): Promise<Binding> {
+export async function bind(call: ToolCall, client: pg.Client, sql: string, params: readonly Json[]): Promise<Binding> {
   if (params.length === 0) return { values: [], types: [] };
   const inferred = await parameterTypes(client, sql, []);
   const { rows } = await client.query<ParameterType>(DESCRIBE_TYPES, [inferred]);
-  const values = params.map((value, at) => spell(value, rows[at] ?? { id: ids.TEXT, isArray: false }, at + 1));
+  const binary = params.filter((_, at) => rows[at]?.id === ids.BYTEA);
+  const known = new Set(await knownBinaryWords(call, binary));
+  const values = params.map((value, at) => spell(value, rows[at] ?? { id: ids.TEXT, isArray: false }, at + 1, known));
 
   // Where nothing gives a parameter a type the server takes text, so `$1 > $2` would find 9 greater than 10.
   const types = params.map((value, at) => (inferred[at] === ids.TEXT ? ownType(value) : INFERRED));
@@ -45,11 +49,11 @@ function ownType(value: Json): number {
   return typeof value === "number" || value instanceof VerbatimNumber ? ids.NUMERIC : INFERRED;
 }
 
-function spell(value: Json, { id, isArray }: ParameterType, position: number): unknown {
+function spell(value: Json, { id, isArray }: ParameterType, position: number, known: ReadonlySet<string>): unknown {
   const isJson = id === ids.JSON || id === ids.JSONB;
   const scalar = (item: Json): unknown => {
     if (item === null) return null;
-    if (id === ids.BYTEA) return bytesOf(item, position);
+    if (id === ids.BYTEA) return bytesOf(item, position, known);
     // `2.0` is a whole number, which PostgreSQL's integer types do not read.
     const isInteger = [ids.INT2, ids.INT4, ids.INT8].includes(id);
     return isInteger && item instanceof VerbatimNumber ? item.digits.replace(/\.0+$/, "") : asText(item);
@@ -61,14 +65,14 @@ function spell(value: Json, { id, isArray }: ParameterType, position: number): u
   return scalar(value);
 }
 
-function bytesOf(value: Json, position: number): Buffer | string {
+function bytesOf(value: Json, position: number, known: ReadonlySet<string>): Buffer | string {
   if (typeof value === "string" && value.startsWith("\\x")) return value;
   const bytes = typeof value === "string" ? fromBase64(value) : bytesIn(value);
-  if (bytes) return bytes;
+  if (bytes && (typeof value !== "string" || !readsAsWord(value) || known.has(value))) return bytes;
   throw new KeywardError(
     "invalid_value",
-    `\`$${position}\` is a bytea, and its value is neither base64 nor \\x and hex.`,
-    `To store text as bytes, write convert_to($${position}, 'UTF8').`,
+    `\`$${position}\` is a bytea, and its value ${bytes ? "could be text or base64" : "is neither base64 nor \\x and hex"}.`,
+    `To store text as bytes, write convert_to($${position}, 'UTF8'). For base64, write decode($${position}, 'base64').`,
   );
 }
 

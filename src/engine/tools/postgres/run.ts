@@ -7,6 +7,7 @@ import { withDeadline } from "../deadline.js";
 import { configError, tooLarge } from "../errors.js";
 import { anyJson, flag, parseFields, timeoutFields, timeoutOf } from "../fields.js";
 import { meter } from "../reply-budget.js";
+import { rememberBinaryWords } from "../sql/binary-words.js";
 import { tokensOf } from "../sql/split.js";
 import { type StatementResult, sqlResult, statementLabel, statementsOf } from "../sql/statements.js";
 import type { ToolCall } from "../tool.js";
@@ -17,6 +18,8 @@ import { postgresLogin } from "./login.js";
 import { exactTypes } from "./types.js";
 
 const DEFAULT_TIMEOUT_MS = 600_000;
+/** `bytea`, and an array of it. */
+const BINARY_TYPES = [17, 1001];
 
 const schema = z.object({
   params: z.array(anyJson).default([]),
@@ -50,7 +53,7 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
       try {
         for (const [index, statement] of statements.entries()) {
           signal.throwIfAborted();
-          const result = await execute(client, statement, fields.params).catch((error: unknown) => {
+          const result = await execute(call, client, statement, fields.params).catch((error: unknown) => {
             throw postgresError(
               error,
               login,
@@ -70,8 +73,8 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
   return { status: "success", data: sqlResult(results, fields.as_objects) };
 }
 
-async function execute(client: pg.PoolClient, text: string, params: readonly Json[]): Promise<StatementResult> {
-  const { values, types } = await bind(client, text, params);
+async function execute(call: ToolCall, client: pg.PoolClient, text: string, params: readonly Json[]): Promise<StatementResult> {
+  const { values, types } = await bind(call, client, text, params);
   // pg reads `types` twice: as the list of the parameters' types, and for the parsers of the result.
   const answer = await client.query<Json[]>({
     text,
@@ -81,6 +84,8 @@ async function execute(client: pg.PoolClient, text: string, params: readonly Jso
   });
   // With `standard_conforming_strings` off, the server can see several statements where keyward saw one.
   const { fields, rows, rowCount, command } = [answer].flat().at(-1) ?? answer;
+  const binary = fields.flatMap(({ dataTypeID }, at) => (BINARY_TYPES.includes(dataTypeID) ? [rows.map((row) => row[at])] : []));
+  await rememberBinaryWords(call, binary);
   const onlyRead = ["SELECT", "FETCH"].includes(command) && fields.length > 0;
   return { columns: fields.map(({ name }) => name), rows, affected: onlyRead ? 0 : (rowCount ?? 0) };
 }

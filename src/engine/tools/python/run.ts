@@ -6,6 +6,8 @@ import { type Json, type JsonObject, mapValues, parseVerbatim, stringifyJson } f
 import { Secret } from "../../../core/secret.js";
 import { type FailureKind, type Outcome, failure } from "../../machine/outcome.js";
 import { childVariables } from "../child-environment.js";
+import { textOrBytes } from "../bytes.js";
+import { warnOfReportedFailure } from "./reported-failure.js";
 import { captureOutput, captureReply } from "../child-output.js";
 import { credentialText, keysOf, ownCredentials } from "../credentials.js";
 import { untilSettled, withDeadline } from "../deadline.js";
@@ -68,9 +70,11 @@ async function converse(call: ToolCall, worker: PythonWorker, request: string, s
   await untilSettled(signal, () => worker.kill(), drained(worker));
   if (signal.aborted) await Promise.race([worker.exited, sleep(DRAIN_MS, undefined, { ref: false })]);
   signal.throwIfAborted();
-  const printed = output();
+  const { stdout, stderr } = output();
   const answered = replySchema.safeParse(parseVerbatim(reply.text()));
-  return outcomeOf(answered.data ?? { exit: await untilAborted(worker.exited, signal) }, printed);
+  const ended: Reply = answered.data ?? { exit: await untilAborted(worker.exited, signal) };
+  if (!ended.exit) warnOfReportedFailure(call, ended.result);
+  return outcomeOf(ended, { stdout: textOrBytes(stdout), stderr });
 }
 
 /** A worker that crashed may have left a process behind that holds its connections open. */

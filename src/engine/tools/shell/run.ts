@@ -1,8 +1,10 @@
+import { isUtf8 } from "node:buffer";
 import { basename } from "node:path";
 import * as z from "zod";
 import { type Outcome, failure } from "../../machine/outcome.js";
 import { findOnPath } from "../../sandbox/bubblewrap.js";
 import type { Sandbox } from "../../sandbox/types.js";
+import { textOrBytes } from "../bytes.js";
 import { childVariables, refuseNul } from "../child-environment.js";
 import { captureOutput } from "../child-output.js";
 import { untilSettled, withDeadline } from "../deadline.js";
@@ -26,7 +28,7 @@ const schema = z.object({
   ...timeoutFields,
 });
 
-type Finished = Record<"exit_code" | "returncode" | "duration_ms", number> & Record<"stdout" | "stderr", string>;
+type Finished = Record<"exit_code" | "returncode" | "duration_ms", number> & { stdout: Buffer; stderr: string };
 
 export async function runShell(call: ToolCall): Promise<Outcome> {
   const { cmds, cmd, command } = call.fields;
@@ -53,8 +55,12 @@ export async function runShell(call: ToolCall): Promise<Outcome> {
         duration_ms: Math.round(performance.now() - started),
       };
     });
-    commands.push(fields.capture ? finished : { ...finished, stdout: "", stderr: "" });
+    commands.push(fields.capture ? finished : { ...finished, stdout: Buffer.alloc(0), stderr: "" });
     if (finished.exit_code !== 0) break;
+  }
+  if (!commands.every(({ stdout }) => isUtf8(stdout))) {
+    const message = `Step \`${call.step}\`: \`stdout\` is not UTF-8, so it is \`{base64, size}\`. For text, pipe it through iconv.`;
+    call.emit("warning", { message });
   }
   return outcomeOf(commands, fields.command.length);
 }
@@ -86,10 +92,10 @@ function outcomeOf(commands: Finished[], total: number): Outcome {
   const data = {
     exit_code: status,
     returncode: status,
-    stdout: commands.map(({ stdout }) => stdout).join(""),
+    stdout: textOrBytes(Buffer.concat(commands.map(({ stdout }) => stdout))),
     stderr: commands.map(({ stderr }) => stderr).join(""),
     duration_ms: commands.reduce((sum, { duration_ms }) => sum + duration_ms, 0),
-    commands,
+    commands: commands.map((finished) => ({ ...finished, stdout: textOrBytes(finished.stdout) })),
   };
   if (status === 0) return { status: "success", data };
   const which = total > 1 ? `Command ${commands.length} of ${total}` : "The command";

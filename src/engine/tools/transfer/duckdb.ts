@@ -8,6 +8,7 @@ import { asText } from "../fields.js";
 import { identifier, tableParts } from "../sql/names.js";
 import type { StatementResult } from "../sql/statements.js";
 import { type ColumnFormat, convertRows } from "./cells.js";
+import { FROM_DUCKDB, TO_DUCKDB, carrierOf, changeNested } from "./duckdb-nested.js";
 import {
   type CellType,
   type Column,
@@ -52,6 +53,7 @@ export const source: RowSource = (side, use) =>
         const [page] = await run(side, [`SELECT ${cells} FROM staged LIMIT ${count} OFFSET ${start}`], scratch);
         const rows = (page?.rows ?? []) as Row[];
         const next = Math.ceil((rows.length * BATCH_CHARACTERS) / sizeOf(rows));
+        changeNested(rows, declaredTypes(columns), FROM_DUCKDB);
         yield rows;
         if (rows.length < count) return;
         [start, count] = [start + count, next];
@@ -74,9 +76,10 @@ export const target: RowTarget = {
       await run(side, ["CREATE TABLE staged (cells VARCHAR[])"], scratch);
       const sql = `INSERT INTO staged SELECT unnest(from_json($1, '[["VARCHAR"]]'))`;
       for await (const batch of batchesOfSize(convertRows(rows, formats), BATCH_CHARACTERS)) {
+        changeNested(batch, declaredTypes(columns), TO_DUCKDB);
         await run(side, [{ sql, params: [JSON.stringify(batch)] }], scratch);
       }
-      const values = columns.map(({ name, type }, at) => `${valueOf(`cells[${at + 1}]`, type)} AS ${identifier(name)}`);
+      const values = columns.map((column, at) => `${valueOf(`cells[${at + 1}]`, column)} AS ${identifier(column.name)}`);
       const staged = `(SELECT rowid AS ${POSITION}, ${values.join(", ")} FROM keyward_scratch.staged)`;
       const names = quoted(columns);
       await run(side, [
@@ -135,15 +138,24 @@ function columnsOf(described: StatementResult | undefined): Described[] {
   }));
 }
 
+function declaredTypes(columns: readonly Described[]): string[] {
+  return columns.map(({ declared }) => declared);
+}
+
+/** The cast that a nested column's values cross JSON under, if they need one. */
+function carrierCast(declared: string): string {
+  return carrierOf(declared) === declared ? "" : `::${carrierOf(declared)}`;
+}
+
 function textOf({ name, type, declared }: Described): string {
   const column = identifier(name);
   if (type === "bytes") return `'\\x' || hex(${column})`;
   // `to_json` would round the numbers of what is JSON already.
-  return `'' || ${type === "json" && declared !== "JSON" ? `to_json(${column})` : `${column}::VARCHAR`}`;
+  return `'' || ${type === "json" && declared !== "JSON" ? `to_json(${column}${carrierCast(declared)})` : `${column}::VARCHAR`}`;
 }
 
 /** INSERT casts text and JSON to the column's own type. */
-function valueOf(cell: string, type: CellType): string {
+function valueOf(cell: string, { type, declared }: Described): string {
   if (type === "bytes") return `unhex(${cell}[3:])`;
-  return type === "json" ? `${cell}::JSON` : cell;
+  return type === "json" ? `${cell}::JSON${carrierCast(declared)}` : cell;
 }

@@ -1,0 +1,76 @@
+import { expect, test } from "vitest";
+import { stringifyJson } from "../../../src/core/json.js";
+import { startHttp } from "../../support/http.js";
+import { testEngine } from "../support.js";
+
+/** Runs the tools as the steps `start`, `s1`, `s2` and so on. */
+async function runInOrder(...tools: string[]) {
+  const world = await testEngine({ engine: { sandbox: "off" }, env: { PATH: process.env.PATH! } });
+  const steps = tools.map(
+    (tool, at) => `  - { step: ${at ? `s${at}` : "start"}, tool: ${tool}${tools[at + 1] ? `, next: s${at + 1}` : ""} }`,
+  );
+  const ended = await world.run(`workflow:\n${steps.join("\n")}`);
+  const warnings = world.events.filter(({ event_type }) => event_type === "warning");
+  return { ...ended, warnings: warnings.map(({ result }) => result.context.message) };
+}
+
+test.each([
+  ["a.csv", "text/csv; charset=windows-1252", Buffer.from("price\r\n5 \x80\r\n", "latin1")],
+  ["a.csv", "text/csv", Buffer.from("\uFEFFid\n1\n")],
+  ["export", "text/plain", Buffer.from("\uFEFFé", "utf16le")],
+  ["a.json", "application/json", Buffer.from('{\n  "b": "\\u00e9",\n  "1": 2\n}\n')],
+  ["count", "text/plain", Buffer.from("12\n")],
+])("the download %s of %s is sent on byte for byte", async (name, type, file) => {
+  await using api = await startHttp((_, response) => response.setHeader("content-type", type).end(file));
+  const post = (fields: string) => `{ kind: http, method: POST, url: "${api.url}/in", ${fields} }`;
+  const { error } = await runInOrder(
+    `{ kind: http, url: "${api.url}/${name}" }`,
+    post('body: "{{ start.data }}"'),
+    post('files: { f: { content: "{{ start.data }}" } }'),
+    post('body: "{{ start.data }}", headers: { Content-Type: "text/plain; charset=utf-8" }'),
+  );
+  const [, body, form, converted] = api.requests;
+  expect([error, body?.bytes, body?.headers["content-type"]]).toEqual([undefined, file, type]);
+  expect([form?.bytes.includes(file), converted?.bytes.equals(file)]).toEqual([true, false]);
+});
+
+test("a command's output that is not UTF-8 keeps its bytes", async () => {
+  const { steps, warnings } = await runInOrder(String.raw`{ kind: shell, command: 'printf "a\377"' }`);
+  expect(steps.start?.data).toMatchObject({ stdout: { base64: "Yf8=", size: 2 } });
+  expect(warnings).toEqual([expect.stringContaining("not UTF-8")]);
+});
+
+test("code that returns a failure gets a warning", async () => {
+  const returns = (result: string) => `{ kind: python, code: "result = ${result}" }`;
+  const { warnings } = await runInOrder(...["{'status': 'error'}", "{'status': 'ok'}", "{'ok': False}"].map(returns));
+  expect(warnings).toEqual([expect.stringMatching(/`start`.*`status`/), expect.stringMatching(/`s2`.*`ok`/)]);
+});
+
+test("a word is base64 for a BLOB only if a binary column gave it", async () => {
+  const { steps, error } = await runInOrder(
+    `{ kind: duckdb, query: "CREATE TABLE t (b BLOB); SELECT from_base64('abcd') AS b" }`,
+    `{ kind: duckdb, query: "INSERT INTO t VALUES ($1) RETURNING hex(b) AS h", params: ["{{ start.rows[0].b }}"] }`,
+    `{ kind: duckdb, query: "INSERT INTO t VALUES ($1)", params: [test] }`,
+  );
+  expect(steps.s1?.data).toMatchObject({ rows: [{ h: "69B71D" }] });
+  expect(error?.message).toContain("could be text or base64");
+});
+
+test("a transfer keeps the digits and bytes inside DuckDB's lists and structures", async () => {
+  const long = "1234.123456789012345678";
+  const row = `{"l":[{"n":${long}},null,"x"],"s":{"a, \\"b":["AP9cJw=="],"m":{"k":[${long}]},"d":1.5}}`;
+  await using api = await startHttp((_, response) => response.end(`[${row}]`));
+  const columns = `(l JSON[], s STRUCT("a, ""b" BLOB[], m MAP(VARCHAR, JSON), d DOUBLE))`;
+  const copy = (source: string, table: string) =>
+    `{ kind: transfer, source: ${source}, target: { type: duckdb, table: ${table} } }`;
+  const { steps, error } = await runInOrder(
+    `{ kind: duckdb, query: 'CREATE TABLE a ${columns}; CREATE TABLE b ${columns}; CREATE TABLE c (l JSON, s JSON)' }`,
+    copy(`{ type: http, url: "${api.url}" }`, "a"),
+    copy("{ type: duckdb, query: FROM a }", "b"),
+    copy("{ type: duckdb, query: FROM b }", "c"),
+    `{ kind: duckdb, query: 'SELECT hex(s."a, ""b"[1]) AS h FROM b; FROM c' }`,
+  );
+  expect(error).toBeUndefined();
+  const { rows, command_0: bytes } = steps.s4?.data as any;
+  expect([stringifyJson(rows), bytes.rows]).toEqual([`[${row}]`, [{ h: "00FF5C27" }]]);
+});
