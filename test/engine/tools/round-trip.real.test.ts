@@ -61,7 +61,7 @@ const row = fc.record(
 );
 const ROWS: JsonObject[] = fc.sample(row, cases(12)).map((values, id) => ({ id, ...values }));
 
-function carriers() {
+async function carriers() {
   const { run } = startTools();
   const data = async (kind: string, fields: JsonObject, input: JsonObject = {}) => {
     const outcome = await run(kind, fields, { input });
@@ -69,6 +69,9 @@ function carriers() {
     return outcome.data;
   };
   const login = { postgres: { connection_string: postgres.url() }, duckdb: {} };
+  // The bytes start in a binary column. From anywhere else, base64 that reads as a word is refused as a parameter.
+  const query = "SELECT decode(b, 'base64') FROM unnest($1::text[]) AS b";
+  await data("postgres", { ...login.postgres, query, params: [ROWS.map(({ b }) => b!)] });
   type Database = keyof typeof login;
   async function create(kind: Database) {
     const table = `t${crypto.randomUUID().replaceAll("-", "")}`;
@@ -110,7 +113,7 @@ function carriers() {
 const TOOLS = ["http", "python", "postgres", "duckdb", "transfer"] as const;
 
 test.each(TOOLS)("awkward values that %s gives arrive unchanged through every tool", async (first) => {
-  const carry = carriers();
+  const carry = await carriers();
   const given = await carry[first](ROWS);
   expect(given).toEqual(ROWS);
   for (const second of TOOLS) expect(await carry[second](given), second).toEqual(ROWS);
@@ -118,7 +121,7 @@ test.each(TOOLS)("awkward values that %s gives arrive unchanged through every to
 
 test("a number with more digits than a double has reaches a decimal column whole", async () => {
   const rows = ROWS.map((values) => ({ ...values, d: values.d && exactNumber(values.d as string) }));
-  const carry = carriers();
+  const carry = await carriers();
   for (const tool of ["postgres", "duckdb", "transfer"] as const) expect(await carry[tool](rows), tool).toEqual(ROWS);
 });
 
