@@ -25,7 +25,10 @@ export function absentAttribute(items: Value, call: BuiltinCall, budget: Budget)
   const path = named.get("attribute") ?? call.positional[position];
   const [, second] = call.positional;
   const mayBeAbsent =
-    named.has("default") || second === "defined" || second === "undefined" || (call.name === "groupby" && second !== undefined);
+    named.has("default") ||
+    second === "defined" ||
+    second === "undefined" ||
+    (call.name === "groupby" && second !== undefined);
   if (typeof path !== "string" || !/^[\w.-]{1,100}$/.test(path) || mayBeAbsent) return undefined;
   // The key is named in a message.
   if (budget.labels?.spansOf(path).length) return undefined;

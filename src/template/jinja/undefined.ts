@@ -59,7 +59,8 @@ export class UndefinedCheck {
 
   #report(use: UndefinedUse, { at }: Expression, isWhole: boolean, hint: string): void {
     const { refuse, note } = this.policy;
-    const refused = refuse === "always" || (refuse === "text" && !isWhole) || (refuse !== undefined && use.meant !== undefined);
+    const refused =
+      refuse === "always" || (refuse === "text" && !isWhole) || (refuse !== undefined && use.meant !== undefined);
     if (refused && !use.tested) throw new TemplateFault(use.message, hint).placed(at);
     note(use);
   }

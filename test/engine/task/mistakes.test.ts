@@ -48,7 +48,9 @@ describe("an undefined name", () => {
   test("is allowed under `default`, in a test and as a part of a body that is left out", async () => {
     const world = await testEngine();
     const query = `{{ a | default('1') }}{{ a.b | first | default('2') }}{{ a or '3' }}{{ '!' if a }}{% if a is defined %}{{ a }}{% endif %}{{ start.empty }}{{ start.rows | selectattr('late') | join }}`;
-    await world.run(after(`query: "${query}", params: { cursor: "{{ iter.cursor | default(none) }}" }, json: { b: "{{ b }}" }`));
+    await world.run(
+      after(`query: "${query}", params: { cursor: "{{ iter.cursor | default(none) }}" }, json: { b: "{{ b }}" }`),
+    );
     expect(world.calls[0]?.fields).toEqual({ query: "123", params: { cursor: null }, json: { b: null } });
     expect(warnings(world)).toEqual(["Step `use`: `b` is undefined. If it may be absent, give it a `default`."]);
   });

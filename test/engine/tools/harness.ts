@@ -67,7 +67,7 @@ export function startTools({ settings = {}, host, executionId = "1", ...options 
       emit: (type, context) => seen.events.push({ type, context }),
       afterJournal: (action) => seen.afterJournal.push(action),
       results: {
-        get: async (ref) => stored.get(ref),
+        get: async (ref) => stored.get(ref) ?? stored.get(`result/${ref}`),
         put: async (value, name = `${stored.size}`) => (stored.set(`result/${name}`, value), `result/${name}`),
       },
       ...extras,

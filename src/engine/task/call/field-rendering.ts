@@ -7,17 +7,7 @@ const PROGRAM_FIELDS = ["code", "command", "query"];
 /** These become part of a URL, a statement or a command. */
 const ARGUMENT_FIELDS = ["url", "endpoint", "params", "env"];
 /** These say what a call acts on. Each may be left out by a lone `{{ name }}` that is undefined. */
-const TARGET_FIELDS = [
-  "source",
-  "destination",
-  "table",
-  "path",
-  "db_path",
-  "cwd",
-  "bucket",
-  "key",
-  "subject",
-];
+const TARGET_FIELDS = ["source", "destination", "table", "path", "db_path", "cwd", "bucket", "key", "subject"];
 /** These are sent or stored, and may have gaps. Only a name that looks misspelt is refused. */
 const CONTENT_FIELDS = ["json", "form", "files", "data", "payload", "body", "headers", "value"];
 /** Their fields are those of a call of their own. */

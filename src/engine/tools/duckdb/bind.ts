@@ -9,7 +9,11 @@ type Library = typeof DuckDB;
 const WIDEST_DECIMAL = 38;
 
 /** Binds each value for the type that DuckDB expects at its place in the statement. */
-export function bind(duckdb: Library, statement: DuckDB.DuckDBPreparedStatement, { params = [], binaryWords }: DuckdbStatement): void {
+export function bind(
+  duckdb: Library,
+  statement: DuckDB.DuckDBPreparedStatement,
+  { params = [], binaryWords }: DuckdbStatement,
+): void {
   const known = binaryWords && new Set(binaryWords);
   const { BLOB, LIST, ARRAY, STRUCT } = duckdb.DuckDBTypeId;
   const bound = params.map((value, at): [DuckDB.DuckDBValue, DuckDB.DuckDBType?] => {
@@ -52,7 +56,13 @@ function carrierType(duckdb: Library, type: DuckDB.DuckDBType): DuckDB.DuckDBTyp
   );
 }
 
-function carried(duckdb: Library, value: Json, type: DuckDB.DuckDBType, position: number, known?: ReadonlySet<string>): DuckDB.DuckDBValue {
+function carried(
+  duckdb: Library,
+  value: Json,
+  type: DuckDB.DuckDBType,
+  position: number,
+  known?: ReadonlySet<string>,
+): DuckDB.DuckDBValue {
   const misfit = (what: string): Error => new Error(`Conversion Error: A value in \`$${position}\` is not ${what}.`);
   if (value === null) return null;
   if (type instanceof duckdb.DuckDBListType) {

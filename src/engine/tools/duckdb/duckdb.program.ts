@@ -6,7 +6,13 @@ import { type Json, exactInteger, parseVerbatim, stringifyJson } from "../../../
 import { readsAsWord } from "../bytes.js";
 import { exactDecimal, isoTimestamp } from "../sql/values.js";
 import { bind } from "./bind.js";
-import { type DuckdbReply, type DuckdbRequest, type DuckdbResult, type DuckdbStatement, REPLY_MARK } from "./messages.js";
+import {
+  type DuckdbReply,
+  type DuckdbRequest,
+  type DuckdbResult,
+  type DuckdbStatement,
+  REPLY_MARK,
+} from "./messages.js";
 
 // The library decodes each string with a default TextDecoder, which drops a leading U+FEFF.
 globalThis.TextDecoder = class extends TextDecoder {

@@ -15,13 +15,7 @@ import {
   timeoutOf,
 } from "../fields.js";
 import { knownBinaryWords, rememberBinaryWords } from "../sql/binary-words.js";
-import {
-  leavesTransactionOpen,
-  openTransaction,
-  sqlResult,
-  statementLabel,
-  statementsOf,
-} from "../sql/statements.js";
+import { leavesTransactionOpen, openTransaction, sqlResult, statementLabel, statementsOf } from "../sql/statements.js";
 import type { ToolCall } from "../tool.js";
 import { DUCKDB_PACKAGE, withoutDownloads } from "./extensions.js";
 import { AMBIGUOUS_WORD, type DuckdbResult, type DuckdbStatement } from "./messages.js";
@@ -74,7 +68,9 @@ export async function runSql(call: ToolCall, setup: readonly string[]): Promise<
   const deadline = { signal: call.signal, ms: timeoutOf(fields, DEFAULT_TIMEOUT_MS), what: "The SQL" };
   const query = (binaryWords: readonly string[]): Promise<DuckdbResult[]> => {
     const statements = texts.map((sql) => ({ sql, params, binaryWords }));
-    return withDeadline(deadline, (signal) => queryDuckdb({ workspace: call.workspace, signal }, { ...work, statements }));
+    return withDeadline(deadline, (signal) =>
+      queryDuckdb({ workspace: call.workspace, signal }, { ...work, statements }),
+    );
   };
   // Only DuckDB knows which parameters are BLOBs. It refuses a word while binding, before the statement has run.
   const results = await query([]).catch(async (error: unknown) => {
@@ -83,7 +79,10 @@ export async function runSql(call: ToolCall, setup: readonly string[]): Promise<
     if (known.length === 0) throw error;
     return query(known);
   });
-  await rememberBinaryWords(call, results.map(({ binaryWords }) => binaryWords));
+  await rememberBinaryWords(
+    call,
+    results.map(({ binaryWords }) => binaryWords),
+  );
   return sqlResult(results, fields.as_objects);
 }
 

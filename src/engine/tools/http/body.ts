@@ -42,7 +42,11 @@ export async function contentOf(
   const original = isReencoded ? undefined : await originalOf(value);
   if (original) {
     const isUndeclaredJson = typeof value === "object" && !/json/i.test(original.contentType ?? "");
-    return { query, body: original.bytes, contentType: contentType ?? (isUndeclaredJson ? JSON_TYPE : original.contentType) };
+    return {
+      query,
+      body: original.bytes,
+      contentType: contentType ?? (isUndeclaredJson ? JSON_TYPE : original.contentType),
+    };
   }
   return { query, ...encode(value, contentType ?? (fields.form === undefined ? undefined : formTypeOf(value))) };
 }

@@ -73,7 +73,12 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
   return { status: "success", data: sqlResult(results, fields.as_objects) };
 }
 
-async function execute(call: ToolCall, client: pg.PoolClient, text: string, params: readonly Json[]): Promise<StatementResult> {
+async function execute(
+  call: ToolCall,
+  client: pg.PoolClient,
+  text: string,
+  params: readonly Json[],
+): Promise<StatementResult> {
   const { values, types } = await bind(call, client, text, params);
   // pg reads `types` twice: as the list of the parameters' types, and for the parsers of the result.
   const answer = await client.query<Json[]>({
@@ -84,7 +89,9 @@ async function execute(call: ToolCall, client: pg.PoolClient, text: string, para
   });
   // With `standard_conforming_strings` off, the server can see several statements where keyward saw one.
   const { fields, rows, rowCount, command } = [answer].flat().at(-1) ?? answer;
-  const binary = fields.flatMap(({ dataTypeID }, at) => (BINARY_TYPES.includes(dataTypeID) ? [rows.map((row) => row[at])] : []));
+  const binary = fields.flatMap(({ dataTypeID }, at) =>
+    BINARY_TYPES.includes(dataTypeID) ? [rows.map((row) => row[at])] : [],
+  );
   await rememberBinaryWords(call, binary);
   const onlyRead = ["SELECT", "FETCH"].includes(command) && fields.length > 0;
   return { columns: fields.map(({ name }) => name), rows, affected: onlyRead ? 0 : (rowCount ?? 0) };

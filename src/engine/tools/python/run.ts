@@ -5,9 +5,8 @@ import { untilAborted } from "../../../core/http-exchange.js";
 import { type Json, type JsonObject, mapValues, parseVerbatim, stringifyJson } from "../../../core/json.js";
 import { Secret } from "../../../core/secret.js";
 import { type FailureKind, type Outcome, failure } from "../../machine/outcome.js";
-import { childVariables } from "../child-environment.js";
 import { textOrBytes } from "../bytes.js";
-import { warnOfReportedFailure } from "./reported-failure.js";
+import { childVariables } from "../child-environment.js";
 import { captureOutput, captureReply } from "../child-output.js";
 import { credentialText, keysOf, ownCredentials } from "../credentials.js";
 import { untilSettled, withDeadline } from "../deadline.js";
@@ -16,6 +15,7 @@ import { decodeProgram, loadScript } from "../scripts/index.js";
 import type { ToolCall } from "../tool.js";
 import { ForkServer, type PythonWorker } from "./fork-server.js";
 import type { Interpreter } from "./interpreter.js";
+import { warnOfReportedFailure } from "./reported-failure.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 const DRAIN_MS = 2_000;

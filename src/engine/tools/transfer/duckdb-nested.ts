@@ -91,5 +91,9 @@ function byteOf(_escape: string, hex: string): string {
 function escapedBytes(value: Json): string {
   const bytes = typeof value === "string" ? fromBase64(value) : undefined;
   if (bytes) return bytes.toString("hex").replace(/../g, "\\x$&");
-  throw new KeywardError("invalid_value", "A value for a nested BLOB is not base64.", "Encode it, or store it as text.");
+  throw new KeywardError(
+    "invalid_value",
+    "A value for a nested BLOB is not base64.",
+    "Encode it, or store it as text.",
+  );
 }

@@ -79,7 +79,9 @@ export const target: RowTarget = {
         changeNested(batch, declaredTypes(columns), TO_DUCKDB);
         await run(side, [{ sql, params: [JSON.stringify(batch)] }], scratch);
       }
-      const values = columns.map((column, at) => `${valueOf(`cells[${at + 1}]`, column)} AS ${identifier(column.name)}`);
+      const values = columns.map(
+        (column, at) => `${valueOf(`cells[${at + 1}]`, column)} AS ${identifier(column.name)}`,
+      );
       const staged = `(SELECT rowid AS ${POSITION}, ${values.join(", ")} FROM keyward_scratch.staged)`;
       const names = quoted(columns);
       await run(side, [
