@@ -269,18 +269,20 @@ describe("the audit pages", () => {
 
   test("check the end of the chain at a glance, and all of it when asked", async () => {
     const api = await serve(settings);
-    await Promise.all(Array.from({ length: 1_100 }, () => api.keyward.audit.note("start", { client: "operator" })));
+    await Promise.all(Array.from({ length: 10_100 }, () => api.keyward.audit.note("start", { client: "operator" })));
     const { get } = await signIn(api);
     const alter = (seq: number) =>
       api.keyward.store.database.commit([
         { sql: "UPDATE audit_records SET body = replace(body, 'operator', 'nobody') WHERE seq = ?", params: [seq] },
       ]);
     await alter(5);
-    expect(textOf((await get("/console/chain")).text)).toContain("Checked 1,000 records");
+    expect(textOf((await get("/console/chain")).text)).toMatch(
+      /Partly checked: 9,1\d\d records not read. Checked 1,000 records/,
+    );
     expect(textOf((await get("/console/chain?verify=all")).text)).toMatch(/Altered.*Record 5 of/);
-    await alter(900);
+    await alter(9_900);
     for (const path of ["/console", "/console/chain"])
-      expect(textOf((await get(path)).text)).toMatch(/Altered.*Record 900 of/);
+      expect(textOf((await get(path)).text)).toMatch(/Altered.*Record 9900 of/);
   });
 });
 

@@ -16,7 +16,7 @@ test("the report sets each kind apart, within its period, and needs nothing outs
   const page = await htmlReport(audit, { since: march(2), client: "acme-*" });
   const text = textOf(page);
   expect(text).toMatch(/Period from 2020-03-02 00:00:00 until .* Filters client acme-\*/);
-  expect(text).toContain("Intact. Checked 5 records");
+  expect(text).toContain("Intact as far as the store shows. Checked 5 records");
   expect(text).toContain("eu-west-1 us-east-1 unknown eu-west-1 1 brokered 1 allowed 2 denied 1 advisory");
   expect(text).toMatch(
     /Denied by residency 2 reads in 1 group.* 2 orders_db .*advisory policy 1 read.*script.*\\u202e.*Crossed a border.* 1 sent /,

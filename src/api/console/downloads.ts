@@ -54,8 +54,12 @@ export const DOWNLOADS: readonly (readonly [method: "GET" | "POST", name: string
   [
     "POST",
     "export",
-    ({ caller, query, services }, incoming) =>
-      exportArchive(services.audit, { filter: filterOf(query), client: caller.name }, incoming),
+    ({ caller, query: { findings, ...query }, services }, incoming) =>
+      exportArchive(
+        services.audit,
+        { filter: filterOf(query), client: caller.name, findings: findings === "true" },
+        incoming,
+      ),
   ],
 ];
 
@@ -66,10 +70,14 @@ export function downloadBar(query: PageQuery, records: PageQuery = query): Marku
     <a href="${hrefOf("/download/records", records)}">Records as CSV</a>
     <a href="${hrefOf("/download/groups", query)}">Groups as CSV</a>
     <a href="${hrefOf("/download/report", query)}">HTML report</a>
-    <form method="post" action="${hrefOf("/download/export", query)}">
-      <button class="plain">Signed export</button>
-    </form>
+    ${exportButton("Signed export", query)}
   </div>`;
+}
+
+export function exportButton(label: string, query: PageQuery): Markup {
+  return html`<form method="post" action="${hrefOf("/download/export", query)}">
+    <button class="plain">${label}</button>
+  </form>`;
 }
 
 export function responseOf({ body, headers }: Reply, closed: AbortSignal): Response {

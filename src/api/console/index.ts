@@ -30,7 +30,7 @@ const PAGES: readonly (readonly [path: string, roles: readonly Role[], page: Pag
   ],
   ["/records", AUDITORS, namingDamage("Records", recordsPage)],
   ["/records/:writer/:seq{[0-9]{1,15}}", AUDITORS, namingDamage("Record", recordPage)],
-  ["/chain", AUDITORS, chainPage],
+  ["/chain", AUDITORS, namingDamage("Chain", chainPage)],
   ["/executions", VIEWERS, executionsPage],
   ["/executions/:id", VIEWERS, executionPage],
   ["/schedules", VIEWERS, schedulesPage],

@@ -89,10 +89,10 @@ export const auditRoutes: readonly Route[] = [
     path: "/v1/audit/export",
     summary: "Download a signed export as a ZIP file, and record that",
     roles: ["audit"],
-    query: filterSchema,
+    query: filterSchema.safeExtend({ findings: z.literal("true").optional().describe("Only the findings.") }),
     reply: ZIP,
-    handle: ({ caller, incoming, query: filter }, { services }) =>
-      exportArchive(services.audit, { filter, client: caller.name }, incoming),
+    handle: ({ caller, incoming, query: { findings, ...filter } }, { services }) =>
+      exportArchive(services.audit, { filter, client: caller.name, findings: findings && true }, incoming),
   }),
   route({
     method: "GET",

@@ -4,7 +4,7 @@ import type { AuditFilter } from "../filter.js";
 import type { AuditLog } from "../index.js";
 import type { RecordEvaluator, AuditReport, WhatIf } from "../report.js";
 import { isoTime } from "../times.js";
-import { chainTable, jumpNotices, outsideWitness, prunedNotice, verdict } from "./chains.js";
+import { chainTable, jumpNotices, outsideWitness, prunedNotice, verdict, witnessSection } from "./chains.js";
 import { layoutWith, wordmark } from "./document.js";
 import { activityFigures } from "./figures.js";
 import { groupSections } from "./groups.js";
@@ -51,7 +51,7 @@ export async function htmlReport(audit: ReportSource, filter: AuditFilter, propo
       ${verdict(verification, "all of the period, whatever the filters")}
       ${jumpNotices(await audit.evidence.clockJumps(filter))} ${prunedNotice(await audit.evidence.prunedUntil(filter))}
       ${activityFigures(activity, noLinks, nothing)} ${groupSections(report, noLinks)}
-      ${section("The chain", outsideWitness(verification), chainTable(chains))}
+      ${section("The chain", outsideWitness(verification), chainTable(chains))} ${witnessSection(verification)}
       <footer>
         This page is not signed. For evidence that you can check yourself, ask for ${code("keyward audit export")}.
       </footer>

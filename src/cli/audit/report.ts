@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import { readOffline } from "../../app/offline.js";
 import { describeJump } from "../../audit/clock-jumps.js";
-import { csvPrinter } from "../../audit/csv.js";
 import { type ExportsReport, reportExports } from "../../audit/evidence/report-exports.js";
 import { readRoster } from "../../audit/evidence/roster.js";
 import { isRelease } from "../../audit/record.js";
+import { reportCsv } from "../../audit/report-csv.js";
 import { type RecordEvaluator, type AuditReport, type WhatIf, partsOf } from "../../audit/report.js";
 import { loadConfig } from "../../config/index.js";
 import { KeywardError } from "../../core/errors.js";
@@ -15,9 +15,6 @@ import { withAudit } from "../target/index.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
 import { checkpointsIn, checkpointsOption, filterOf, withFilterOptions } from "./options.js";
-
-const CSV_COLUMNS =
-  "outcome count name client home_region server_region client_region rules code operation first_seen last_seen";
 
 const printers = { table: printTables, json: printJson, csv: printCsv };
 
@@ -135,6 +132,5 @@ async function printTables(report: AuditReport | WhatIf | ExportsReport): Promis
 }
 
 async function printCsv(report: AuditReport): Promise<void> {
-  const csv = await csvPrinter(CSV_COLUMNS.split(" "));
-  await print((csv.heading + csv.print(partsOf(report).flatMap(({ groups }) => groups))).slice(0, -1));
+  await print((await reportCsv(report)).slice(0, -1));
 }

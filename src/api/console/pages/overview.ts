@@ -1,4 +1,4 @@
-import { prunedNotice, verdict } from "../../../audit/html/chains.js";
+import { jumpNotices, prunedNotice, verdict } from "../../../audit/html/chains.js";
 import { activityFigures } from "../../../audit/html/figures.js";
 import { groupSections } from "../../../audit/html/groups.js";
 import { html } from "../../../audit/html/markup.js";
@@ -42,13 +42,14 @@ export const overviewPage: PageHandler = async ({ query: { wait, ...typed }, ser
       </p>`;
   const reads = activity && sumOf(activity.totals);
   const count = reads !== undefined && html`${link(reads > 0 ? linkTo({}) : undefined, counted(reads, "read"))}, `;
-  const chain = link(hrefOf("/chain"), "Newest records verified");
+  const chain = link(hrefOf("/chain"), "Newest records checked");
   return {
     title: TITLE,
     lead: html`${count}${period(filter)}${ends.ok && badge("allowed", chain)}`,
     body: [
       !ends.ok && verdict(ends, GLANCE.scope),
       prunedNotice(await audit.evidence.prunedUntil(filter)),
+      jumpNotices(await audit.evidence.clockJumps(given)),
       form,
       downloadBar(view.query, readsWithin(view)),
       figures,
