@@ -92,6 +92,20 @@ test.each([
   expect([error?.code, other.requests.length]).toEqual([code, code ? 0 : 1]);
 });
 
+test("code is refused data that was made from a limited secret, and told why", async () => {
+  const world = await worldWith({ destinations: ["https://api.example.com"] });
+  const { error } = await world.run(
+    flow(
+      { ...login, set: { v: "{{ output.token | reverse }}" } },
+      { tool: { kind: "rhai", input: { v: "{{ v }}" }, code: "v" } },
+    ),
+  );
+  expect(error).toMatchObject({
+    code: "destination_forbidden",
+    message: expect.stringContaining("result or variable"),
+  });
+});
+
 describe("a redirect to another origin", () => {
   async function redirected(request: object, location = (url: string, _path: string) => url) {
     await using other = await startHttp(() => ({}));

@@ -157,7 +157,11 @@ export class ToolInvocation {
   /** A value that came through data is judged as if the call had named its entry. */
   async #checkData(bounds: readonly Bound[]): Promise<void> {
     if (!this.tool?.freeCode) return;
-    for (const { name } of entriesOf(bounds)) await this.#callCredentials.resolveValue({ from: "entry", name });
+    for (const { name } of entriesOf(bounds)) {
+      await this.#callCredentials.resolveValue({ from: "entry", name }).catch((error: unknown) => {
+        throw error instanceof KeywardError && error.code === "destination_forbidden" ? heldInData(name) : error;
+      });
+    }
   }
 
   async #conclude(outcome: Outcome): Promise<CallResult> {
@@ -221,6 +225,14 @@ export class ToolInvocation {
 /** An outage of the store is no outcome of the task: the driver makes the call again. */
 function isOutage(error: unknown): boolean {
   return error instanceof KeywardError && error.code === "store_unavailable";
+}
+
+function heldInData(entry: string): KeywardError {
+  return new KeywardError(
+    "destination_forbidden",
+    `\`${entry}\` is limited to certain destinations, and this step's code would read a result or variable that was made from it.`,
+    "Keep it out of the data that code reads. To use it in `python`, `shell` or `duckdb`, name it under `auth:`, which gives a placeholder.",
+  );
 }
 
 /** The entries that limit where they may be sent. */
