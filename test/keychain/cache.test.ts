@@ -150,7 +150,11 @@ test("when the first of 200 callers cancels, the other 199 get the one fetch", a
   await expect(first).rejects.toThrow("gone");
   open("v");
   expect(await others).toEqual(Array(199).fill("v"));
-  expect([calls.length, records.length, records[0]?.detail]).toEqual([1, 200, { cancelled: true }]);
+  expect([calls.length, records.length, records[0]?.detail]).toEqual([
+    1,
+    200,
+    { cancelled: true, cause: "cancelled", decided_by: [], reason: expect.stringContaining("cancelled") },
+  ]);
 });
 
 test("a stale copy is served only while the provider is unavailable, and only for so long", async () => {

@@ -97,7 +97,7 @@ test("brokers come from NoETL's variables when the configuration has none", () =
   const brokers = (registry: string) =>
     parseSettings({}, [], { NOETL_SECRET_BROKER_REGISTRY: registry, NOETL_SECRET_BROKER_TIMEOUT_SECS: "3" }).brokers;
   expect(brokers('{"EU-West-1": "https://eu.test", "us": ""}')).toEqual({
-    [EU]: { url: "https://eu.test", timeout: 3_000 },
+    [EU]: { url: "https://eu.test", timeout: 3_000, network: expect.anything() },
   });
   expect(() => brokers("eu=https://eu.test")).toThrow(/NOETL_SECRET_BROKER_REGISTRY/i);
 });
