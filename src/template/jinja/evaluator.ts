@@ -257,7 +257,7 @@ export abstract class JinjaEvaluator {
       const call = this.#call(filter, frame);
       const absent = this.#check && absentAttribute(value, call, this.budget);
       // A `default` that covers the whole result says that a part of it may be absent.
-      if (absent) this.#check?.attribute(filter, absent, this.#purpose !== "value");
+      if (absent) this.#check.attribute(filter, absent, this.#purpose !== "value");
       const result = invoke(builtin, value, call, this.budget);
       return filter.name === "list" ? this.#made(result) : this.#built(result);
     }
