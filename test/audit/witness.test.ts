@@ -97,7 +97,9 @@ test("an acknowledged restore is witnessed again, and the time that it lost cann
   expect((await us.list({ operation: ["restore"] })).records).toMatchObject([{ detail: losses[0] }]);
   const evidence = [await findingsOf(audit), await findingsOf(us)];
   expect((await attestExports(evidence, inEu)).gaps).toEqual([expect.stringContaining("disk failure")]);
-  expect((await attestExports(evidence, { ...inEu, since: march(16) })).verdict).toBe("upheld");
+  expect((await attestExports(evidence, { ...inEu, since: march(16) })).verdict).toBe("incomplete");
+  const since = new Date(Date.parse((await audit.evidence.verify()).losses[0].time) + 1).toISOString();
+  expect((await attestExports(evidence, { ...inEu, since })).verdict).toBe("upheld");
   await forge(store, evidence[0], (manifest) => (manifest.losses = []));
   expect((await verifyExport(evidence[0])).faults[0]?.message).toContain("knows of a restore");
 });
@@ -139,7 +141,6 @@ test("an auditor with no store sees from two regions' findings that no EU secret
     keychain,
     audit: { checkpoints: { every: "20ms" } },
     brokers: { "eu-west-1": { url: eu.url, token: "us" } },
-    clients: [client("app", { allow: ["**"], region: "us-east-1" })],
   });
   const [euLog, usLog] = [eu.keyward.audit, us.keyward.audit];
   await vi.waitFor(
@@ -153,8 +154,8 @@ test("an auditor with no store sees from two regions' findings that no EU secret
   const both = async () => [await findingsOf(usLog), await findingsOf(euLog)];
   expect(await attestExports(await both(), { ...inEu, roster })).toMatchObject({ verdict: "upheld", gaps: [] });
 
-  const { body } = await us.resolve("app", { name: "orders" });
-  expect(body).toMatchObject({ outcome: "brokered" });
+  const { outcome, requestId } = await us.keyward.resolve("orders");
+  expect(outcome).toBe("brokered");
   const evidence = await both();
   const audit = (line: string) => keyward(["audit", ...line.split(" "), ...evidence], { cwd });
   const [attested, reported, verified, page] = await Promise.all([
@@ -164,10 +165,10 @@ test("an auditor with no store sees from two regions' findings that no EU secret
     audit("report --format html --roster roster"),
   ]);
   expect(attested).toMatchObject({ status: 3, stdout: expect.stringContaining("1 release against the claim") });
-  expect(attested.stdout).toContain(body.request_id);
+  expect(attested.stdout).toContain(requestId);
   expect(JSON.parse(reported.stdout)).toMatchObject({
     totals: { crossings: 1 },
-    crossings: [{ client: "app" }],
+    crossings: [{ client: "operator" }],
     gaps: [],
   });
   expect(verified).toMatchObject({

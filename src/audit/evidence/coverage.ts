@@ -79,7 +79,10 @@ export function coverageGaps(coverages: readonly Coverage[], wanted: Period, exp
 
 export function lossGaps(losses: readonly Loss[], wanted: Period): string[] {
   return losses
-    .filter(({ since, until }) => (since ?? "") < wanted.until && until >= (wanted.since ?? ""))
+    .filter(
+      ({ since, until, time }) =>
+        (since ?? "") < wanted.until && [until, time].some((end) => end >= (wanted.since ?? "")),
+    )
     .map(describeLoss);
 }
 

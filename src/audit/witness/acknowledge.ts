@@ -28,9 +28,10 @@ export async function acknowledgeRestore(
     throw new KeywardError("invalid_request", message, "Say which backup was restored, and why.");
   }
   const { database, identity } = log;
+  const now = new Date().toISOString();
   const losses: Loss[] = [];
   async function acknowledge({ writer, time }: Checkpoint, agreed: Checkpoint | undefined): Promise<Loss> {
-    const detail = { after_seq: agreed?.seq ?? 0, since: agreed?.time ?? null, until: time, reason };
+    const detail = { after_seq: agreed?.seq ?? 0, since: agreed?.time ?? null, until: time, time: now, reason };
     const loss = await signLoss(identity, { writer, ...detail });
     if (losses.some(({ signature }) => signature === loss.signature)) return loss;
     await log.writer.append(administrative("restore", { client, name: writer, detail }));

@@ -18,12 +18,16 @@ export const countersignatureSchema = z.object({
   signature: z.string(),
 });
 
-/** The operator's word that the writer's records after `after_seq`, dated from `since` to `until`, are gone. */
+/**
+ * The operator's word, given at `time`, that the writer's records after `after_seq` are gone. `since` dates that
+ * record, and `until` the last lost one that a checkpoint names.
+ */
 export const lossSchema = z.object({
   writer: z.string(),
   after_seq: z.int(),
   since: z.iso.datetime().nullable(),
   until: z.iso.datetime(),
+  time: z.iso.datetime(),
   reason: z.string().max(MAX_REASON_LENGTH),
   signature: z.string(),
 });
@@ -72,8 +76,8 @@ export function withoutLost(checkpoints: readonly Checkpoint[], losses: readonly
   );
 }
 
-export function describeLoss({ writer, since, until, reason }: Loss): string {
-  return `Records of ${writer} from ${since ?? "its beginning"} to ${until} or later were lost in a restore: ${reason}`;
+export function describeLoss({ writer, since, time, reason }: Loss): string {
+  return `Records of ${writer} from between ${since ?? "its beginning"} and ${time} were lost in a restore: ${reason}`;
 }
 
 function witnessMessage(claim: Omit<Unsigned<Countersignature>, "public_key">): string {
@@ -83,6 +87,6 @@ function witnessMessage(claim: Omit<Unsigned<Countersignature>, "public_key">): 
   return ["keyward witness 1", witness, time, restores, ...place].join("\n");
 }
 
-function lossMessage({ writer, after_seq, since, until, reason }: Unsigned<Loss>): string {
-  return ["keyward loss 1", writer, after_seq, since, until, reason].join("\n");
+function lossMessage({ writer, after_seq, since, until, time, reason }: Unsigned<Loss>): string {
+  return ["keyward loss 1", writer, after_seq, since, until, time, reason].join("\n");
 }
