@@ -59,8 +59,7 @@ export class CannedHttp {
     this.requests.push(request);
     const reply = this.#replies.take(
       (each) =>
-        matches({ method: each.method ?? method, ...urlParts(each.url) }, request) &&
-        matches((each.when ?? {}) as JsonObject, request),
+        matches({ method: each.method ?? method, ...urlParts(each.url) }, request) && matches(each.when ?? {}, request),
     );
     if (!reply) {
       this.unanswered.add(`${method} ${url.href}`);

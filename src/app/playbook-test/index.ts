@@ -207,9 +207,9 @@ class CaseRun {
 }
 
 function asRecorded(request: NonNullable<Expectations["requests"]>[number]): JsonObject {
-  if (typeof request.url !== "string") return request as JsonObject;
+  if (typeof request.url !== "string") return request;
   const { url, query } = urlParts(request.url);
-  return { ...request, url, query: { ...query, ...request.query } } as JsonObject;
+  return { ...request, url, query: { ...query, ...request.query } };
 }
 
 function endingOf({ status, error }: ExecutionResult): string {

@@ -2,7 +2,7 @@ import { KeywardError } from "../../../core/errors.js";
 import { didYouMean } from "../../../core/suggest.js";
 import { type StoredFile, readChunks, readFileLists } from "../../../store/engine/files.js";
 import type { ExecutionRows } from "../../../store/engine/rows.js";
-import type { Execution } from "../execution.js";
+import type { Definition } from "../definition.js";
 import type { StoredSecret } from "../known-secrets.js";
 
 export interface OutputFile {
@@ -48,13 +48,18 @@ export interface FileReport {
   readonly warnings?: readonly FileWarning[];
 }
 
+export interface StoredExecution {
+  readonly rows: ExecutionRows;
+  readonly definition: Definition;
+}
+
 /** By region. */
 export async function fileLists(rows: ExecutionRows): Promise<Map<string, FileList>> {
   return (await readFileLists(rows)) as Map<string, FileList>;
 }
 
 /** For an execution that has ended. */
-export async function fileReport({ rows, definition }: Execution, completed: boolean): Promise<FileReport> {
+export async function fileReport({ rows, definition }: StoredExecution, completed: boolean): Promise<FileReport> {
   const lists = await fileLists(rows);
   const outputs = [...outputsIn(lists)].map(([name, { size, sha256, masked }]) => ({ name, size, sha256, masked }));
   const matched = new Set([...lists.values()].flatMap((list) => list.matched));
@@ -73,12 +78,12 @@ export interface OutputContent extends OutputFile {
   readonly content: AsyncIterable<Uint8Array>;
 }
 
-export async function openOutput({ id, rows }: Execution, name: string): Promise<OutputContent> {
+export async function openOutput({ rows }: StoredExecution, name: string): Promise<OutputContent> {
   const outputs = outputsIn(await fileLists(rows));
   const file = outputs.get(name);
   if (file) return { name, size: file.size, sha256: file.sha256, masked: file.masked, content: readChunks(rows, file) };
   const hint = didYouMean(name, [...outputs.keys()]) ?? "`keyward executions show` lists them once it has ended.";
-  throw new KeywardError("not_found", `Execution ${id} has no output of that name.`, hint);
+  throw new KeywardError("not_found", `Execution ${rows.id} has no output of that name.`, hint);
 }
 
 /** By name. If two regions wrote the same name, every output goes under its region's. */

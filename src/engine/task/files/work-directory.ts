@@ -4,17 +4,27 @@ import { join } from "node:path";
 import { readChunks } from "../../../store/engine/files.js";
 import { ExecutionRows } from "../../../store/engine/rows.js";
 import type { Task } from "../../playbook/model.js";
-import type { Execution } from "../execution.js";
+import type { Workspace } from "../../tools/workspace.js";
+import type { CallHistory } from "../call-types.js";
 import { fromStored } from "../known-secrets.js";
+import type { Runtime } from "../runtime.js";
 import type { KnownSecret } from "../secret-set.js";
 import { HandedSecrets } from "./handed-secrets.js";
-import { type FileList, fileLists } from "./list.js";
+import { type FileList, type StoredExecution, fileLists } from "./list.js";
 
 /** Any other kind, a library user's included, may use the work directory. */
 const KINDS_WITHOUT_FILES = new Set(
   "artifact gateway generate http nats noop playbook postgres rhai secrets snowflake subscription wasm".split(" "),
 );
 const OWNER_ACCESS = 0o700;
+
+/** The execution that a work directory belongs to. */
+interface Owner extends StoredExecution {
+  readonly runtime: Runtime;
+  readonly workspace: Workspace;
+  readonly callHistory: CallHistory;
+  readonly workDirectory: WorkDirectory;
+}
 
 /** A `script`, or an upload under `files`, may be a file that an earlier task wrote. */
 export function usesFiles({ kind, fields }: Task): boolean {
@@ -29,8 +39,8 @@ export class WorkDirectory {
   #preparing: Promise<void> | undefined;
 
   constructor(
-    private readonly execution: Execution,
-    private readonly open: (id: string) => Promise<Execution>,
+    private readonly execution: Owner,
+    private readonly open: (id: string) => Promise<Owner>,
   ) {
     this.handedSecrets = new HandedSecrets(execution.rows, execution.workspace.root);
   }
