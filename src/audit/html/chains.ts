@@ -37,7 +37,13 @@ const WITNESS_TONES = { agrees: "allowed", disagrees: "denied", unreachable: "ad
 
 const WITNESS_COLUMNS: readonly TableColumn<WitnessStatus>[] = [
   { heading: "Region", cell: ({ region }) => region },
-  { heading: "State", cell: ({ state }) => badge(WITNESS_TONES[state], state) },
+  {
+    heading: "State",
+    cell: ({ state, checkpoints }) =>
+      state === "agrees" && checkpoints.length === 0
+        ? badge("advisory", "holds nothing")
+        : badge(WITNESS_TONES[state], state),
+  },
   { heading: "Not yet witnessed", class: "number", cell: ({ unwitnessed }) => counted(unwitnessed, "record") },
   { heading: "Since", cell: ({ unwitnessed_since: since }) => since && time(since) },
   {
@@ -63,8 +69,8 @@ export function outsideWitness({ chains }: Verification): HtmlContent {
   );
   return vouched.length > 0
     ? `Checkpoints outside the store vouch for ${vouched.join(", ")}.`
-    : html`No checkpoint from outside the store was at hand, so a cut tail would not show. Set up a broker, or
-      ${code("audit.checkpoints.copy_to")}.`;
+    : html`No checkpoint from outside the store was at hand, so a cut tail would not show. Witnesses keep them, and so
+      does ${code("audit.checkpoints.copy_to")}.`;
 }
 
 export function jumpNotices(jumps: readonly ClockJump[]): HtmlContent {
