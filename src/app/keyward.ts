@@ -88,7 +88,12 @@ function assemble(
   let backends = createBackends({ settings: config.providers, credentials });
   const operator = operatorIn(config.region);
   const network = createNetworkGuard(config.engine.network, new Network(config.env));
-  const leases = { table: store.secretLeases, storeIsShared: config.engine.temporal !== undefined, log };
+  const leases = {
+    table: store.secretLeases,
+    brokered: store.brokeredLeases,
+    storeIsShared: config.engine.temporal !== undefined,
+    log,
+  };
   const clientNames = (): string[] => config.api.clients.map(({ name }) => name);
   const keychain = createKeychain({
     settings: config,
@@ -167,7 +172,6 @@ function assemble(
     async reload(next) {
       const applyTenants = await tenants.prepare(next);
       const retired = backends;
-      const earlierClients = clientNames();
       backends = createBackends({ settings: next.providers, credentials, previous: retired });
       config = next;
       applyTenants();
@@ -176,11 +180,7 @@ function assemble(
       clients.reload(next.api);
       await audit.adoptPolicy(keychain.policy(), operator.name);
       await retired.close(backends);
-      const remaining = new Set(clientNames());
-      await keychain.revokeUngranted(
-        (identity) => clients.callerOf(identity),
-        earlierClients.filter((name) => !remaining.has(name)),
-      );
+      await keychain.revokeUngranted((identity) => clients.callerOf(identity));
     },
     async close() {
       await engine.close();

@@ -52,7 +52,7 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
   // A client may have been removed while no server was up.
   void keyward.scheduler.runNow({
     name: "revoke the leases of removed clients",
-    run: () => keyward.keychain.revokeUngranted((identity) => keyward.clients.callerOf(identity), []),
+    run: () => keyward.keychain.revokeUngranted((identity) => keyward.clients.callerOf(identity)),
   });
   await saveReloadFailure(keyward.config);
   const resuming = keepResuming({ ...keyward, engine });

@@ -14,6 +14,7 @@ export interface CredentialObject {
   readonly updated_at: string;
   readonly request_id: string;
   readonly expires_at?: string;
+  readonly stale?: true | undefined;
   readonly meta: {
     /** The entry has one value, which is `data.value`. */
     readonly single?: true;
@@ -27,7 +28,11 @@ export interface CredentialObject {
 }
 
 /** Print it with `stringifyJson`. NoETL's worker takes only an object as `data`, and reads a lone value as `token`. */
-export function credentialObject(release: { credential: Credential; requestId: string }): CredentialObject {
+export function credentialObject(release: {
+  credential: Credential;
+  requestId: string;
+  stale?: true | undefined;
+}): CredentialObject {
   const { name, type, value, publicKeys, destinations, expiresAt } = release.credential;
   const single = value instanceof Secret;
   const fields = single ? { value, token: value } : value;
@@ -42,6 +47,7 @@ export function credentialObject(release: { credential: Credential; requestId: s
     updated_at: now,
     request_id: release.requestId,
     expires_at: expiresAt === undefined ? undefined : new Date(expiresAt).toISOString(),
+    stale: release.stale,
     meta: {
       single: single || undefined,
       untyped: type === undefined || undefined,

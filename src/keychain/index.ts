@@ -1,7 +1,9 @@
 import type { AuditWriter } from "../audit/record.js";
 import { type NetworkGuard, createNetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
+import type { BrokerClient } from "../residency/broker-client.js";
 import type { LivePolicy } from "../residency/live-policy.js";
+import type { BrokeredLeases } from "../store/brokered-leases.js";
 import type { Invalidation, Invalidations } from "../store/invalidations.js";
 import { checkBrokers } from "./check-brokers.js";
 import { warningsOf } from "./entries/warnings.js";
@@ -12,12 +14,14 @@ import { SecretCache } from "./fetch/secret-cache.js";
 import type { Keychain, ResolverObserver } from "./keychain-types.js";
 import { mountOf } from "./mounts.js";
 import { KeychainResolver } from "./resolver.js";
+import { LeaseHolders } from "./revoke/brokered.js";
 import { Revoker } from "./revoke/index.js";
 import { serveBroker } from "./serve-broker.js";
 import type { KeychainSettings } from "./settings.js";
 import { createSnapshot, timeCall } from "./snapshot.js";
 
 const RENEW_EVERY_MS = 1_000;
+const FORGET_EVERY_MS = 3_600_000;
 
 export interface KeychainOptions {
   readonly settings: KeychainSettings;
@@ -27,7 +31,7 @@ export interface KeychainOptions {
   /** Carries an invalidation to the other processes on the store, which should pass it to `forget`. */
   readonly invalidations?: Pick<Invalidations, "publish">;
   /** Without it, a lease is handed out and left to expire. */
-  readonly leases?: Pick<LeaseOptions, "table" | "storeIsShared" | "log">;
+  readonly leases?: Pick<LeaseOptions, "table" | "storeIsShared" | "log"> & { readonly brokered: BrokeredLeases };
   /** The tenant directory and the exceptions. Default: none of either. */
   readonly live?: LivePolicy;
   readonly clientNames?: () => readonly string[];
@@ -46,13 +50,24 @@ export function createKeychain(options: KeychainOptions): Keychain {
     changed,
   });
   const backends = (): Backends => resolver.snapshot.backends;
-  const leases = options.leases && new Leases({ ...options.leases, region: options.settings.region ?? "", backends });
+  const brokerClient = (): BrokerClient => resolver.snapshot.brokerClient;
+  const tracking = options.leases && { ...options.leases, region: options.settings.region ?? "" };
+  const leases = tracking && new Leases({ ...tracking, backends });
+  const holders = tracking && new LeaseHolders({ ...tracking, table: tracking.brokered, brokerClient });
   const reads = new CachedReads(cache, leases, (provider, call) =>
     timeCall(call, (result) => observers.forEach((observer) => observer.providerCall({ provider, ...result }))),
   );
-  const shared = { credentials, reads, network, observers, live: options.live };
+  const shared = { credentials, reads, network, observers, holders, live: options.live };
   const resolver = new KeychainResolver(createSnapshot({ ...options, ...shared }), audit, observers);
-  const revoker = new Revoker({ audit, leases, invalidations, clientNames, forget, snapshot: () => resolver.snapshot });
+  const revoker = new Revoker({
+    audit,
+    leases,
+    holders,
+    invalidations,
+    clientNames,
+    forget,
+    snapshot: () => resolver.snapshot,
+  });
 
   function forget(invalidation: Invalidation): number {
     const dropped = cache.invalidate(invalidation);
@@ -74,7 +89,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
     revoke: (request, caller) => revoker.revoke(request, caller),
     invalidate: (name, caller) => revoker.invalidate(name, caller),
     serveRevocation: (request, peer) => revoker.serve(request, peer),
-    revokeUngranted: (callerOf, removedClients) => revoker.revokeUngranted(callerOf, removedClients),
+    revokeUngranted: (callerOf) => revoker.revokeUngranted(callerOf),
     forget,
     policyChanged: () => changed(undefined),
     onChange(listener) {
@@ -84,6 +99,8 @@ export function createKeychain(options: KeychainOptions): Keychain {
     jobs: [
       { name: "renew the providers' logins", everyMs: RENEW_EVERY_MS, run: () => backends().keepAlive() },
       { name: "renew leases", everyMs: RENEW_EVERY_MS, run: async () => leases?.maintain() },
+      { name: "revoke leases at brokers", everyMs: RENEW_EVERY_MS, run: async () => holders?.revokeDue() },
+      { name: "forget expired leases at brokers", everyMs: FORGET_EVERY_MS, run: async () => holders?.forgetOld() },
     ],
 
     reconfigure(settings, next) {
@@ -102,7 +119,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
     async close() {
       cache.close();
       // If the store is away, the next process that is up revokes them.
-      await leases?.revokeOfEndedExecutions().catch(() => undefined);
+      await Promise.allSettled([leases?.revokeOfEndedExecutions(), holders?.revokeDue()]);
       await resolver.snapshot.close();
     },
   };

@@ -41,11 +41,8 @@ export interface Keychain extends Resolver {
   /** Forgets what one entry has read, or everything, and records that. Gives the number of values dropped. */
   invalidate(name: string | undefined, caller: Caller): Promise<number>;
   serveRevocation(request: PeerRevocation, peer: Caller): Promise<PeerRevocationReply>;
-  /** Revokes the leases of clients that have lost their grant. `removedClients` are passed on to the brokers. */
-  revokeUngranted(
-    callerOf: (identity: Identity) => Caller | undefined,
-    removedClients: readonly string[],
-  ): Promise<void>;
+  /** Revokes the leases of clients that have lost their grant. */
+  revokeUngranted(callerOf: (identity: Identity) => Caller | undefined): Promise<void>;
   /** Drops values in this process only, with no record: the listener for the store's invalidations. */
   forget(invalidation: Invalidation): void;
   /**

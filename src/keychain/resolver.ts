@@ -129,7 +129,7 @@ export class KeychainResolver implements Resolver {
     const stale = context.resolved.stale === true || undefined;
     const draft = draftOf(context, snapshot, outcome);
     if (key) {
-      const sealed = seal(Buffer.from(stringifyJson(credentialObject({ credential, requestId }))), key);
+      const sealed = seal(Buffer.from(stringifyJson(credentialObject({ credential, requestId, stale }))), key);
       return { draft, release: { name, requestId, outcome, region, expiresAt, stale, versions, sealed } };
     }
     const { asPlaceholder, withheldFromAuthor } = context;

@@ -31,6 +31,7 @@ export async function serveBroker(body: BrokerRequest, peer: Caller, resolver: K
     ...sealed,
     expires_at: expiresAt === undefined ? undefined : new Date(expiresAt).toISOString(),
     stale,
+    leased: versions.some(({ lease_id }) => lease_id !== undefined) || undefined,
     versions: named.length > 0 ? named : undefined,
   };
 }

@@ -12,6 +12,7 @@ import { TokenMinter } from "./fetch/tokens.js";
 import type { ResolverObserver, PolicyDocument } from "./keychain-types.js";
 import type { RecordContext } from "./records/drafts.js";
 import { policyDocument } from "./records/policy-document.js";
+import type { LeaseHolders } from "./revoke/brokered.js";
 import type { KeychainSettings } from "./settings.js";
 
 /** All that follows from one configuration. A request keeps the snapshot that it began under. */
@@ -33,6 +34,7 @@ interface SnapshotOptions {
   readonly network: NetworkGuard;
   readonly observers: readonly ResolverObserver[];
   readonly live: LivePolicy | undefined;
+  readonly holders: LeaseHolders | undefined;
 }
 
 export function createSnapshot({
@@ -43,14 +45,18 @@ export function createSnapshot({
   network,
   observers,
   live,
+  holders,
 }: SnapshotOptions): ConfigSnapshot {
   const brokerClient = new BrokerClient(settings.brokers);
-  const broker = new BrokerFetcher(settings.region, (request) =>
-    timeCall(
-      () => brokerClient.ask(request),
-      (result) =>
-        observers.forEach((observer) => observer.brokerCall({ region: request.expected_entry_region, ...result })),
-    ),
+  const broker = new BrokerFetcher(
+    settings.region,
+    (request) =>
+      timeCall(
+        () => brokerClient.ask(request),
+        (result) =>
+          observers.forEach((observer) => observer.brokerCall({ region: request.expected_entry_region, ...result })),
+      ),
+    holders,
   );
   return {
     ...policyDocument(settings),

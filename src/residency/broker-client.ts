@@ -44,6 +44,7 @@ const replySchema = z.object({
   ciphertext: z.string(),
   expires_at: z.iso.datetime({ offset: true }).optional().catch(undefined),
   stale: z.literal(true).optional().catch(undefined),
+  leased: z.literal(true).optional().catch(undefined),
   versions: z
     .array(z.object({ ref: z.string(), version: z.string() }))
     .optional()

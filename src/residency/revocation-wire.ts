@@ -11,6 +11,7 @@ export const peerRevocationSchema = z.strictObject({
   action: z.enum(["revoke", "invalidate"]).describe("`invalidate` lets leases expire, and `revoke` ends them now."),
   expected_entry_region: regionName.describe("The broker's region."),
   client: name.optional().describe("What the asking server calls the client."),
+  execution_id: z.string().min(1).max(64).optional().describe("Only the leases that were taken for this execution."),
   names: z.array(name).max(MAX_ITEMS).optional().describe("The entries, whatever their workload."),
   entries: z.array(brokerRequestSchema.shape.entry.unwrap()).max(MAX_ITEMS).optional().describe("Rendered entries."),
 });

@@ -43,7 +43,8 @@ export const brokerRequestSchema = z.object({
   execution_id: z
     .union([z.string().max(64), z.number(), z.bigint().meta({ type: "integer" })])
     .nullish()
-    .describe("For the record only."),
+    .describe("Recorded. With `per_execution` it also tells executions apart."),
+  per_execution: z.boolean().optional().describe("The execution gets a read, and so a lease, of its own."),
   expected_entry_region: regionName.describe("The secret's home region."),
   requesting_region: z.string().max(64).optional().describe("The asking server's region, for the record only."),
   recipient_region: regionName.optional().describe("Where the asking server says that the value will be opened."),
@@ -69,6 +70,8 @@ export type PeerEntry = z.output<typeof peerEntry>;
 export interface BrokerReply extends Envelope {
   readonly expires_at?: string | undefined;
   readonly stale?: true | undefined;
+  /** The value is a lease, which the asking server revokes when its holder is gone. */
+  readonly leased?: true | undefined;
   /** Without the id and user name of a lease, since this part of the reply is not sealed. */
   readonly versions?: readonly { readonly ref: string; readonly version: string }[] | undefined;
 }

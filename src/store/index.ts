@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { Secret } from "../core/secret.js";
+import { BrokeredLeases } from "./brokered-leases.js";
 import { refuseUnfinishedCopy } from "./copy.js";
 import { Credentials } from "./credentials.js";
 import type { DataKeys } from "./data-key.js";
@@ -37,6 +38,7 @@ export interface Store {
   readonly workerKeys: WorkerKeys;
   readonly invalidations: Invalidations;
   readonly secretLeases: SecretLeases;
+  readonly brokeredLeases: BrokeredLeases;
   /** Moves every data key to a new master key. The caller writes the audit record. */
   rotate(options?: RotationOptions): Promise<Rotation>;
   keyStatus(): Promise<KeyStatus[]>;
@@ -62,6 +64,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
     credentials: new Credentials(database, dataKeys),
     workerKeys: new WorkerKeys(database),
     invalidations: new Invalidations(database),
+    brokeredLeases: new BrokeredLeases(database),
     secretLeases: new SecretLeases(database, dataKeys),
     rotate: (rotation = {}) => rotate(database, keyring, rotation),
     keyStatus: () => keyStatus(database),

@@ -3,7 +3,7 @@ import type { Identity } from "../core/caller.js";
 import { newId } from "../core/ids.js";
 import { Secret } from "../core/secret.js";
 import type { DataKey, DataKeys } from "./data-key.js";
-import type { Database, SqlValue } from "./database.js";
+import type { Database, SqlValue, Statement } from "./database.js";
 import { invalidation } from "./invalidations.js";
 import { KEY_BYTES, cipherFor } from "./keys/cipher.js";
 
@@ -67,12 +67,12 @@ export class SecretLeases {
     private readonly dataKeys: DataKeys,
   ) {}
 
-  /** With `thisProcessOnly`, the key to the payload never reaches the store. */
+  /** False when its owner already has an active lease. With `thisProcessOnly`, the payload's key never reaches the store. */
   async add(
     lease: Omit<LeaseRow, "id" | "holder" | "state">,
     payload: Secret,
     thisProcessOnly: boolean,
-  ): Promise<void> {
+  ): Promise<boolean> {
     const id = newId();
     const created = thisProcessOnly ? undefined : await this.dataKeys.create(ownerOf(id));
     const row = {
@@ -84,17 +84,19 @@ export class SecretLeases {
       payload: (created?.key ?? this.#memoryKey).encrypt(payload.reveal(), id),
     };
     const params = Object.values(row);
-    const sql = `INSERT INTO secret_leases (${Object.keys(row).join(", ")}) VALUES (${params.map(() => "?").join(", ")})`;
-    await this.database.commit([...(created ? [created.save] : []), { sql, params }]);
+    const sql = `INSERT INTO secret_leases (${Object.keys(row).join(", ")}) VALUES (${params.map(() => "?").join(", ")}) ON CONFLICT DO NOTHING`;
+    const [added] = await this.database.commit([{ sql, params }, ...(created ? [created.save] : [])]);
+    if (added !== 1) await this.remove({ id });
+    return added === 1;
   }
 
   all(): Promise<LeaseRow[]> {
     return this.#select("1 = 1", []);
   }
 
-  /** The newest one that this process can hand out. */
+  /** The one that this process can hand out. */
   async find(lookup: string, region: string): Promise<LeaseRow | undefined> {
-    const condition = "lookup = ? AND state = 'active' AND region = ? AND holder IN ('', ?) ORDER BY id DESC LIMIT 1";
+    const condition = "lookup = ? AND state = 'active' AND region = ? AND holder IN ('', ?)";
     return (await this.#select(condition, [lookup, region, this.#holder]))[0];
   }
 
@@ -108,6 +110,17 @@ export class SecretLeases {
   ofEndedExecutions(): Promise<LeaseRow[]> {
     const ended = "SELECT 1 FROM executions WHERE executions.id = execution_id AND status <> 'RUNNING'";
     return this.#select(`execution_id > '' AND state <> 'revoking' AND EXISTS (${ended})`, []);
+  }
+
+  async isOfRunningExecution({ execution_id }: LeaseRow): Promise<boolean> {
+    if (execution_id === null) return false;
+    const sql = "SELECT id FROM executions WHERE id = ? AND status = 'RUNNING'";
+    return (await this.database.query(sql, [execution_id])).length > 0;
+  }
+
+  /** Whether its revocation has begun, or has ended and removed it. */
+  async isRevoked({ id }: LeaseRow): Promise<boolean> {
+    return (await this.#select("id = ? AND state <> 'revoking'", [id])).length === 0;
   }
 
   canOpen(row: LeaseRow, region: string): boolean {
@@ -147,15 +160,10 @@ export class SecretLeases {
     return active === 1;
   }
 
-  /** Notes that its owner asked for it. Two replicas may each have taken a lease for one owner, and both stay in use. */
-  async used({ id, lookup }: LeaseRow, facts: LeaseFacts): Promise<boolean> {
-    const [, active] = await this.database.commit([
-      { sql: "UPDATE secret_leases SET used_at = ? WHERE lookup = ?", params: [Date.now(), lookup] },
-      {
-        sql: "UPDATE secret_leases SET facts = ? WHERE id = ? AND state = 'active'",
-        params: [JSON.stringify(facts), id],
-      },
-    ]);
+  /** Notes that its owner asked for it. False when the lease is no longer active. */
+  async used({ id }: LeaseRow, facts: LeaseFacts): Promise<boolean> {
+    const sql = "UPDATE secret_leases SET used_at = ?, facts = ? WHERE id = ? AND state = 'active'";
+    const [active] = await this.database.commit([{ sql, params: [Date.now(), JSON.stringify(facts), id] }]);
     return active === 1;
   }
 
@@ -164,16 +172,18 @@ export class SecretLeases {
     if (rows.length > 0) await this.database.commit(rows.map(({ id }) => ({ sql, params: [id] })));
   }
 
+  /** Tells every process to drop them from its cache. */
+  async uncache(rows: readonly LeaseRow[]): Promise<void> {
+    await this.database.commit(invalidationOf(rows));
+  }
+
   /** Also drops them from every process's cache. */
   async markForRevocation(rows: readonly LeaseRow[], dueAt: number): Promise<void> {
     const sql = "UPDATE secret_leases SET state = 'revoking', due_at = ? WHERE id = ?";
-    await this.database.commit([
-      ...rows.map(({ id }) => ({ sql, params: [dueAt, id] })),
-      ...invalidation({ leases: rows.map(({ facts }) => facts.lease_id) }),
-    ]);
+    await this.database.commit([...rows.map(({ id }) => ({ sql, params: [dueAt, id] })), ...invalidationOf(rows)]);
   }
 
-  async remove({ id }: LeaseRow): Promise<void> {
+  async remove({ id }: Pick<LeaseRow, "id">): Promise<void> {
     await this.database.commit([
       { sql: "DELETE FROM secret_leases WHERE id = ?", params: [id] },
       this.dataKeys.remove(ownerOf(id)),
@@ -189,6 +199,10 @@ export class SecretLeases {
     const rows = await this.database.query<Omit<LeaseRow, "facts"> & { facts: string }>(sql, params);
     return rows.map((row) => ({ ...row, facts: JSON.parse(row.facts) as LeaseFacts }));
   }
+}
+
+function invalidationOf(rows: readonly LeaseRow[]): Statement[] {
+  return invalidation({ leases: rows.map(({ facts }) => facts.lease_id) });
 }
 
 function ownerOf(id: string): string {

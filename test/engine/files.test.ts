@@ -118,7 +118,9 @@ describe("pruning", () => {
       SELECT tables.name FROM sqlite_master tables, pragma_table_info(tables.name) columns
       WHERE tables.type = 'table' AND columns.name = 'execution_id'`);
     // A lease's row is needed to revoke it, and goes when that is done.
-    expect(tables.map(({ name }) => name).sort()).toEqual([...Object.keys(EXECUTION_TABLES), "secret_leases"].sort());
+    expect(tables.map(({ name }) => name).sort()).toEqual(
+      [...Object.keys(EXECUTION_TABLES), "secret_leases", "brokered_leases"].sort(),
+    );
   });
 
   test("leaves later and unfinished executions, their children and the audit log", async () => {

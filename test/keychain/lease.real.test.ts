@@ -1,8 +1,9 @@
 import { execFile } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
+import pg from "pg";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { KeywardClient } from "../../src/client/index.js";
 import { auditRecords, keywardJson, serve } from "../support/command.js";
@@ -14,12 +15,13 @@ test("two clients keep different logins through a reload and a kill, until one i
   const postgres = await startPostgres();
   onTestFinished(postgres.stop);
   await using vault = await startVault();
+  await postgres.query("CREATE TABLE orders AS SELECT 7 AS total");
   await vault.call("sys/mounts/database", { type: "database" });
   const connection = { plugin_name: "postgresql-database-plugin", connection_url: `${postgres.url()}?sslmode=disable` };
   await vault.call("database/config/main", { ...connection, allowed_roles: "app" });
   await vault.call("database/roles/app", {
     db_name: "main",
-    creation_statements: `CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' VALID UNTIL '{{expiration}}'`,
+    creation_statements: `CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' VALID UNTIL '{{expiration}}'; GRANT SELECT ON orders TO "{{name}}"`,
     default_ttl: "10s",
   });
   // Vault's default policy, which cannot revoke.
@@ -55,16 +57,28 @@ test("two clients keep different logins through a reload and a kill, until one i
   expect([await psql(acme.data), await psql(zeta.data)]).toEqual([acme.data.user, zeta.data.user]);
   expect((await resolve(second, "acme")).data).toEqual(acme.data);
 
+  const session = new pg.Client({ ...postgres.login, ...acme.data });
+  await session.connect();
+  const readOrders = async () => (await session.query("SELECT total FROM orders")).rows;
+  expect(await readOrders()).toEqual([{ total: 7 }]);
   const { json } = await keywardJson(["revoke", "--client", "acme"], { cwd });
   expect(json).toMatchObject({ complete: true, leases: [{ user: acme.data.user }] });
+  await vi.waitFor(() => expect(readOrders()).rejects.toThrow("permission denied"), 20_000);
+  await session.end();
   await vi.waitFor(() => expect(psql(acme.data)).rejects.toThrow("password authentication failed"), 20_000);
   expect(await psql(zeta.data)).toBe(zeta.data.user);
   const received = await auditRecords({ cwd }, "--ref", "vault:database/creds/app", "--secret-version", zeta.data.user);
   expect(received.map(({ client }) => client)).toEqual(["zeta"]);
 
+  const revocation_statements = /```sql\n([^`]+)```/.exec(readFileSync("docs/leases.md", "utf8"))![1];
+  await vault.call("database/roles/app", { db_name: "main", revocation_statements });
+  const open = new pg.Client({ ...postgres.login, ...zeta.data }).on("error", () => undefined);
+  await open.connect();
+  const running = open.query("SELECT pg_sleep(600)").catch((error: Error) => error.message);
   await vault.call("sys/policies/acl/default", { policy: 'path "sys/leases/revoke" { capabilities = ["update"] }' });
   writeFileSync(join(cwd, "keyward.yaml"), configFor(["acme"]));
   second.child.kill("SIGHUP");
   await second.printed(/Reloaded/);
   await expect(psql(zeta.data)).rejects.toThrow("password authentication failed");
+  expect(await running).toMatch(/terminating connection/);
 });

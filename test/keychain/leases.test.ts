@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import * as z from "zod";
+import { referenceRequest } from "../../src/api/reference.js";
 import { createKeyward } from "../../src/app/keyward.js";
 import { startService } from "../../src/app/service.js";
 import { parseConfig } from "../../src/config/index.js";
@@ -20,6 +21,7 @@ function issuer() {
     version: 1,
     longest: Infinity,
     fault: undefined as any,
+    beforeRenewal: undefined as undefined | (() => Promise<unknown>),
   };
   const check = () => {
     if (state.fault) throw new ProviderFailure(state.fault, "it says no");
@@ -53,6 +55,7 @@ function issuer() {
         async renew(lease) {
           check();
           if (!state.live.has(lease.user!)) return undefined;
+          await state.beforeRenewal?.();
           const expiresAt = Math.min(Date.now() + 60_000, state.longest);
           state.live.set(lease.user!, expiresAt);
           return { ...lease, expiresAt };
@@ -104,9 +107,10 @@ function world(settings: object = {}) {
     let closing: Promise<void> | undefined;
     const close = () => (closing ??= keyward.close());
     onTestFinished(close);
-    const resolve = (client: string, name = "db", workload = {}) =>
+    const resolve = (client: string, name = "db", workload = {}, executionId?: string) =>
       keyward.keychain.resolve({
         name,
+        executionId,
         workload,
         inProcess: true,
         caller: keyward.clients.callerOf({ kind: "client", client })!,
@@ -127,6 +131,14 @@ function world(settings: object = {}) {
   return { ...vault, cwd, configOf, open };
 }
 
+const content = `
+    apiVersion: noetl.io/v2
+    kind: Playbook
+    metadata: { name: leased }
+    workflow:
+      - step: start
+        tool: { kind: noop, result: "{{ keychain.run_db.username | length }}" }`;
+
 /** Moves both clocks, and leaves timers alone. */
 function clock() {
   const [wall, monotonic] = [Date.now, performance.now.bind(performance)];
@@ -144,6 +156,36 @@ test("each client gets its own login, even when they first ask together, and kee
   expect(live()).toHaveLength(2);
 });
 
+test("a client that asks two servers and two entries at once gets one login", async () => {
+  const { open, live } = world();
+  const [first, second] = [await open(), await open()];
+  await first.userOf("b");
+  const users = await Promise.all([first.userOf("a"), first.userOf("a", "same_db"), second.userOf("a")]);
+  expect([new Set(users).size, live().slice(1)]).toEqual([1, [users[0]]]);
+});
+
+test("a lease that its issuer has ended leaves the cache at its next renewal", async () => {
+  const pass = clock();
+  const { open, state } = world();
+  const { userOf, runJobs } = await open();
+  const user = await userOf("a");
+  state.live.delete(user);
+  pass(31);
+  await runJobs();
+  await vi.waitFor(async () => expect(await userOf("a")).not.toBe(user), 4_000);
+});
+
+test("a renewal that crosses a revocation does not bring the lease back", async () => {
+  const pass = clock();
+  const { open, state, live } = world();
+  const { userOf, revoke, runJobs } = await open();
+  await userOf("a");
+  state.beforeRenewal = () => revoke({ client: "a" });
+  pass(31);
+  await runJobs();
+  expect(live()).toEqual([]);
+});
+
 test("another process renews a lease and hands out the same login, and the store holds it only encrypted", async () => {
   const pass = clock();
   const { open, state } = world();
@@ -151,7 +193,7 @@ test("another process renews a lease and hands out the same login, and the store
   const user = await first.userOf("a");
   await first.close();
   const second = await open();
-  for (const _ of [1, 2, 3]) {
+  for (let round = 0; round < 3; round++) {
     pass(35);
     await second.runJobs();
     expect(state.live.get(user)).toBeGreaterThan(Date.now() + 50_000);
@@ -181,6 +223,7 @@ test("a lease that can go no further is replaced, and one that nobody asks for i
   const second = await userOf("a");
   expect(second).not.toBe(first);
   state.longest = Infinity;
+  await userOf("a", "run_db", {}, "of-another-engine");
   for (let seconds = 0; seconds < 3_800; seconds += 40) {
     pass(40);
     await runJobs();
@@ -280,6 +323,39 @@ test("a reload keeps logins and cached values, and revokes those of a client tha
   expect(state.reads).toBe(reads + 1);
 });
 
+test("a lease that was read by its reference is revoked when that grant is lost", async () => {
+  const granted = (name: string, glob: string) => worker(name, { allow: [glob] });
+  const { open, configOf, live } = world({ clients: ["a", "b"].map((name) => granted(name, "vault:database/**")) });
+  const { keyward } = await open();
+  for (const client of ["a", "b"]) {
+    const caller = keyward.clients.callerOf({ kind: "client", client })!;
+    await keyward.keychain.resolve(referenceRequest(caller, { provider: "vault", path: "database/creds/app" }));
+  }
+  await keyward.reload(
+    configOf({ clients: [granted("a", "vault:database/creds/*"), granted("b", "vault:secret/**")] }),
+  );
+  expect(live()).toEqual(["user-1"]);
+});
+
+test("a stale value is called stale on the NoETL and Vault routes too", async () => {
+  const pass = clock();
+  const { open, state } = world({ cache: { ttl: "5s" } });
+  const service = await startService((await open()).keyward);
+  onTestFinished(() => service.close());
+  const get = async (path: string): Promise<any> =>
+    (
+      await fetch(service.url + path, {
+        headers: path.startsWith("/v1/") ? { "x-vault-token": "a" } : { authorization: "Bearer a" },
+      })
+    ).json();
+  const paths = ["/api/keychain/1/api", "/api/credentials/api?include_data=true", "/v1/keychain/data/api"];
+  const marks = async () => (await Promise.all(paths.map(get))).map(({ stale, warnings }) => stale ?? warnings?.[0]);
+  expect(await marks()).toEqual([undefined, undefined, undefined]);
+  pass(6);
+  state.fault = "transient";
+  expect(await marks()).toEqual([true, true, expect.stringContaining("stale")]);
+});
+
 test("a server revokes the leases of a client that was removed while it was down, and a command does not", async () => {
   const { open, live } = world();
   const first = await open();
@@ -295,13 +371,6 @@ test("a server revokes the leases of a client that was removed while it was down
 test("a lease that was taken for an execution ends with it", async () => {
   const { open, state, live } = world();
   const { keyward, close } = await open();
-  const content = `
-    apiVersion: noetl.io/v2
-    kind: Playbook
-    metadata: { name: leased }
-    workflow:
-      - step: start
-        tool: { kind: noop, result: "{{ keychain.run_db.username | length }}" }`;
   expect(await keyward.run({ playbook: { content } })).toMatchObject({ status: "COMPLETED" });
   await close();
   expect([state.issued, live()]).toEqual([1, []]);
@@ -323,7 +392,7 @@ test("the log says who received a version or a login", async () => {
   expect(await receivers({ secret_version: user })).toEqual(["b db"]);
 });
 
-test("through a broker each client has its own login, which the asking server can revoke and no other", async () => {
+async function twoRegions() {
   const rules = [{ match: "vault:**", region: EU, residency: "strict" }];
   const home = world({ rules, clients: [worker("a"), worker("us", { roles: ["peer"], region: US })] });
   const broker = await home.open();
@@ -331,6 +400,11 @@ test("through a broker each client has its own login, which the asking server ca
   onTestFinished(() => service.close());
   const clients = ["a", "b"].map((name) => worker(name, { region: US }));
   const abroad = world({ region: US, rules, clients, brokers: { [EU]: { url: service.url, token: "us" } } });
+  return { home, broker, service, clients, abroad };
+}
+
+test("through a broker each client has its own login, which the asking server can revoke and no other", async () => {
+  const { home, broker, service, clients, abroad } = await twoRegions();
   const { keyward, userOf, resolve, revoke } = await abroad.open();
   const [atHome, , b] = [await broker.userOf("a"), await userOf("a"), await userOf("b")];
 
@@ -353,4 +427,34 @@ test("through a broker each client has its own login, which the asking server ca
     brokers: [{ error: expect.stringContaining("peer") }],
   });
   await expect(keyward.keychain.invalidate("api", keyward.operator)).rejects.toMatchObject(code("broker_unavailable"));
+});
+
+test("through a broker each execution has its own login, which ends with it", async () => {
+  const { home, abroad } = await twoRegions();
+  const { keyward, userOf, runJobs } = await abroad.open();
+  const kept = [await userOf("a"), await userOf("a", "run_db", {}, "1"), await userOf("a", "run_db", {}, "2")];
+  expect(await userOf("a", "run_db", {}, "1")).toBe(kept[1]);
+  // An execution that the asking server knows, and that has ended.
+  const playbook = { content: content.replace("keychain.run_db.username", "'none'") };
+  const id = await keyward.start({ playbook });
+  await keyward.engine.result(id);
+  await userOf("a", "run_db", {}, id);
+  await runJobs();
+  expect([home.state.issued, home.live()]).toEqual([4, kept]);
+});
+
+test("a client that was removed while the asking server was down is revoked once the broker answers", async () => {
+  const pass = clock();
+  const { home, service, clients, abroad } = await twoRegions();
+  const first = await abroad.open();
+  const [a, b] = [await first.userOf("a"), await first.userOf("b")];
+  await first.close();
+  const remaining = { clients: clients.slice(0, 1) };
+  const refused = await abroad.open({ ...remaining, brokers: { [EU]: { url: service.url, token: "wrong" } } });
+  await refused.keyward.keychain.revokeUngranted((identity) => refused.keyward.clients.callerOf(identity));
+  await refused.close();
+  expect(home.live()).toEqual([a, b]);
+  pass(11);
+  await (await abroad.open(remaining)).runJobs();
+  expect(home.live()).toEqual([a]);
 });

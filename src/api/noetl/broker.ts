@@ -17,6 +17,7 @@ export const brokerRoute: Route = route({
   reply: envelope.extend({
     expires_at: time.optional(),
     stale: z.literal(true).optional(),
+    leased: z.literal(true).optional(),
     versions: z.array(z.object({ ref: z.string(), version: z.string() })).optional(),
   }),
   handle: ({ caller, body }, { services }) => services.keychain.serveBroker(body, caller),

@@ -58,6 +58,7 @@ export const credentialRoutes: readonly Route[] = [
       data: jsonObject.optional(),
       request_id: z.string().optional(),
       expires_at: time.optional(),
+      stale: z.literal(true).optional(),
     }),
     async handle({ caller, params, query }, { services }) {
       const { name, stored } = await lookUp(services, params.identifier);

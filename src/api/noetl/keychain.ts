@@ -48,13 +48,14 @@ export const keychainRoutes: readonly Route[] = [
       status: z.enum(["found", "not_found"]),
       data: jsonObject.optional(),
       expires_at: time.optional(),
+      stale: z.literal(true).optional(),
     }),
     async handle({ caller, params, query }, { services }) {
       const name = checkEntryName(params.name);
       const request = await withinExecution(services, { name, caller, executionId: query.execution_id });
       try {
-        const { data, expires_at } = credentialObject(await services.keychain.resolve(request));
-        return { status: "found", data, expires_at };
+        const { data, expires_at, stale } = credentialObject(await services.keychain.resolve(request));
+        return { status: "found", data, expires_at, stale };
       } catch (error) {
         if (error instanceof KeywardError && error.code === "entry_not_found") return { status: "not_found" };
         throw error;

@@ -16,6 +16,7 @@ const MAX_KNOWN_PATHS = 10_000;
 const ASK_AGAIN_MS = 60_000;
 /** Some clients require a creation time, and keyward does not know it. */
 const UNKNOWN_TIME = "1970-01-01T00:00:00Z";
+const STALE_WARNING = "The provider is unavailable, so this value is stale: it is older than its `ttl`.";
 
 /** Turns Vault's API paths into resolves, and releases into Vault's replies. */
 export class VaultSecrets {
@@ -59,7 +60,8 @@ export class VaultSecrets {
       if (Object.keys(parameters).length > 0) throw unsupported("pass parameters on to Vault");
       release = await this.keychain.resolve(referenceRequest(caller, { provider: "vault", path, version, field: "*" }));
     }
-    return path === apiPath ? plainReply(release, path, mount) : versionedReply(release, version);
+    const reply = path === apiPath ? plainReply(release, path, mount) : versionedReply(release, version);
+    return release.stale ? { ...reply, warnings: [STALE_WARNING] } : reply;
   }
 
   async #mountOf(caller: Caller, path: string): Promise<Mount | undefined> {

@@ -20,7 +20,7 @@ export function grantsName(allow: readonly string[], name: string): boolean {
   return allow.some((glob) => glob === "**" || (!glob.includes(":") && nameGlobs.memo(glob)(name)));
 }
 
-function grantsSubject(allow: readonly string[], subject: Subject): boolean {
+export function grantsSubject(allow: readonly string[], subject: Subject): boolean {
   return allow.some((glob) => glob === "**" || (glob.includes(":") && subjectGlobs.memo(glob)(subject)));
 }
 

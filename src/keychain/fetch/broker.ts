@@ -6,6 +6,8 @@ import type { ResolveContext } from "../context.js";
 import { type CompiledEntry, portablePart } from "../entries/compiled-entry.js";
 import { referencesOf } from "../entries/peer-entry.js";
 import { declaredType } from "../entries/schema.js";
+import type { LeaseHolders } from "../revoke/brokered.js";
+import { isPerExecution } from "./cached-reads.js";
 import { type ResolvedValue, publicKeysOf } from "./resolved-value.js";
 
 /** One entry to be read by the keyward of its home region. */
@@ -24,12 +26,21 @@ export class BrokerFetcher {
   constructor(
     private readonly serverRegion: string | undefined,
     private readonly ask: (request: BrokerRequest) => Promise<BrokerReply>,
+    private readonly holders: Pick<LeaseHolders, "add"> | undefined,
   ) {}
 
   /** The reply is sealed to `recipient`, and this server cannot read it. */
-  askFor(recipient: string, read: BrokeredRead): Promise<BrokerReply> {
+  async askFor(recipient: string, read: BrokeredRead): Promise<BrokerReply> {
     read.context.brokerRegion = read.policy.home;
-    return this.ask(this.#requestFor(recipient, read));
+    const request = this.#requestFor(recipient, read);
+    const { leased, ...reply } = await this.ask(request);
+    if (leased && reply.expires_at !== undefined) {
+      const { caller, executionId = "" } = read.context.request;
+      const holder = { broker: request.expected_entry_region, client: caller.name, identity: caller.identity };
+      const execution_id = request.per_execution ? executionId : "";
+      await this.holders?.add({ ...holder, execution_id }, Date.parse(reply.expires_at));
+    }
+    return reply;
   }
 
   /** This process is the recipient, with a key that never leaves its memory. */
@@ -47,11 +58,13 @@ export class BrokerFetcher {
 
   #requestFor(recipient: string, { context, compiled, policy, asToken }: BrokeredRead): BrokerRequest {
     const { caller, executionId, forFreeCode } = context.request;
+    const portable = portablePart(compiled) ?? compiled;
     return {
       alias: compiled.entry.name,
       worker_public_key_b64: recipient,
       worker_id: caller.name,
       execution_id: executionId,
+      per_execution: isPerExecution({ context, compiled: portable }) || undefined,
       expected_entry_region: policy.home ?? "",
       requesting_region: this.serverRegion ?? "",
       recipient_region: caller.region,
@@ -59,7 +72,7 @@ export class BrokerFetcher {
       for_free_code: context.asPlaceholder ? undefined : forFreeCode,
       as_token: asToken,
       entry: {
-        ...referencesOf(portablePart(compiled) ?? compiled),
+        ...referencesOf(portable),
         type: typeOf(compiled),
         public: [...publicKeysOf(compiled)],
         residency: policy.mode,

@@ -164,8 +164,8 @@ function cachingOf(read: ReadFor, key: string, isLeased = false): Omit<CacheRequ
   };
 }
 
-function isPerExecution({ compiled: { entry } }: ReadFor): boolean {
-  return entry.scope === "local" || entry.scope === "execution";
+export function isPerExecution({ compiled: { entry }, context }: ReadFor): boolean {
+  return entry.scope === "local" || entry.scope === "execution" || context.request.fromPeer?.per_execution === true;
 }
 
 /** A peer's clients are told apart by the names that it gives them. */

@@ -3,7 +3,7 @@ import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { mapValues } from "../../core/json.js";
 import type { Log } from "../../core/log.js";
 import { Secret } from "../../core/secret.js";
-import type { Backends, Lease, Reading } from "../../providers/backend.js";
+import type { Backend, Backends, Lease, Reading } from "../../providers/backend.js";
 import type { LeaseFacts, LeaseRow, LeaseTimes, SecretLeases } from "../../store/secret-leases.js";
 import { IDLE_MS } from "./secret-cache.js";
 
@@ -53,7 +53,7 @@ export class Leases {
     if (!reading.lease) return reading;
     const { id: lease_id, user, expiresAt } = reading.lease;
     const now = Date.now();
-    await table.add(
+    const isFirst = await table.add(
       {
         ...timesOf(expiresAt),
         lookup,
@@ -66,7 +66,13 @@ export class Leases {
       pack({ ...reading, lease: reading.lease }),
       storeIsShared && request.confined,
     );
-    return reading;
+    if (isFirst) return reading;
+    // Another entry or server took one meanwhile. With two, a user name could be paired with the other's password.
+    // Nobody has seen this one, so it may be left to expire if its issuer does not take the revocation.
+    await this.#issuerOf(request)
+      .revokeLease(reading.lease)
+      .catch(() => undefined);
+    return this.acquire(request, read);
   }
 
   /** Renews, revokes or forgets each lease whose turn has come. */
@@ -77,7 +83,8 @@ export class Leases {
       if (row.expires_at <= Date.now()) return table.remove(row);
       if (!(await table.claim(row, retryTime(row)))) return;
       if (row.state === "revoking") return this.#revokeAtIssuer(row).catch((error: unknown) => this.#warn(row, error));
-      const isInUse = row.execution_id !== null || Date.now() - row.used_at < IDLE_MS;
+      // The end of another engine's execution is never seen here, so its lease lapses like any other.
+      const isInUse = Date.now() - row.used_at < IDLE_MS || (await table.isOfRunningExecution(row));
       if (row.state === "retired" || !isInUse) return table.retire([row]);
       return this.#renew(row).catch((error: unknown) => this.#warn(row, error));
     });
@@ -120,20 +127,30 @@ export class Leases {
   async #renew(row: LeaseRow): Promise<Reading | undefined> {
     const { table } = this.options;
     const reading = await this.#open(row);
-    const lease = reading && (await this.options.backends().get(row.facts.provider).renewLease(reading.lease));
+    const lease = reading && (await this.#issuerOf(row).renewLease(reading.lease));
+    if (lease && (await table.isRevoked(row))) {
+      // A revocation may only have shortened the lease, and this renewal has undone that.
+      await this.#issuerOf(row).revokeLease(lease);
+      return undefined;
+    }
     if (lease) {
       const renewed = { ...reading, lease, expiresAt: lease.expiresAt };
       const isActive = await table.renewed(row, timesOf(lease.expiresAt), pack(renewed));
       if (isActive && lease.expiresAt - Date.now() > row.duration * REPLACE_AT) return renewed;
     }
     await table.retire([row]);
+    await table.uncache([row]);
     return undefined;
   }
 
   async #revokeAtIssuer(row: LeaseRow): Promise<void> {
     const reading = await this.#open(row);
-    if (reading) await this.options.backends().get(row.facts.provider).revokeLease(reading.lease);
+    if (reading) await this.#issuerOf(row).revokeLease(reading.lease);
     await this.options.table.remove(row);
+  }
+
+  #issuerOf({ facts }: Pick<LeaseRequest, "facts">): Backend {
+    return this.options.backends().get(facts.provider);
   }
 
   async #open(row: LeaseRow): Promise<LeasedReading | undefined> {
@@ -167,7 +184,7 @@ function heldElsewhere({ region, holder }: LeaseRow): KeywardError {
   );
 }
 
-async function inBatches<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
+export async function inBatches<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
   const results: R[] = [];
   for (let start = 0; start < items.length; start += CALLS_AT_ONCE) {
     results.push(...(await Promise.all(items.slice(start, start + CALLS_AT_ONCE).map(work))));

@@ -1,18 +1,20 @@
 import { type AuditWriter, administrative } from "../../audit/record.js";
 import type { Caller, Identity } from "../../core/caller.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
+import { splitReference } from "../../core/glob.js";
 import type { JsonObject } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
 import type { PeerRevocation, PeerRevocationReply } from "../../residency/revocation-wire.js";
 import type { Invalidation, Invalidations } from "../../store/invalidations.js";
-import type { LeaseRow } from "../../store/secret-leases.js";
-import { grantsName } from "../access/grants.js";
+import type { LeaseFacts, LeaseRow } from "../../store/secret-leases.js";
+import { grantsName, grantsSubject } from "../access/grants.js";
 import { checkPeer } from "../access/peers.js";
 import { referencesOf } from "../entries/peer-entry.js";
 import { checkName } from "../entries/references.js";
 import { noSuchEntry } from "../fetch/fetcher.js";
 import type { Leases } from "../fetch/leases.js";
 import type { ConfigSnapshot } from "../snapshot.js";
+import type { LeaseHolders } from "./brokered.js";
 import { type Selection, coversLease, invalidationsOf, selectEntry } from "./selection.js";
 import type { BrokerRevocation, Revocation, RevokeRequest, RevokedLease } from "./types.js";
 
@@ -23,6 +25,7 @@ const everything: Selection = { compiled: [], narrowed: false };
 export interface RevokerOptions {
   readonly audit: AuditWriter;
   readonly leases: Leases | undefined;
+  readonly holders: LeaseHolders | undefined;
   readonly invalidations: Pick<Invalidations, "publish"> | undefined;
   snapshot(): ConfigSnapshot;
   clientNames(): readonly string[];
@@ -77,12 +80,18 @@ export class Revoker {
   /** The broker's side. A peer can drop cached values, and can end only the leases that were taken through it. */
   async serve(body: PeerRevocation, peer: Caller): Promise<PeerRevocationReply> {
     const snapshot = this.options.snapshot();
-    const { action, client, names, entries = [], expected_entry_region: region } = body;
+    const { action, client, execution_id: executionId, names, entries = [], expected_entry_region: region } = body;
     checkPeer(peer, region, snapshot);
     const compiled = entries.map((entry) =>
       snapshot.entryCache.compile({ origin: "peer", entry: { ...entry, name: "revoked", region } }, undefined, {}),
     );
-    const selection = { client, names: names ?? (body.entries && []), compiled, narrowed: !names && !!body.entries };
+    const selection = {
+      client,
+      executionId,
+      names: names ?? (body.entries && []),
+      compiled,
+      narrowed: !names && !!body.entries,
+    };
     const { dropped, leases } = await this.#endHere(action, selection, peer.name);
     if (action === "revoke") {
       await this.#record(
@@ -104,24 +113,18 @@ export class Revoker {
     return { dropped, revoked: leases.length - pending, pending };
   }
 
-  /** Revokes the leases of this region whose client is gone, or is no longer granted any entry that it read them by. */
-  async revokeUngranted(
-    callerOf: (identity: Identity) => Caller | undefined,
-    removedClients: readonly string[],
-  ): Promise<void> {
+  /** Revokes the leases of this region whose client is gone or has lost its grant, and a gone client's at the brokers. */
+  async revokeUngranted(callerOf: (identity: Identity) => Caller | undefined): Promise<void> {
     const { serverRegion = "" } = this.options.snapshot();
     const rows = ((await this.options.leases?.list()) ?? []).filter(({ region, state, facts }) => {
       if (region !== serverRegion || state === "revoking") return false;
       const allow = callerOf(facts.identity)?.allow;
-      return !allow || facts.requested.every((name) => name !== null && !grantsName(allow, name));
+      return !allow || !isStillGranted(allow, facts);
     });
-    const [leases, ...answers] = await Promise.all([
+    const [leases, brokers = []] = await Promise.all([
       this.#revokeLeases(rows),
-      ...removedClients.map((client) => this.#askBrokers("revoke", { ...everything, client })),
+      this.options.holders?.revokeRemoved((identity) => callerOf(identity) === undefined),
     ]);
-    const brokers = answers
-      .flat()
-      .filter(({ error, revoked = 0, pending = 0 }) => error !== undefined || revoked + pending > 0);
     if (leases.length + brokers.length > 0)
       await this.#record("keyward", undefined, { dropped: 0, leases, brokers }, { reason: "no longer granted" });
   }
@@ -140,7 +143,8 @@ export class Revoker {
     selection: Selection,
     peer: string | undefined,
   ): Promise<Pick<Revocation, "dropped" | "leases">> {
-    const rows = ((await this.options.leases?.list()) ?? []).filter(({ facts }) => {
+    const rows = ((await this.options.leases?.list()) ?? []).filter(({ facts, execution_id }) => {
+      if (selection.executionId !== undefined && selection.executionId !== execution_id) return false;
       if (peer !== undefined) return facts.via === peer && coversLease(selection, facts);
       // Here, the client of a brokered lease is the peer.
       return coversLease(selection, { ...facts, client: facts.via ?? facts.client });
@@ -227,6 +231,17 @@ export class Revoker {
     const draft = administrative("revoke", { client, name: entry ?? "*", detail: facts });
     return this.options.audit.append(isComplete(result) ? draft : { ...draft, outcome: "failed" });
   }
+}
+
+/** A playbook, a peer or a Vault client reads a lease by its reference, or through a configured entry. */
+function isStillGranted(allow: readonly string[], { requested, names, ref }: LeaseFacts): boolean {
+  const [type, canonical] = splitReference(ref);
+  const subject = { type, names: [canonical] };
+  return requested.some((name) =>
+    name === null
+      ? grantsSubject(allow, subject) || names.some((each) => grantsName(allow, each))
+      : grantsName(allow, name),
+  );
 }
 
 function isComplete({ leases, brokers }: Pick<Revocation, "leases" | "brokers">): boolean {

@@ -12,6 +12,8 @@ import { belongsTo } from "../fetch/secret-cache.js";
 /** What a revocation covers: the client's part, if one is named, of what has one of the names or references. */
 export interface Selection {
   readonly client?: string | undefined;
+  /** Only the leases that were taken for this execution. */
+  readonly executionId?: string | undefined;
   /** The entry and, unless a workload narrows it, its sources. Undefined for every entry. */
   readonly names?: readonly string[] | undefined;
   /** The entries whose secrets are known without a request's workload. */
@@ -57,6 +59,8 @@ export function coversLease(selection: Selection, facts: LeaseFacts): boolean {
 
 export function invalidationsOf(selection: Selection): Invalidation[] {
   const { client, names, narrowed } = selection;
+  // Revoking a lease drops its cached copies, and nothing else is an execution's to drop.
+  if (selection.executionId !== undefined) return [];
   if (!names) return [{ client }];
   // A client shares the cached values of an entry with the other clients.
   const refs = refsOf(selection);

@@ -16,9 +16,19 @@ export const secretLeaseTables: Migration = ({ bytes }) => [
     due_at BIGINT NOT NULL,
     used_at BIGINT NOT NULL
   )`,
-  "CREATE INDEX secret_leases_by_lookup ON secret_leases (lookup)",
+  "CREATE UNIQUE INDEX secret_leases_by_owner ON secret_leases (lookup, region, holder) WHERE state = 'active'",
   "CREATE INDEX secret_leases_by_due_at ON secret_leases (due_at)",
   "CREATE INDEX secret_leases_by_checked_at ON secret_leases (checked_at)",
   "CREATE INDEX secret_leases_by_execution ON secret_leases (execution_id)",
+  `CREATE TABLE brokered_leases (
+    region TEXT NOT NULL,
+    broker TEXT NOT NULL,
+    client TEXT NOT NULL,
+    execution_id TEXT NOT NULL,
+    identity TEXT NOT NULL,
+    retry_at BIGINT,
+    forget_at BIGINT NOT NULL,
+    PRIMARY KEY (region, broker, client, execution_id)
+  )`,
   "ALTER TABLE invalidations ADD COLUMN narrowed TEXT",
 ];

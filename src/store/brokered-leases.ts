@@ -1,0 +1,65 @@
+import type { Identity } from "../core/caller.js";
+import type { Database, SqlValue } from "./database.js";
+
+const KEY = "region = ? AND broker = ? AND client = ? AND execution_id = ?";
+
+/** A client, or one of its executions, that was given a lease through a broker. */
+export interface LeaseHolder {
+  /** The asking server's region. */
+  readonly region: string;
+  readonly broker: string;
+  readonly client: string;
+  /** Empty unless the lease ends with an execution. */
+  readonly execution_id: string;
+  readonly identity: Identity;
+}
+
+/** Who holds leases at brokers. The broker keeps the leases, but cannot see a client removed or an execution end. */
+export class BrokeredLeases {
+  constructor(private readonly database: Database) {}
+
+  /** A holder that asks again after its leases were to end has been granted them anew. */
+  async add(holder: LeaseHolder, forgetAt: number): Promise<void> {
+    const sql = `INSERT INTO brokered_leases (region, broker, client, execution_id, identity, forget_at)
+      VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (region, broker, client, execution_id)
+      DO UPDATE SET identity = excluded.identity, forget_at = excluded.forget_at, retry_at = NULL`;
+    await this.database.commit([{ sql, params: [...keyOf(holder), JSON.stringify(holder.identity), forgetAt] }]);
+  }
+
+  of(region: string): Promise<LeaseHolder[]> {
+    return this.#select("region = ?", [region]);
+  }
+
+  /** Those whose execution has ended, and those whose broker is to be asked again. */
+  due(region: string): Promise<LeaseHolder[]> {
+    const ended = "SELECT 1 FROM executions WHERE executions.id = execution_id AND status <> 'RUNNING'";
+    const condition = `region = ? AND (retry_at <= ? OR (retry_at IS NULL AND execution_id > '' AND EXISTS (${ended})))`;
+    return this.#select(condition, [region, Date.now()]);
+  }
+
+  /** Puts off its next turn. False when another process is revoking its leases. */
+  async claim(holder: LeaseHolder, until: number): Promise<boolean> {
+    const sql = `UPDATE brokered_leases SET retry_at = ? WHERE ${KEY} AND (retry_at IS NULL OR retry_at <= ?)`;
+    const [changed] = await this.database.commit([{ sql, params: [until, ...keyOf(holder), Date.now()] }]);
+    return changed === 1;
+  }
+
+  async remove(holder: LeaseHolder): Promise<void> {
+    const sql = `DELETE FROM brokered_leases WHERE ${KEY} AND retry_at IS NOT NULL`;
+    await this.database.commit([{ sql, params: keyOf(holder) }]);
+  }
+
+  async forgetOld(): Promise<void> {
+    await this.database.commit([{ sql: "DELETE FROM brokered_leases WHERE forget_at <= ?", params: [Date.now()] }]);
+  }
+
+  async #select(condition: string, params: SqlValue[]): Promise<LeaseHolder[]> {
+    const sql = `SELECT region, broker, client, execution_id, identity FROM brokered_leases WHERE ${condition}`;
+    const rows = await this.database.query<Omit<LeaseHolder, "identity"> & { identity: string }>(sql, params);
+    return rows.map((row) => ({ ...row, identity: JSON.parse(row.identity) as Identity }));
+  }
+}
+
+function keyOf({ region, broker, client, execution_id }: LeaseHolder): SqlValue[] {
+  return [region, broker, client, execution_id];
+}
