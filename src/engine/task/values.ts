@@ -23,6 +23,8 @@ type Stored = StoredValue | { readonly recipe: CompositeValue };
 const MOST_CACHED = 4096;
 /** What a small value takes in memory, about. */
 const BYTES_PER_VALUE = 512;
+/** A larger value leaves the cache once it is stored. A loop makes many that nothing reads, and the heap grows by a multiple. */
+const LARGEST_KEPT_UNREAD = 4 * 2 ** 20;
 const ITEMS_PER_BATCH = 500;
 const NOTHING: StoredValue = { intact: null, shown: null, size: 4 };
 
@@ -91,6 +93,8 @@ export class ValueStore {
       statements: writes.flatMap(({ statements }) => statements),
       saved: () =>
         writes.forEach(({ ref }) => {
+          const stored = this.#unsaved.get(ref);
+          if (stored && "size" in stored && stored.size > LARGEST_KEPT_UNREAD) this.#cache.delete(ref);
           this.#unsaved.delete(ref);
           this.#uncount(ref);
         }),
