@@ -1,7 +1,9 @@
 import type { Identity } from "../core/caller.js";
 import type { Database, SqlValue } from "./database.js";
 
-const KEY = "region = ? AND broker = ? AND client = ? AND execution_id = ?";
+const KEY_COLUMNS = ["region", "broker", "client", "execution_id", "entry", "requested"] as const;
+const KEY = KEY_COLUMNS.join(", ");
+const HAS_KEY = KEY_COLUMNS.map((column) => `${column} = ?`).join(" AND ");
 
 /** A client, or one of its executions, that was given a lease through a broker. */
 export interface LeaseHolder {
@@ -11,17 +13,21 @@ export interface LeaseHolder {
   readonly client: string;
   /** Empty unless the lease ends with an execution. */
   readonly execution_id: string;
+  /** The entry that the broker was asked for. */
+  readonly entry: string;
+  /** The configured entry that the client asked for. Empty for any other kind of entry. */
+  readonly requested: string;
   readonly identity: Identity;
 }
 
-/** Who holds leases at brokers. The broker keeps the leases, but cannot see a client removed or an execution end. */
+/** Who holds leases at brokers. The broker keeps the leases, but cannot see a grant or an execution end. */
 export class BrokeredLeases {
   constructor(private readonly database: Database) {}
 
   /** A holder that asks again after its leases were to end has been granted them anew. */
   async add(holder: LeaseHolder, forgetAt: number): Promise<void> {
-    const sql = `INSERT INTO brokered_leases (region, broker, client, execution_id, identity, forget_at)
-      VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (region, broker, client, execution_id)
+    const sql = `INSERT INTO brokered_leases (${KEY}, identity, forget_at)
+      VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (${KEY})
       DO UPDATE SET identity = excluded.identity, forget_at = excluded.forget_at, retry_at = NULL`;
     await this.database.commit([{ sql, params: [...keyOf(holder), JSON.stringify(holder.identity), forgetAt] }]);
   }
@@ -39,13 +45,13 @@ export class BrokeredLeases {
 
   /** Puts off its next turn. False when another process is revoking its leases. */
   async claim(holder: LeaseHolder, until: number): Promise<boolean> {
-    const sql = `UPDATE brokered_leases SET retry_at = ? WHERE ${KEY} AND (retry_at IS NULL OR retry_at <= ?)`;
+    const sql = `UPDATE brokered_leases SET retry_at = ? WHERE ${HAS_KEY} AND (retry_at IS NULL OR retry_at <= ?)`;
     const [changed] = await this.database.commit([{ sql, params: [until, ...keyOf(holder), Date.now()] }]);
     return changed === 1;
   }
 
   async remove(holder: LeaseHolder): Promise<void> {
-    const sql = `DELETE FROM brokered_leases WHERE ${KEY} AND retry_at IS NOT NULL`;
+    const sql = `DELETE FROM brokered_leases WHERE ${HAS_KEY} AND retry_at IS NOT NULL`;
     await this.database.commit([{ sql, params: keyOf(holder) }]);
   }
 
@@ -54,12 +60,12 @@ export class BrokeredLeases {
   }
 
   async #select(condition: string, params: SqlValue[]): Promise<LeaseHolder[]> {
-    const sql = `SELECT region, broker, client, execution_id, identity FROM brokered_leases WHERE ${condition}`;
+    const sql = `SELECT ${KEY}, identity FROM brokered_leases WHERE ${condition}`;
     const rows = await this.database.query<Omit<LeaseHolder, "identity"> & { identity: string }>(sql, params);
     return rows.map((row) => ({ ...row, identity: JSON.parse(row.identity) as Identity }));
   }
 }
 
-function keyOf({ region, broker, client, execution_id }: LeaseHolder): SqlValue[] {
-  return [region, broker, client, execution_id];
+function keyOf(holder: LeaseHolder): SqlValue[] {
+  return KEY_COLUMNS.map((column) => holder[column]);
 }

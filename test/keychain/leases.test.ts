@@ -458,3 +458,12 @@ test("a client that was removed while the asking server was down is revoked once
   await (await abroad.open(remaining)).runJobs();
   expect(home.live()).toEqual([a]);
 });
+
+test("a client that loses a grant at the asking server loses that login at the broker, and no other", async () => {
+  const { home, abroad } = await twoRegions();
+  const { keyward, userOf } = await abroad.open();
+  const [, ...kept] = [await userOf("a"), await userOf("a", "tenant_db", { tenant: "acme" }), await userOf("b")];
+  const clients = [worker("a", { region: US, allow: ["tenant_db"] }), worker("b", { region: US })];
+  await keyward.reload(abroad.configOf({ clients }));
+  expect(home.live()).toEqual(kept);
+});

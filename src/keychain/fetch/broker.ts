@@ -38,7 +38,9 @@ export class BrokerFetcher {
       const { caller, executionId = "" } = read.context.request;
       const holder = { broker: request.expected_entry_region, client: caller.name, identity: caller.identity };
       const execution_id = request.per_execution ? executionId : "";
-      await this.holders?.add({ ...holder, execution_id }, Date.parse(reply.expires_at));
+      const { origin, entry } = read.context.declared;
+      const names = { entry: request.alias, requested: origin === "configuration" ? entry.name : "" };
+      await this.holders?.add({ ...holder, ...names, execution_id }, Date.parse(reply.expires_at));
     }
     return reply;
   }

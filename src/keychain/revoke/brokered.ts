@@ -1,9 +1,10 @@
 import { LRUCache } from "lru-cache";
-import type { Identity } from "../../core/caller.js";
+import type { Caller, Identity } from "../../core/caller.js";
 import { asKeywardError } from "../../core/errors.js";
 import type { Log } from "../../core/log.js";
 import type { BrokerClient } from "../../residency/broker-client.js";
 import type { BrokeredLeases, LeaseHolder } from "../../store/brokered-leases.js";
+import { grantsName } from "../access/grants.js";
 import { inBatches } from "../fetch/leases.js";
 import { IDLE_MS } from "../fetch/secret-cache.js";
 import type { BrokerRevocation } from "./types.js";
@@ -19,7 +20,7 @@ export interface LeaseHolderOptions {
   brokerClient(): Pick<BrokerClient, "revoke">;
 }
 
-/** Tells a broker when a client that holds leases there is removed, or its execution ends, until the broker answers. */
+/** Tells a broker when a client that holds leases there loses its grant, or its execution ends, until the broker answers. */
 export class LeaseHolders {
   /** The expiry last written for each holder, so that most reads write nothing. */
   readonly #recent = new LRUCache<string, number>({ max: MAX_RECENT_HOLDERS, ttl: WRITE_EVERY_MS });
@@ -36,9 +37,16 @@ export class LeaseHolders {
     this.#recent.set(key, expiresAt);
   }
 
-  async revokeRemoved(isRemoved: (identity: Identity) => boolean): Promise<BrokerRevocation[]> {
+  async revokeUngranted(callerOf: (identity: Identity) => Caller | undefined): Promise<BrokerRevocation[]> {
     const holders = await this.options.table.of(this.options.region);
-    return this.#revoke(holders.filter(({ identity }) => isRemoved(identity)));
+    const granted = holders.filter(({ identity, requested }) => {
+      const allow = callerOf(identity)?.allow;
+      return allow && (requested === "" || grantsName(allow, requested));
+    });
+    // Several requested entries can lead to one lease, and any one grant keeps it.
+    const leaseOf = (holder: LeaseHolder): string => keyOf({ ...holder, requested: "" });
+    const kept = new Set(granted.map(leaseOf));
+    return this.#revoke(holders.filter((holder) => !kept.has(leaseOf(holder))));
   }
 
   async revokeDue(): Promise<void> {
@@ -55,11 +63,16 @@ export class LeaseHolders {
 
   async #askBroker(holder: LeaseHolder): Promise<BrokerRevocation | undefined> {
     const { table, log } = this.options;
-    const { broker: region, client, execution_id } = holder;
+    const { broker: region, client, execution_id, entry } = holder;
     this.#recent.delete(keyOf(holder));
     if (!(await table.claim(holder, Date.now() + RETRY_MS))) return undefined;
     try {
-      const request = { expected_entry_region: region, client, execution_id: execution_id || undefined };
+      const request = {
+        expected_entry_region: region,
+        client,
+        names: [entry],
+        execution_id: execution_id || undefined,
+      };
       const reply = await this.options.brokerClient().revoke({ action: "revoke", ...request });
       await table.remove(holder);
       return { region, ...reply };
@@ -71,6 +84,6 @@ export class LeaseHolders {
   }
 }
 
-function keyOf({ broker, client, execution_id }: Omit<LeaseHolder, "region">): string {
-  return JSON.stringify([broker, client, execution_id]);
+function keyOf({ broker, client, execution_id, entry, requested }: Omit<LeaseHolder, "region">): string {
+  return JSON.stringify([broker, client, execution_id, entry, requested]);
 }

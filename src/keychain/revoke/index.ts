@@ -113,7 +113,7 @@ export class Revoker {
     return { dropped, revoked: leases.length - pending, pending };
   }
 
-  /** Revokes the leases of this region whose client is gone or has lost its grant, and a gone client's at the brokers. */
+  /** Revokes the leases of this region whose client is gone or has lost its grant, here and at the brokers. */
   async revokeUngranted(callerOf: (identity: Identity) => Caller | undefined): Promise<void> {
     const { serverRegion = "" } = this.options.snapshot();
     const rows = ((await this.options.leases?.list()) ?? []).filter(({ region, state, facts }) => {
@@ -123,7 +123,7 @@ export class Revoker {
     });
     const [leases, brokers = []] = await Promise.all([
       this.#revokeLeases(rows),
-      this.options.holders?.revokeRemoved((identity) => callerOf(identity) === undefined),
+      this.options.holders?.revokeUngranted(callerOf),
     ]);
     if (leases.length + brokers.length > 0)
       await this.#record("keyward", undefined, { dropped: 0, leases, brokers }, { reason: "no longer granted" });

@@ -25,10 +25,12 @@ export const secretLeaseTables: Migration = ({ bytes }) => [
     broker TEXT NOT NULL,
     client TEXT NOT NULL,
     execution_id TEXT NOT NULL,
+    entry TEXT NOT NULL,
+    requested TEXT NOT NULL,
     identity TEXT NOT NULL,
     retry_at BIGINT,
     forget_at BIGINT NOT NULL,
-    PRIMARY KEY (region, broker, client, execution_id)
+    PRIMARY KEY (region, broker, client, execution_id, entry, requested)
   )`,
   "ALTER TABLE invalidations ADD COLUMN narrowed TEXT",
 ];
