@@ -74,7 +74,7 @@ export function readsWithin({ query, filter }: FixedView, narrowing: AuditFilter
   const { since, until, outcome, operation, ...texts } = narrowing;
   return {
     ...query,
-    ...Object.fromEntries(Object.entries(texts).filter(([, text]) => text !== undefined)),
+    ...Object.fromEntries(Object.entries<string | undefined>(texts).filter(([, text]) => text !== undefined)),
     // The first and last steps of a timeline reach beyond the period.
     since: since && since > (filter.since ?? "") ? since : filter.since,
     until: until && (filter.until === undefined || until < filter.until) ? until : filter.until,
