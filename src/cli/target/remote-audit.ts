@@ -41,7 +41,7 @@ export function remoteAudit(server: ServerConnection): AuditTarget {
     evidence: {
       chains: async () => (await chains()).chains,
       prunedUntil: async (filter) => lastPruned((await chains()).chains, filter),
-      clockJumps: async (period = {}) => jumpsIn((await chains()).clock_jumps ?? [], period),
+      clockJumps: async (period?: AuditFilter) => jumpsIn((await chains()).clock_jumps ?? [], period ?? {}),
       verify: (trust, period) =>
         slowly("/v1/audit/verify", {
           public_keys: trust?.publicKeys,
