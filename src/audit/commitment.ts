@@ -35,10 +35,11 @@ export async function* findingRows<Column extends keyof RecordRow>(
   const sql = `SELECT ${["seq", ...columns].join(", ")} FROM audit_records WHERE writer = ? AND seq IN (
     SELECT seq FROM audit_records WHERE ${IN_RANGE} AND finding IS NOT NULL ORDER BY seq LIMIT ${FINDINGS_PER_PAGE}
   ) ORDER BY seq`;
-  for (let start = first; start <= last; await nextTurn()) {
+  for (let start = first; start <= last;) {
     const rows = await database.query<Pick<RecordRow, Column | "seq">>(sql, [writer, writer, start, last]);
     yield rows;
     start = (rows[FINDINGS_PER_PAGE - 1]?.seq ?? last) + 1;
+    await nextTurn();
   }
 }
 
