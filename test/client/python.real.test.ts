@@ -103,12 +103,18 @@ client = Client(attempts=3, ssl_context=ssl.create_default_context(cadata=os.env
 up, down = client.resolve_all(["up", "down"])
 print(up.data, up.expires_at, up.stale, down)
 time.sleep = None
-print(Client().resolve_all(["up"])[0].message)`;
-  const [results, untrusted] = await python(script, { KEYWARD_URL: server.url, CA: testCertificate().cert });
+print(Client().resolve_all(["up"])[0].message)
+os.environ["KEYWARD_CA"] = "${join(scratch({ "ca.pem": testCertificate().cert }), "ca.pem")}"
+trusted = Client().resolve_all(["by_variable"])[0]
+os.environ["KEYWARD_CA"] += ".absent"
+print(trusted.outcome, code(Client))`;
+  const env = { KEYWARD_URL: server.url, CA: testCertificate().cert };
+  const [results, untrusted, byVariable] = await python(script, env);
+  expect(byVariable).toBe("brokered invalid_config");
   expect(results).toBe(
     "{'key': b'\\xff\\x00', 'pi': Decimal('3.14159265358979323846')} 2030-01-02 03:04:05+00:00 True broker_unavailable: Down. Wait.",
   );
-  expect(asked.map(([, names]) => names)).toEqual([["up", "down"], ["up", "down"], ["down"]]);
+  expect(asked.map(([, names]) => names)).toEqual([["up", "down"], ["up", "down"], ["down"], ["by_variable"]]);
   expect(asked[1]![0] - asked[0]![0]).toBeGreaterThanOrEqual(1000);
   expect(untrusted).toContain("CERTIFICATE_VERIFY_FAILED");
 });

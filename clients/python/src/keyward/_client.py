@@ -59,7 +59,7 @@ class Client:
         if not url.lower().startswith(("http://", "https://")):
             hint = "Pass `url` or set KEYWARD_URL, as in https://keyward.example.com:8082."
             raise KeywardError("invalid_config", "There is no http or https URL of a keyward server.", hint, 500)
-        self._transport = Transport(url, _token_source(token, token_file), timeout, ssl_context)
+        self._transport = Transport(url, _token_source(token, token_file), timeout, ssl_context or _tls_context())
         self._attempts = attempts
 
     def resolve(
@@ -120,6 +120,24 @@ def _token_source(token: str | Callable[[], str] | None, file: str | os.PathLike
     if token is None and file:
         return lambda: _read_token(Path(file))
     return lambda: token or ""
+
+
+def _tls_context() -> ssl.SSLContext | None:
+    """From the variables that the `keyward` command reads."""
+    names = ("KEYWARD_CA", "KEYWARD_CLIENT_CERT", "KEYWARD_CLIENT_KEY")
+    ca, cert, key = (os.environ.get(name) or None for name in names)
+    if not (ca or cert):
+        return None
+    variables = "KEYWARD_CA"
+    try:
+        context = ssl.create_default_context(cafile=ca)
+        if cert:
+            variables = "KEYWARD_CLIENT_CERT and KEYWARD_CLIENT_KEY"
+            context.load_cert_chain(cert, key)
+    except OSError as error:
+        message = f"{variables} cannot be used ({error.strerror})."
+        raise KeywardError("invalid_config", message, "Name PEM files that this process may read.", 500) from None
+    return context
 
 
 def _read_token(file: Path) -> str:
