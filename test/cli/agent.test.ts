@@ -142,6 +142,7 @@ async function rendered(text: string) {
     port: new Secret("1.10", true),
     none: new Secret("null", true),
     text: new Secret("{{ 1 }}\n"),
+    nested: new Secret('{"password":""}', true),
   };
   const credential = { name: "a.b", type: undefined, value, publicKeys: [], destinations: [] };
   const [template] = await readTemplates([`${cwd}/t.j2:${cwd}/t`]);
@@ -153,6 +154,7 @@ test.each([
   ['{"port": {{ keychain["a.b"].port }}}', '{"port": 1.10}'],
   ['{{ keychain["a.b"].key }}\n', "\xff\0"],
   ['key={{ keychain["a.b"].key.base64 }}', "key=/wA="],
+  ['{% set db = keychain["a.b"] %}port={{ db.port }}', "port=1.10"],
 ])("the template %j gives the exact value", async (text, expected) => {
   expect(await rendered(text)).toBe(expected);
 });
@@ -160,6 +162,9 @@ test.each([
 test.each([
   ['key={{ keychain["a.b"].key }}', "is binary"],
   ['x={{ keychain["a.b"].none }}', "is empty"],
+  ['x={{ keychain["a.b"].nested.password }}', "nested.password` is empty"],
+  ['{% set db = keychain["a.b"] %}x={{ db.none }}', "none` is empty"],
+  ['{% for key, value in keychain["a.b"].items() %}{{ key }}={{ value }}{% endfor %}', "none` is empty"],
   ['x={{ keychain["a.b"].txet | default("") }}', "txet"],
   ['{{ keychain["a.b"].text }}{{ wrkload.tenant }}', "wrkload"],
   ["{{ keychain[workload.tenant].text }}", "without naming an entry"],

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { type Credential, revealForTemplate } from "../../core/credential.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
-import { type JsonObject, own } from "../../core/json.js";
+import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { needsOf, renderText } from "../../template/index.js";
 import { readText } from "../files.js";
@@ -59,15 +59,15 @@ export function renderFile(
   return inFile(source, () => {
     for (const path of reads) {
       const secret = secretAt(path, credentials);
-      if (secret && isEmpty(secret))
-        throw unusable(path, "is empty", "Store a value. The file stays as it is until then.");
       if (!secret || secret.isText || path.at(-1) === "base64") continue;
       if (ONE_VALUE.test(text)) return secret.reveal();
       throw unusable(path, "is binary", "Read its `base64` field, or make it the template's only content.");
     }
     const keychain = Object.fromEntries([...credentials].map(([name, each]) => [name, revealForTemplate(each)]));
     const options = { strict: true, strictRoots: ["keychain"], keepText: true };
-    const rendered = renderText(text, { keychain, workload }, options);
+    const render = (entries: JsonObject): string => renderText(text, { keychain: entries, workload }, options);
+    for (const path of reads) refuseEmpty(path, keychain, render);
+    const rendered = render(keychain);
     if (rendered.trim() !== "") return Buffer.from(rendered);
     throw new KeywardError("invalid_value", "It renders to nothing.", "Check its conditions against the secret.");
   });
@@ -81,8 +81,31 @@ function secretAt(
   return value instanceof Secret ? value : value && key !== undefined ? own(value, key) : undefined;
 }
 
-function isEmpty(secret: Secret): boolean {
-  return secret.isText && (secret.revealText().trim() === "" || secret.revealJson() === null);
+/** An entry that is read whole, as by a loop or `{% set %}`, is refused for an empty field that bears on the file. */
+function refuseEmpty(
+  [name, ...keys]: FileTemplate["reads"][number],
+  keychain: JsonObject,
+  render: (keychain: JsonObject) => string,
+): void {
+  const hint = "Store a value, or leave it out of the template. The file stays as it is until then.";
+  const path = [name];
+  let value = own(keychain, name);
+  for (const key of keys) {
+    const inner = isObject(value) ? own(value, key) : undefined;
+    if (inner === undefined) break;
+    path.push(key);
+    value = inner;
+  }
+  if (isEmpty(value)) throw unusable(path, "is empty", hint);
+  if (path.length > 1 || !isObject(value)) return;
+  for (const [key, field] of Object.entries(value)) {
+    if (isEmpty(field) && render({ ...keychain, [name]: { ...value, [key]: "filled" } }) !== render(keychain))
+      throw unusable([name, key], "is empty", hint);
+  }
+}
+
+function isEmpty(value: Json | undefined): boolean {
+  return value === null || (typeof value === "string" && value.trim() === "");
 }
 
 function unusable(path: readonly string[], problem: string, hint: string): KeywardError {
