@@ -70,7 +70,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
   });
 
   function forget(invalidation: Invalidation): number {
-    const dropped = cache.invalidate(invalidation);
+    const dropped = invalidation.atBroker ? 0 : cache.invalidate(invalidation);
     // A stored credential is never cached, so the cache does not report its change.
     if (invalidation.leases === undefined) changed(invalidation.name === undefined ? undefined : [invalidation.name]);
     return dropped;

@@ -15,6 +15,8 @@ export interface Invalidation {
   readonly client?: string | undefined;
   /** Exactly the leases with these ids. */
   readonly leases?: readonly string[];
+  /** A broker has dropped values. None is cached here, so this only wakes the watches. */
+  readonly atBroker?: true;
 }
 
 type Listener = (invalidation: Invalidation) => void;

@@ -3,6 +3,7 @@ import { openCredential } from "../../src/core/credential-object.js";
 import { revealForTemplate } from "../../src/core/credential.js";
 import { newKeyPair, open } from "../../src/core/sealed.js";
 import { Secret } from "../../src/core/secret.js";
+import { watchEntries } from "../../src/keychain/watch.js";
 import { type Handler, startHttp } from "../support/http.js";
 import { scratch } from "../support/scratch.js";
 import { makeCertificate } from "../support/tls.js";
@@ -81,6 +82,26 @@ test("a brokered read leaves nothing that a plain request could get, and each is
     hint: expect.stringContaining("recipient"),
   });
   expect(eu.records).toHaveLength(2);
+});
+
+test("a watch that opens while a broker is still revoking is woken once the broker has answered", async () => {
+  let answer = () => {};
+  const mayAnswer = new Promise<void>((resolve) => (answer = resolve));
+  let isAsked = false;
+  const { keychain } = await withFakeBroker(async () => {
+    isAsked = true;
+    await mayAnswer;
+    return { dropped: 1, revoked: 1, pending: 0 };
+  });
+  const caller = client({ region: US });
+  const revoking = keychain.revoke({ entry: "db", workload }, caller);
+  await expect.poll(() => isAsked, { timeout: 30_000 }).toBe(true);
+  const over = new AbortController();
+  const { changed } = await watchEntries(keychain, { names: ["db"], caller, workload, signal: over.signal });
+  answer();
+  expect(await revoking).toMatchObject({ complete: true });
+  over.abort();
+  expect(await changed).toEqual(["db"]);
 });
 
 test("a task in this process is a recipient like any worker, bound by the broker's destinations", async () => {

@@ -194,11 +194,23 @@ export class Revoker {
         entries,
       };
       return brokerClient.revoke(request).then(
-        (reply) => ({ region, ...reply }),
+        async (reply) => {
+          if (reply.dropped + reply.revoked + reply.pending > 0) await this.#wakeWatches();
+          return { region, ...reply };
+        },
         (error: unknown) => ({ region, error: asKeywardError(error).message }),
       );
     });
     return Promise.all(asked);
+  }
+
+  /**
+   * A watcher that was woken before the broker acted has read the old value again. All are woken, since a broker does
+   * not say which entries here read what it dropped.
+   */
+  async #wakeWatches(): Promise<void> {
+    this.options.forget({ atBroker: true });
+    await this.options.invalidations?.publish({ atBroker: true });
   }
 
   /** A misspelt name must not look like a revocation that found nothing to do. */
