@@ -20,8 +20,9 @@ export async function startChild(
     if (created && !signal?.aborted) await driver.start(created);
   } catch (error) {
     if (!(error instanceof TooManyExecutions)) throwIfInterrupted(error);
-    // A conflict means that another attempt has just created it.
-    if (!isConflict(error)) return faultOf(parent, error).error;
+    // Another attempt may have just created it. A retry of a child is also refused with a conflict.
+    const exists = isConflict(error) && (await parent.runtime.executions.has(child.executionId));
+    if (!exists) return faultOf(parent, error).error;
   }
   return undefined;
 }

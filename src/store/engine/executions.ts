@@ -24,8 +24,9 @@ export interface ExecutionQuery {
   readonly path?: string;
   readonly status?: string;
   readonly catalogId?: string;
+  /** Its own executions that have no team. */
   readonly starter?: string;
-  /** With `starter`: those of this team, and the starter's own that have no team. */
+  /** Adds those of this team to the starter's. */
   readonly team?: string;
   readonly limit: number;
   readonly offset: number;
@@ -63,6 +64,16 @@ export class ExecutionsTable {
     return (await this.database.query<ExecutionRow>(`${SELECT} WHERE id = ?`, [id]))[0];
   }
 
+  async retryOf(id: string): Promise<ExecutionRow | undefined> {
+    return (await this.list({ retryOf: id, limit: 1, offset: 0 }))[0];
+  }
+
+  /** The last in the execution's chain of retries, or itself. */
+  async latestRetry(row: ExecutionRow): Promise<ExecutionRow> {
+    const later = await this.retryOf(row.id);
+    return later ? this.latestRetry(later) : row;
+  }
+
   /** Every resolve that names an execution asks this, so the questions of one event-loop turn share a query. */
   async has(id: string): Promise<boolean> {
     if (!this.#lookup || this.#lookup.ids.length === IDS_PER_QUERY) {
@@ -91,7 +102,7 @@ export class ExecutionsTable {
       ["status = ?", status],
       ["catalog_id = ?", catalogId],
       team === undefined
-        ? ["starter = ?", starter]
+        ? ["team IS NULL AND starter = ?", starter]
         : ["(team = ? OR (team IS NULL AND starter = ?))", team, starter ?? ""],
     ];
     const asked = tests.filter((test): test is [string, ...SqlValue[]] => test[1] !== undefined);

@@ -27,14 +27,19 @@ const PAUSE_MS = 2;
 const DAY_MS = 86_400_000;
 
 /**
- * A child stays while its parent does, since a parent that found its child gone would start it again.
- * An execution stays while its retry runs, which may yet need its files.
+ * An execution stays as long as its parent, or a retry of it that has not completed, however many such links away the
+ * one that is running or recent is. A parent or retry that found a child gone would repeat the child's work.
  */
 const PRUNABLE = `
   FROM executions WHERE status <> 'RUNNING' AND started_at < ? AND completed_at < ? AND NOT EXISTS (
-    SELECT 1 FROM executions parent
-    WHERE parent.id = executions.parent_id AND (parent.status = 'RUNNING' OR parent.completed_at >= ?)
-  ) AND NOT EXISTS (SELECT 1 FROM executions retry WHERE retry.retry_of = executions.id AND retry.status = 'RUNNING')`;
+    WITH RECURSIVE dependents (id, parent_id, status, completed_at) AS (
+      SELECT executions.id, executions.parent_id, executions.status, executions.completed_at
+      UNION
+      SELECT other.id, other.parent_id, other.status, other.completed_at FROM dependents JOIN executions other
+      ON other.id = dependents.parent_id OR (other.retry_of = dependents.id AND other.status <> 'COMPLETED')
+    )
+    SELECT 1 FROM dependents WHERE dependents.status = 'RUNNING' OR dependents.completed_at >= ?
+  )`;
 const BATCH_IDS = `execution_id IN (${Array(EXECUTIONS_PER_BATCH).fill("?").join(", ")})`;
 
 export interface PruneRequest {

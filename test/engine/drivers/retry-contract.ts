@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { pruneExecutions } from "../../../src/store/engine/prune.js";
 import type { ToolCall } from "../../../src/engine/tools/tool.js";
 import { type World, type WorldOptions, operator, playbook } from "../support.js";
 
@@ -70,6 +71,34 @@ workflow:
     const second = await retried(world, first.execution_id);
     expect(notes(world)).toEqual(["load 2"]);
     expect(second.steps.start?.data).toMatchObject({ results: [10, 20, 30], stats: { success: 3, failed: 0 } });
+  });
+
+  test("neither a correction nor pruning makes a descendant repeat its work", async () => {
+    const world = await open();
+    const leaf = (fail: string) => `
+workflow:
+  - { step: start, tool: { kind: probe, note: "insert {{ table }}" }, next: end }
+  - { step: end, tool: { kind: probe, note: mark, fail: "${fail}" } }`;
+    const calling = (path: string, table: string, timeout: number) => `
+workload: { table: ${table} }
+workflow:
+  - { step: start, tool: { kind: playbook, path: ${path}, timeout: ${timeout}, input: { table: "{{ table }}" } } }`;
+    await world.register("leaf", leaf("soft"));
+    await world.register("middle", calling("leaf", "none", 600));
+    const { execution_id: first } = await world.run(calling("middle", "orders", 600));
+    await expect(retried(world, first, calling("middle", "sales", 600))).rejects.toThrow("has already done work");
+
+    // This retry fails before it reaches its child, so the next one needs the first run's.
+    await world.register("middle", calling("other", "none", 600));
+    const before = new Date().toISOString();
+    const second = await retried(world, first, calling("middle", "orders", 900));
+    expect(second.error?.message).toContain("The corrected playbook");
+    expect(await pruneExecutions(world.store, { before }, async () => {})).toBe(0);
+
+    await world.register("middle", calling("leaf", "none", 900));
+    await world.register("leaf", leaf(""));
+    expect((await retried(world, second.execution_id)).status).toBe("COMPLETED");
+    expect(notes(world)).toEqual(["insert orders", "mark", "mark"]);
   });
 
   test("a cancelled loop shows how far it is, and a retry runs the rest", async () => {

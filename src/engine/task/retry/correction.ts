@@ -12,6 +12,8 @@ export interface Correction {
   /** The keys of the workload whose defaults must be rendered again. */
   readonly changedKeys: readonly string[];
   readonly changesVars: boolean;
+  /** Those keys, and the variables whose defaults changed. */
+  readonly changedNames: readonly string[];
 }
 
 /** Fits a position to the corrected playbook. Throws `conflict` if that contradicts what has run. */
@@ -39,28 +41,30 @@ export function applyCorrection(
   const finished = kept.filter(({ step }) => !toRun.has(step)).map(({ step }) => versionsOf(step));
   const changedKeys = changedDefaults(old.workload, corrected.workload, [], payloadKeys);
   const changedVars = changedDefaults(old.vars, corrected.vars, changedKeys, []);
+  const changedNames = [...changedKeys, ...changedVars];
   for (const [was, is] of finished) {
     if (!isSame(meaningOf(was), meaningOf(is)))
       throw contradiction(`changes the step \`${was.name}\`, which has finished`);
-    const read = firstMentioned(meaningOf(was), [...changedKeys, ...changedVars]);
+    const read = firstMentioned(meaningOf(was), changedNames);
     if (read !== undefined) throw contradiction(`changes \`${read}\`, which the finished step \`${was.name}\` uses`);
   }
   if (isBegun) for (const { step } of waiting) versionsOf(step);
   return {
     changedKeys,
+    changedNames,
     changesVars: changedVars.length > 0,
     position: {
       ...position,
       waiting: isBegun ? waiting : [{ step: corrected.entryStep, token: { args: {} } }],
       unfinished: unfinished.map((step) =>
-        fitStep(step, ...versionsOf(step.step), [...changedKeys, ...changedVars], maxInFlight),
+        fitStep(step, ...versionsOf(step.step), changedNames, maxInFlight),
       ),
     },
   };
 }
 
 /** Whether two versions of a task ask the same of their tool. */
-export function isSameCall(was: Task, is: Task): boolean {
+function isSameCall(was: Task, is: Task): boolean {
   return isSame([was.kind, was.fields, was.input], [is.kind, is.fields, is.input]);
 }
 
@@ -148,7 +152,7 @@ function changedDefaults(
 }
 
 /** Conditions and code read names without braces, so any whole word of any text counts. */
-function firstMentioned(written: unknown, names: readonly string[]): string | undefined {
+export function firstMentioned(written: unknown, names: readonly string[]): string | undefined {
   if (names.length === 0) return undefined;
   const words = new Set(textsOf(written).flatMap((text) => text.match(/[\p{L}\p{N}_]+/gu) ?? []));
   return names.find((name) => name.match(/[\p{L}\p{N}_]+/gu)?.every((word) => words.has(word)));
@@ -163,6 +167,6 @@ function byName({ steps }: Playbook): Map<string, Step> {
   return new Map(steps.map((step) => [step.name, step]));
 }
 
-function contradiction(what: string, hint: string = RUN_AGAIN): KeywardError {
+export function contradiction(what: string, hint: string = RUN_AGAIN): KeywardError {
   return new KeywardError("conflict", `The corrected playbook ${what}.`, hint);
 }

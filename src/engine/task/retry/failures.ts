@@ -17,19 +17,11 @@ export interface FailureDecisions {
  * A failed step runs again unless the playbook has gone on from it. A later step that did its work without the failed
  * items would then have to be repeated, or would stay incomplete while the execution reports success.
  */
-export function decideFailures(playbook: Playbook, { changes, failedBodies }: History): FailureDecisions {
+export function decideFailures(playbook: Playbook, history: History): FailureDecisions {
   const outline = outlineOf(playbook);
   const indexes = new Map(playbook.steps.map(({ name }, index) => [name, index]));
   const indexOf = ({ step }: PastRun): number => indexes.get(step) ?? -1;
-  const runs = changes.filter((change) => change.of === "step");
-
-  function didWork(run: PastRun): boolean {
-    if (!run.ending || at(playbook.steps, indexOf(run)).body.tasks.every(({ kind }) => kind === "noop")) return false;
-    if (!run.failed) return true;
-    const { loop, bodies = [] } = run.failed.unfinished ?? {};
-    const stopped = [...bodies, ...(failedBodies.get(run.run) ?? [])];
-    return (loop?.success ?? 0) > 0 || stopped.some(({ order }) => order.length > 0);
-  }
+  const runs = history.changes.filter((change) => change.of === "step");
 
   /** Whether a step lies where the playbook goes when the failure is not being handled as one. */
   function usualPathAfter(failed: PastRun): (step: number) => boolean {
@@ -56,7 +48,7 @@ export function decideFailures(playbook: Playbook, { changes, failedBodies }: Hi
       const other = at(runs, next);
       if (Number(other.run.slice(1)) <= stepRuns) continue;
       const step = indexOf(other);
-      if (other.step === run.step || (isUsual(step) && didWork(other))) user = other;
+      if (other.step === run.step || (isUsual(step) && other.ending && didWork(playbook, history, other))) user = other;
       else if (step === outline.final || reached.has(step)) followers.push(other);
     }
     if (!user) {
@@ -67,4 +59,14 @@ export function decideFailures(playbook: Playbook, { changes, failedBodies }: Hi
     }
   }
   return { retried, undone, final };
+}
+
+/** Whether a step run finished a task that may have had an effect. */
+export function didWork({ steps }: Playbook, { failedBodies }: History, run: PastRun): boolean {
+  const tasks = steps.find(({ name }) => name === run.step)?.body.tasks ?? [];
+  if (tasks.every(({ kind }) => kind === "noop")) return false;
+  if (!run.failed) return run.ending !== undefined;
+  const { loop, bodies = [] } = run.failed.unfinished ?? {};
+  const stopped = [...bodies, ...(failedBodies.get(run.run) ?? [])];
+  return (loop?.success ?? 0) > 0 || stopped.some(({ order }) => order.length > 0);
 }

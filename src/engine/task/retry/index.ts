@@ -1,10 +1,9 @@
 import { dirname, resolve } from "node:path";
 import type { Identity } from "../../../core/caller.js";
 import { KeywardError } from "../../../core/errors.js";
-import { derivedId, newId } from "../../../core/ids.js";
+import { newId } from "../../../core/ids.js";
 import type { JsonObject } from "../../../core/json.js";
 import type { ExecutionRow } from "../../../store/engine/executions.js";
-import { at } from "../../machine/outline.js";
 import { type RetryPosition, VARS, WORKLOAD } from "../../machine/protocol.js";
 import type { Playbook } from "../../playbook/model.js";
 import { authorFor, distinct, registeredAuthors } from "../authors.js";
@@ -13,12 +12,12 @@ import type { Definition, RetryOrigin } from "../definition.js";
 import { Execution } from "../execution.js";
 import { fileLists } from "../files/list.js";
 import { usesFiles } from "../files/work-directory.js";
-import { keyOf } from "../run-tool.js";
 import type { Runtime } from "../runtime.js";
 import { boundsOf } from "../secret-set.js";
 import { validPlaybook } from "../sources.js";
 import { checkTakeover, startersOf } from "./access.js";
-import { applyCorrection, isSame, isSameCall } from "./correction.js";
+import { latestAttempt, unfinishedChildren } from "./children.js";
+import { applyCorrection, isSame } from "./correction.js";
 import { decideFailures } from "./failures.js";
 import { readHistory } from "./history.js";
 import { positionAfter } from "./position.js";
@@ -71,10 +70,8 @@ export async function retryChild(
   child: Identification,
   candidates: readonly string[],
 ): Promise<Execution | undefined> {
-  let row: ExecutionRow | undefined;
-  for (const id of candidates) row ??= await runtime.executions.find(id);
+  const row = await latestAttempt(runtime, candidates);
   if (!row) return undefined;
-  for (let later = await retryOf(runtime, row.id); later; later = await retryOf(runtime, later.id)) row = later;
   refuseRunning(row);
   const earlier = await Execution.open(runtime, row.id);
   const { heritage } = child;
@@ -91,7 +88,7 @@ export async function retryChild(
 }
 
 export async function refuseSecondRetry(runtime: Runtime, id: string): Promise<void> {
-  const later = await retryOf(runtime, id);
+  const later = await runtime.executions.retryOf(id);
   if (!later) return;
   const hint = `A second retry would repeat its work. See \`keyward executions show ${later.id}\`, and retry that one.`;
   throw new KeywardError("conflict", `Execution ${id} has already been retried, as ${later.id}.`, hint);
@@ -119,7 +116,7 @@ async function goOnFrom(
   const origin: RetryOrigin = {
     earlier: [...(definition.retry?.earlier ?? []), earlier.id],
     position,
-    children: restart ? {} : unfinishedChildren(definition, retry.playbook, position),
+    children: restart ? {} : await unfinishedChildren(earlier, retry.playbook, correction),
     released: [...(definition.retry?.released ?? []), { names, entries: definition.playbook.keychain }],
   };
   const workload = await values.get(WORKLOAD);
@@ -140,32 +137,6 @@ async function goOnFrom(
     execution.values.put(VARS, intact, shown, labels);
   }
   return execution;
-}
-
-/** A child that a task left unfinished is retried too, unless the correction asks something else of it. */
-function unfinishedChildren(
-  earlier: Definition,
-  corrected: Playbook,
-  position: RetryPosition,
-): RetryOrigin["children"] {
-  const known = earlier.retry?.children ?? {};
-  const children: Record<string, string[]> = {};
-  for (const { step, bodies } of position.unfinished) {
-    const [was = [], is = []] = [earlier.playbook, corrected].map(
-      ({ steps }) => steps.find(({ name }) => name === step)?.body.tasks,
-    );
-    for (const { id, task, taskRuns } of bodies) {
-      if (was[task]?.kind !== "playbook" || !isSameCall(at(was, task), at(is, task))) continue;
-      const [last, next] = [`${id}.t${taskRuns}`, `${id}.t${taskRuns + 1}`];
-      // An earlier retry may have stopped before it reached the task, or before the task began its child.
-      children[next] = [...(known[next] ?? []), derivedId(keyOf(earlier.id, last)), ...(known[last] ?? [])];
-    }
-  }
-  return children;
-}
-
-async function retryOf({ executions }: Runtime, id: string): Promise<ExecutionRow | undefined> {
-  return (await executions.list({ retryOf: id, limit: 1, offset: 0 }))[0];
 }
 
 function refuseRunning({ id, status }: ExecutionRow): void {
