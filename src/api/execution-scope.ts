@@ -52,8 +52,9 @@ export function withPins(payload: JsonObject, { name, workload: pins }: Caller):
   return { ...payload, ...pins };
 }
 
+/** A team's execution stays the team's when its starter leaves. */
 function isOwn(caller: Caller, { starter, team }: ExecutionSummary): boolean {
-  return team === caller.team || (isStarter(caller, starter) && !isOtherTeam(caller, team ?? undefined));
+  return team === null ? isStarter(caller, starter) : team === caller.team;
 }
 
 function isOtherTeam(caller: Caller, team: string | undefined): boolean {

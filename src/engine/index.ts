@@ -23,7 +23,7 @@ import { createCallTool } from "./task/call/index.js";
 import type { PlaybookSource } from "./task/definition.js";
 import { beginRetry, refuseSecondRetry } from "./task/retry/index.js";
 import type { Runtime } from "./task/runtime.js";
-import { type CatalogScope, findInCatalog, sourceInCatalog, validPlaybook } from "./task/sources.js";
+import { type CatalogScope, findInCatalog, sourceOfStored, validPlaybook } from "./task/sources.js";
 import { ValueCaches } from "./task/value-caches.js";
 import type { Toolbox } from "./tools/index.js";
 
@@ -152,12 +152,13 @@ async function start(runtime: Runtime, driver: Driver, request: StartRequest): P
   const catalogDirectory = request.catalogDirectory === undefined ? undefined : resolve(request.catalogDirectory);
   const fileAuthor = "content" in request.playbook ? authorFor(starter, runtime.findCaller(starter)) : undefined;
   const scope = catalogScopeOf(runtime.callerOf(starter));
+  const { catalogTeam, ...source } = await sourceOf(runtime, request.playbook, scope);
   const execution = await begin(runtime, {
-    ...(await sourceOf(runtime, request.playbook, scope)),
+    ...source,
     id: request.id ?? newId(),
     parentId: request.parentExecutionId,
     depth: 0,
-    heritage: { starter, team: scope.team, fileAuthor, lenient, catalogDirectory, fixtures, host },
+    heritage: { starter, team: scope.team, catalogTeam, fileAuthor, lenient, catalogDirectory, fixtures, host },
     payload: { ...request.payload, ...mapValues(secrets, (secret) => secret.revealJson()) },
     secrets: Object.values(secrets).map((secret) => ({ secret })),
   });
@@ -169,8 +170,11 @@ async function sourceOf(
   runtime: Runtime,
   given: StartRequest["playbook"],
   scope: CatalogScope,
-): Promise<PlaybookSource> {
-  if (!("content" in given)) return sourceInCatalog(runtime, given, scope);
+): Promise<PlaybookSource & { readonly catalogTeam?: string | undefined }> {
+  if (!("content" in given)) {
+    const stored = await findInCatalog(runtime, given, scope);
+    return { ...sourceOfStored(runtime, stored), catalogTeam: stored.team };
+  }
   const { content, file } = given;
   return {
     playbook: validPlaybook(runtime, content, file ?? "playbook"),

@@ -71,3 +71,31 @@ test("members see and cancel each other's runs, and to another team they are abs
   expect((await call("cy", `POST /api/executions/${id}/cancel`, {})).status).toBe(404);
   expect((await call("bo", `POST /api/executions/${id}/cancel`, {})).status).toBe(200);
 });
+
+test("a team's playbook that an admin starts gets the team's children", async () => {
+  const { register, start, keyward } = await teams();
+  await register("solo", "load", "{ kind: noop, result: stranger }");
+  await register("ada", "load", "{ kind: noop, result: finance }");
+  const { catalog_id } = await register("ada", "parent", "{ kind: playbook, path: load }");
+  const { steps } = await keyward.engine.result((await start("admin", { catalog_id })).execution_id);
+  expect(steps.start?.data).toBe("finance");
+});
+
+test("logs, outputs, retries and pages are absent to other teams, and to a starter who has left", async () => {
+  const { call, register, start, keyward } = await teams();
+  await register("ada", "load", "{ kind: http, url: not a URL }");
+  const { execution_id: id } = await start("ada", { path: "load" });
+  await keyward.engine.result(id);
+  // As if `solo` had started it while in the team.
+  await keyward.store.database.commit([
+    { sql: "UPDATE executions SET starter = replace(starter, 'ada', 'solo')", params: [] },
+  ]);
+  for (const who of ["cy", "solo"]) {
+    expect((await call(who, "GET /api/executions")).body).toEqual([]);
+    for (const path of [`/v1/executions/${id}/logs`, `/console/executions/${id}`])
+      expect((await call(who, `GET ${path}`)).status).toBe(404);
+    expect((await call(who, `GET /v1/executions/${id}/outputs/a`)).text).toContain("has no execution with that id");
+    expect((await call(who, `POST /v1/executions/${id}/retry`, {})).status).toBe(404);
+  }
+  expect((await call("bo", `GET /v1/executions/${id}/logs`)).body.entries).toHaveLength(1);
+});

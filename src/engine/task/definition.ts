@@ -15,8 +15,10 @@ export interface ParentContext {
   readonly starter: Identity;
   /** In a retry, the others who started the executions before it. Their grants bind it too. */
   readonly earlierStarters?: readonly Identity[];
-  /** The starter's team at the start. Children come from its catalog. */
+  /** The starter's team at the start. */
   readonly team?: string | undefined;
+  /** The team whose catalog the first playbook came from. Children come from there, or else from that of `team`. */
+  readonly catalogTeam?: string | undefined;
   /** The starter, where the first playbook came as a file and not from the catalog. */
   readonly fileAuthor?: Author;
   readonly lenient: boolean;

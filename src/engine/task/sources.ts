@@ -43,12 +43,7 @@ export async function findInCatalog(
   throw new KeywardError("not_found", `There is no playbook ${what}.`, hint);
 }
 
-export async function sourceInCatalog(
-  runtime: Runtime,
-  query: CatalogQuery,
-  scope: CatalogScope,
-): Promise<PlaybookSource> {
-  const stored = await findInCatalog(runtime, query, scope);
+export function sourceOfStored(runtime: Runtime, stored: StoredPlaybook): PlaybookSource {
   const { content, path, catalogId } = stored;
   return { playbook: validPlaybook(runtime, content, path), catalogId, authors: [authorOfStored(runtime, stored)] };
 }
@@ -67,7 +62,8 @@ export async function sourceOfChild(
 /** Looks beside the parent's file, then under the catalog directory, then in the store. */
 async function readChild(runtime: Runtime, parent: Definition, query: CatalogQuery): Promise<PlaybookSource> {
   const file = "path" in query && query.version === undefined ? await findFile(parent, query.path) : undefined;
-  if (file === undefined) return sourceInCatalog(runtime, query, { team: parent.heritage.team });
+  const { team, catalogTeam } = parent.heritage;
+  if (file === undefined) return sourceOfStored(runtime, await findInCatalog(runtime, query, { team: catalogTeam ?? team }));
   return { playbook: validPlaybook(runtime, await readFile(file, "utf8"), file), file };
 }
 
