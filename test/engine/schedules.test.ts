@@ -126,12 +126,43 @@ test.each([
   for (const { execution_id } of runs) await keyward.engine.cancel(execution_id);
 });
 
+test("a time that an outage missed waits for the run that the outage interrupted", async () => {
+  const { open, setTime } = world("2026-03-01T12:00Z");
+  const { keyward, register, tick, times } = await open();
+  await register(playbook('{ kind: shell, command: "sleep 60" }'));
+  for (const time of ["2026-03-02T01:00Z", "2026-03-03T09:00Z"]) await (setTime(time), tick());
+  const [{ last_run: last, problem }] = await keyward.schedules.list();
+  expect(problem).toContain(`2026-03-03T01:00:00.000Z has not started. The last run, ${last?.execution_id}`);
+  await register();
+  await keyward.engine.cancel(last!.execution_id);
+  await keyward.engine.result(last!.execution_id);
+  await (setTime("2026-03-03T09:01Z"), tick());
+  expect(await times()).toContain("2026-03-03T01:00:00.000Z acme");
+});
+
+test("a retry of the last run counts as the last run", async () => {
+  const { open, setTime } = world("2026-03-01T12:00Z");
+  const { keyward, register, tick } = await open();
+  const { engine } = keyward;
+  await register(playbook("{ kind: http, url: not a URL }"));
+  await (setTime("2026-03-02T01:00Z"), tick());
+  const { execution_id: id } = await engine.result((await engine.executions.list({}))[0].execution_id);
+  const content = playbook('{ kind: shell, command: "sleep 60" }');
+  const retry = await engine.retry({ id, retrier: { kind: "client", client: "etl" }, playbook: { content } });
+  await (setTime("2026-03-03T01:00Z"), tick());
+  expect(await keyward.schedules.list()).toMatchObject([
+    { last_run: { execution_id: retry, status: "RUNNING" }, skipped_at: "2026-03-03T01:00:00.000Z" },
+  ]);
+  await engine.cancel(retry);
+});
+
 test("a changed expression has missed nothing, and a clock that was far ahead does not stop the schedule", async () => {
   const { open, configOf, setTime } = world("2026-03-01T12:00Z");
   const { keyward, register, tick, times } = await open();
   await register();
   setTime("2026-03-01T20:00Z");
   await keyward.reload(configOf({ cron: "0 15 * * *" }));
+  await tick();
   await keyward.schedules.adopt();
   for (const time of ["2026-03-01T20:01Z", "2027-03-01T14:00Z", "2026-03-02T10:00Z", "2026-03-02T14:00Z"]) {
     await (setTime(time), tick());

@@ -6,7 +6,7 @@ import type { PeriodicJob } from "../../core/periodic.js";
 import { didYouMean } from "../../core/suggest.js";
 import { pinWorkload } from "../../keychain/access/grants.js";
 import type { Database } from "../../store/database.js";
-import { ExecutionsTable } from "../../store/engine/executions.js";
+import { type ExecutionRow, ExecutionsTable } from "../../store/engine/executions.js";
 import { type ScheduleRow, SchedulesTable } from "../../store/engine/schedules.js";
 import type { Engine, ExecutionStatus, StartRequest } from "../drivers/engine-types.js";
 import type { ScheduleSettings } from "./settings.js";
@@ -14,13 +14,14 @@ import { CronTimes } from "./times.js";
 
 const CHECK_EVERY_MS = 250;
 const RETRY_AFTER_MS = 5_000;
-/** A time that no server has taken up for this long is reported. */
+/** A time that no server has taken up for this long was missed. */
 const OVERDUE_MS = 60_000;
 /** A schedule that is further ahead of the clock ran while the clock was wrong. */
 const LONGEST_STEP_BACK_MS = 86_400_000;
 
 export interface ScheduleStatus extends Omit<ScheduleSettings, "payload"> {
   readonly next_at: string | null;
+  /** If it has been retried, the latest retry. */
   readonly last_run: {
     readonly scheduled_at: string;
     readonly execution_id: string;
@@ -51,8 +52,9 @@ export class Schedules {
   /** By timing, since parsing an expression costs more than a check. */
   readonly #times = new Map<string, CronTimes>();
   /** By name: until when this process has nothing to do for a schedule, and since when. */
-  readonly #quiet = new Map<string, { from: number; until: number }>();
-  #adopted: readonly string[] = [];
+  readonly #quiet = new Map<string, { timing: string; from: number; until: number }>();
+  /** The timings that this process last wrote, by name. */
+  #adopted: ReadonlyMap<string, string> = new Map();
 
   constructor(private readonly options: SchedulesOptions) {
     this.#table = new SchedulesTable(options.database);
@@ -61,12 +63,10 @@ export class Schedules {
 
   /** A server calls this at its start and after each reload. */
   async adopt(): Promise<void> {
-    const current = this.options.settings();
-    const removed = this.#adopted.map((name) => [name, ""] as const);
-    await this.#table.adopt(
-      new Map([...removed, ...current.map((schedule) => [schedule.name, timingOf(schedule)] as const)]),
-    );
-    this.#adopted = current.map(({ name }) => name);
+    const current = new Map(this.options.settings().map((schedule) => [schedule.name, timingOf(schedule)]));
+    const removed = [...this.#adopted.keys()].map((name) => [name, ""] as const);
+    await this.#table.adopt(new Map([...removed, ...current]));
+    this.#adopted = current;
     this.#quiet.clear();
   }
 
@@ -80,7 +80,8 @@ export class Schedules {
         const rows = await this.#table.all();
         for (const schedule of this.#due()) {
           const row = rows.get(schedule.name);
-          if (row) await this.#advance(schedule, row, engine);
+          // Until its timing is adopted, the row's position is that of another expression.
+          if (row && this.#adopted.get(schedule.name) === timingOf(schedule)) await this.#advance(schedule, row, engine);
         }
       },
     };
@@ -121,9 +122,9 @@ export class Schedules {
 
   #due(): ScheduleSettings[] {
     const now = Date.now();
-    return this.options.settings().filter(({ name }) => {
-      const quiet = this.#quiet.get(name);
-      return !quiet || now < quiet.from || now >= quiet.until;
+    return this.options.settings().filter((schedule) => {
+      const quiet = this.#quiet.get(schedule.name);
+      return quiet?.timing !== timingOf(schedule) || now < quiet.from || now >= quiet.until;
     });
   }
 
@@ -139,6 +140,7 @@ export class Schedules {
     if (!row) return;
     const next = times.after(row.handled_until);
     this.#quiet.set(schedule.name, {
+      timing: timingOf(schedule),
       from: now,
       until: row.pending_execution ? Math.min(next, now + RETRY_AFTER_MS) : next,
     });
@@ -157,13 +159,23 @@ export class Schedules {
     });
   }
 
-  async #takeUp({ name, overlap }: ScheduleSettings, row: ScheduleRow, time: number): Promise<ScheduleRow | undefined> {
-    const last =
-      overlap === "skip" && row.last_execution !== null ? await this.#executions.find(row.last_execution) : undefined;
-    if (last?.status !== "RUNNING")
-      return this.#table.update(row, { handled_until: time, pending_time: time, pending_execution: newId() });
+  /** The last run or its retry, if the schedule must not start beside it. */
+  async #blockingRun({ overlap }: ScheduleSettings, row: ScheduleRow): Promise<ExecutionRow | undefined> {
+    const last = overlap === "skip" ? await this.#lastRun(row) : undefined;
+    return last?.status === "RUNNING" ? last : undefined;
+  }
+
+  async #lastRun({ last_execution: id }: ScheduleRow): Promise<ExecutionRow | undefined> {
+    const first = id === null ? undefined : await this.#executions.find(id);
+    return first && this.#executions.latestRetry(first);
+  }
+
+  async #takeUp(schedule: ScheduleSettings, row: ScheduleRow, time: number): Promise<ScheduleRow | undefined> {
+    // The outage that made it miss the time also held up the last run, so a missed time waits for that run.
+    const last = time < Date.now() - OVERDUE_MS ? undefined : await this.#blockingRun(schedule, row);
+    if (!last) return this.#table.update(row, { handled_until: time, pending_time: time, pending_execution: newId() });
     this.options.log.warn(
-      { schedule: name, execution_id: last.id },
+      { schedule: schedule.name, execution_id: last.id },
       `Skipped ${iso(time)}, since the last run is going on.`,
     );
     return this.#table.update(row, { handled_until: time, skipped_time: time });
@@ -177,6 +189,8 @@ export class Schedules {
     const { pending_time: time, pending_execution: id } = row;
     if (time === null || id === null) return row;
     try {
+      const last = await this.#blockingRun(schedule, row);
+      if (last) throw new KeywardError("conflict", `The last run, ${last.id}, is going on.`, "It starts after that.");
       await engine.start({ ...this.requestFor(schedule, time), id });
     } catch (thrown) {
       const { code, message, hint } = asKeywardError(thrown);
@@ -192,12 +206,12 @@ export class Schedules {
   async #statusOf(schedule: ScheduleSettings, row: ScheduleRow | undefined): Promise<ScheduleStatus> {
     const { payload: _, ...settings } = schedule;
     const { last_time: time = null, last_execution: id = null, skipped_time: skipped = null } = row ?? {};
-    const status = id === null ? null : ((await this.#executions.find(id))?.status ?? null);
+    const last = row && (await this.#lastRun(row));
     const next = this.timesOf(schedule).after(Date.now());
     return {
       ...settings,
       next_at: next === Infinity ? null : iso(next),
-      last_run: id === null || time === null ? null : { scheduled_at: iso(time), execution_id: id, status },
+      last_run: id === null || time === null ? null : { scheduled_at: iso(time), execution_id: last?.id ?? id, status: last?.status ?? null },
       skipped_at: skipped !== null && skipped > (time ?? 0) ? iso(skipped) : null,
       problem: await this.#problemOf(schedule, row),
     };

@@ -17,7 +17,7 @@ import { grpcGateway } from "../../support/proxies.js";
 import { scratch } from "../../support/scratch.js";
 import { startTemporal } from "../../support/temporal.js";
 import { makeCertificate } from "../../support/tls.js";
-import { type World, type WorldOptions, gate, testEngine } from "../support.js";
+import { type World, type WorldOptions, gate, playbook, testEngine } from "../support.js";
 import { driverContract } from "./contract.js";
 import { pruneAll } from "./files-contract.js";
 
@@ -54,6 +54,33 @@ async function worker(options?: WorldOptions, settings?: object) {
 }
 
 describe("the contract", () => driverContract(worker));
+
+test("servers of a cluster start a scheduled time once, for the client's team", async () => {
+  await postgres.query("CREATE DATABASE scheduled");
+  const settings = {
+    store: { postgres: postgres.url("scheduled") },
+    engine: { temporal: { address: temporal.address, task_queue: "scheduled" } },
+    clients: [{ name: "etl", token: "etl", roles: ["execute"], team: "finance" }],
+    schedules: [{ name: "nightly", playbook: "load", cron: "0 2 * * *", client: "etl" }],
+  };
+  const cwd = scratch();
+  const open = () => createKeyward(parseConfig(settings, { cwd, env: {} }));
+  const servers = [await open(), await open()];
+  onTestFinished(async () => void (await Promise.all(servers.map((server) => server.close()))));
+  const [{ engine, schedules }] = servers;
+  const etl = { kind: "client", client: "etl" } as const;
+  await engine.catalog.register(playbook("workflow: [{ step: start, tool: { kind: noop } }]", "load"), etl);
+  for (const server of servers) await server.schedules.adopt();
+  await servers[0].store.database.commit([
+    { sql: "UPDATE schedules SET handled_until = handled_until - 259200000", params: [] },
+  ]);
+  await Promise.all(servers.map((server) => server.schedules.job(server.engine).run()));
+  const runs = await engine.executions.list({ starter: { kind: "client", client: "other" }, team: "finance" });
+  expect(runs).toHaveLength(1);
+  await engine.cluster!.work();
+  await engine.result(runs[0].execution_id);
+  expect(await schedules.list()).toMatchObject([{ problem: null, last_run: { status: "COMPLETED" } }]);
+});
 
 async function eventsOf({ engine }: World, id: string, eventType?: string) {
   return (await engine.executions.events(id, { limit: 10_000, eventType })).events.reverse();
