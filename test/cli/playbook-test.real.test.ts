@@ -24,8 +24,10 @@ http: [{ url: "https://api.example.com/a", body: canned }]
 cases:
   - { name: canned, payload: { url: "https://api.example.com/a" }, expect: { steps: { start: { data: canned } } } }
   - { name: loopback, payload: { url: "${real.url}" }, expect: { error: { message: a test calls nothing real } } }
-  - { name: own file, payload: { url: "file://${files}/keyward.yaml" }, expect: { status: FAILED } }`;
+  - { name: own file, payload: { url: "file://${files}/keyward.yaml" }, expect: { status: FAILED } }
+  - { name: wrong cause, payload: { url: "${real.url}" }, expect: { status: FAILED } }`;
   const { stdout } = await keyward(["test", "-"], { cwd: files, input: cases });
-  expect(stdout).toContain("3 cases: 3 passed");
+  expect(stdout).toContain("4 cases: 3 passed");
+  expect(stdout).toMatch(new RegExp(`✗ wrong cause\\n.*code tried \\S+:${new URL(real.url).port}`));
   expect(real.requests).toEqual([]);
 });

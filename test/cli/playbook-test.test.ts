@@ -80,6 +80,26 @@ print(root.get("tests"), root.get("failures"), root.find(".//testcase").get("nam
   );
 });
 
+test("a case fails if the playbook hides a call that had no reply, or a stub misspells its child", async () => {
+  const cwd = scratch({
+    "p.yaml": playbook(`
+workflow:
+  - { step: start, tool: { kind: playbook, path: notify }, spec: { on_error: continue }, next: end }
+  - { step: end, tool: { kind: noop } }`),
+    "notify.yaml": NOTIFY,
+    "t.yaml": `
+playbook: p.yaml
+cases:
+  - { name: hidden, expect: { requests: [] } }
+  - { name: misspelt, stubs: { "notify:start": {}, "notfy:start": {} }, expect: { calls: { "notfy:start": [] } } }`,
+  });
+  const { json } = await keywardJson(["test", "t.yaml"], { cwd });
+  expect(json.map((result: any) => result.failures.map((failure: any) => failure.message))).toEqual([
+    [expect.stringContaining("nothing stands in for https://chat.example.com")],
+    ["The stub `notfy:start` names no step or task. Did you mean `notify:start`?"],
+  ]);
+});
+
 test("a case reaches a server on loopback only if it lists it, and ends at its timeout", async () => {
   await using real = await startHttp(({ url }) => (url === "/slow" ? undefined : { access_token: "real-token" }));
   const cwd = scratch({

@@ -15,6 +15,7 @@ import { type Keyward, createKeyward } from "../keyward.js";
 import { CannedHttp, urlParts } from "./canned-http.js";
 import { type Difference, differences, differencesInAnyOrder } from "./compare.js";
 import type { Expectations, TestCase, TestFile } from "./file.js";
+import { UNLISTED, refusedConnections } from "./refusals.js";
 import { Stubs } from "./stubs.js";
 
 /** Any other variable could name the user's store, key, logins or proxy. */
@@ -112,7 +113,7 @@ class CaseRun {
           (this.output = (this.output + String(chunk)).slice(-MOST_OUTPUT_CHARACTERS)),
       });
       const result = await this.#run(keyward, join(root, "files"));
-      return [...this.#troubles(), ...(await this.#misses(keyward, result))];
+      return [...(await this.#troubles(keyward, result)), ...(await this.#misses(keyward, result))];
     } catch (thrown) {
       const { message, hint } = asKeywardError(thrown);
       return [{ line: this.#lineOf([]), message: `The case could not run. ${message} ${hint}` }];
@@ -155,11 +156,14 @@ class CaseRun {
   }
 
   /** What is wrong with the case itself. The playbook may have handled the error that it got, and so hidden it. */
-  #troubles(): TestFailure[] {
+  async #troubles(keyward: Keyward, { error }: ExecutionResult): Promise<TestFailure[]> {
+    const { code, message } = this.testCase.expect.error ?? {};
+    const expectsRefusal = (code ?? message) !== undefined && UNLISTED.test(error?.message ?? "");
     const messages = [
       ...this.#stubs.unknown().map(([name, hint]) => `The stub \`${name}\` names no step or task. ${hint}`),
       ...this.#stubs.unanswered,
       ...[...this.http.unanswered].map((request) => `No reply under \`http\` matches ${request}.`),
+      ...(expectsRefusal ? [] : await refusedConnections(keyward)),
     ];
     return messages.map((message) => ({ line: this.#lineOf([]), message }));
   }

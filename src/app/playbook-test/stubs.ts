@@ -1,4 +1,4 @@
-import { type JsonObject, mapValues } from "../../core/json.js";
+import { type Json, type JsonObject, mapValues } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
 import { type Outcome, failure } from "../../engine/machine/outcome.js";
 import type { Body, Playbook, Step, Task } from "../../engine/playbook/model.js";
@@ -21,6 +21,8 @@ export class Stubs {
   /** Every name that the playbooks read so far offer. */
   readonly #names = new Set<string>();
   readonly #paths = new Set<string>();
+  /** The `path` of each of their `playbook` tasks, as written. */
+  readonly #childPaths = new Set<Json | undefined>();
 
   constructor(private readonly written: Readonly<Record<string, readonly StubReply[]>>) {
     this.calls = mapValues(written, () => []);
@@ -41,9 +43,12 @@ export class Stubs {
     return { ...playbook, steps: playbook.steps.map((step) => this.#inStep(step, prefix + step.name)) };
   }
 
-  /** The stubs that name nothing, each with a hint. A child playbook that has not been read cannot tell. */
+  /** The stubs that name nothing, each with a hint. While a child playbook is unread, a name may be one of its own. */
   unknown(): [name: string, hint: string][] {
-    const isJudged = (name: string): boolean => !name.includes(":") || this.#paths.has(name.replace(/:[^:]*$/, ""));
+    const areLiteral = [...this.#childPaths].every((path) => typeof path === "string" && !path.includes("{"));
+    const allRead = areLiteral && this.#paths.size > this.#childPaths.size;
+    const isJudged = (name: string): boolean =>
+      allRead || !name.includes(":") || this.#paths.has(name.replace(/:[^:]*$/, ""));
     return Object.keys(this.written)
       .filter((name) => isJudged(name) && !this.#names.has(name))
       .map((name) => [name, didYouMean(name, [...this.#names]) ?? "Write STEP, STEP.TASK or CHILD_PATH:STEP."]);
@@ -61,6 +66,7 @@ export class Stubs {
 
   #inBody(body: Body, step: string): Body {
     const inTask = (task: Task): Task => {
+      if (task.kind === "playbook") this.#childPaths.add(task.fields.path);
       const nested = task.nested && { ...task.nested, body: this.#inBody(task.nested.body, step) };
       return this.#stub(task, `${step}.${task.label}`) ?? { ...task, ...(nested && { nested }) };
     };

@@ -81,7 +81,8 @@ export class Schedules {
         for (const schedule of this.#due()) {
           const row = rows.get(schedule.name);
           // Until its timing is adopted, the row's position is that of another expression.
-          if (row && this.#adopted.get(schedule.name) === timingOf(schedule)) await this.#advance(schedule, row, engine);
+          if (row && this.#adopted.get(schedule.name) === timingOf(schedule))
+            await this.#advance(schedule, row, engine);
         }
       },
     };
@@ -211,7 +212,10 @@ export class Schedules {
     return {
       ...settings,
       next_at: next === Infinity ? null : iso(next),
-      last_run: id === null || time === null ? null : { scheduled_at: iso(time), execution_id: last?.id ?? id, status: last?.status ?? null },
+      last_run:
+        id === null || time === null
+          ? null
+          : { scheduled_at: iso(time), execution_id: last?.id ?? id, status: last?.status ?? null },
       skipped_at: skipped !== null && skipped > (time ?? 0) ? iso(skipped) : null,
       problem: await this.#problemOf(schedule, row),
     };

@@ -63,7 +63,8 @@ export async function sourceOfChild(
 async function readChild(runtime: Runtime, parent: Definition, query: CatalogQuery): Promise<PlaybookSource> {
   const file = "path" in query && query.version === undefined ? await findFile(parent, query.path) : undefined;
   const { team, catalogTeam } = parent.heritage;
-  if (file === undefined) return sourceOfStored(runtime, await findInCatalog(runtime, query, { team: catalogTeam ?? team }));
+  if (file === undefined)
+    return sourceOfStored(runtime, await findInCatalog(runtime, query, { team: catalogTeam ?? team }));
   return { playbook: validPlaybook(runtime, await readFile(file, "utf8"), file), file };
 }
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { pruneExecutions } from "../../../src/store/engine/prune.js";
 import type { ToolCall } from "../../../src/engine/tools/tool.js";
+import { pruneExecutions } from "../../../src/store/engine/prune.js";
 import { type World, type WorldOptions, operator, playbook } from "../support.js";
 
 export async function retried({ engine }: World, id: string, body?: string, restart?: boolean) {

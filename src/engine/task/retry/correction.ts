@@ -56,9 +56,7 @@ export function applyCorrection(
     position: {
       ...position,
       waiting: isBegun ? waiting : [{ step: corrected.entryStep, token: { args: {} } }],
-      unfinished: unfinished.map((step) =>
-        fitStep(step, ...versionsOf(step.step), changedNames, maxInFlight),
-      ),
+      unfinished: unfinished.map((step) => fitStep(step, ...versionsOf(step.step), changedNames, maxInFlight)),
     },
   };
 }
