@@ -417,7 +417,11 @@ describe("placement", () => {
       callerOf: () => callerOf("eu-central-1"),
       directory: us.directory,
     });
-    expect((await us.engine.result(id)).steps.start).toEqual({ status: "success", data: expect.anything() });
+    expect((await us.engine.result(id)).steps.start).toEqual({
+      status: "success",
+      data: expect.anything(),
+      items: { done: 3, failed: 0, total: 3 },
+    });
     expect([us.calls.length, central.calls.length]).toEqual([1, 2]);
     expect(await recordsOf(us, id)).toEqual([
       ...Array(2).fill("eu allowed eu-central-1 acme"),

@@ -23,7 +23,12 @@ export function startOwnProcess(scenario: object, home: string, user?: User, env
   buildSync({
     ...{ bundle: true, splitting: true, platform: "node", format: "esm", outdir: copy },
     entryPoints: { keyward: join(import.meta.dirname, "own-process.program.ts") },
-    external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => name !== "zod"),
+    external: Object.keys({ ...dependencies, ...peerDependencies }).filter(
+      (name) => !["zod", "yaml", "lru-cache"].includes(name),
+    ),
+    banner: {
+      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+    },
   });
 
   const asNobody = isRoot && user === "an ordinary user";

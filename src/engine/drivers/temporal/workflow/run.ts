@@ -76,8 +76,11 @@ export class WorkflowRun {
 
   #receive(event: MachineEvent): void {
     const { commands, aborted, ...report } = advance(this.input.state, event);
-    if (report.end) this.#last ??= report;
-    else this.#reports.add(report);
+    // Keeping the outputs can still turn completion into failure. What led to it is stored before any follow-up.
+    const completion = report.notices.findIndex(({ type }) => type === "playbook.completed");
+    const cut = completion === -1 ? report.notices.length : completion;
+    this.#reports.add({ notices: report.notices.slice(0, cut), recipes: report.recipes });
+    if (report.end) this.#last ??= { ...report, notices: report.notices.slice(cut), recipes: [] };
     if (aborted.length > 0) this.#held = this.#held.filter(({ command }) => !aborted.includes(command.id));
     for (const id of aborted) this.#commands.abort(id);
     for (const command of commands) this.#issue(command, true);
