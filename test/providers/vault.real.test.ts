@@ -85,35 +85,35 @@ test("an AppRole logs in again after its token is revoked", async () => {
 
 test("a database lease logs in to PostgreSQL past the first end of both the lease and its token", async () => {
   const path = await databaseRole("short", "6s", "1h");
-  const { locate } = await appRole("leaser", [path], { token_ttl: "6s", token_max_ttl: "1h" });
+  const { locate, backend } = await appRole("leaser", [path], { token_ttl: "6s", token_max_ttl: "1h" });
   const [user, password] = [locate(`${path}#username`), locate(`${path}#password`)];
   expect(user.cacheKey).toBe(password.cacheKey);
 
   const first = await user.read();
-  let current = first;
+  let current = first.lease!;
   while (Date.now() < first.expiresAt! + 1_500) {
     await sleep(1_000);
-    current = (await current.renew!())!;
+    current = (await backend.renewLease(current))!;
   }
   expect(current.expiresAt).toBeGreaterThan(Date.now());
-  expect(await logIn(current)).toBe(revealed(user.pick(first)));
+  expect(await logIn(first)).toBe(revealed(user.pick(first)));
 });
 
 test("a lease under a shorter token reports the token's end, and cannot be renewed past its maximum", async () => {
   const path = await databaseRole("long", "10m", "1h");
   const token = await vault.tokenFor([path], { ttl: "1m", renewable: false });
-  const lease = await providerFor("vault", { ...vault.settings, token })
-    .locate(path)
-    .read();
-  expect(lease.expiresAt).toBeLessThanOrEqual(Date.now() + 60_000);
-  expect(await lease.renew!()).toBeUndefined();
+  const { backend, locate } = providerFor("vault", { ...vault.settings, token });
+  const { lease, expiresAt } = await locate(path).read();
+  expect(expiresAt).toBeLessThanOrEqual(Date.now() + 60_000);
+  expect((await backend.renewLease(lease!))?.expiresAt).toBe(expiresAt);
 });
 
 test("a revoked lease is not renewed, and a new read makes a new user", async () => {
-  const location = providerFor("vault", vault.settings).locate(await databaseRole("revoked", "10m", "1h"));
+  const { backend, locate } = providerFor("vault", vault.settings);
+  const location = locate(await databaseRole("revoked", "10m", "1h"));
   const first = await location.read();
   await vault.call("sys/leases/revoke-prefix/database/creds/revoked", { sync: true });
-  expect(await first.renew!()).toBeUndefined();
+  expect(await backend.renewLease(first.lease!)).toBeUndefined();
   await expect(logIn(first)).rejects.toThrow("password authentication failed");
   expect(await logIn(await location.read())).not.toBe(revealed(first.content).username);
 });
