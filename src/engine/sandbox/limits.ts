@@ -78,9 +78,10 @@ export class LimitWatcher {
     const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
     if (sum(processes.map(({ threads }) => threads)) > this.limits.processes) return "processes";
     const left = this.limits.memory_bytes - sum(processes.filter(({ isInit }) => isInit).map(memoryFileBytes));
-    const isOver =
-      sum(processes.map(({ residentBytes }) => residentBytes)) > left && sum(processes.map(proportionalBytes)) > left;
-    return isOver ? "memory_bytes" : undefined;
+    if (sum(processes.map(({ residentBytes }) => residentBytes)) <= left) return undefined;
+    // A fork between two processes' readings counts their shared pages more than once, so an excess is read again.
+    const isOver = (): boolean => sum(processesUnder(this.watched.pids()).map(proportionalBytes)) > left;
+    return [1, 2, 3].every(isOver) ? "memory_bytes" : undefined;
   }
 
   /** Walking the files is slow, so it is done only when the disk has lost enough free space, and now and then. */
