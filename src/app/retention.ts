@@ -1,13 +1,16 @@
 import { isoTime } from "../audit/times.js";
 import type { PeriodicJob } from "../core/periodic.js";
 import { counted } from "../core/text.js";
-import { type PruneRequest, hasPrunable, pruneExecutions } from "../store/engine/prune.js";
+import { type ExecutionPruneRequest, hasPrunable, pruneExecutions } from "../store/engine/prune.js";
 import type { Keyward } from "./keyward.js";
 
 const CHECK_EVERY_MS = 600_000;
 
 /** Deletes ended executions, with any work directory that a crash left on this machine. Gives their number. */
-export function prune({ store, toolbox }: Pick<Keyward, "store" | "toolbox">, request: PruneRequest): Promise<number> {
+export function prune(
+  { store, toolbox }: Pick<Keyward, "store" | "toolbox">,
+  request: ExecutionPruneRequest,
+): Promise<number> {
   return pruneExecutions(store, request, (id) => toolbox.workspace(id).close({ finished: true }));
 }
 

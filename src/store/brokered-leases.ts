@@ -6,7 +6,7 @@ const KEY = KEY_COLUMNS.join(", ");
 const HAS_KEY = KEY_COLUMNS.map((column) => `${column} = ?`).join(" AND ");
 
 /** A client, or one of its executions, that was given a lease through a broker. */
-export interface LeaseHolder {
+export interface BrokeredLeaseOwner {
   /** The asking server's region. */
   readonly region: string;
   readonly broker: string;
@@ -25,32 +25,32 @@ export class BrokeredLeases {
   constructor(private readonly database: Database) {}
 
   /** A holder that asks again after its leases were to end has been granted them anew. */
-  async add(holder: LeaseHolder, forgetAt: number): Promise<void> {
+  async add(holder: BrokeredLeaseOwner, forgetAt: number): Promise<void> {
     const sql = `INSERT INTO brokered_leases (${KEY}, identity, forget_at)
       VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (${KEY})
       DO UPDATE SET identity = excluded.identity, forget_at = excluded.forget_at, retry_at = NULL`;
     await this.database.commit([{ sql, params: [...keyOf(holder), JSON.stringify(holder.identity), forgetAt] }]);
   }
 
-  of(region: string): Promise<LeaseHolder[]> {
+  of(region: string): Promise<BrokeredLeaseOwner[]> {
     return this.#select("region = ?", [region]);
   }
 
   /** Those whose execution has ended, and those whose broker is to be asked again. */
-  due(region: string): Promise<LeaseHolder[]> {
+  due(region: string): Promise<BrokeredLeaseOwner[]> {
     const ended = "SELECT 1 FROM executions WHERE executions.id = execution_id AND status <> 'RUNNING'";
     const condition = `region = ? AND (retry_at <= ? OR (retry_at IS NULL AND execution_id > '' AND EXISTS (${ended})))`;
     return this.#select(condition, [region, Date.now()]);
   }
 
   /** Puts off its next turn. False when another process is revoking its leases. */
-  async claim(holder: LeaseHolder, until: number): Promise<boolean> {
+  async claim(holder: BrokeredLeaseOwner, until: number): Promise<boolean> {
     const sql = `UPDATE brokered_leases SET retry_at = ? WHERE ${HAS_KEY} AND (retry_at IS NULL OR retry_at <= ?)`;
     const [changed] = await this.database.commit([{ sql, params: [until, ...keyOf(holder), Date.now()] }]);
     return changed === 1;
   }
 
-  async remove(holder: LeaseHolder): Promise<void> {
+  async remove(holder: BrokeredLeaseOwner): Promise<void> {
     const sql = `DELETE FROM brokered_leases WHERE ${HAS_KEY} AND retry_at IS NOT NULL`;
     await this.database.commit([{ sql, params: keyOf(holder) }]);
   }
@@ -59,13 +59,13 @@ export class BrokeredLeases {
     await this.database.commit([{ sql: "DELETE FROM brokered_leases WHERE forget_at <= ?", params: [Date.now()] }]);
   }
 
-  async #select(condition: string, params: SqlValue[]): Promise<LeaseHolder[]> {
+  async #select(condition: string, params: SqlValue[]): Promise<BrokeredLeaseOwner[]> {
     const sql = `SELECT ${KEY}, identity FROM brokered_leases WHERE ${condition}`;
-    const rows = await this.database.query<Omit<LeaseHolder, "identity"> & { identity: string }>(sql, params);
+    const rows = await this.database.query<Omit<BrokeredLeaseOwner, "identity"> & { identity: string }>(sql, params);
     return rows.map((row) => ({ ...row, identity: JSON.parse(row.identity) as Identity }));
   }
 }
 
-function keyOf(holder: LeaseHolder): SqlValue[] {
+function keyOf(holder: BrokeredLeaseOwner): SqlValue[] {
   return KEY_COLUMNS.map((column) => holder[column]);
 }

@@ -69,9 +69,9 @@ export const keychainRoutes: readonly Route[] = [
     roles: ["resolve"],
     reply: errorReply,
     async handle({ caller, params }, { services }) {
-      const deed = { client: caller.name, name: checkEntryName(params.name), detail: { into: "cache" } };
+      const act = { client: caller.name, name: checkEntryName(params.name), detail: { into: "cache" } };
       await services.audit.append({
-        ...administrative("credential_set", deed),
+        ...administrative("credential_set", act),
         outcome: "forbidden",
         code: "forbidden",
       });

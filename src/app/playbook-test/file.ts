@@ -132,7 +132,7 @@ const testFile = z.strictObject({
 
 export type CannedReply = z.output<typeof reply>;
 export type StubReply = z.output<typeof stubReply>;
-export type Expectations = z.output<typeof expectations>;
+export type CaseExpectations = z.output<typeof expectations>;
 
 /** A case with the file's shared inputs laid under its own. */
 export interface TestCase extends Required<z.output<typeof testCase>> {

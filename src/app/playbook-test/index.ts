@@ -14,7 +14,7 @@ import { removeTree } from "../../engine/tools/open-workspace.js";
 import { type Keyward, createKeyward } from "../keyward.js";
 import { CannedHttp, urlParts } from "./canned-http.js";
 import { type Difference, differences, differencesInAnyOrder } from "./compare.js";
-import type { Expectations, TestCase, TestFile } from "./file.js";
+import type { CaseExpectations, TestCase, TestFile } from "./file.js";
 import { UNLISTED, refusedConnections } from "./refusals.js";
 import { Stubs } from "./stubs.js";
 
@@ -210,7 +210,7 @@ class CaseRun {
   }
 }
 
-function asRecorded(request: NonNullable<Expectations["requests"]>[number]): JsonObject {
+function asRecorded(request: NonNullable<CaseExpectations["requests"]>[number]): JsonObject {
   if (typeof request.url !== "string") return request;
   const { url, query } = urlParts(request.url);
   return { ...request, url, query: { ...query, ...request.query } };

@@ -10,7 +10,7 @@ import type { Recorder } from "../recorder.js";
 import { nearest, writersOf } from "../scan.js";
 import type { AuditSettings } from "../settings.js";
 import { isoTime } from "../times.js";
-import { type AcknowledgeRequest, type Acknowledgement, acknowledgeRestore } from "../witness/acknowledge.js";
+import { type AcknowledgeRequest, type RestoreAcknowledgement, acknowledgeRestore } from "../witness/acknowledge.js";
 import { CheckpointKeeper } from "../witness/keeper.js";
 import { isAcknowledged, storedLosses, withoutLost } from "../witness/statements.js";
 import { type WitnessLink, type WitnessStatus, Witnesses } from "../witness/witnesses.js";
@@ -120,7 +120,7 @@ export class Evidence {
     if (messages.length > 0) throw new KeywardError("broker_unavailable", messages.join(" "));
   }
 
-  async acknowledge(request: AcknowledgeRequest): Promise<Acknowledgement> {
+  async acknowledge(request: AcknowledgeRequest): Promise<RestoreAcknowledgement> {
     const log = await this.#ownLog();
     const acknowledgement = await acknowledgeRestore(log, this.witnesses, request);
     await log.seal();

@@ -11,7 +11,7 @@ export interface AcknowledgeRequest {
   readonly client: string;
 }
 
-export interface Acknowledgement {
+export interface RestoreAcknowledgement {
   readonly losses: readonly Loss[];
   /** The witnesses that could not be told. */
   readonly unreachable: readonly string[];
@@ -22,7 +22,7 @@ export async function acknowledgeRestore(
   log: OwnLog,
   witnesses: Witnesses,
   { reason, client }: AcknowledgeRequest,
-): Promise<Acknowledgement> {
+): Promise<RestoreAcknowledgement> {
   if (reason.trim() === "" || reason.length > MAX_REASON_LENGTH) {
     const message = `The reason must have 1 to ${MAX_REASON_LENGTH} characters.`;
     throw new KeywardError("invalid_request", message, "Say which backup was restored, and why.");

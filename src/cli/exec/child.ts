@@ -15,11 +15,11 @@ export const SIGNALLED = 128;
 const MAX_VARIABLE_BYTES = 128 * 1024;
 const SHELL_NAME = /^[A-Za-z_]\w*$/;
 
-export type Variables = Readonly<Record<string, string>>;
+export type CommandVariables = Readonly<Record<string, string>>;
 
 export interface ChildOptions extends Inherited {
   readonly words: readonly string[];
-  readonly env: Variables;
+  readonly env: CommandVariables;
   readonly secrets: readonly Secret[];
 }
 
@@ -78,7 +78,7 @@ function spawnShell({ words, env, descriptors, ignoredSignals }: ChildOptions, o
 }
 
 /** A shell drops a variable such as `db.password`. It travels under another name, and `env` renames it. */
-function pastTheShell(env: Variables): { env: Variables; prefix: string[] } {
+function pastTheShell(env: CommandVariables): { env: CommandVariables; prefix: string[] } {
   const odd = Object.keys(env).filter((name) => !SHELL_NAME.test(name));
   if (odd.length === 0) return { env, prefix: [] };
   const alias = (name: string): string => (odd.includes(name) ? `KEYWARD_VARIABLE_${odd.indexOf(name)}` : name);
@@ -102,7 +102,7 @@ async function statusOf(shell: ChildProcess): Promise<number> {
   return signal === null ? status : SIGNALLED + constants.signals[signal];
 }
 
-function cannotStart(error: unknown, env: Variables): KeywardError {
+function cannotStart(error: unknown, env: CommandVariables): KeywardError {
   const code = systemCode(error) ?? "unknown cause";
   if (code !== "E2BIG") {
     return new KeywardError("missing_dependency", `Cannot start /bin/sh (${code}).`, "`exec` needs a POSIX shell.");

@@ -6,7 +6,7 @@ import { own } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { didYouMean } from "../../core/suggest.js";
 import type { SecretsTarget } from "../target/types.js";
-import type { Variables } from "./child.js";
+import type { CommandVariables } from "./child.js";
 
 const INHERITED = /^(PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LANGUAGE|LC_\w+)$/;
 
@@ -17,7 +17,7 @@ export interface VariableOptions {
 }
 
 export interface Injection {
-  readonly env: Variables;
+  readonly env: CommandVariables;
   readonly credentials: readonly Credential[];
 }
 
@@ -27,7 +27,7 @@ export async function resolveVariables(
   { env = {}, set: workload, passEnv = [] }: VariableOptions,
   { earlier, signal }: { readonly earlier?: Injection; readonly signal?: AbortSignal } = {},
 ): Promise<Injection> {
-  const variables = Object.entries(processEnvironment() as Variables).filter(
+  const variables = Object.entries(processEnvironment() as CommandVariables).filter(
     ([name]) => INHERITED.test(name) || passEnv.includes(name),
   );
   const credentials = new Map<string, Credential>();

@@ -3,13 +3,13 @@ import type { SecureContext } from "node:tls";
 import { KeywardError } from "../../core/errors.js";
 import type { NetworkGuard } from "../guard.js";
 import { RelayError, type WithheldCredential } from "../placeholders.js";
-import type { Route } from "./routes.js";
+import type { RelayRoute } from "./routes.js";
 
 /** A connection from code that keyward reads, because a placeholder is valid at its destination. */
 export interface InterceptedConnection {
   readonly client: Socket;
   readonly server: Socket;
-  readonly route: Route;
+  readonly route: RelayRoute;
   readonly trust: NetworkGuard["trust"];
   /** The credentials that may go there now. */
   credentialsFor(destination: URL): WithheldCredential[];

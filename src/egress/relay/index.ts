@@ -8,7 +8,7 @@ import type { Authority } from "./authority.js";
 import type { InterceptedConnection } from "./connection.js";
 import { NameServer } from "./name-server.js";
 import { opensPostgres } from "./postgres-messages.js";
-import { type FixtureOrigins, type Route, destinationsOf, hostAndPort, routeOnFixtures } from "./routes.js";
+import { type FixtureOrigins, type RelayRoute, destinationsOf, hostAndPort, routeOnFixtures } from "./routes.js";
 import { DirectCopy, nextChunk, splice } from "./sockets.js";
 
 /** Each costs keyward two descriptors. */
@@ -87,7 +87,7 @@ export class Relay {
   /** Undefined when the address is refused or does not answer. It never rejects. */
   async dial(address: string, port: number): Promise<DialledConnection | undefined> {
     const [newest, ...older] = [...this.#names.namesOf(address), address];
-    const asked: Route = { hosts: [newest, ...older], port };
+    const asked: RelayRoute = { hosts: [newest, ...older], port };
     const origins = this.#latest?.fixtureOrigins;
     const route = origins ? routeOnFixtures(asked, origins) : asked;
     if (this.#latest?.listedOnly && !route?.standIn) {
@@ -120,7 +120,7 @@ export class Relay {
   }
 
   /** Only a connection to a placeholder's destination, or to a fixture's origin, is read. */
-  async #open(route: Route, address: string): Promise<DialledConnection> {
+  async #open(route: RelayRoute, address: string): Promise<DialledConnection> {
     const standIn = route.standIn && destinationOf(route.standIn);
     const isWithheld =
       this.#credentials.size > 0 && destinationsOf(route).some((url) => this.#credentialsFor(url).length > 0);
@@ -141,7 +141,7 @@ export class Relay {
     return [...this.#credentials].filter((credential) => credential.allows(destination));
   }
 
-  async #intercept(client: Socket, server: Socket, route: Route): Promise<void> {
+  async #intercept(client: Socket, server: Socket, route: RelayRoute): Promise<void> {
     const opening = await clientsOpening(client, server);
     if (!opening) {
       splice(client, server);

@@ -9,7 +9,7 @@ export const CANCEL_REQUEST = 80877102;
 /** PostgreSQL itself takes less than this before a login. */
 const MAX_MESSAGE_BYTES = 65_536;
 
-export interface Message {
+export interface PostgresMessage {
   readonly type: string;
   readonly body: Buffer;
 }
@@ -32,7 +32,7 @@ export async function readUntyped(socket: Socket): Promise<Buffer> {
   return readBytes(socket, length - 4);
 }
 
-export async function readMessage(socket: Socket): Promise<Message> {
+export async function readMessage(socket: Socket): Promise<PostgresMessage> {
   return { type: (await readBytes(socket, 1)).toString("latin1"), body: await readUntyped(socket) };
 }
 

@@ -7,7 +7,7 @@ import { type PostgresTls, RelayError, type WithheldCredential } from "../placeh
 import { type InterceptedConnection, describeFailure } from "./connection.js";
 import {
   GSS_REQUEST,
-  type Message,
+  type PostgresMessage,
   SSL_REQUEST,
   fatalError,
   isStartup,
@@ -102,7 +102,7 @@ async function openSession(
   const password = match?.credential.withheld.values.get(given)?.revealText() ?? given;
   const login = { user: userOf(startup), password, needsBinding: tls.channelBinding === "require" };
   // The password is in no query, so only the messages of the login can quote it.
-  const pass = ({ type, body }: Message): void => {
+  const pass = ({ type, body }: PostgresMessage): void => {
     const mayQuote = (type === "E" || type === "N") && match !== undefined && password !== "";
     client.write(message(type, mayQuote ? body.toString().replaceAll(password, given) : body));
   };
@@ -153,8 +153,8 @@ function userOf(startup: Buffer): string {
 async function logIn(
   server: Socket,
   { user, password, needsBinding }: Login,
-  pass: (other: Message) => void,
-): Promise<Message> {
+  pass: (other: PostgresMessage) => void,
+): Promise<PostgresMessage> {
   const channel = server instanceof TLSSocket ? server : undefined;
   let scram: ReturnType<typeof sasl.startSession> | undefined;
   let isBound = false;

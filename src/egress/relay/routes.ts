@@ -6,7 +6,7 @@ import { allowsDestination } from "../destinations.js";
 export type FixtureOrigins = Readonly<Record<string, string>>;
 
 /** Where code asked to connect. */
-export interface Route {
+export interface RelayRoute {
   /** Every name that keyward resolved to the address, newest first, and then the address. */
   readonly hosts: readonly [string, ...string[]];
   readonly port: number;
@@ -26,12 +26,12 @@ export function hostAndPort(host: string, port: number): string {
 }
 
 /** Each destination that a connection on this route may turn out to be for. */
-export function destinationsOf({ hosts, port }: Route): URL[] {
+export function destinationsOf({ hosts, port }: RelayRoute): URL[] {
   return hosts.flatMap((host) => SCHEMES.map((scheme) => urlOf(scheme, host, port)));
 }
 
 /** The route under fixtures, or undefined for one that is neither listed nor loopback. */
-export function routeOnFixtures(route: Route, origins: FixtureOrigins): Route | undefined {
+export function routeOnFixtures(route: RelayRoute, origins: FixtureOrigins): RelayRoute | undefined {
   const { hosts, port } = route;
   for (const [origin, standIn] of Object.entries(origins)) {
     const scheme = /^\w+:(?=\/\/)/.exec(origin)?.[0] ?? "any:";

@@ -1,4 +1,4 @@
-import type { Checkpoint, Completion, CallTrace, ItemCounts } from "./protocol.js";
+import type { RetryCheckpoint, Completion, CallTrace, ItemCounts } from "./protocol.js";
 import { type Turn, notify } from "./turn.js";
 
 // NoETL's events speak of commands: one for each step run, loop item or claim.
@@ -15,7 +15,7 @@ export interface CompletedCommand extends Completion {
   readonly entries: CallTrace["entries"];
   /** How far the enclosing loop has got. */
   readonly items?: ItemCounts;
-  readonly checkpoint?: Checkpoint;
+  readonly checkpoint?: RetryCheckpoint;
 }
 
 export function notifyCompleted(

@@ -263,7 +263,7 @@ export interface StepCheckpoint {
 }
 
 /** What an event adds to the position from which a retry goes on. */
-export type Checkpoint =
+export type RetryCheckpoint =
   | { readonly of: "start" }
   | StepCheckpoint
   | { readonly of: "failed body"; readonly run: string; readonly position: BodyPosition }
@@ -325,7 +325,7 @@ export interface Event {
   readonly standing?: StepStatus;
   /** The new counts of a step that is still running. */
   readonly items?: ItemCounts;
-  readonly checkpoint?: Checkpoint;
+  readonly checkpoint?: RetryCheckpoint;
 }
 
 export interface End {

@@ -5,7 +5,16 @@ import { notifyIssued } from "./command-events.js";
 import { startLoop } from "./loop.js";
 import { at, isEmpty } from "./outline.js";
 import { noteUnfinished } from "./positions.js";
-import type { Checkpoint, Completion, ItemCounts, RunFault, LoopPlan, Refs, Routed, StepToken } from "./protocol.js";
+import type {
+  RetryCheckpoint,
+  Completion,
+  ItemCounts,
+  RunFault,
+  LoopPlan,
+  Refs,
+  Routed,
+  StepToken,
+} from "./protocol.js";
 import type { BodyRun, StepRun, Waiter } from "./state.js";
 import {
   ON_ERROR_ATTEMPTS,
@@ -65,7 +74,7 @@ export function stepSkipped(turn: Turn, run: StepRun, routed?: Routed): void {
   activeSteps(turn.state).removeRun(run);
 }
 
-export function notifySkipped(turn: Turn, index: number, routed?: Routed, checkpoint?: Checkpoint): void {
+export function notifySkipped(turn: Turn, index: number, routed?: Routed, checkpoint?: RetryCheckpoint): void {
   const step = at(turn.state.outline.steps, index).name;
   const context = routed && { next: targetsOf(turn, index, routed) };
   notify(turn, { type: "step.skipped", status: "SKIPPED", step, context, standing: { status: "skipped" }, checkpoint });
@@ -125,7 +134,7 @@ export function stepClosed(turn: Turn, run: StepRun, routed: Routed): void {
   exit(turn, run, { result: run.ending?.result, fault }, routed);
 }
 
-export function writeVariables(turn: Turn, step: string, values: Refs, checkpoint?: Checkpoint): void {
+export function writeVariables(turn: Turn, step: string, values: Refs, checkpoint?: RetryCheckpoint): void {
   if (isEmpty(values)) return;
   for (const [name, ref] of Object.entries(values)) bind(turn.state.names.variables, name, ref);
   notify(turn, { type: "ctx.updated", status: "CONTEXT", step, context: { step }, values, checkpoint });

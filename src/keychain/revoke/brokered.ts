@@ -3,7 +3,7 @@ import type { Caller, Identity } from "../../core/caller.js";
 import { asKeywardError } from "../../core/errors.js";
 import type { Log } from "../../core/log.js";
 import type { BrokerClient } from "../../residency/broker-client.js";
-import type { BrokeredLeases, LeaseHolder } from "../../store/brokered-leases.js";
+import type { BrokeredLeases, BrokeredLeaseOwner } from "../../store/brokered-leases.js";
 import { grantsName } from "../access/grants.js";
 import { inBatches } from "../fetch/leases.js";
 import { IDLE_MS } from "../fetch/secret-cache.js";
@@ -27,7 +27,7 @@ export class LeaseHolders {
 
   constructor(private readonly options: LeaseHolderOptions) {}
 
-  async add(asker: Omit<LeaseHolder, "region">, expiresAt: number): Promise<void> {
+  async add(asker: Omit<BrokeredLeaseOwner, "region">, expiresAt: number): Promise<void> {
     const { table, region } = this.options;
     const key = keyOf(asker);
     if (expiresAt <= (this.#recent.get(key) ?? 0)) return;
@@ -44,7 +44,7 @@ export class LeaseHolders {
       return allow && (requested === "" || grantsName(allow, requested));
     });
     // Several requested entries can lead to one lease, and any one grant keeps it.
-    const leaseOf = (holder: LeaseHolder): string => keyOf({ ...holder, requested: "" });
+    const leaseOf = (holder: BrokeredLeaseOwner): string => keyOf({ ...holder, requested: "" });
     const kept = new Set(granted.map(leaseOf));
     return this.#revoke(holders.filter((holder) => !kept.has(leaseOf(holder))));
   }
@@ -57,11 +57,11 @@ export class LeaseHolders {
     return this.options.table.forgetOld();
   }
 
-  async #revoke(holders: readonly LeaseHolder[]): Promise<BrokerRevocation[]> {
+  async #revoke(holders: readonly BrokeredLeaseOwner[]): Promise<BrokerRevocation[]> {
     return (await inBatches(holders, (holder) => this.#askBroker(holder))).filter((answer) => answer !== undefined);
   }
 
-  async #askBroker(holder: LeaseHolder): Promise<BrokerRevocation | undefined> {
+  async #askBroker(holder: BrokeredLeaseOwner): Promise<BrokerRevocation | undefined> {
     const { table, log } = this.options;
     const { broker: region, client, execution_id, entry } = holder;
     this.#recent.delete(keyOf(holder));
@@ -84,6 +84,6 @@ export class LeaseHolders {
   }
 }
 
-function keyOf({ broker, client, execution_id, entry, requested }: Omit<LeaseHolder, "region">): string {
+function keyOf({ broker, client, execution_id, entry, requested }: Omit<BrokeredLeaseOwner, "region">): string {
   return JSON.stringify([broker, client, execution_id, entry, requested]);
 }

@@ -5,7 +5,7 @@ import { ProviderFailure, type ProviderFailureKind, asFailure, missingSetting } 
 import { type Http, type HttpReply, MAX_REPLY_BYTES, errorObject, replyFailure } from "../runtime/http.js";
 import { silenceGoogle } from "./tokens.js";
 
-export type Transport = "grpc" | "rest";
+export type GoogleTransport = "grpc" | "rest";
 
 type ClientOptions = NonNullable<ConstructorParameters<typeof SecretManagerServiceClient>[0]>;
 
@@ -27,7 +27,7 @@ const FAILED_PRECONDITION = 9;
 /** The token goes with each call, as a header: the SDK drops its own whenever it is given a private authority. */
 export async function openClient(
   http: Http,
-  { endpoint, transport, timeout }: { endpoint: string; transport: Transport; timeout: number },
+  { endpoint, transport, timeout }: { endpoint: string; transport: GoogleTransport; timeout: number },
 ): Promise<SecretManagerServiceClient> {
   await silenceGoogle();
   const { SecretManagerServiceClient } = await import("@google-cloud/secret-manager");

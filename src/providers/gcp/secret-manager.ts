@@ -7,7 +7,7 @@ import { ProviderFailure, garbled } from "../failure.js";
 import type { ProviderType, Reading } from "../provider.js";
 import { isAddress, text } from "../setting-types.js";
 import { Variables } from "../variables.js";
-import { type Transport, openClient, rethrow } from "./client.js";
+import { type GoogleTransport, openClient, rethrow } from "./client.js";
 import { crc32c } from "./crc32c.js";
 import {
   GOOGLE_LOGIN_KEYS,
@@ -24,7 +24,7 @@ const LATEST_ENABLED = "/versions/latest-enabled";
 const MAX_PAGES = 1_000;
 
 interface Settings extends GoogleLogin, GoogleNameSettings {
-  readonly transport?: Transport;
+  readonly transport?: GoogleTransport;
 }
 
 type CallOptions = NonNullable<Parameters<SecretManagerServiceClient["listSecretVersionsAsync"]>[1]>;

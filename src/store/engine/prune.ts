@@ -42,7 +42,7 @@ const PRUNABLE = `
   )`;
 const BATCH_IDS = `execution_id IN (${Array(EXECUTIONS_PER_BATCH).fill("?").join(", ")})`;
 
-export interface PruneRequest {
+export interface ExecutionPruneRequest {
   /** In ISO 8601. Executions that ended before it are deleted. */
   readonly before: string;
   /** Only count. */
@@ -57,7 +57,7 @@ export interface PruneRequest {
  */
 export async function pruneExecutions(
   store: Pick<Store, "database" | "dataKeys">,
-  { before, dryRun, signal }: PruneRequest,
+  { before, dryRun, signal }: ExecutionPruneRequest,
   forget: (id: string) => Promise<void>,
 ): Promise<number> {
   const { database } = store;

@@ -92,7 +92,7 @@ export async function explainPlaybook(options: ExplainOptions): Promise<Explanat
 class Explainer {
   constructor(
     private readonly options: ExplainOptions & { readonly workload: JsonObject },
-    private readonly foresight: StaticScope,
+    private readonly staticScope: StaticScope,
   ) {}
 
   async step(step: Step): Promise<ExplainedStep> {
@@ -120,14 +120,14 @@ class Explainer {
     const [region] = regions;
     if (!resolverIn || region === undefined) return entries;
     const there = { ...this.options, caller: { ...caller, region }, resolver: resolverIn(region) };
-    const moved = await new Explainer(there, this.foresight).#task(task, step);
+    const moved = await new Explainer(there, this.staticScope).#task(task, step);
     return moved.map((entry) => ({ ...entry, moves_to: regions }));
   }
 
   async #task(task: Task, step: Step): Promise<ExplainedEntry[]> {
     const where = { task: task.label, kind: task.kind };
     try {
-      const mentions = mentionsOf(task, step.input, this.options.kinds.get(task.kind), this.foresight);
+      const mentions = mentionsOf(task, step.input, this.options.kinds.get(task.kind), this.staticScope);
       const explain = async (mention: Mention): Promise<ExplainedEntry> => ({
         ...(await this.#decide(mention, task, step)),
         via: mention.via,
@@ -180,9 +180,9 @@ class Explainer {
   #destination({ kind, fields, input }: Task, step: Step): URL | null {
     const written = fields.url ?? fields.endpoint;
     if (kind !== "http" || typeof written !== "string") return null;
-    const foresight = this.foresight.under(step.input).under(input);
+    const staticScope = this.staticScope.under(step.input).under(input);
     const upToPath = /^(?:\w+:\/\/)?(?:\{\{(?:(?!\}\}).)*\}\}|[^/{])+(?=\/)/.exec(written)?.[0];
-    const url = foresight.render(written) ?? (upToPath && foresight.render(upToPath));
+    const url = staticScope.render(written) ?? (upToPath && staticScope.render(upToPath));
     return typeof url === "string" ? URL.parse(url) : null;
   }
 }

@@ -22,16 +22,16 @@ export function mentionsOf(
   task: Task,
   stepInput: JsonObject,
   tool: Tool | undefined,
-  foresight: StaticScope,
+  staticScope: StaticScope,
 ): Mention[] {
   const { input, fields, auth } = templatesOf(task, tool);
-  const forInput = foresight.under(stepInput);
+  const forInput = staticScope.under(stepInput);
   const forFields = forInput.under(task.input);
   const inTemplates = ({ secretStrings }: TaskPart, known: StaticScope): Mention[] =>
     secretStrings.flatMap((text) => mentionsInTemplate(text, known));
   const all = [
     ...mentionsInAuth(auth.value, fields.value, tool ?? {}, forFields),
-    ...inTemplates(partOf(stepInput), foresight),
+    ...inTemplates(partOf(stepInput), staticScope),
     ...inTemplates(input, forInput),
     ...inTemplates(fields, forFields),
     ...inTemplates(auth, forFields),
@@ -43,12 +43,12 @@ function mentionsInAuth(
   auth: JsonObject,
   fields: JsonObject,
   tool: Pick<Tool, "impliedAuth">,
-  foresight: StaticScope,
+  staticScope: StaticScope,
 ): Mention[] {
   const unknown = new Set<string>();
   const renderKnown = (value: Json): Json => {
     if (isObject(value)) return mapValues(value, renderKnown);
-    const rendered = foresight.render(value);
+    const rendered = staticScope.render(value);
     if (rendered === undefined && typeof value === "string") unknown.add(value.trim());
     return rendered === undefined ? value : rendered;
   };
@@ -60,13 +60,13 @@ function mentionsInAuth(
   });
 }
 
-function mentionsInTemplate(text: string, foresight: StaticScope): Mention[] {
+function mentionsInTemplate(text: string, staticScope: StaticScope): Mention[] {
   const needs = needsOf(text);
   const entries = needs.paths.filter(([root]) => root === "keychain").map(([, name]) => name);
   const tokens = needs.calls.filter(({ name }) => name === "token").map(({ args }) => args[0]);
   const constant = [...sourcesNamed("entry", entries), ...sourcesNamed("token", tokens)];
   const allConstant = constant.length === entries.length + tokens.length;
-  const computed = allConstant ? [] : foresight.knows(needs) ? computedSources(text, foresight) : undefined;
+  const computed = allConstant ? [] : staticScope.knows(needs) ? computedSources(text, staticScope) : undefined;
   const mentions = [...constant, ...(computed ?? [])].map((source): Mention => ({ via: "template", source }));
   return computed ? mentions : [...mentions, { via: "template", written: text }];
 }

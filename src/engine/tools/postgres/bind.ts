@@ -20,14 +20,19 @@ interface ParameterType {
   readonly isArray: boolean;
 }
 
-export interface Binding {
+export interface BoundParameters {
   readonly values: unknown[];
   /** The type to declare for each value. */
   readonly types: number[];
 }
 
 /** Spells each value for the type that the server expects at its place in the statement. */
-export async function bind(call: ToolCall, client: pg.Client, sql: string, params: readonly Json[]): Promise<Binding> {
+export async function bind(
+  call: ToolCall,
+  client: pg.Client,
+  sql: string,
+  params: readonly Json[],
+): Promise<BoundParameters> {
   if (params.length === 0) return { values: [], types: [] };
   const inferred = await parameterTypes(client, sql, []);
   const { rows } = await client.query<ParameterType>(DESCRIBE_TYPES, [inferred]);

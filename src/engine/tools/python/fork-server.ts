@@ -9,7 +9,7 @@ import { programPath } from "../../../core/programs.js";
 import { KILLED } from "../../sandbox/child.js";
 import type { SandboxProcess, Sandbox } from "../../sandbox/types.js";
 import { toolError } from "../errors.js";
-import type { Interpreter } from "./interpreter.js";
+import type { PythonInterpreter } from "./interpreter.js";
 
 const TOKEN_BYTES = 16;
 /** A worker opens each of its connections with its token in hex and the connection's number. */
@@ -42,14 +42,14 @@ export class ForkServer {
 
   private constructor(
     private readonly sandbox: Sandbox,
-    private readonly interpreter: Interpreter,
+    private readonly interpreter: PythonInterpreter,
     private readonly listener: Server,
     private readonly socketPath: string,
   ) {
     listener.on("connection", (socket) => this.#greet(socket));
   }
 
-  static async open(sandbox: Sandbox, interpreter: Interpreter): Promise<ForkServer> {
+  static async open(sandbox: Sandbox, interpreter: PythonInterpreter): Promise<ForkServer> {
     // Not in the work directory, whose path can be longer than a socket's may be.
     const socketPath = join(await mkdtemp(join(tmpdir(), "keyward-python-")), "socket");
     const listener = createServer({ allowHalfOpen: true }).listen(socketPath);

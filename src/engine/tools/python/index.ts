@@ -5,12 +5,12 @@ import { TIMEOUT_FIELDS, needsOneOf, nested } from "../fields.js";
 import { checkScript } from "../scripts/index.js";
 import { SCRIPT_AUTH_PATH, SCRIPT_FIELDS } from "../scripts/source.js";
 import type { Tool } from "../tool.js";
-import type { Interpreter } from "./interpreter.js";
+import type { PythonInterpreter } from "./interpreter.js";
 
 /** `command` is the operator's interpreter, which is looked up once, in keyward's own environment. */
 export function python(command: string, env: Environment): Tool {
-  let found: Promise<Interpreter> | undefined;
-  const interpreter = (): Promise<Interpreter> =>
+  let found: Promise<PythonInterpreter> | undefined;
+  const interpreter = (): Promise<PythonInterpreter> =>
     (found ??= import("./interpreter.js")
       .then(({ findInterpreter }) => findInterpreter(command, env))
       .catch((error: unknown) => {

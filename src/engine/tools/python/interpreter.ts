@@ -5,7 +5,7 @@ import type { Environment } from "../../../core/settings.js";
 import { realPath } from "../../sandbox/mounts.js";
 import { toolError } from "../errors.js";
 
-export interface Interpreter {
+export interface PythonInterpreter {
   /** The interpreter itself, and not a shim that looks for it anew at every start. */
   readonly executable: string;
   /** Packages installed with `pip install --user`, which a child's own home directory does not have. */
@@ -20,7 +20,7 @@ assert sys.version_info >= (3, 8)
 user = site.USER_SITE if site.USER_SITE in sys.path else ""
 print(sys.executable, user, sys.prefix, sys.base_prefix, *sys.path, sep="\\0", end="")`;
 
-export async function findInterpreter(command: string, env: Environment): Promise<Interpreter> {
+export async function findInterpreter(command: string, env: Environment): Promise<PythonInterpreter> {
   const { stdout } = await promisify(execFile)(command, ["-E", "-c", DESCRIBE], { env, timeout: TIMEOUT_MS }).catch(
     () => {
       throw toolError(

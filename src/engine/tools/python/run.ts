@@ -14,7 +14,7 @@ import { anyJson, jsonObject, parseFields, text, timeoutFields, timeoutOf } from
 import { decodeProgram, loadScript } from "../scripts/index.js";
 import type { ToolCall } from "../tool.js";
 import { ForkServer, type PythonWorker } from "./fork-server.js";
-import type { Interpreter } from "./interpreter.js";
+import type { PythonInterpreter } from "./interpreter.js";
 import { warnOfReportedFailure } from "./reported-failure.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
@@ -47,7 +47,7 @@ const replySchema = z.object({
 type Fields = z.output<typeof schema>;
 type Reply = z.output<typeof replySchema>;
 
-export async function runPython(call: ToolCall, interpreter: () => Promise<Interpreter>): Promise<Outcome> {
+export async function runPython(call: ToolCall, interpreter: () => Promise<PythonInterpreter>): Promise<Outcome> {
   const fields = parseFields(schema, call.fields);
   const request = stringifyJson(await requestOf(call, fields));
   const { workspace } = call;

@@ -58,10 +58,10 @@ export class TaskRouter {
         continue;
       }
       // A queue that is only long must not send a task to its end again and again.
-      const patience = taskQueue === this.#queueOf(terms.home) ? undefined : terms.lease * 2 ** misses;
+      const waitMs = taskQueue === this.#queueOf(terms.home) ? undefined : terms.lease * 2 ** misses;
       const send = (batches: readonly Batch[]): Promise<TaskJobResult> => {
         const job = { command: task.command, names: state.names, batches, within, stay, repeated };
-        return call(terms, "perform", job, { taskQueue, scheduleToStartTimeout: patience });
+        return call(terms, "perform", job, { taskQueue, scheduleToStartTimeout: waitMs });
       };
       const result = await (carrying && !repeated ? this.reports.carry(send) : send([])).catch(unlessUntaken);
 
@@ -98,8 +98,8 @@ export class TaskRouter {
   #pin(region: string): Promise<string | undefined> {
     const { terms, routes } = this.input;
     return this.#shared(`pin ${region}`, async () => {
-      const patience = region === terms.home ? undefined : terms.lease;
-      const queue = await this.#findWorker(region, patience).catch(unlessUntaken);
+      const waitMs = region === terms.home ? undefined : terms.lease;
+      const queue = await this.#findWorker(region, waitMs).catch(unlessUntaken);
       if (queue !== undefined) routes.pins[region] = queue;
       return queue;
     });
