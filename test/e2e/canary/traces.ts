@@ -73,6 +73,7 @@ export function storeContent(tables: Tables, masterKey: Buffer) {
   function open(table: string, row: Record<string, any>, sealed: Buffer) {
     const key = keys.get(table === "catalog" ? `playbook:${row.id}` : `execution:${row.execution_id}`);
     if (!key) throw new Error(`The canary test cannot decrypt a row of ${table}.`);
+    if (table === "execution_file_chunks") return decrypt(key, sealed).toString("latin1");
     // Parsing proves that the key was the right one. The test's playbooks are JSON too.
     return JSON.parse(decrypt(key, sealed).toString());
   }
