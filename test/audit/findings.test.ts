@@ -19,6 +19,7 @@ import {
   forge,
   march,
   read,
+  sha256,
   testLog,
 } from "./support.js";
 
@@ -157,6 +158,20 @@ test("after a command ran 400 days ahead, a denial is in this month's report, an
     gaps: [],
   });
   expect((await attestExports([evidence], inEu)).verdict).toBe("violated");
+  await forge(server.store, evidence, (manifest) => (manifest.clock_jumps = []));
+  expect((await attestExports([evidence], inEu)).gaps).toEqual([expect.stringContaining("leaves out the clock jump")]);
+});
+
+test.each(["in:acme", "dc*"])("findings do not hide reads at home in a region with no country, as %s", async (home) => {
+  const { audit } = await testLog();
+  const geography = { regions: { "eu-west-1": "IE" }, jurisdictions: { acme: ["dc1"], eu: ["in:ie"] } };
+  const document = { geography, region: "dc1" };
+  const digest = sha256(JSON.stringify(document));
+  await audit.adoptPolicy({ digest, document }, "operator");
+  await audit.append(read({ home_region: "dc1", server_region: "dc1", client_region: "dc1", policy_digest: digest }));
+  const claim = { home: [home], onlyIn: ["in:eu"] };
+  expect((await attestExports([await exportOf(audit)], claim)).verdict).toBe("violated");
+  expect((await attestExports([await findingsOf(audit)], claim)).gaps).toEqual([expect.stringContaining("from dc1")]);
 });
 
 test.each([

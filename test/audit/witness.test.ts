@@ -1,13 +1,32 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { signCheckpoint } from "../../src/audit/checkpoint.js";
+import { checkpointAt } from "../../src/audit/commitment.js";
 import { attestExports } from "../../src/audit/evidence/attest.js";
+import { ExportSet } from "../../src/audit/evidence/export-set.js";
+import { reportExports } from "../../src/audit/evidence/report-exports.js";
 import { verifyExport } from "../../src/audit/evidence/verify-export.js";
+import { htmlExportsReport } from "../../src/audit/html/exports-report.js";
+import { identityOf } from "../../src/audit/identity.js";
+import { signLoss } from "../../src/audit/witness/statements.js";
 import { client, dbInVault, serve } from "../api/support.js";
 import { directly } from "../store/support.js";
 import { keyward } from "../support/command.js";
 import { scratch } from "../support/scratch.js";
-import { appendAt, appendMany, denial, findingsOf, forge, linkTo, march, read, testLog } from "./support.js";
+import {
+  appendAt,
+  appendMany,
+  denial,
+  editLines,
+  exportOf,
+  findingsOf,
+  forge,
+  linkTo,
+  march,
+  read,
+  testLog,
+} from "./support.js";
 
 const inEu = { home: ["in:eu"], onlyIn: ["in:eu"] };
 const leak = () => read({ residency: "none", client_region: "us-east-1", crossing: true });
@@ -102,6 +121,118 @@ test("an acknowledged restore is witnessed again, and the time that it lost cann
   expect((await attestExports(evidence, { ...inEu, since })).verdict).toBe("upheld");
   await forge(store, evidence[0], (manifest) => (manifest.losses = []));
   expect((await verifyExport(evidence[0])).faults[0]?.message).toContain("knows of a restore");
+});
+
+/** Takes lines out of an export, as its signer can. */
+function dropRecords(evidence: string, { chains: [chain] }: any, ...seqs: number[]) {
+  const lines = readFileSync(join(evidence, "records.jsonl"), "utf8").trim().split("\n");
+  const isKept = (index: number) => index < 0 || !seqs.includes(JSON.parse(lines[index]).seq);
+  editLines(join(evidence, "records.jsonl"), (all) => all.filter((_, index) => isKept(index)));
+  editLines(join(evidence, "records.csv"), (all) => all.filter((_, index) => isKept(index - 1)));
+  return (chain.count = lines.filter((_, index) => isKept(index)).length);
+}
+
+test.each([
+  ["by itself", false],
+  ["and beside the witness's export if it claims pruning", true],
+])("a proof that starts after a leak under a false date fails, %s", async (_, asPruned) => {
+  const { audit, store, us } = await witnessed();
+  const period = { since: march(10) };
+  const { head, writer } = (await audit.evidence.chains())[0];
+  const evidence = await findingsOf(audit, period);
+  const place = { ...head!, writer, time: Date.parse(march(2)) };
+  const start = await checkpointAt(store.database, await identityOf(store), place, asPruned ? "pruned" : "head");
+  await forge(store, evidence, (manifest) => {
+    const [chain] = manifest.chains;
+    manifest.count = dropRecords(evidence, manifest, 2);
+    Object.assign(chain, { first_seq: 3, previous: start.hash, pruned: asPruned ? start : null });
+    chain.proof!.start = start;
+  });
+  const exports = asPruned ? [evidence, await findingsOf(us, period)] : [evidence];
+  expect((await attestExports(exports, inEu)).gaps).toEqual([expect.stringMatching(/record 2/i)]);
+});
+
+test("an export that ends before a leak and calls that the head fails against a later checkpoint", async () => {
+  const { audit, store, us } = await witnessed();
+  await appendAt(audit, march(20), read());
+  const { writer } = (await audit.evidence.chains())[0];
+  const [first] = (await audit.list({})).records;
+  const identity = await identityOf(store);
+  const end = await checkpointAt(store.database, identity, { ...first, time: Date.parse(first.time) });
+  const [later] = await audit.evidence.chains();
+  const checkpoints = [await signCheckpoint(identity, { writer, kind: "head", ...later.head! })];
+  const evidence = await findingsOf(audit, { until: march(16) });
+  await forge(store, evidence, (manifest) => {
+    manifest.count = dropRecords(evidence, manifest, 2, 4);
+    manifest.countersignatures = [];
+    const head = { seq: 1, hash: end.hash };
+    Object.assign(manifest.chains[0], { last_seq: 1, last_hash: end.hash, head, proof: { start: null, end } });
+  });
+  expect((await verifyExport(evidence)).faults).toEqual([]);
+  expect((await verifyExport(evidence, { checkpoints })).faults[0]?.message).toContain("before the export");
+  expect((await attestExports([evidence, await findingsOf(us)], inEu)).verdict).toBe("incomplete");
+});
+
+test("an export with no proof cannot make a leak in another count as seen", async () => {
+  const { audit, store } = await witnessed();
+  const [decoy, honest] = [await findingsOf(audit), await findingsOf(audit)];
+  await forge(store, decoy, (manifest) => (manifest.chains[0].proof = null));
+  expect((await attestExports([decoy, honest], inEu)).violation_count).toBe(1);
+  await forge(store, decoy, (manifest) => (manifest.count = dropRecords(decoy, manifest, 2)));
+  expect((await attestExports([decoy, honest], inEu)).violation_count).toBe(1);
+});
+
+test("a rewritten complete export cannot make a leak in the findings count as seen", async () => {
+  const { audit, store, rollBack } = await witnessed();
+  await appendAt(audit, march(16), read(), read());
+  const honest = await findingsOf(audit);
+  const [{ head }] = await audit.evidence.chains();
+  const rewritten = await rollBack(null);
+  const decoy = await exportOf(rewritten.audit, { until: march(21) });
+  await forge(store, decoy, (manifest) => (manifest.chains[0].head = head!));
+  expect((await verifyExport(decoy)).faults).toEqual([]);
+  expect((await attestExports([decoy, honest], inEu)).violation_count).toBe(1);
+});
+
+test("a loss that is dated outside the period does not void the witness's checkpoints inside it", async () => {
+  const { us, rollBack } = await witnessed();
+  const { audit, store } = await rollBack(null);
+  const evidence = await findingsOf(audit);
+  const { writer } = (await audit.evidence.chains())[0];
+  const time = "2999-01-01T00:00:00.000Z";
+  const claim = { writer, after_seq: 0, since: time, until: time, time, reason: "none" };
+  const loss = await signLoss(await identityOf(store), claim);
+  await forge(store, evidence, (manifest) => (manifest.losses = [loss]));
+  expect((await attestExports([evidence, await findingsOf(us)], inEu)).verdict).toBe("incomplete");
+});
+
+test("a backup that is restored twice verifies, and a restore that an export hides shows by the witness's", async () => {
+  const { us, link, directory, rollBack } = await witnessed();
+  const first = await rollBack();
+  await first.audit.evidence.acknowledge({ reason: "first", client: "operator" });
+  await first.audit.close();
+  directly(directory).exec("DELETE FROM audit_losses");
+  const { audit, store } = await rollBack(link);
+  await audit.evidence.acknowledge({ reason: "second", client: "operator" });
+  const evidence = await findingsOf(audit);
+  expect(await verifyExport(evidence)).toMatchObject({ faults: [], losses: { length: 2 } });
+  await forge(store, evidence, (manifest) => Object.assign(manifest, { losses: [], countersignatures: [] }));
+  const { trust } = await ExportSet.open([evidence, await findingsOf(us)], {});
+  expect((await verifyExport(evidence, trust)).losses).toHaveLength(2);
+});
+
+test("a report over exports says a plain Intact only with a roster and a witness", async () => {
+  const { audit } = await witnessed();
+  const alone = (await testLog()).audit;
+  const page = async (evidence: string, roster?: any) =>
+    htmlExportsReport(await reportExports([evidence], {}, { roster }), [evidence]);
+  const [evidence, unwitnessed] = [await findingsOf(audit), await findingsOf(alone)];
+  expect(await page(evidence)).toContain("No roster was given");
+  expect(await page(unwitnessed, await alone.evidence.chains())).toContain("Intact as far as the exports show.");
+  const [own] = await audit.evidence.chains();
+  const checkpoints = [own.checkpoint!];
+  const report = await reportExports([evidence], {}, { roster: [own], checkpoints });
+  expect(htmlExportsReport(report, [evidence])).toContain("<b>Intact.</b>");
 });
 
 test("a witness that is down leaves a gap that shows, and catches up on any number of findings", async () => {

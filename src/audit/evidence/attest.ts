@@ -127,7 +127,7 @@ function conclude(
   };
 }
 
-function countUnvouched(chains: readonly ChainSummary[]): number {
+export function countUnvouched(chains: readonly ChainSummary[]): number {
   const vouched = new Map<string, number>();
   for (const { writer, vouched_seq } of chains)
     vouched.set(writer, Math.max(vouched.get(writer) ?? 0, vouched_seq ?? 0));

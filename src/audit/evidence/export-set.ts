@@ -28,7 +28,7 @@ export class ExportSet {
     this.losses = distinct(manifests.flatMap(({ losses = [] }) => losses));
     this.clockJumps = distinct(manifests.flatMap(({ clock_jumps = [] }) => clock_jumps));
     const witnessed = manifests.flatMap((manifest) => manifest.witnessed ?? []);
-    this.trust = { publicKeys, checkpoints: [...checkpoints, ...witnessed] };
+    this.trust = { publicKeys, checkpoints: [...checkpoints, ...witnessed], losses: this.losses };
   }
 
   static async open(directories: readonly string[], trust: Trust): Promise<ExportSet> {
@@ -67,7 +67,7 @@ export class ExportSet {
       else if (manifest) merger.counted(manifest);
       chains.push(...verification.chains);
     }
-    return { chains, faults: [...faults, ...merger.gaps] };
+    return { chains, faults: [...faults, ...merger.finish()] };
   }
 }
 

@@ -83,7 +83,7 @@ export async function exportEvidence(
     count: chains.reduce((sum, { count }) => sum + count, 0),
     chains,
     countersignatures: countersignatures.flat(),
-    witnessed: await witnessedAround(database, until),
+    witnessed: await witnessedAround(database, filter.since, until),
     losses: await storedLosses(database),
     clock_jumps: await storedClockJumps(database),
     files: {

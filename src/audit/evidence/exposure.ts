@@ -89,6 +89,8 @@ export class Exposure {
   /** By policy digest. */
   readonly #judges = new Map<string, PolicyJudge>();
   readonly #defaultJudge: PolicyJudge;
+  /** The servers' regions. One with no country is in no table, and its reads at home are no findings. */
+  readonly #servers = new Set<string>();
   readonly #releases = { none: 0, advisory: 0, strict: 0 };
   readonly #places = new Map<string, number>();
   readonly #authors = new Map<string, number>();
@@ -110,7 +112,10 @@ export class Exposure {
 
   /** Records under this policy are judged by its geography. Call it before adding them. */
   addPolicy(digest: string, text: string): void {
-    if (!this.#judges.has(digest)) this.#judges.set(digest, this.#judgeFor(geographyOf(parseJson(text))));
+    if (this.#judges.has(digest)) return;
+    const policy = parseJson(text);
+    this.#judges.set(digest, this.#judgeFor(geographyOf(policy)));
+    if (isObject(policy) && typeof policy.region === "string") this.#servers.add(policy.region);
   }
 
   add(record: AuditRecord): void {
@@ -186,7 +191,7 @@ export class Exposure {
   #doubtDomesticReleases(): void {
     for (const { geography, claim } of [this.#defaultJudge, ...this.#judges.values()]) {
       const named = this.#claim.home.filter((place) => !/[*:]/.test(place));
-      for (const home of [...named, ...Object.keys(geography.table.regions)]) {
+      for (const home of [...named, ...this.#servers, ...Object.keys(geography.table.regions)]) {
         const barred =
           claim.isHome(home) === true && [...geography.sameCountry(home)].find((one) => claim.isBarred(one) === true);
         if (!barred) continue;

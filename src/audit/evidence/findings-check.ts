@@ -41,7 +41,8 @@ export class FindingsCheck {
   add(record: AuditRecord): void {
     this.passed(record.seq - 1);
     const state = this.#state;
-    if (!state || record.seq <= state.seq || !isFinding(record)) return;
+    // Under a proof every line counts, since nothing else would show an invented routine read.
+    if (!state || record.seq <= state.seq || !(this.#isProof || isFinding(record))) return;
     this.#state = { ...state, hash: withFinding(state.hash, record.hash) };
   }
 

@@ -59,7 +59,28 @@ export function checkProof(
   faults.add({ writer, message: `The checkpoints that should prove the findings of ${writer} do not fit the export.` });
 }
 
-/** Whether more than the signer's word shows that the proof starts before the period's first finding. */
+/**
+ * The signer dates a proof's start, and could hide findings behind a false date. keyward starts a proof before the
+ * period's first finding, or else where pruning ended.
+ */
+export function checkStart(
+  { writer, proof, pruned }: Manifest["chains"][number],
+  anchored: boolean,
+  outside: readonly Checkpoint[],
+  faults: EvidenceFaults,
+): void {
+  const start = proof?.start;
+  if (!start) return;
+  const isBackdated = outside.some((one) => one.writer === writer && one.seq <= start.seq && one.time > start.time);
+  if (!isBackdated && (anchored || start.seq === pruned?.seq)) return;
+  const message = `The proof of ${writer} starts too late: findings of the period up to record ${start.seq} may be missing.`;
+  faults.add({ writer, seq: start.seq, message });
+}
+
+/**
+ * Whether more than the signer's word shows that the proof starts before the period's first finding.
+ * `firstTime` dates the first finding after its start.
+ */
 export function isAnchored(
   { start }: FindingsProof,
   firstTime: string | undefined,

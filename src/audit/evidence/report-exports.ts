@@ -1,4 +1,5 @@
 import { isObject, parseJson } from "../../core/json.js";
+import { counted } from "../../core/text.js";
 import { builtInGeography } from "../../residency/geography.js";
 import { type Activity, ActivityCounts } from "../activity.js";
 import type { ClockJump } from "../clock-jumps.js";
@@ -7,6 +8,7 @@ import { geographyOf } from "../geographies.js";
 import { isRead, isRelease } from "../record.js";
 import { type AuditReport, ReportCounts } from "../report.js";
 import { leftCountry } from "../unmarked-period.js";
+import { countUnvouched } from "./attest.js";
 import {
   type ExpectedWriters,
   type Period,
@@ -26,6 +28,10 @@ export interface ExportsReport extends AuditReport {
   readonly findings_only: boolean;
   /** Why the counts may be too low. */
   readonly gaps: readonly string[];
+  /** Whether a roster said which keys may sign and which writers must be there. */
+  readonly has_roster: boolean;
+  /** How many of the records no checkpoint from outside vouches for. The signer could have rewritten them. */
+  readonly unvouched: number;
   readonly clock_jumps: readonly ClockJump[];
   readonly activity: Activity;
 }
@@ -40,7 +46,7 @@ export async function reportExports(
   const widest = widestPeriod(exports.whole);
   const period = { since: filter.since ?? widest.since, until: filter.until ?? widest.until };
   // With no end given, what a later export holds beyond the first one's end is counted too.
-  const counted = { since: period.since, until: filter.until ?? latestEnd(exports) };
+  const bounds = { since: period.since, until: filter.until ?? latestEnd(exports) };
   const findingsOnly = exports.whole.some(({ findings }) => findings);
   const [counts, activity, pairs] = [new ReportCounts(), new ActivityCounts(), new CrossingPairs()];
   const unmarked = new Set<string>();
@@ -54,12 +60,12 @@ export async function reportExports(
       first.outcome === "allowed" && unmarked.has(first.policy_digest) && leftCountry(first, geography);
     const record = isUnmarked ? { ...first, crossing: true as const } : first;
     passes ??= filterUnder(geography, filter);
-    if (!isWithin(record.time, counted) || ![record, ...records].some(passes)) return;
+    if (!isWithin(record.time, bounds) || ![record, ...records].some(passes)) return;
     counts.add(record);
     if (!findingsOnly || record.outcome !== "allowed" || record.crossing) activity.add(record);
   }
 
-  const { faults } = await exports.read({
+  const { chains, faults } = await exports.read({
     policy(digest, text) {
       const policy = parseJson(text);
       if (isObject(policy) && policy.geography === undefined) unmarked.add(digest);
@@ -79,10 +85,18 @@ export async function reportExports(
     writers: writersIn(exports.whole),
     findings_only: findingsOnly,
     gaps: [...faults, ...coverageGaps(exports.whole, period, expected), ...lossGaps(exports.losses, period)],
+    has_roster: roster !== undefined,
+    unvouched: countUnvouched(chains),
     clock_jumps: jumpsIn(exports.clockJumps, period),
     activity: activity.activity(),
   };
 }
+
+export function describeUnvouched(count: number): string {
+  return `No checkpoint from outside vouches for ${counted(count, "record")}, so the signer could have rewritten them.`;
+}
+
+export const NO_ROSTER = "No roster was given, so a missing region or a stranger's signature would not show.";
 
 function latestEnd({ whole }: ExportSet): string | undefined {
   return whole

@@ -8,11 +8,11 @@ import { isWithin } from "../filter.js";
 import { readLines } from "../lines.js";
 import type { AuditRecord } from "../record.js";
 import { isoTime } from "../times.js";
-import { isAcknowledged, withoutLost } from "../witness/statements.js";
+import { type Loss, isAcknowledged, withoutLost } from "../witness/statements.js";
 import { ChainCheck, checkPolicy, checkPruning, newestSigned } from "./chain-check.js";
 import { EvidenceFaults, type Verification, verdict } from "./faults.js";
 import { CSV_COLUMNS, MANIFEST, type Manifest, POLICIES, RECORDS, RECORDS_CSV, readManifest } from "./manifest.js";
-import { checkProof, countersignedIn, isAnchored, unprovedUpTo } from "./proofs.js";
+import { checkProof, checkStart, countersignedIn, isAnchored, unprovedUpTo } from "./proofs.js";
 
 /** A record is dated when its commit begins, so the last moments before an export may still have been in flight. */
 const IN_FLIGHT_MS = 60_000;
@@ -23,6 +23,8 @@ export interface Trust {
   readonly publicKeys?: readonly string[] | undefined;
   /** Checkpoints that were kept outside the store. Those of other logs are passed over. */
   readonly checkpoints?: readonly Checkpoint[] | undefined;
+  /** The restores that other exports list. */
+  readonly losses?: readonly Loss[] | undefined;
 }
 
 export interface ExportVerification extends Verification {
@@ -38,7 +40,7 @@ export interface EvidenceVisitor {
 /** Needs no store, configuration or private key. */
 export async function verifyExport(
   directory: string,
-  { publicKeys, checkpoints = [] }: Trust = {},
+  { publicKeys, checkpoints = [], losses: heardOf = [] }: Trust = {},
   visit?: EvidenceVisitor,
 ): Promise<ExportVerification> {
   const faults = new EvidenceFaults();
@@ -58,13 +60,20 @@ export async function verifyExport(
   if (!isCoherent(manifest)) faults.add({ message: `${MANIFEST} contradicts itself, so keyward did not write it.` });
 
   const isOwn = ({ writer }: { writer: string }): boolean => writer.startsWith(`${manifest.log}-`);
-  const losses = (manifest.losses ?? []).filter((loss) => isOwn(loss) && isAcknowledged(loss, manifest.public_key));
+  const listed = manifest.losses ?? [];
+  const unlisted = heardOf.filter(
+    ({ time, signature }) => time <= manifest.exported_at && !listed.some((loss) => loss.signature === signature),
+  );
+  const losses = [...listed, ...unlisted].filter((loss) => isOwn(loss) && isAcknowledged(loss, manifest.public_key));
   const countersignatures = countersignedIn(manifest, losses, publicKeys, faults);
   const own = withoutLost([...checkpoints, ...countersignatures.map((one) => one.checkpoint)].filter(isOwn), losses);
   for (const chain of manifest.chains) checkProof(manifest, chain, faults);
   const firstTimes = new Map<string, string>();
+  const starts = new Map(manifest.chains.map(({ writer, proof }) => [writer, proof?.start?.seq ?? 0]));
   const visitRecord = (record: AuditRecord): void => {
-    if (!firstTimes.has(record.writer)) firstTimes.set(record.writer, record.time);
+    const { writer, seq, time } = record;
+    if (!firstTimes.has(writer) && seq > (starts.get(writer) ?? 0)) firstTimes.set(writer, time);
+    if (record.operation === "clock_jump") checkJumpListed(manifest, record, faults);
     visit?.record(record);
   };
   const checks = new Map(
@@ -95,7 +104,8 @@ export async function verifyExport(
     const { writer, first_seq, last_seq, pruned, proof } = chain;
     if (pruned) checkPruning(pruned, own, faults);
     const inRange = own.filter((one) => one.writer === writer && one.seq >= first_seq && one.seq <= last_seq);
-    const isProved = proof && isAnchored(proof, firstTimes.get(writer), manifest.period, own);
+    const isProved = proof ? isAnchored(proof, firstTimes.get(writer), manifest.period, own) : false;
+    checkStart(chain, isProved, own, faults);
     const vouching = manifest.findings ? inRange.filter((one) => isProved && commitmentIn(one)) : inRange;
     return {
       writer,
@@ -121,6 +131,17 @@ function isCoherent({ log, period, exported_at, count, chains }: Manifest): bool
     new Set(chains.map(({ writer }) => writer)).size === chains.length &&
     chains.every(({ writer, pruned }) => writer.startsWith(`${log}-`) && (pruned?.writer ?? writer) === writer)
   );
+}
+
+/** `attest` takes the jumps from the manifest, and only their records are committed to. */
+function checkJumpListed({ clock_jumps = [] }: Manifest, record: AuditRecord, faults: EvidenceFaults): void {
+  const { writer, seq, name, detail } = record;
+  const isListed = clock_jumps.some(
+    (jump) =>
+      jump.writer === name && jump.seq === detail?.seq && jump.time === detail.time && jump.clock === detail.clock,
+  );
+  if (!isListed)
+    faults.add({ writer, seq, message: `${MANIFEST} leaves out the clock jump of record ${seq} of ${writer}.` });
 }
 
 type LineChecker = (text: string, line: number) => AuditRecord | undefined;
@@ -214,7 +235,10 @@ function checkEnd(
   check.finish(last_seq);
 }
 
-/** A checkpoint dated inside the period names a record that the export's range must take in. */
+/**
+ * A checkpoint dated inside the period names a record that the export's range must take in.
+ * One dated before the export names a record that its `head` must have reached.
+ */
 function checkPeriod(
   { period, exported_at, chains }: Manifest,
   checkpoints: readonly Checkpoint[],
@@ -227,12 +251,13 @@ function checkPeriod(
     const chain = chains.find((candidate) => candidate.writer === writer);
     const isDue = isWithin(time, period) && (time < settled || time < (checks.get(writer)?.lastTime ?? ""));
     const isHeld = chain && seq <= chain.last_seq && (seq >= chain.first_seq || seq <= (chain.pruned?.seq ?? 0));
-    if (!isDue || isHeld || reported.has(writer)) continue;
+    const isPastHead = chain !== undefined && seq > chain.head.seq && time < settled;
+    if (((!isDue || isHeld) && !isPastHead) || reported.has(writer)) continue;
     reported.add(writer);
     faults.add({
       writer,
       seq,
-      message: `Record ${seq} of ${writer} is missing: a checkpoint dates it ${time}, inside the period.`,
+      message: `Record ${seq} of ${writer} is missing: a checkpoint dates it ${time}, ${isDue ? "inside the period" : "before the export"}.`,
     });
   }
 }

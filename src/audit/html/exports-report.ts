@@ -1,5 +1,5 @@
 import { counted } from "../../core/text.js";
-import type { ExportsReport } from "../evidence/report-exports.js";
+import { type ExportsReport, NO_ROSTER, describeUnvouched } from "../evidence/report-exports.js";
 import { isoTime } from "../times.js";
 import { jumpNotices } from "./chains.js";
 import { layoutWith, wordmark } from "./document.js";
@@ -13,10 +13,15 @@ const TITLE = "Residency report";
 
 /** The report over exports as one file, with no script and no outside asset. */
 export function htmlExportsReport(report: ExportsReport, directories: readonly string[]): string {
-  const { gaps, findings_only, filter, writers } = report;
+  const { gaps, findings_only, filter, writers, has_roster, unvouched } = report;
+  const unchecked = [...(has_roster ? [] : [NO_ROSTER]), ...(unvouched > 0 ? [describeUnvouched(unvouched)] : [])];
+  const [tone, headline] =
+    unchecked.length > 0 ? ["advisory", "Intact as far as the exports show."] : ["allowed", "Intact."];
   const verdict =
     gaps.length === 0
-      ? html`<p class="notice allowed"><b>Intact.</b> Verified ${counted(directories.length, "export")}.</p>`
+      ? html`<p class="notice ${tone}">
+          <b>${headline}</b> Verified ${counted(directories.length, "export")}. ${unchecked.join(" ")}
+        </p>`
       : html`<div class="notice denied" role="alert">
           <b>Incomplete.</b> The figures may be wrong.
           <ul>

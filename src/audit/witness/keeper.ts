@@ -64,6 +64,7 @@ export class CheckpointKeeper {
       held: held.flatMap((one) => one?.countersignature ?? []),
       other_logs: [...new Set(known.map((one) => one.log))].filter((name) => name !== log),
       refusal,
+      losses: loss && (await storedLosses(this.#database)).filter(({ writer }) => writers.has(writer)),
     };
   }
 
@@ -130,17 +131,24 @@ export class CheckpointKeeper {
   }
 }
 
-/** For an export: of each writer that this store witnesses, the checkpoints on either side of `until`. */
-export async function witnessedAround(database: Database, until: string): Promise<Checkpoint[]> {
-  const checkpoints: Checkpoint[] = [];
+/** For an export: of each writer that this store witnesses, the period's first checkpoint and the two around its end. */
+export async function witnessedAround(
+  database: Database,
+  since: string | undefined,
+  until: string,
+): Promise<Checkpoint[]> {
+  const checkpoints = new Map<string, Checkpoint>();
   for (const { writer } of await database.query<{ writer: string }>("SELECT writer FROM audit_witnessed_writers")) {
     const sides = [
+      await lastKept(database, writer, "time >= ?", since ?? "", "ASC"),
       await lastKept(database, writer, "time < ?", until),
       await lastKept(database, writer, "time >= ?", until, "ASC"),
     ];
-    checkpoints.push(...sides.flatMap((one) => one?.countersignature.checkpoint ?? []));
+    for (const { checkpoint } of sides.flatMap((one) => one?.countersignature ?? [])) {
+      checkpoints.set(checkpoint.signature, checkpoint);
+    }
   }
-  return checkpoints;
+  return [...checkpoints.values()];
 }
 
 async function lastKept(

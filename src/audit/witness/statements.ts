@@ -68,11 +68,13 @@ export async function storedLosses(database: Database): Promise<Loss[]> {
   return rows.flatMap(({ body }) => lossSchema.safeParse(parseUntrusted(body)).data ?? []);
 }
 
-/** Leaves out the checkpoints of records that are acknowledged to be lost. */
+/** Leaves out the checkpoints of lost records. A loss voids none outside the time that it admits to. */
 export function withoutLost(checkpoints: readonly Checkpoint[], losses: readonly Loss[]): Checkpoint[] {
   return checkpoints.filter(
     ({ writer, seq, time }) =>
-      !losses.some((loss) => loss.writer === writer && seq > loss.after_seq && time <= loss.until),
+      !losses.some(
+        (loss) => loss.writer === writer && seq > loss.after_seq && time >= (loss.since ?? "") && time <= loss.until,
+      ),
   );
 }
 

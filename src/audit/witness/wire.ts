@@ -26,6 +26,7 @@ export const witnessReplySchema = z.object({
   held: z.array(countersignatureSchema).describe("The last checkpoint of each writer of the log."),
   other_logs: z.array(z.string()).describe("Other logs that the same peer has sent."),
   refusal: z.string().optional().describe("Why the checkpoint or the loss was not accepted."),
+  losses: z.array(lossSchema).optional().describe("In answer to a loss, all that the log has acknowledged here."),
 });
 
 export type WitnessRequest = z.output<typeof witnessRequestSchema>;

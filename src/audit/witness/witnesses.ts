@@ -8,7 +8,7 @@ import { type LogIdentity, identityOf } from "../identity.js";
 import { nearest, writersOf } from "../scan.js";
 import { isoTime } from "../times.js";
 import { findCountersigned, saveCountersignature } from "./countersigned.js";
-import { type Countersignature, type Loss, isCountersigned } from "./statements.js";
+import { type Countersignature, type Loss, isAcknowledged, isCountersigned, saveLoss } from "./statements.js";
 import { MAX_FINDINGS_PER_REQUEST, type WitnessReply, type WitnessRequest, witnessReplySchema } from "./wire.js";
 
 /** The way to the brokers, which are this log's witnesses. */
@@ -60,9 +60,12 @@ export class Witnesses {
     return Promise.all(this.link.regions().map((region) => this.#sendTo(region, checkpoints)));
   }
 
+  /** Also takes back the earlier losses, which a backup from before them lacks and every export must list. */
   async tellOfLoss(region: string, loss: Loss): Promise<void> {
-    const { refusal } = await this.#call(region, await identityOf(this.store), { loss });
+    const identity = await identityOf(this.store);
+    const { refusal, losses = [] } = await this.#call(region, identity, { loss });
     if (refusal) throw new KeywardError("conflict", `The witness in '${region}' refused. ${refusal}`, "Try again.");
+    await this.#database.commit(losses.filter((one) => isAcknowledged(one, identity.publicKey)).map(saveLoss));
   }
 
   async #sendTo(region: string, checkpoints: readonly Checkpoint[]): Promise<WitnessStatus> {

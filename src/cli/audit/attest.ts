@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { describeJump } from "../../audit/clock-jumps.js";
 import { type AttestRequest, type Attestation, attestExports } from "../../audit/evidence/attest.js";
+import { NO_ROSTER, describeUnvouched } from "../../audit/evidence/report-exports.js";
 import { readRoster } from "../../audit/evidence/roster.js";
 import { KeywardError } from "../../core/errors.js";
 import { parseShape } from "../../core/shape.js";
@@ -12,6 +13,7 @@ import { withAudit } from "../target/index.js";
 import { counted, print, printJson, printable, styled, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
 import { checkpointsIn, checkpointsOption, filterOf, withFilterOptions } from "./options.js";
+import { UNVOUCHED_HINT } from "./witnesses.js";
 
 const statusOf = { upheld: exitStatus.done, violated: exitStatus.refused, incomplete: exitStatus.failed };
 
@@ -50,14 +52,9 @@ export function attestCommand(): Command {
         ? attestExports(directories, request)
         : withAudit(self, (audit) => audit.evidence.attest(request)));
       await (options.json ? printJson(attestation) : printAttestation(attestation, request));
-      if (!request.roster) {
-        warn("No roster was given, so a missing region or a stranger's signature would not show.", "Pass --roster.");
-      }
+      if (!request.roster) warn(NO_ROSTER, "Pass --roster.");
       if (attestation.verdict === "upheld" && attestation.unvouched > 0) {
-        warn(
-          `No checkpoint from outside vouches for ${counted(attestation.unvouched, "record")}, so the signer could have rewritten them.`,
-          "Add the exports of its witnesses, or pass --checkpoints with your copy of each region's.",
-        );
+        warn(describeUnvouched(attestation.unvouched), UNVOUCHED_HINT);
       }
       for (const jump of attestation.clock_jumps) warn(describeJump(jump));
       if (!attestation.findings_only && Object.values(attestation.releases).every((count) => count === 0)) {

@@ -1,7 +1,12 @@
 import { type Command, Option } from "commander";
 import { readOffline } from "../../app/offline.js";
 import { describeJump } from "../../audit/clock-jumps.js";
-import { type ExportsReport, reportExports } from "../../audit/evidence/report-exports.js";
+import {
+  type ExportsReport,
+  NO_ROSTER,
+  describeUnvouched,
+  reportExports,
+} from "../../audit/evidence/report-exports.js";
 import { readRoster } from "../../audit/evidence/roster.js";
 import { isRelease } from "../../audit/record.js";
 import { reportCsv } from "../../audit/report-csv.js";
@@ -15,6 +20,7 @@ import { withAudit } from "../target/index.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { describePeriod, printGroups, printHeading } from "./groups.js";
 import { checkpointsIn, checkpointsOption, filterOf, withFilterOptions } from "./options.js";
+import { UNVOUCHED_HINT } from "./witnesses.js";
 
 const printers = { table: printTables, json: printJson, csv: printCsv };
 
@@ -86,8 +92,8 @@ async function printExportsReport(directories: readonly string[], options: Optio
   const result = await reportExports(directories, filterOf(self), { roster, checkpoints });
   if (format !== "html") await printers[format](result);
   else await print((await import("../../audit/html/exports-report.js")).htmlExportsReport(result, directories));
-  if (!roster)
-    warn("No roster was given, so a missing region or a stranger's signature would not show.", "Pass --roster.");
+  if (!roster) warn(NO_ROSTER, "Pass --roster.");
+  if (result.gaps.length === 0 && result.unvouched > 0) warn(describeUnvouched(result.unvouched), UNVOUCHED_HINT);
   for (const message of [...result.gaps, ...result.clock_jumps.map(describeJump)]) warn(message);
   warnOfUngrouped(result);
   if (result.gaps.length > 0) process.exitCode = exitStatus.failed;

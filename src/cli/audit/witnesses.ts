@@ -7,6 +7,8 @@ import { refuseServer } from "../target/server-url.js";
 import { print, printJson, printable, warn } from "../terminal.js";
 import { OPERATOR, requireStore } from "./options.js";
 
+export const UNVOUCHED_HINT =
+  "Add the exports of its witnesses, or pass --checkpoints with your copy of each region's.";
 export const RESTORE_HINT = "If the store was restored from a backup, run `keyward audit acknowledge --reason TEXT`.";
 export const OTHER_LOGS_HINT =
   "If this store replaced that one, keep its exports. If both run, give each its own `peer` client.";

@@ -33,6 +33,10 @@ export class SpillingMap<Value extends object> {
     yield* this.#held.values();
     const rows = this.#spill?.handle.prepare<[], string>("SELECT value FROM items").pluck().iterate() ?? [];
     for (const text of rows) yield parseJson(text) as Value;
+    this.clear();
+  }
+
+  clear(): void {
     this.#held.clear();
     this.#spill?.handle.close();
     this.#spill = undefined;
