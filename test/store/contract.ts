@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
@@ -317,8 +318,10 @@ export function storeContract(emptyStore: () => Promise<Partial<StoreOptions>>) 
 
       await appendAt(audit, "2020-03-01T00:00:00Z", read());
       const filter = { until: "2020-04-01T00:00:00.000Z" };
-      const { period } = await audit.evidence.export({ directory: scratch(), filter, client: "operator" });
-      expect(period.until).toBe("2020-03-01T00:00:00.000Z");
+      const directory = scratch();
+      const { period } = await audit.evidence.export({ directory, filter, client: "operator" });
+      expect(period.until).toBe(filter.until);
+      expect(readFileSync(join(directory, "records.csv"), "utf8")).toMatch(/2020-03-01T00:00:00.000Z.*orders_db/);
     });
   });
 }

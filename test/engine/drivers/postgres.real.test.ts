@@ -83,7 +83,7 @@ describe("the local driver on a PostgreSQL store", () => {
     return testEngine({
       ...options,
       directory,
-      config: { store: { postgres: postgres.url(databases.get(directory)) } },
+      config: { ...options.config, store: { postgres: postgres.url(databases.get(directory)) } },
     });
   });
 });
