@@ -76,7 +76,7 @@ test("an export carries the countersignature, which counts only under a key of t
 test("a rolled-back store is refused by its witness, which records that once", async () => {
   const { us, rollBack } = await witnessed();
   const { audit } = await rollBack();
-  for (const _ of [1, 2]) await expect(audit.evidence.sendToWitnesses()).rejects.toThrow("record 2 of");
+  for (let round = 0; round < 2; round++) await expect(audit.evidence.sendToWitnesses()).rejects.toThrow("record 2 of");
   expect(await audit.evidence.verify()).toMatchObject({ ok: false, witnesses: [{ state: "disagrees" }] });
   expect((await us.list({ operation: ["witness"] })).records).toMatchObject([{ outcome: "failed", client: "eu" }]);
   expect(await verifyExport(await findingsOf(audit))).toMatchObject({ ok: false });

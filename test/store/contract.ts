@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { reportExports } from "../../src/audit/evidence/report-exports.js";
 import { verifyExport } from "../../src/audit/evidence/verify-export.js";
 import { adoptTenants, storedTenants } from "../../src/audit/tenants.js";

@@ -22,7 +22,7 @@ export type ProvenancePart = z.output<typeof partSchema>;
 /** Undefined where the record's own fields and the configuration say it all, as they do for most reads. */
 export function provenanceOf(compiled: CompiledEntry): Json | undefined {
   // The keys that are undefined are dropped when the record is written.
-  return isSelfEvident(compiled) ? undefined : (partsOf(compiled, false) as Json);
+  return isSelfEvident(compiled) ? undefined : partsOf(compiled, false);
 }
 
 function isSelfEvident(compiled: CompiledEntry): boolean {
