@@ -3,6 +3,7 @@
 import atexit
 import binascii
 import datetime
+import functools
 import importlib
 import json
 import math
@@ -12,11 +13,13 @@ import site
 import sys
 import types
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 FILENAME = "<step>"
 BODY = "__step__"
+KEEP_RETURN = "__keep_return__"
 CO_VARKEYWORDS = 0x08
+CO_COROUTINE = 0x80
 IMPORTED = {"datetime": datetime, "json": json, "os": os, "sys": sys, "uuid": uuid}
 # Types whose `str()` is the whole value.
 TEXT_TYPES = {
@@ -53,13 +56,31 @@ def answer(message):
 def run(request, namespace):
     prepare_process(request)
     namespace.update(names_for(request))
+    main_call: dict = {}
+    namespace[KEEP_RETURN] = functools.partial(keep_return, main_call)
     exec(compile_step(request["code"]), namespace)
     result = namespace.pop(BODY)() if BODY in namespace else None
     if result is None:
         result = namespace.get("result")
     if result is None and callable(namespace.get("main")):
-        result = call_main(namespace, request["input"])
+        result = main_call["returned"] if main_call else call_main(namespace, request["input"])
     return result
+
+
+def keep_return(call: dict, main: Callable) -> Callable:
+    """Notes in `call` what `main` returns, so that a script which calls it itself does not run it a second time."""
+
+    def plain(*args: object, **named: object) -> object:
+        call["returned"] = None
+        value = call["returned"] = main(*args, **named)
+        return value
+
+    async def awaited(*args: object, **named: object) -> object:
+        call["returned"] = None
+        value = call["returned"] = await main(*args, **named)
+        return value
+
+    return functools.wraps(main)(awaited if main.__code__.co_flags & CO_COROUTINE else plain)
 
 
 def prepare_process(request):
@@ -96,9 +117,22 @@ def load(name, source):
     return getattr(__import__(source["from"], fromlist=[wanted]), wanted)
 
 
+def parse_step(code: str) -> object:
+    """The syntax tree, in which a top-level `main` is decorated with `keep_return`."""
+    import ast
+
+    module = ast.parse(code, FILENAME)
+    for node in module.body:
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and node.name == "main":
+            node.decorator_list.append(ast.Name(KEEP_RETURN, ast.Load()))
+    return ast.fix_missing_locations(module)
+
+
 def compile_step(code):
+    # Importing `ast` takes longer than most steps do.
+    may_call_main = code.count("main") > 1
     try:
-        return compile(code, FILENAME, "exec")
+        return compile(parse_step(code) if may_call_main else code, FILENAME, "exec")
     except SyntaxError as error:
         if "'return' outside function" not in str(error):
             raise
@@ -112,7 +146,7 @@ def compile_with_return(code):
     def needs_module_level(node):
         return isinstance(node, ast.ImportFrom) and (node.module == "__future__" or node.names[0].name == "*")
 
-    statements = ast.parse(code, FILENAME).body
+    statements = parse_step(code).body
     module = ast.parse(f"def {BODY}(): pass")
     function = module.body[0]
     function.body = [node for node in statements if not needs_module_level(node)]
