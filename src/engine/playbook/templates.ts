@@ -38,7 +38,7 @@ function parseSite(context: ParseContext, site: TemplateSite): Placed<Needs>[] {
     // The step fails if it runs, but text such as a shell's `${#list}` may sit in a branch that never does.
     return [...stringsOf(site)].flatMap(({ value, path }) => parse(context, () => needsOf(value), path, "warning"));
   }
-  if (typeof site.value === "string") warnOfOperatorInText(context, site.value, site.path);
+  if (typeof site.value === "string") refuseOperatorInText(context, site.value, site.path);
   if (typeof site.value !== "string" || site.value.trim() !== "") {
     return parse(context, () => needsOfCondition(site.value), site.path, "error");
   }
@@ -47,12 +47,12 @@ function parseSite(context: ParseContext, site: TemplateSite): Placed<Needs>[] {
 }
 
 /** `{{ n }} > 3` is the text `1 > 3`, which is true. */
-function warnOfOperatorInText(context: ParseContext, condition: string, path: Path): void {
+function refuseOperatorInText(context: ParseContext, condition: string, path: Path): void {
   if (!condition.includes("{{") || condition.includes("{%")) return;
   const outside = condition.split("{{").map((part, index) => (index === 0 ? part : part.split("}}").at(-1)));
   if (!/[<>]|[=!]=|\b(and|or|not)\b/.test(outside.join(" "))) return;
   const message = "An operator stands outside the braces, so this is plain text, and always true.";
-  context.warn(path, message, "Put the whole condition inside one `{{ }}`.");
+  context.error(path, message, "Put the whole condition inside one `{{ }}`.");
 }
 
 function parse(

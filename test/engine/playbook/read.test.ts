@@ -260,6 +260,8 @@ describe("errors point at the text and name the remedy", () => {
     [withStart(`${noop}, spec: { on_error: contniue }`), "contniue", "`continue`"],
     [withStart("tool: [{ kind: noop, when: ready }]"), "when", "Move it to the step"],
     [withStart("tool: { kind: noop, eval: [{ condition: ready, do: break }] }"), "condition", "under `when`"],
+    [withStart(`${noop}, when: "{{ n }} > 3"`), "{{ n", "always true"],
+    [withStart(`${noop}, when: "{{ n > 3 }} and {{ m }}"`), "{{ n", "always true"],
   ])("a key or word that would change the run is an error: %s", (body, at, says) => {
     expect(problemsOf(body)).toEqual([problem("error", at, says)]);
   });
@@ -276,8 +278,6 @@ describe("errors point at the text and name the remedy", () => {
     [withStart(`${noop}, command: ls`), "command", "under `tool`"],
     [withStart("tool: { kind: noop, retry: 3 }"), "retry", "do: retry"],
     [withStart("tool: { kind: noop, iterator: { items: [1] } }"), "iterator", "Give the step a `loop`"],
-    [withStart(`${noop}, when: "{{ n }} > 3"`), "{{ n", "always true"],
-    [withStart(`${noop}, when: "{{ n > 3 }} and {{ m }}"`), "{{ n", "always true"],
     [withStart('tool: { kind: noop, result: "{{ tenatn }}" }', "workload: { tenant: a }\n"), "tenatn", "`tenant`"],
     [
       withStart('tool: { kind: noop, result: "{{ workload.tenatn }}" }', "workload: { tenant: a }\n"),
