@@ -1,4 +1,4 @@
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { startFakeVault } from "../support/fakes/vault.js";
 import { issuer } from "../support/issuer.js";
 import { PASSWORD, client, serve } from "./support.js";
@@ -64,6 +64,13 @@ describe("a read", () => {
     expect(await mount("app", "team/kv")).toMatchObject({ path: "team/kv/", options: { version: "2" } });
     expect(await mount("narrow", "secret")).toMatchObject({ path: "secret/" });
     expect(await mount("narrow", "old/x")).toBeUndefined();
+  });
+
+  test("gives the right secret when the first question about its mount fails", async () => {
+    const { api, home, ask } = await start();
+    for (const path of ["old/a/b", "old/a/data/b"]) home.put(path, { path });
+    vi.spyOn(api.keyward.keychain, "mountOf").mockRejectedValueOnce(new Error("unavailable"));
+    expect((await ask("app", "GET old/a/data/b")).data).toEqual({ path: "old/a/data/b" });
   });
 
   test("under `keychain/` is an entry, whose workload is the query", async () => {

@@ -47,7 +47,7 @@ export class VaultSecrets {
     const { version: asked, list, ...parameters } = singleValues(queries);
     if (list !== undefined || apiPath.endsWith("/")) throw unsupported("list secrets");
     const version = asked === "0" ? undefined : asked;
-    // If the provider cannot say, the resolve below fails too and records that, or is served from the cache.
+    // If the provider cannot say, the resolve below usually fails too, and records that.
     const mount = await this.#mountOf(caller, apiPath).catch(() => undefined);
     const path = mount ? secretPath(apiPath, mount) : withoutData(apiPath);
 
@@ -59,6 +59,11 @@ export class VaultSecrets {
     } else {
       if (Object.keys(parameters).length > 0) throw unsupported("pass parameters on to Vault");
       release = await this.keychain.resolve(referenceRequest(caller, { provider: "vault", path, version, field: "*" }));
+    }
+    if (!mount && path !== apiPath) {
+      // `data` was taken for KV v2's. Under another engine it is a folder, and this release is of another secret.
+      const found = await this.#mountOf(caller, apiPath);
+      if (found && secretPath(apiPath, found) !== path) return this.read(caller, apiPath, queries);
     }
     const reply = path === apiPath ? plainReply(release, path, mount) : versionedReply(release, version);
     return release.stale ? { ...reply, warnings: [STALE_WARNING] } : reply;
