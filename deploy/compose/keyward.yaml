@@ -32,4 +32,5 @@ clients:
   - name: admin
     token: { env: ADMIN_TOKEN }
     roles: [admin]
+    region: eu-west-1 # A playbook's author could print the secrets that it uses, so they must be in an allowed region.
     allow: ["**"]

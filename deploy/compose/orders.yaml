@@ -1,4 +1,4 @@
-# Wherever this starts, its step runs in Europe, and only the signature comes back.
+# Its author must be in Europe. Wherever it then starts, its step runs there, and only the signature comes back.
 apiVersion: noetl.io/v2
 kind: Playbook
 metadata: { name: orders, path: examples/orders }

@@ -1,4 +1,4 @@
-import { appendFileSync } from "node:fs";
+import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import type { Explanation } from "../../src/engine/task/explain/index.js";
@@ -68,14 +68,19 @@ describe("keyward explain", () => {
   test("on a cluster, shows where each step would run, and fails one that no region satisfies", async () => {
     const both = "tool: { kind: noop, result: \"{{ keychain.orders }} {{ keychain['us-key'] }}\" }";
     const { cwd } = project(QUERY, "tool: { kind: noop }", both);
-    appendFileSync(join(cwd, "keyward.yaml"), 'engine: { temporal: { address: "127.0.0.1:1" } }');
+    const cluster = `${CONFIG}engine: { temporal: { address: "127.0.0.1:1" } }`;
+    writeFileSync(join(cwd, "keyward.yaml"), cluster);
+    const [asAuthor] = (await explain({ cwd }, "--region", "us-east-1")).steps[0]!.entries;
+    expect(asAuthor).toMatchObject({ outcome: "denied", error: { message: expect.stringContaining("author") } });
+    const limited = cluster.replace('/db", region:', '/db", destinations: ["db.test:5432"], region:');
+    writeFileSync(join(cwd, "keyward.yaml"), limited);
     const { status, steps, outcomes } = await explain({ cwd }, "--region", "us-east-1");
     expect(steps.map((step) => step.runs_in)).toEqual([["eu-west-1"], ["us-east-1"], ["us-east-1"]]);
     expect(outcomes).toEqual([["orders allowed"], [], ["orders denied", "us-key allowed"]]);
     expect(steps[2]?.notes.join()).toContain("No one region is allowed by all of `orders`, `us-key`");
     expect(status).toBe(3);
     const { stdout } = await keyward(["explain", "p.yaml", "--region", "us-east-1"], { cwd });
-    expect(stdout).toMatch(/^start +orders .* allowed +any +eu-west-1$/m);
+    expect(stdout).toMatch(/^start +orders .* allowed +db\.test:5432 +eu-west-1$/m);
   });
 
   test("finds entries in templates, input, pipelines, cursors and nested tasks", async () => {

@@ -1,10 +1,11 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { loadConfig, parseConfig } from "../../src/config/index.js";
 import { mapValues } from "../../src/core/json.js";
 import { serve } from "../api/support.js";
-import { keyward, keywardJson } from "../support/command.js";
+import { keyward } from "../support/command.js";
 import { startFakeVault } from "../support/fakes/vault.js";
 import { scratch } from "../support/scratch.js";
 import { manifestsIn } from "./support.js";
@@ -18,9 +19,16 @@ test.each(["server-us", "worker-us", "server-eu", "worker-eu"])("Compose's %s lo
   expect(Object.keys(env).filter((key) => key.includes("VAULT"))).toEqual([`${networks[0].toUpperCase()}_VAULT_TOKEN`]);
 });
 
-test("Compose's playbook is valid", async () => {
-  const options = { cwd: "deploy/compose", env: { KEYWARD_DATA: scratch() } };
-  expect((await keywardJson(["validate", "orders.yaml"], options)).status).toBe(0);
+test("Compose's admin can start its playbook in the US, and its step runs in Europe", async () => {
+  const cwd = scratch();
+  const config = parse(readFileSync("deploy/compose/keyward.yaml", "utf8"));
+  const onOneHost = { ...config, store: undefined, master_key: undefined };
+  onOneHost.engine.temporal.address = "127.0.0.1:1";
+  writeFileSync(join(cwd, "keyward.yaml"), JSON.stringify(onOneHost));
+  const args = ["explain", resolve("deploy/compose/orders.yaml"), "--client", "admin", "--json"];
+  const { status, stdout } = await keyward(args, { cwd, env: { KEYWARD_REGION: "us-east-1", ADMIN_TOKEN: "admin" } });
+  expect(status).toBe(0);
+  expect(stdout).toMatch(/"runs_in":[\s[]*"eu-west-1"/);
 });
 
 test.each(manifestsIn("deploy/kubernetes/cluster/regions"))(

@@ -119,7 +119,9 @@ class Explainer {
     const regions = regionsFor(plans, caller.region) ?? [];
     const [region] = regions;
     if (!resolverIn || region === undefined) return entries;
-    const there = { ...this.options, caller: { ...caller, region }, resolver: resolverIn(region) };
+    // Whoever runs the file is its author, and stays behind.
+    const { authors = [caller] } = this.options;
+    const there = { ...this.options, authors, caller: { ...caller, region }, resolver: resolverIn(region) };
     const moved = await new Explainer(there, this.staticScope).#task(task, step);
     return moved.map((entry) => ({ ...entry, moves_to: regions }));
   }
