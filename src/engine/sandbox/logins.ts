@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { isObject, parseJson } from "../../core/json.js";
@@ -27,14 +28,15 @@ export function ambientLogins(env: Environment): string[] {
   ];
 }
 
-/** The token and key files that those logins point to, which may lie anywhere. */
-export function filesNamedByLogins(env: Environment): string[] {
+/** The token and key files that those logins point to, which may lie anywhere. Any of `ownFiles` may be a Google login. */
+export function filesNamedByLogins(env: Environment, ownFiles: readonly string[]): string[] {
   const places = (variable: string, usual: string): string[] => [...pathsIn(env, variable), inHome(env, usual)];
   const awsFiles = [
     ...places("AWS_CONFIG_FILE", ".aws/config"),
     ...places("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
   ];
   const googleFiles = [
+    ...ownFiles.filter(isRegularFile),
     ...pathsIn(env, "GOOGLE_APPLICATION_CREDENTIALS"),
     ...places("CLOUDSDK_CONFIG", ".config/gcloud").map((place) => join(place, "application_default_credentials.json")),
   ];
@@ -43,6 +45,15 @@ export function filesNamedByLogins(env: Environment): string[] {
     ...awsFiles.flatMap(webIdentityFiles),
     ...googleFiles.flatMap(subjectTokenFiles),
   ];
+}
+
+/** Reading a pipe would block. */
+function isRegularFile(path: string): boolean {
+  try {
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
 }
 
 function inHome(env: Environment, name: string): string {

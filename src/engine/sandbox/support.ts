@@ -40,7 +40,7 @@ export async function detectSandboxSupport(
     cgroup,
     hidden: withTargets(hidden),
     logins: withTargets(ambientLogins(env)),
-    namedByLogins: withTargets(filesNamedByLogins(env)),
+    namedByLogins: withTargets(filesNamedByLogins(env, hidden)),
   };
 }
 

@@ -134,13 +134,16 @@ describe("the sandbox", () => {
       "keys/kube.key": "b",
       "aws.token": "c",
       "google.token": "d",
+      "configured.token": "e",
       notes: "notes",
       ".kube/config": JSON.stringify({ users }),
     });
     writeFileSync(join(home, "aws.ini"), `[profile ci]\nweb_identity_token_file = ${home}/aws.token\n`);
     writeFileSync(join(home, "google.json"), JSON.stringify({ credential_source: { file: `${home}/google.token` } }));
     const logins = { AWS_CONFIG_FILE: "~/aws.ini", GOOGLE_APPLICATION_CREDENTIALS: `${home}/google.json` };
-    const bench = { env: { PATH: process.env.PATH, HOME: home, ...logins } };
+    const configured = join(home, "configured.json");
+    writeFileSync(configured, JSON.stringify({ credential_source: { file: `${home}/configured.token` } }));
+    const bench = { env: { PATH: process.env.PATH, HOME: home, ...logins }, hidden: [configured] };
     const command = "cat *.token keys/* aws.ini notes || true";
     expect(await sandboxed({ ...bench, host: { directory: home } }).sh(command)).toBe("notes");
     expect(await sandboxed({ ...bench, host: { directory: home, expose: ["keys"] } }).sh(command)).toBe("bnotes");
