@@ -6,6 +6,7 @@ import { parseJson } from "../core/json.js";
 import type { Database, SqlValue, Statement } from "../store/database.js";
 import { type LogIdentity, isSignedBy } from "./identity.js";
 import { readLines } from "./lines.js";
+import { nearest } from "./scan.js";
 
 /** A signed statement that a chain held this record. `pruned` adds that the records up to it were deleted on purpose. */
 export const checkpointSchema = z.object({
@@ -86,6 +87,13 @@ export function lastCheckpoint(
   kind: Checkpoint["kind"],
 ): Promise<Checkpoint | undefined> {
   return findCheckpoint(database, "writer = ? AND kind = ? ORDER BY seq DESC", [writer, kind]);
+}
+
+/** The hash that the store has for a record, which its pruning marker keeps. */
+export async function hashAt(database: Database, writer: string, seq: number): Promise<string | undefined> {
+  const row = await nearest(database, writer, seq, "ASC");
+  const place = row?.seq === seq ? row : await lastCheckpoint(database, writer, "pruned");
+  return place?.seq === seq ? place.hash : undefined;
 }
 
 function fromRow(row: Checkpoint): Checkpoint {

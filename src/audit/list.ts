@@ -48,7 +48,7 @@ export interface RecordCount {
 export async function listRecords(database: Database, given: AuditFilter, paging: Paging): Promise<RecordPage> {
   const { limit = DEFAULT_LIMIT, newestFirst = false } = paging;
   const cursor = new Cursor(paging.cursor, given.since);
-  if (paging.cursor !== undefined && !newestFirst) cursor.checkContinues(await rangesOf(database, {}));
+  if (paging.cursor !== undefined && !newestFirst) await cursor.checkContinues(database);
   const filter = { ...given, since: cursor.since };
   const records: AuditRecord[] = [];
   for await (const record of beyond(database, cursor, await rangesOf(database, filter), filter, paging)) {
@@ -56,7 +56,7 @@ export async function listRecords(database: Database, given: AuditFilter, paging
       return { records, next_cursor: String(cursor), resume_cursor: String(cursor) };
     }
     records.push(record);
-    cursor.moveTo(record.writer, record.seq);
+    cursor.moveTo(record);
   }
   return { records, resume_cursor: String(cursor) };
 }
@@ -77,7 +77,7 @@ export async function* streamRecords(
     });
     hasStarted = true;
     for await (const record of beyond(database, cursor, ranges, filter, {})) {
-      cursor.moveTo(record.writer, record.seq);
+      cursor.moveTo(record);
       yield record;
     }
     if (follow) await sleep(FOLLOW_POLL_MS);
@@ -91,7 +91,7 @@ export async function* feedRecords(
   options: FeedOptions,
 ): AsyncGenerator<FeedItem> {
   const cursor = new Cursor(options.cursor, filter.since);
-  if (options.cursor !== undefined) cursor.checkContinues(await rangesOf(database, {}));
+  if (options.cursor !== undefined) await cursor.checkContinues(database);
   for await (const record of streamRecords(database, { ...filter, since: cursor.since }, options.follow, cursor)) {
     yield { record, cursor: String(cursor) };
   }
@@ -136,7 +136,7 @@ async function* beyond(
 ): AsyncGenerator<AuditRecord> {
   const remaining = ranges.map((range) => cursor.remainderOf(range, newestFirst));
   yield* merge(database, remaining, filter, newestFirst, onDamaged);
-  if (!newestFirst) for (const { writer, last } of ranges) cursor.advanceTo(writer, last);
+  if (!newestFirst) for (const { writer, last } of ranges) await cursor.advanceTo(database, writer, last);
 }
 
 /** Interleaves the chains by time. */

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { ocsfEvent } from "../../src/audit/ocsf.js";
 import { client, serve } from "../api/support.js";
+import { directly } from "../store/support.js";
 import { appendAt, appendMany, denial, march, read, testLog } from "./support.js";
 
 const settings = {
@@ -98,3 +99,18 @@ describe("a cursor", () => {
     await expect(audit.list({}, { cursor: late })).rejects.toThrow("now ends at 2");
   });
 });
+
+test.each([{}, { outcome: ["denied" as const] }])(
+  "a cursor is refused once a restored chain has grown past it, under %j",
+  async (filter) => {
+    const { audit, directory } = await testLog();
+    await appendMany(audit, 3);
+    const { resume_cursor: cursor } = await audit.list(filter);
+    expect((await audit.list(filter, { cursor })).records).toEqual([]);
+    await audit.close();
+    directly(directory).exec("DELETE FROM audit_records WHERE seq > 1; DELETE FROM audit_checkpoints");
+    const restored = (await testLog({ directory })).audit;
+    await appendMany(restored, 5);
+    await expect(restored.list(filter, { cursor })).rejects.toThrow("now another record");
+  },
+);

@@ -1,10 +1,10 @@
 import { KeywardError } from "../../core/errors.js";
-import { type Checkpoint, isGenuine, lastCheckpoint } from "../checkpoint.js";
+import { type Checkpoint, hashAt, isGenuine, lastCheckpoint } from "../checkpoint.js";
 import type { OwnLog } from "../evidence/own-log.js";
 import { administrative } from "../record.js";
 import { findCountersigned } from "./countersigned.js";
 import { type Loss, MAX_REASON_LENGTH, saveLoss, signLoss, withoutLost } from "./statements.js";
-import { type Witnesses, hashAt } from "./witnesses.js";
+import type { Witnesses } from "./witnesses.js";
 
 export interface AcknowledgeRequest {
   readonly reason: string;

@@ -2,7 +2,7 @@ import { KeywardError, asKeywardError } from "../../core/errors.js";
 import type { Json } from "../../core/json.js";
 import type { Database } from "../../store/database.js";
 import type { Store } from "../../store/index.js";
-import { type Checkpoint, isGenuine, lastCheckpoint } from "../checkpoint.js";
+import { type Checkpoint, hashAt, isGenuine } from "../checkpoint.js";
 import { checkpointAt, findingRows } from "../commitment.js";
 import { type LogIdentity, identityOf } from "../identity.js";
 import { nearest, writersOf } from "../scan.js";
@@ -162,11 +162,4 @@ export class Witnesses {
     }
     return { unwitnessed, unwitnessed_since: unwitnessed > 0 ? isoTime(since) : null };
   }
-}
-
-/** The hash that the store has for a record, which its pruning marker keeps. */
-export async function hashAt(database: Database, writer: string, seq: number): Promise<string | undefined> {
-  const row = await nearest(database, writer, seq, "ASC");
-  const place = row?.seq === seq ? row : await lastCheckpoint(database, writer, "pruned");
-  return place?.seq === seq ? place.hash : undefined;
 }
