@@ -99,12 +99,19 @@ test("it links to children and their reads, and says why a read has no record", 
   const onFixtures = await run(reads("api"), { fixtures });
   expect(onFixtures.text).toContain("start api fixture");
 
-  // The log's times never go back, so a record made now is dated after this execution.
-  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() - 3_600_000 });
-  const early = await run(reads("api"));
-  vi.useRealTimers();
-  expect(early.text).toMatch(/start api allowed.*a clock moved/);
-  await audit.evidence.prune({ before: "2999-01-01T00:00:00.000Z", client: "operator" });
+  // The clock is an hour behind between the two requests, so the read is dated before its execution began.
+  await using clock = await startHttp(() => {
+    if (vi.isFakeTimers()) vi.useRealTimers();
+    else vi.useFakeTimers({ toFake: ["Date"], now: Date.now() - 3_600_000 });
+    return {};
+  });
+  const early = await run(`
+workflow:
+  - { step: start, tool: { kind: http, url: "${clock.url}" }, next: { arcs: [{ step: read }] } }
+  - { step: read, tool: { kind: noop, result: "{{ keychain.api.token }}" }, next: { arcs: [{ step: back }] } }
+  - { step: back, tool: { kind: http, url: "${clock.url}" } }`);
+  expect(early.text).toMatch(/read api allowed.*a clock moved/);
+  await audit.evidence.prune({ before: "2999-01-01T00:00:00.000Z", client: "operator", force: true });
   expect((await open(`/${onFixtures.id}`)).text).toContain("It asked for api , but the records were pruned.");
 });
 
