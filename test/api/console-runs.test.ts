@@ -99,6 +99,11 @@ test("it links to children and their reads, and says why a read has no record", 
   const onFixtures = await run(reads("api"), { fixtures });
   expect(onFixtures.text).toContain("start api fixture");
 
+  // Pruning keeps a chain's newest record.
+  await run(reads("api"));
+  await audit.evidence.prune({ before: "2999-01-01T00:00:00.000Z", client: "operator", force: true });
+  expect((await open(`/${onFixtures.id}`)).text).toContain("It asked for api , but the records were pruned.");
+
   // The clock is an hour behind between the two requests, so the read is dated before its execution began.
   await using clock = await startHttp(() => {
     if (vi.isFakeTimers()) vi.useRealTimers();
@@ -111,8 +116,6 @@ workflow:
   - { step: read, tool: { kind: noop, result: "{{ keychain.api.token }}" }, next: { arcs: [{ step: back }] } }
   - { step: back, tool: { kind: http, url: "${clock.url}" } }`);
   expect(early.text).toMatch(/read api allowed.*a clock moved/);
-  await audit.evidence.prune({ before: "2999-01-01T00:00:00.000Z", client: "operator", force: true });
-  expect((await open(`/${onFixtures.id}`)).text).toContain("It asked for api , but the records were pruned.");
 });
 
 test("its graph fades an arc that was not taken, and puts the final step last", async () => {
