@@ -15,7 +15,7 @@ async function consoleOf() {
       { name: "api", values: { token: "tulip-42-zebra" } },
       { name: "eu", values: { token: "eu-token-1" }, region: "eu-west-1", residency: "strict" },
     ],
-    clients: [client("auditor", { roles: ["audit"] })],
+    clients: [client("auditor", { roles: ["audit"] }), client("author", { roles: ["execute"] })],
   });
   async function open(path: string) {
     const { text: html, headers, status } = await api.call("auditor", `GET /console/executions${path}`);
@@ -32,7 +32,7 @@ async function consoleOf() {
     await api.keyward.engine.result(id);
     return { id, ...(await open(`/${id}`)) };
   }
-  return { ...api.keyward, open, start, run };
+  return { ...api.keyward, call: api.call, open, start, run };
 }
 
 test("a run's page has each failed step's message, hint, request and output, and leads to its retry", async () => {
@@ -116,6 +116,23 @@ workflow:
   - { step: read, tool: { kind: noop, result: "{{ keychain.api.token }}" }, next: { arcs: [{ step: back }] } }
   - { step: back, tool: { kind: http, url: "${clock.url}" } }`);
   expect(early.text).toMatch(/read api allowed.*a clock moved/);
+});
+
+test("the list gives its total, and downloads whole for whoever may see it", async () => {
+  const { start, open, call, engine } = await consoleOf();
+  const noop = "workflow: [{ step: start, tool: { kind: noop } }]";
+  const ids = await Promise.all(Array.from({ length: 501 }, () => start(noop)));
+  await Promise.all(ids.map((id) => engine.result(id)));
+  expect((await open("?status=completed")).text).toContain("Executions 1 to 50 of 501.");
+  expect((await open("?offset=500")).text).toContain("Executions 501 to 501 of 501.");
+
+  const rowsOf = async (name: string, query = "") =>
+    (await call(name, `GET /console/download/executions${query}`)).text.trim().split("\n").slice(1);
+  const rows = await rowsOf("auditor", "?status=completed");
+  expect(rows.map((row) => row.split(",")[0]).sort()).toEqual(ids.sort());
+  expect(rows[0]).toMatch(/^\d+,finance\/Py-Fail,COMPLETED,\S+Z,\S+Z,operator,/);
+  expect(await rowsOf("auditor", "?status=failed")).toEqual([]);
+  expect(await rowsOf("author")).toEqual([]);
 });
 
 test("its graph fades an arc that was not taken, and puts the final step last", async () => {

@@ -14,8 +14,8 @@ import { JSON_LINES } from "../server/json-lines.js";
 import { Reply } from "../server/reply.js";
 import { type PageQuery, type PageRequest, hrefOf } from "./page.js";
 
-const CSV = "text/csv; charset=utf-8";
-const ROWS_PER_CHUNK = 500;
+export const CSV = "text/csv; charset=utf-8";
+export const ROWS_PER_CHUNK = 500;
 
 export type DownloadHandler = (request: PageRequest, incoming: IncomingMessage) => Promise<Reply>;
 

@@ -7,12 +7,12 @@ import { findExecution } from "../execution-scope.js";
 import { MAX_UNAUTHENTICATED_BYTES, readBody } from "../server/body.js";
 import { downloadHeaders } from "../server/download.js";
 import { namingDamage } from "./damage.js";
-import { DOWNLOADS, responseOf } from "./downloads.js";
+import { DOWNLOADS, type DownloadHandler, responseOf } from "./downloads.js";
 import { HEADERS, framed, problem, signInPage } from "./frame.js";
 import { type PageHandler, type PageQuery, type PageRequest, ROOT, type PageView, hrefOf } from "./page.js";
 import { chainPage } from "./pages/chain.js";
 import { executionPage } from "./pages/execution.js";
-import { executionsPage } from "./pages/executions.js";
+import { executionsCsv, executionsPage } from "./pages/executions.js";
 import { overviewPage } from "./pages/overview.js";
 import { recordPage } from "./pages/record.js";
 import { recordsPage } from "./pages/records.js";
@@ -79,6 +79,12 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     }
   }
 
+  function serveDownload(context: HttpContext, roles: readonly Role[], download: DownloadHandler): Promise<Response> {
+    return serve(context, roles, async (request) =>
+      responseOf(await download(request, context.env.incoming), context.req.raw.signal),
+    );
+  }
+
   async function sendToSignIn(context: HttpContext): Promise<Response> {
     const { pathname, search } = new URL(context.req.url);
     const ended = sessions.hasSession(context) ? "yes" : undefined;
@@ -127,12 +133,9 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     return new Response(ReadableStream.from(file.content), { headers: downloadHeaders(file) });
   });
   for (const [method, name, download] of DOWNLOADS) {
-    app.on(method, `/download/${name}`, (context) =>
-      serve(context, AUDITORS, async (request) =>
-        responseOf(await download(request, context.env.incoming), context.req.raw.signal),
-      ),
-    );
+    app.on(method, `/download/${name}`, (context) => serveDownload(context, AUDITORS, download));
   }
+  app.get("/download/executions", (context) => serveDownload(context, VIEWERS, executionsCsv));
   for (const [path, roles, page] of PAGES) app.get(path, (context) => serve(context, roles, page));
   app.all("*", (context) => {
     context.header("allow", "GET");

@@ -126,6 +126,8 @@ export interface ExecutionFilter {
   readonly starter?: Identity;
   /** Widens `starter` to the runs of its team. */
   readonly team?: string;
+  /** Unlike an `offset`, this keeps its place while executions start and are pruned. */
+  readonly olderThan?: Pick<ExecutionSummary, "started_at" | "execution_id">;
   readonly limit?: number;
   readonly offset?: number;
 }
@@ -141,6 +143,7 @@ export interface EventFilter {
 export interface Executions {
   /** Newest first. */
   list(filter: ExecutionFilter): Promise<ExecutionSummary[]>;
+  count(filter: Omit<ExecutionFilter, "limit" | "offset">): Promise<number>;
   get(id: string): Promise<ExecutionDetail>;
   /** Where it stands now. `data: false` leaves the steps' results out. */
   progress(id: string, options?: { readonly data: boolean }): Promise<ExecutionResult>;

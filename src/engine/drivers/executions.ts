@@ -54,6 +54,8 @@ export function executionsIn(runtime: Runtime): Executions {
       const query = { ...filter, starter: starter && stringifyJson(starter), limit, offset };
       return (await runtime.executions.list(query)).map(summaryOf);
     },
+    count: ({ starter, ...filter }) =>
+      runtime.executions.count({ ...filter, starter: starter && stringifyJson(starter) }),
     async get(id) {
       const { row, execution } = await open(id);
       const workload = (await shown(execution, WORKLOAD, true)) as JsonObject;

@@ -28,8 +28,7 @@ export interface ExecutionQuery {
   readonly starter?: string;
   /** Adds those of this team to the starter's. */
   readonly team?: string;
-  readonly limit: number;
-  readonly offset: number;
+  readonly olderThan?: { readonly started_at: string; readonly execution_id: string };
 }
 
 const IDS_PER_QUERY = 64;
@@ -91,27 +90,19 @@ export class ExecutionsTable {
   }
 
   /** Newest first. */
-  list(query: ExecutionQuery): Promise<ExecutionRow[]> {
-    const { search, parentId, retryOf, path, status, catalogId, starter, team, limit, offset } = query;
-    const tests: [sql: string, ...params: (SqlValue | undefined)[]][] = [
-      // Unlike LIKE, this has no wildcards and the same letter case rule in both databases.
-      ["replace(path, ?, '') <> path", path === "" ? undefined : path],
-      ["(replace(lower(path), lower(?), '') <> lower(path) OR id = ?)", search, search],
-      ["parent_id = ?", parentId],
-      ["retry_of = ?", retryOf],
-      ["status = ?", status],
-      ["catalog_id = ?", catalogId],
-      team === undefined
-        ? ["team IS NULL AND starter = ?", starter]
-        : ["(team = ? OR (team IS NULL AND starter = ?))", team, starter ?? ""],
-    ];
-    const asked = tests.filter((test): test is [string, ...SqlValue[]] => test[1] !== undefined);
-    const where = asked.length > 0 ? `WHERE ${asked.map(([sql]) => sql).join(" AND ")}` : "";
-    return this.database.query(`${SELECT} ${where} ORDER BY started_at DESC, id DESC LIMIT ? OFFSET ?`, [
-      ...asked.flatMap(([, ...params]) => params),
-      limit,
-      offset,
-    ]);
+  list({ limit, offset, ...query }: ExecutionQuery & { limit: number; offset: number }): Promise<ExecutionRow[]> {
+    const { where, params } = conditionOf(query);
+    const sql = `${SELECT} ${where} ORDER BY started_at DESC, id DESC LIMIT ? OFFSET ?`;
+    return this.database.query(sql, [...params, limit, offset]);
+  }
+
+  async count(query: ExecutionQuery): Promise<number> {
+    const { where, params } = conditionOf(query);
+    const [row] = await this.database.query<{ total: number }>(
+      `SELECT COUNT(*) AS total FROM executions ${where}`,
+      params,
+    );
+    return Number(row?.total);
   }
 
   /** Only those with the same starter: any client may name an execution as the parent of its own. */
@@ -128,4 +119,24 @@ export class ExecutionsTable {
     );
     return rows.map((row) => row.id);
   }
+}
+
+function conditionOf(query: ExecutionQuery): { where: string; params: SqlValue[] } {
+  const { search, parentId, retryOf, path, status, catalogId, starter, team, olderThan } = query;
+  const tests: [sql: string, ...params: (SqlValue | undefined)[]][] = [
+    // Unlike LIKE, this has no wildcards and the same letter case rule in both databases.
+    ["replace(path, ?, '') <> path", path === "" ? undefined : path],
+    ["(replace(lower(path), lower(?), '') <> lower(path) OR id = ?)", search, search],
+    ["parent_id = ?", parentId],
+    ["retry_of = ?", retryOf],
+    ["status = ?", status],
+    ["catalog_id = ?", catalogId],
+    ["(started_at, id) < (?, ?)", olderThan?.started_at, olderThan?.execution_id],
+    team === undefined
+      ? ["team IS NULL AND starter = ?", starter]
+      : ["(team = ? OR (team IS NULL AND starter = ?))", team, starter ?? ""],
+  ];
+  const asked = tests.filter((test): test is [string, ...SqlValue[]] => test[1] !== undefined);
+  const where = asked.length > 0 ? `WHERE ${asked.map(([sql]) => sql).join(" AND ")}` : "";
+  return { where, params: asked.flatMap(([, ...params]) => params) };
 }

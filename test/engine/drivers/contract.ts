@@ -178,7 +178,11 @@ workflow:
     expect((await second.engine.result(id)).steps.start?.data).toBe(2);
     const { key, recordedAt } = first.calls[0]!;
     expect(second.calls[0]).toMatchObject({ key, recordedAt });
-    expect(await second.engine.executions.list({})).toHaveLength(2);
+    const { executions } = second.engine;
+    const both = await executions.list({});
+    expect(both).toHaveLength(2);
+    expect(await executions.list({ olderThan: both[0] })).toMatchObject([{ execution_id: id }]);
+    expect([await executions.count({}), await executions.count({ parentId: id })]).toEqual([2, 1]);
   });
 
   test("an unknown id is not found", async () => {
