@@ -12,7 +12,7 @@ const keys = Array.from({ length: SECRETS }, (_, index) => [`key${index}`, `secr
 const keyward = await serve({
   providers: { vault: vault.settings },
   keychain: [{ name: "map", provider: "vault", map: Object.fromEntries(keys) }],
-  clients: [{ name: "worker", token: TOKEN, allow: ["map"] }],
+  clients: [{ name: "worker", token: TOKEN, allow: ["map", "vault:secret/**"] }],
 });
 try {
   const rounds = [];
