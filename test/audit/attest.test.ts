@@ -123,7 +123,7 @@ const at = (region: string, home = "eu-west-1") =>
 
 async function verdictOn(drafts: ReadDraft[], claimed: object, policy?: object) {
   const { audit } = await testLog();
-  const digest = policy ? sha256(JSON.stringify(policy)) : "d1";
+  const digest = policy ? sha256(JSON.stringify(policy)) : read().policy_digest;
   if (policy) await audit.adoptPolicy({ digest, document: policy as any }, "operator");
   await Promise.all(drafts.map((draft) => audit.append({ ...draft, policy_digest: digest })));
   const [stored, exported] = [

@@ -111,7 +111,7 @@ describe("the store", () => {
   });
 
   test("shows a policy that was changed under its digest, as does its export", async () => {
-    const { audit, directory } = await testLog();
+    const { audit, directory } = await testLog({ noPolicy: true });
     await audit.adoptPolicy(policy, "operator");
     await audit.append(read({ policy_digest: policy.digest }));
     directly(directory).exec(`UPDATE audit_policies SET policy = '{"rules":["strict"]}'`);

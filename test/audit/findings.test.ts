@@ -189,6 +189,25 @@ test.each([
     expect((await audit.evidence.verifyEnds(count)).faults[0]?.message).toContain("missing");
 });
 
+test.each([exportOf, findingsOf])(
+  "a policy that is left out of the evidence leaves the claim open (%#)",
+  async (take) => {
+    const { audit, store } = await testLog({ noPolicy: true });
+    const document = { geography: { regions: { dc1: "IE", dc2: "IE" }, jurisdictions: {} } };
+    const digest = sha256(JSON.stringify(document));
+    await audit.adoptPolicy({ digest, document }, "operator");
+    await audit.append(read({ home_region: "dc1", server_region: "dc1", client_region: "dc2", policy_digest: digest }));
+    const evidence = await take(audit);
+    const claim = { home: ["in:ie"], onlyIn: ["dc1", "eu-west-1", "northeurope"] };
+    expect((await attestExports([evidence], claim)).verdict).not.toBe("upheld");
+    editLines(join(evidence, "policies.jsonl"), () => []);
+    await forge(store, evidence, () => {});
+    const { verdict, gaps } = await attestExports([evidence], claim);
+    expect(verdict).toBe("incomplete");
+    expect(gaps).toContainEqual(expect.stringContaining(`lacks the policy ${digest}`));
+  },
+);
+
 test("records that no complete export has held are pruned only by force", async () => {
   const { audit } = await sixDays();
   const prune = (day: number, more = {}) => audit.evidence.prune({ before: march(day), client: "operator", ...more });

@@ -18,12 +18,24 @@ import type { Store, StoreOptions } from "../../src/store/index.js";
 import { testStore } from "../store/support.js";
 import { scratch } from "../support/scratch.js";
 
+export const sha256 = (text: string | Buffer) => createHash("sha256").update(text).digest("hex");
+
+const POLICY_DIGEST = sha256("{}");
+
 export async function testLog(
-  options: Partial<StoreOptions> & { copyTo?: string; settings?: AuditSettings; witnesses?: WitnessLink } = {},
+  options: Partial<StoreOptions> & {
+    copyTo?: string;
+    settings?: AuditSettings;
+    witnesses?: WitnessLink;
+    noPolicy?: boolean;
+  } = {},
 ) {
   const store = await testStore(options);
   const settings = options.settings ?? { checkpoints: { every: 60_000, copy_to: options.copyTo } };
   const audit = openAuditLog({ store, settings, witnesses: options.witnesses });
+  // The policy that `read` names, without a record of its adoption, so that a test's own records count from 1.
+  const sql = "INSERT INTO audit_policies (digest, policy, adopted_at) VALUES (?, '{}', 0) ON CONFLICT DO NOTHING";
+  if (!options.noPolicy) await store.database.commit([{ sql, params: [POLICY_DIGEST] }]);
   const scheduler = new Scheduler(store.database, silentLog);
   scheduler.add(...audit.jobs);
   onTestFinished(() => scheduler.close().then(() => audit.close()));
@@ -46,7 +58,7 @@ export const read = (changes: Partial<ReadDraft> = {}): ReadDraft => ({
   client_region: "eu-west-1",
   region_source: "configured",
   cached: true,
-  policy_digest: "d1",
+  policy_digest: POLICY_DIGEST,
   ...changes,
 });
 
@@ -80,8 +92,6 @@ export function editLines(file: string, edit: (lines: string[]) => string[]) {
       .join(""),
   );
 }
-
-export const sha256 = (text: string | Buffer) => createHash("sha256").update(text).digest("hex");
 
 /** What an operator who holds the signing key can do to an export: change it, and sign it anew. */
 export async function forge(store: Store, directory: string, edit: (manifest: Manifest) => unknown) {

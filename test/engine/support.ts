@@ -11,8 +11,8 @@ import { createToolbox } from "../../src/engine/tools/index.js";
 import type { Tool, ToolCall } from "../../src/engine/tools/tool.js";
 import { createKeychain } from "../../src/keychain/index.js";
 import { createBackends } from "../../src/providers/index.js";
-import { scratch } from "../support/scratch.js";
 import { testStore } from "../store/support.js";
+import { scratch } from "../support/scratch.js";
 
 export const operator: Identity = { kind: "operator" };
 
@@ -78,6 +78,7 @@ export async function testEngine(options: WorldOptions = {}) {
     directory,
     store,
     audit,
+    keychain: resolver,
     engine,
     calls,
     events,

@@ -119,6 +119,10 @@ export class Exposure {
   }
 
   add(record: AuditRecord): void {
+    if (record.operation === "policy_change" && this.#evidence.findingsOnly && isWithin(record.time, this.#claim)) {
+      for (const digest of [record.detail?.from, record.detail?.to])
+        if (typeof digest === "string") this.#judgeOf(digest);
+    }
     if (!isRead(record) || record.fixture) return;
     if (record.sample) this.#doubtEarlierSample(record);
     const records = isCrossingEnd(record) ? this.#pairs.add(record) : ([record] as const);
@@ -166,6 +170,14 @@ export class Exposure {
     return { geography, claim: new ClaimJudge(this.#claim, geography) };
   }
 
+  /** A missing policy may have put a region in another country than the built-in table does. */
+  #judgeOf(digest: string): PolicyJudge {
+    const judge = this.#judges.get(digest);
+    if (!judge)
+      this.#noteDoubts([{ doubt: `The evidence lacks the policy ${digest}, which was in force in the period.` }]);
+    return judge ?? this.#defaultJudge;
+  }
+
   /** A record that a clock dated ahead was written no later than the jump was noticed. */
   #isInPeriod({ writer, seq, time, clock }: ReadRecord): boolean {
     const isMisdated = (jump: ClockJump): boolean =>
@@ -209,7 +221,7 @@ export class Exposure {
     const [first] = records;
     if (!first || !records.some((record) => this.#isInPeriod(record))) return false;
     if (first.home_region === null) this.#unknownHome.addRecord(first);
-    const judges = records.map(({ policy_digest }) => this.#judges.get(policy_digest) ?? this.#defaultJudge);
+    const judges = records.map(({ policy_digest }) => this.#judgeOf(policy_digest));
     // One end of a crossing may not know the country of the other's region.
     const claimFor = (region: string | null): ClaimJudge =>
       (judges.find(({ geography }) => geography.countryOf(region ?? "")) ?? judges[0] ?? this.#defaultJudge).claim;

@@ -32,7 +32,10 @@ const register = (world: World, author: string, tool: object, { name = "p", head
 const run = (world: World) => world.run("", { playbook: { path: "p" }, starter: client("eu") });
 const records = async ({ audit }: World) =>
   (await audit.list({}, { limit: 100 })).records.filter(({ operation }) => operation === "resolve");
-const attest = ({ audit }: World) => audit.evidence.attest({ home: ["eu-*"], notIn: ["us-*"] });
+async function attest({ audit, keychain }: World) {
+  await audit.adoptPolicy(keychain.policy(), "operator");
+  return audit.evidence.attest({ home: ["eu-*"], notIn: ["us-*"] });
+}
 const reversing = { kind: "noop", result: "{{ keychain.api.token | reverse }}" };
 const python = { kind: "python", input: { t: "{{ keychain.api.token }}" }, code: "result = t[::-1]" };
 
