@@ -241,6 +241,20 @@ describe("grants", () => {
     expect(calls).toHaveLength(outcome === "allowed" ? 1 : 0);
   });
 
+  test("a worker gets no entry of an execution that its starter is not granted", async () => {
+    const { resolve, records, calls } = withOrders();
+    const ask = (allow: string[]) =>
+      resolve("orders", {
+        ...acme,
+        caller: client({ allow: ["orders"], ...acme }),
+        starter: client({ allow, ...acme }),
+      });
+    await expect(ask([])).rejects.toMatchObject(code("forbidden"));
+    expect(calls).toEqual([]);
+    await ask(["orders"]);
+    expect(records).toMatchObject([{ outcome: "forbidden" }, { outcome: "allowed" }]);
+  });
+
   test("a playbook's entry needs every reference granted, whatever it is called", async () => {
     const { resolve } = withOrders();
     const ask = (allow: string[], other: string) =>
