@@ -66,7 +66,7 @@ function isMeantFor({ issuer, audience }: OidcSettings, { iss, aud }: JsonObject
   return iss === issuer && audience.some((wanted) => audiences.includes(wanted));
 }
 
-/** Gives the time at which the token expires. A key set admits neither `none` nor a shared-secret algorithm. */
+/** Gives the time at which the token expires. A key set accepts neither `none` nor a shared-secret algorithm. */
 async function checkSignature(token: string, keys: IssuerKeys): Promise<number> {
   try {
     const { payload } = await jwtVerify(token, keys.find, { requiredClaims: ["exp"], clockTolerance: CLOCK_SKEW_S });

@@ -158,7 +158,7 @@ async function start(runtime: Runtime, driver: Driver, request: StartRequest): P
     id: request.id ?? newId(),
     parentId: request.parentExecutionId,
     depth: 0,
-    heritage: { starter, team: scope.team, catalogTeam, fileAuthor, lenient, catalogDirectory, fixtures, host },
+    inherited: { starter, team: scope.team, catalogTeam, fileAuthor, lenient, catalogDirectory, fixtures, host },
     payload: { ...request.payload, ...mapValues(secrets, (secret) => secret.revealJson()) },
     secrets: Object.values(secrets).map((secret) => ({ secret })),
   });

@@ -38,7 +38,7 @@ export type DenialReason =
 export type Decision =
   | { readonly outcome: "allowed" | "advisory" | "excepted" }
   | { readonly outcome: "brokered"; readonly role: "serve" | "ask" }
-  | { readonly outcome: "denied"; readonly obstacle: DenialReason };
+  | { readonly outcome: "denied"; readonly cause: DenialReason };
 
 export function decide(policy: Policy, situation: Situation): Decision {
   if (policy.unlistedTenant !== undefined) return denied("unlisted_tenant");
@@ -61,8 +61,8 @@ function decideBrokering(policy: Policy, situation: Situation, serverInside: boo
   return { outcome: "brokered", role: serverInside ? "serve" : "ask" };
 }
 
-function denied(obstacle: DenialReason): Decision {
-  return { outcome: "denied", obstacle };
+function denied(cause: DenialReason): Decision {
+  return { outcome: "denied", cause };
 }
 
 function isAmong(region: string | undefined, regions: readonly string[]): boolean {

@@ -11,10 +11,10 @@ const REMEDIES: Readonly<Record<DenialReason, string>> = {
   no_broker: "Use it from an allowed region, or have the operator allow this one or set up a broker.",
 };
 
-export function violation(name: string, policy: Policy, situation: Situation, obstacle: DenialReason): KeywardError {
-  if (obstacle === "unlisted_tenant") {
+export function violation(name: string, policy: Policy, situation: Situation, cause: DenialReason): KeywardError {
+  if (cause === "unlisted_tenant") {
     const message = `Residency violation: credential '${name}' belongs to the tenant '${String(policy.unlistedTenant)}', which is not listed.`;
-    return new KeywardError("residency_violation", message, REMEDIES[obstacle]);
+    return new KeywardError("residency_violation", message, REMEDIES[cause]);
   }
   const { serverRegion, clientRegion } = situation;
   const caller = clientRegion === serverRegion ? "" : ` and the caller is in ${spell(clientRegion)}`;
@@ -22,13 +22,13 @@ export function violation(name: string, policy: Policy, situation: Situation, ob
     "residency_violation",
     `Residency violation: credential '${name}' is region-locked to ${spell(policy.home)}; ` +
       `this server is in ${spell(serverRegion)}${caller}.`,
-    remedy(policy, situation, obstacle),
+    remedy(policy, situation, cause),
   );
 }
 
-function remedy({ home }: Policy, { serverRegion, clientRegion }: Situation, obstacle: DenialReason): string {
+function remedy({ home }: Policy, { serverRegion, clientRegion }: Situation, cause: DenialReason): string {
   if (home === undefined) return "Give the entry a `region`, or set the server's.";
-  if (clientRegion !== undefined || serverRegion === undefined) return REMEDIES[obstacle];
+  if (clientRegion !== undefined || serverRegion === undefined) return REMEDIES[cause];
   return "Give the client a `region`; for `noetl-internal`, set KEYWARD_INTERNAL_CLIENT_REGION. Loopback does not count.";
 }
 

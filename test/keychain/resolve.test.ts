@@ -68,7 +68,7 @@ describe("values", () => {
       expect((await read("orders", { workload: { tenant } })).password).toBe(`${tenant}-pw`);
   });
 
-  test("a remembered recipe follows a workload key that only some requests reach", async () => {
+  test("a cached entry follows a workload key that only some requests reach", async () => {
     const { read, secrets } = testKeychain({
       keychain: [
         { name: "pick", credential: "{{ which }}" },

@@ -1,5 +1,5 @@
 import { DamagedRecord } from "../../audit/damaged-record.js";
-import { verdict } from "../../audit/html/chains.js";
+import { verificationNotice } from "../../audit/html/chains.js";
 import { type HtmlContent, html } from "../../audit/html/markup.js";
 import { link } from "../../audit/html/parts.js";
 import { KeywardError } from "../../core/errors.js";
@@ -27,6 +27,6 @@ export function namingDamage(title: string, page: PageHandler): PageHandler {
       // A column that holds the wrong type fails wherever it is first used. The verifier finds its row.
       const verification = await request.services.audit.evidence.verify();
       if (verification.ok) throw error;
-      return { title, body: verdict(verification, "the whole log") };
+      return { title, body: verificationNotice(verification, "the whole log") };
     });
 }

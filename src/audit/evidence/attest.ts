@@ -61,7 +61,7 @@ export async function attestExports(directories: readonly string[], request: Att
     policy: (digest, text) => exposure.addPolicy(digest, text),
     record: (record) => exposure.add(record),
   });
-  const expected = { ...request, checkpoints: exports.standingCheckpoints };
+  const expected = { ...request, checkpoints: exports.liveCheckpoints };
   return conclude({ exposure, coverages, chains, faults, losses, jumps }, period, expected);
 }
 

@@ -40,7 +40,7 @@ export class ExportSet {
   }
 
   /** The checkpoints that show which writers were at work. */
-  get standingCheckpoints(): Checkpoint[] {
+  get liveCheckpoints(): Checkpoint[] {
     return withoutLost(this.trust.checkpoints, this.losses);
   }
 

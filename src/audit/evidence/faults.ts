@@ -52,7 +52,7 @@ export interface Verification {
   readonly losses: readonly Loss[];
 }
 
-export function verdict(
+export function verificationOf(
   publicKey: string | null,
   chains: readonly ChainSummary[],
   { list }: EvidenceFaults,

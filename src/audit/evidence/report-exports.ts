@@ -78,7 +78,7 @@ export async function reportExports(
     },
   });
   for (const record of pairs.unpaired()) count([record]);
-  const expected = { roster, checkpoints: exports.standingCheckpoints };
+  const expected = { roster, checkpoints: exports.liveCheckpoints };
   return {
     ...counts.report(filter),
     period,

@@ -10,7 +10,7 @@ import type { AuditRecord } from "../record.js";
 import { isoTime } from "../times.js";
 import { type Loss, isAcknowledged, withoutLost } from "../witness/statements.js";
 import { ChainCheck, checkPolicy, checkPruning, newestSigned } from "./chain-check.js";
-import { EvidenceFaults, type Verification, verdict } from "./faults.js";
+import { EvidenceFaults, type Verification, verificationOf } from "./faults.js";
 import { CSV_COLUMNS, MANIFEST, type Manifest, POLICIES, RECORDS, RECORDS_CSV, readManifest } from "./manifest.js";
 import { checkProof, checkStart, countersignedIn, isAnchored, unprovedUpTo } from "./proofs.js";
 
@@ -47,7 +47,7 @@ export async function verifyExport(
   const read = await readManifest(directory);
   if (!read) {
     faults.add({ message: `${MANIFEST} is damaged, or is not a manifest.` });
-    return { ...verdict(null, [], faults), manifest: null };
+    return { ...verificationOf(null, [], faults), manifest: null };
   }
   const { manifest } = read;
   if (!read.isSigned) faults.add({ message: `${MANIFEST} was altered: its signature does not match.` });
@@ -120,7 +120,7 @@ export async function verifyExport(
       unproved_seq: manifest.findings && unprovedUpTo(chain),
     };
   });
-  return { ...verdict(manifest.public_key, chains, faults), losses, manifest };
+  return { ...verificationOf(manifest.public_key, chains, faults), losses, manifest };
 }
 
 /** Checkpoints would not match an export with a false log name or date, so both are checked. */

@@ -8,7 +8,7 @@ import { storedPolicies } from "../policies.js";
 import type { AuditRecord } from "../record.js";
 import { nearest, rangeOf, rowsOf, writersOf } from "../scan.js";
 import { ChainCheck, checkPolicy, checkPruning, newestSigned } from "./chain-check.js";
-import { type ChainSummary, EvidenceFaults, type Verification, verdict } from "./faults.js";
+import { type ChainSummary, EvidenceFaults, type Verification, verificationOf } from "./faults.js";
 
 /** What a store's records are checked against. */
 export interface TrustAnchors {
@@ -41,7 +41,7 @@ export async function verifyStore(
   const chains = await walkStore(database, anchors, period, faults);
   for (const { digest, policy } of await storedPolicies(database)) checkPolicy(digest, policy, faults);
   await checkNotEmptied(database, faults);
-  return verdict(anchors.publicKey, chains, faults);
+  return verificationOf(anchors.publicKey, chains, faults);
 }
 
 /** Checks where each chain starts, its last `count` records and its newest checkpoints, whatever the log's size. */
@@ -76,7 +76,7 @@ export async function verifyEnds(
     chains.push({ writer, count: check.count, first_seq: first, last_seq: last, vouched_seq, pruned });
   }
   await checkNotEmptied(database, faults);
-  return { ...verdict(publicKey, chains, faults), unchecked };
+  return { ...verificationOf(publicKey, chains, faults), unchecked };
 }
 
 /** A policy is stored only after its record, and pruning keeps each chain's newest record. */

@@ -8,7 +8,7 @@ import { type HtmlContent, type Markup, html } from "./markup.js";
 import { type TableColumn, badge, code, facts, number, quiet, section, table, time } from "./parts.js";
 
 /** `scope` says which records were checked, as in "the last 1,000 of each chain". */
-export function verdict(verification: Verification, scope: string): Markup {
+export function verificationNotice(verification: Verification, scope: string): Markup {
   const { ok, count, faults, losses } = verification;
   if (ok) {
     const [tone, headline] = headlineOf(verification);

@@ -17,7 +17,7 @@ export function htmlExportsReport(report: ExportsReport, directories: readonly s
   const unchecked = [...(has_roster ? [] : [NO_ROSTER]), ...(unvouched > 0 ? [describeUnvouched(unvouched)] : [])];
   const [tone, headline] =
     unchecked.length > 0 ? ["advisory", "Intact as far as the exports show."] : ["allowed", "Intact."];
-  const verdict =
+  const verificationNotice =
     gaps.length === 0
       ? html`<p class="notice ${tone}">
           <b>${headline}</b> Verified ${counted(directories.length, "export")}. ${unchecked.join(" ")}
@@ -43,7 +43,7 @@ export function htmlExportsReport(report: ExportsReport, directories: readonly s
         ["Writers", code(writers.join(", "))],
         ["Made", html`${time(isoTime(Date.now()))} UTC`],
       ])}
-      ${verdict} ${findings_only && scope} ${jumpNotices(report.clock_jumps)}
+      ${verificationNotice} ${findings_only && scope} ${jumpNotices(report.clock_jumps)}
       ${activityFigures(report.activity, noLinks, empty("No read matches."))} ${groupSections(report, noLinks)}
       <footer>This page is not signed. The exports that it was made from are.</footer>
     </main>`,

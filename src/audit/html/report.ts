@@ -4,7 +4,7 @@ import type { AuditFilter } from "../filter.js";
 import type { AuditLog } from "../index.js";
 import type { RecordEvaluator, AuditReport, WhatIf } from "../report.js";
 import { isoTime } from "../times.js";
-import { chainTable, jumpNotices, outsideWitness, prunedNotice, verdict, witnessSection } from "./chains.js";
+import { chainTable, jumpNotices, outsideWitness, prunedNotice, verificationNotice, witnessSection } from "./chains.js";
 import { layoutWith, wordmark } from "./document.js";
 import { activityFigures } from "./figures.js";
 import { groupSections } from "./groups.js";
@@ -48,7 +48,7 @@ export async function htmlReport(audit: ReportSource, filter: AuditFilter, propo
         ],
         ["Made", html`${time(now)} UTC`],
       ])}
-      ${verdict(verification, "all of the period, whatever the filters")}
+      ${verificationNotice(verification, "all of the period, whatever the filters")}
       ${jumpNotices(await audit.evidence.clockJumps(filter))} ${prunedNotice(await audit.evidence.prunedUntil(filter))}
       ${activityFigures(activity, noLinks, nothing)} ${groupSections(report, noLinks)}
       ${section("The chain", outsideWitness(verification), chainTable(chains))} ${witnessSection(verification)}

@@ -68,7 +68,7 @@ export async function storedLosses(database: Database): Promise<Loss[]> {
   return rows.flatMap(({ body }) => lossSchema.safeParse(parseUntrusted(body)).data ?? []);
 }
 
-/** Leaves out the checkpoints of lost records. A loss voids none outside the time that it admits to. */
+/** Leaves out the checkpoints of lost records. A loss voids none outside the period that it declares. */
 export function withoutLost(checkpoints: readonly Checkpoint[], losses: readonly Loss[]): Checkpoint[] {
   return checkpoints.filter(
     ({ writer, seq, time }) =>

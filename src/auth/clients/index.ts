@@ -10,7 +10,7 @@ type DirectorySettings = Pick<AuthSettings, "clients" | "region">;
 
 /** The configured clients. Loads nothing of the server, so that the engine can use it alone. */
 export interface Clients {
-  /** The identity's grants as they stand now. Undefined when the configuration no longer admits it. */
+  /** The identity's grants as they stand now. Undefined when the configuration no longer accepts it. */
   callerOf(identity: Identity): Caller | undefined;
   reload(settings: DirectorySettings): void;
 }

@@ -106,8 +106,8 @@ function warnOfUnvouched(results: readonly Result[]): void {
 async function printResult(result: Result): Promise<void> {
   const { source, scope, ok, count, public_key, chains, faults, witnesses, losses } = result;
   const good = losses.length > 0 ? "intact apart from a restore" : "intact";
-  const verdict = styled(ok ? "green" : "red", ok ? good : "ALTERED", process.stdout);
-  await print(`${source}: ${verdict}, ${counted(count, "record")}${scope ? `, ${scope}` : ""}`);
+  const word = styled(ok ? "green" : "red", ok ? good : "ALTERED", process.stdout);
+  await print(`${source}: ${word}, ${counted(count, "record")}${scope ? `, ${scope}` : ""}`);
   for (const { message, line } of faults) await print(`  ${printable(message)}${line ? ` (line ${line})` : ""}`);
   if (!ok) return;
   for (const chain of chains.filter((one) => one.count > 0 || one.unproved_seq !== undefined)) {

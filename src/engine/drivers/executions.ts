@@ -59,13 +59,13 @@ export function executionsIn(runtime: Runtime): Executions {
     async get(id) {
       const { row, execution } = await open(id);
       const workload = (await shown(execution, WORKLOAD, true)) as JsonObject;
-      const { playbook, heritage } = execution.definition;
+      const { playbook, inherited } = execution.definition;
       return {
         ...summaryOf(row),
         playbook,
         workload,
-        host: heritage.host,
-        usesFixtures: heritage.fixtures !== undefined,
+        host: inherited.host,
+        usesFixtures: inherited.fixtures !== undefined,
       };
     },
     async progress(id, options = { data: true }) {
@@ -102,12 +102,12 @@ export function executionsIn(runtime: Runtime): Executions {
     async keychainContext(id, region) {
       if (!(await runtime.executions.has(id))) return undefined;
       const { execution } = await open(id);
-      const { playbook, heritage } = execution.definition;
+      const { playbook, inherited } = execution.definition;
       return {
         entries: playbook.keychain,
         workload: await workloadOf(execution),
-        starter: heritage.starter,
-        team: heritage.team,
+        starter: inherited.starter,
+        team: inherited.team,
         authors: await authorsOf(execution, region),
       };
     },

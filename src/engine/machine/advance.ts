@@ -17,7 +17,7 @@ export interface Transition extends TransitionReport {
  * same state. The state is changed in place: a copy for each event would cost as much as the playbook is long.
  */
 export function advance(state: MachineState, event: MachineEvent): Transition {
-  const turn: Turn = { state, now: event.at, commands: [], aborted: [], notices: [], recipes: [], finished: [] };
+  const turn: Turn = { state, now: event.at, commands: [], aborted: [], events: [], composites: [], finished: [] };
   if (state.ended) return turn;
   switch (event.type) {
     case "start":

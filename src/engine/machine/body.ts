@@ -12,7 +12,7 @@ import type {
   Ref,
   Retry,
   Settled,
-  TaskSite,
+  TaskLocation,
   StepToken,
 } from "./protocol.js";
 import type { BodyRun, LoopRun, OwnLocals, Waiter } from "./state.js";
@@ -78,7 +78,7 @@ export function resumeBody(turn: Turn, start: Pick<BodyRun, "run" | "owner">, po
     endBody(turn, body);
   } else if (called) {
     const { result, facts } = called;
-    ask(turn, waiter(body), { ask: "settle", site: siteOf(turn, body), ending: { result }, facts });
+    ask(turn, waiter(body), { ask: "settle", location: locationOf(turn, body), ending: { result }, facts });
   } else {
     runTask(turn, body);
   }
@@ -92,14 +92,20 @@ export function runTask(turn: Turn, body: BodyRun): void {
     return;
   }
   const task = taskOf(turn, body);
-  const site = siteOf(turn, body);
+  const location = locationOf(turn, body);
   const id = attemptId(body);
   if (task.element !== undefined) {
-    ask(turn, waiter(body), { ask: "items", site });
+    ask(turn, waiter(body), { ask: "items", location });
   } else if (task.nested) {
-    startBody(turn, { id, run: body.run, owner: { is: "task", id: body.id }, path: site.path, locals: body.locals });
+    startBody(turn, {
+      id,
+      run: body.run,
+      owner: { is: "task", id: body.id },
+      path: location.path,
+      locals: body.locals,
+    });
   } else {
-    issue(turn, waiter(body), { id, type: "task", site });
+    issue(turn, waiter(body), { id, type: "task", location });
   }
 }
 
@@ -110,7 +116,7 @@ export function awaitChild(turn: Turn, body: BodyRun, child: ChildRequest): void
 
 /** Applies the `set` and rules of a task that ran other tasks. */
 export function settleNested(turn: Turn, body: BodyRun, ending: Completion): void {
-  ask(turn, waiter(body), { ask: "settle", site: siteOf(turn, body), ending });
+  ask(turn, waiter(body), { ask: "settle", location: locationOf(turn, body), ending });
 }
 
 export function taskSettled(turn: Turn, body: BodyRun, settled: Settled): void {
@@ -157,7 +163,7 @@ export function endBody(turn: Turn, body: BodyRun, cause?: RunFault): void {
   turn.finished.push({ what: "body", id: body.id, ending: { result: resultOf(turn, body), fault: placed } });
 }
 
-export function siteOf(turn: Turn, body: BodyRun): TaskSite {
+export function locationOf(turn: Turn, body: BodyRun): TaskLocation {
   const { step } = existing(turn.state.steps, body.run);
   return { step, path: [...body.path, body.task], attempt: body.attempt, locals: body.locals };
 }

@@ -5,8 +5,8 @@ import type { TransitionReport } from "./protocol.js";
 export function failedAtEnd(last: TransitionReport, error: Failure | undefined): TransitionReport {
   if (!error || last.end?.status !== "COMPLETED") return last;
   const end = { status: "FAILED", error } as const;
-  const notices = last.notices.map((event) =>
+  const events = last.events.map((event) =>
     event.type === "playbook.completed" ? { ...event, ...end, type: "playbook.failed" } : event,
   );
-  return { ...last, notices, end };
+  return { ...last, events, end };
 }

@@ -162,10 +162,10 @@ function endLoop(turn: Turn, loop: LoopRun): void {
   const skipped = total - success - failed;
   const stats = { total, success, failed, ...(skipped > 0 && { skipped }) };
   if (loop.parent === undefined) noteUnfinished(turn.state, existing(turn.state.steps, loop.run), []);
-  const recipe: CompositeValue = loop.cursor
+  const composite: CompositeValue = loop.cursor
     ? { of: "cursor", frames: loop.cursor.filled, stats }
     : { of: loop.parent === undefined ? "loop" : "iterator", loop: loop.id, stats, started };
-  const ending = { result: compose(turn, `${loop.id}.loop`, recipe), fault: summarise(loop, total, skipped) };
+  const ending = { result: compose(turn, `${loop.id}.loop`, composite), fault: summarise(loop, total, skipped) };
   turn.finished.push({ what: "loop", id: loop.id, ending });
 }
 

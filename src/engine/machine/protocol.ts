@@ -63,7 +63,7 @@ export interface Locals extends StepToken {
 }
 
 /** One attempt of a task. `path` holds its index in the step's body, then in each body nested below. */
-export interface TaskSite {
+export interface TaskLocation {
   readonly step: number;
   readonly path: readonly number[];
   readonly attempt: number;
@@ -83,10 +83,10 @@ export type Evaluation =
       readonly arcs: readonly number[];
     }
   /** Which items does an `iterator` task run over? */
-  | { readonly ask: "items"; readonly site: TaskSite }
+  | { readonly ask: "items"; readonly location: TaskLocation }
   /** What follows from a task whose work the machine or another execution did? */
-  | { readonly ask: "settle"; readonly site: TaskSite; readonly ending: Completion; readonly facts?: Ref }
-  | { readonly ask: "child"; readonly site: TaskSite; readonly child: ChildRequest; readonly error?: Failure };
+  | { readonly ask: "settle"; readonly location: TaskLocation; readonly ending: Completion; readonly facts?: Ref }
+  | { readonly ask: "child"; readonly location: TaskLocation; readonly child: ChildRequest; readonly error?: Failure };
 
 export interface ChildRequest {
   readonly executionId: string;
@@ -99,7 +99,7 @@ export interface ChildRequest {
 
 /** `id` is the same whenever the same work is issued again, and no other work has it. */
 export type Command = { readonly id: string } & (
-  | { readonly type: "task"; readonly site: TaskSite }
+  | { readonly type: "task"; readonly location: TaskLocation }
   | { readonly type: "claim"; readonly step: number; readonly token: StepToken; readonly maxRows: number }
   /** It has no effect but storing values, so it may run before the journal is durable. */
   | { readonly type: "evaluate"; readonly question: Evaluation }
@@ -207,7 +207,7 @@ export function itemRef(loop: string, index: number): Ref {
 }
 
 /** What kind of result a reference names, where the machine put it together. */
-export function compositeOf(ref: Ref): "pipeline" | "loop" | undefined {
+export function compolocationOf(ref: Ref): "pipeline" | "loop" | undefined {
   return ref.endsWith(".all") ? "pipeline" : ref.endsWith(".loop") ? "loop" : undefined;
 }
 
@@ -273,7 +273,7 @@ export type RetryCheckpoint =
 /** The latest run of a step that a retry does not repeat. */
 export interface KeptStep {
   readonly step: string;
-  readonly standing: StepStatus;
+  readonly stepStatus: StepStatus;
   readonly ending?: Completion;
   /** The steps that it led to, in any of its runs. */
   readonly next: readonly string[];
@@ -322,7 +322,7 @@ export interface Event {
   /** A value that is the whole context. */
   readonly note?: Ref;
   /** The step's new status. */
-  readonly standing?: StepStatus;
+  readonly stepStatus?: StepStatus;
   /** The new counts of a step that is still running. */
   readonly items?: ItemCounts;
   readonly checkpoint?: RetryCheckpoint;
@@ -335,8 +335,8 @@ export interface End {
 
 /** What must be stored after an event. */
 export interface TransitionReport {
-  readonly notices: Event[];
-  readonly recipes: { readonly ref: Ref; readonly recipe: CompositeValue }[];
+  readonly events: Event[];
+  readonly composites: { readonly ref: Ref; readonly composite: CompositeValue }[];
   end?: End;
 }
 

@@ -1,4 +1,14 @@
-import { attemptId, awaitChild, endBody, runTask, settleNested, siteOf, taskOf, taskSettled, waiter } from "./body.js";
+import {
+  attemptId,
+  awaitChild,
+  endBody,
+  runTask,
+  settleNested,
+  locationOf,
+  taskOf,
+  taskSettled,
+  waiter,
+} from "./body.js";
 import { notifyCompleted } from "./command-events.js";
 import { claimEnded, itemEnded, fillLoop, startLoop } from "./loop.js";
 import { itemCountsOf, positionOf } from "./positions.js";
@@ -79,7 +89,12 @@ function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: CommandR
   } else if (reply.type === "child") {
     awaitChild(turn, body, reply.child);
   } else if (reply.type === "waited" && command.type === "child") {
-    ask(turn, waiter(body), { ask: "child", site: siteOf(turn, body), child: command.child, error: reply.error });
+    ask(turn, waiter(body), {
+      ask: "child",
+      location: locationOf(turn, body),
+      child: command.child,
+      error: reply.error,
+    });
   } else if (reply.type === "opened" && reply.loop) {
     const iterator = taskOf(turn, body).element ?? "";
     startLoop(turn, { id: attemptId(body), run: body.run, parent: body.id, iterator }, reply.loop);

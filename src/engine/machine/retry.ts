@@ -17,10 +17,10 @@ export function beginRetry(turn: Turn, position: RetryPosition): void {
   state.counts.commands = position.commands;
   for (const [name, ref] of Object.entries(position.variables)) bind(state.names.variables, name, ref);
   for (const [name, ref] of Object.entries(position.vars)) bind(state.names.vars, name, ref);
-  for (const { step, standing, ending, next } of position.kept) {
+  for (const { step, stepStatus, ending, next } of position.kept) {
     state.visited[indexOf(step)] = true;
     if (ending) bind(state.names.results, step, ending);
-    notify(turn, { type: "step.kept", status: "KEPT", step, context: { next: [...next] }, standing });
+    notify(turn, { type: "step.kept", status: "KEPT", step, context: { next: [...next] }, stepStatus });
   }
   for (const { step, token } of position.waiting) activeSteps(state).giveToken(indexOf(step), token);
   for (const unfinished of position.unfinished) resumeStep(turn, indexOf(unfinished.step), unfinished);

@@ -39,7 +39,7 @@ export interface MachineState {
   /** The context of the first event. */
   readonly about: JsonObject;
   readonly names: Names;
-  readonly counts: { stepRuns: number; commands: number; notices: number };
+  readonly counts: { stepRuns: number; commands: number; events: number };
   /** Steps that may start once no other active step precedes them, by index. */
   readonly tokens: Record<number, StepToken>;
   /** Targets of arcs not taken, which count as skipped once no active step can reach them. */
@@ -167,7 +167,7 @@ export function initialState(outline: Outline, policy: RunPolicy, about: JsonObj
     policy,
     about,
     names: { results: {}, variables: {}, vars: {}, secretsFound: 0 },
-    counts: { stepRuns: 0, commands: 0, notices: 0 },
+    counts: { stepRuns: 0, commands: 0, events: 0 },
     tokens: {},
     passedOver: [],
     visited: {},

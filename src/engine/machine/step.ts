@@ -77,7 +77,14 @@ export function stepSkipped(turn: Turn, run: StepRun, routed?: Routed): void {
 export function notifySkipped(turn: Turn, index: number, routed?: Routed, checkpoint?: RetryCheckpoint): void {
   const step = at(turn.state.outline.steps, index).name;
   const context = routed && { next: targetsOf(turn, index, routed) };
-  notify(turn, { type: "step.skipped", status: "SKIPPED", step, context, standing: { status: "skipped" }, checkpoint });
+  notify(turn, {
+    type: "step.skipped",
+    status: "SKIPPED",
+    step,
+    context,
+    stepStatus: { status: "skipped" },
+    checkpoint,
+  });
 }
 
 export function stepTimedOut(turn: Turn, run: StepRun): void {
@@ -165,7 +172,7 @@ export function exit(turn: Turn, run: StepRun, ending: Completion, routed?: Rout
     step: stepOf(turn, run.id).name,
     context: { duration_ms: turn.now - run.startedAt, next: targetsOf(turn, run.step, routed) },
     error,
-    standing: { status: fault ? "error" : "success", result, error, items },
+    stepStatus: { status: fault ? "error" : "success", result, error, items },
     checkpoint: { of: "step", run: run.id, ending, routed, failed },
   });
   activeSteps(turn.state).removeRun(run);
@@ -190,7 +197,13 @@ function enter(turn: Turn, run: StepRun, items: ItemCounts | undefined): void {
     ...(items?.total !== undefined && { iterations_expected: items.total }),
   };
   run.entered = true;
-  notify(turn, { type: "step.enter", status: "ENTERED", step: name, context, standing: { status: "running", items } });
+  notify(turn, {
+    type: "step.enter",
+    status: "ENTERED",
+    step: name,
+    context,
+    stepStatus: { status: "running", items },
+  });
 }
 
 function close(turn: Turn, run: StepRun, ending: Completion): void {

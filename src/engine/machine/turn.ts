@@ -60,11 +60,11 @@ export function nextId(turn: Turn, prefix: string): string {
 }
 
 export function notify(turn: Turn, event: Omit<Event, "id" | "at">): void {
-  turn.notices.push({ id: ++turn.state.counts.notices, at: turn.now, ...event });
+  turn.events.push({ id: ++turn.state.counts.events, at: turn.now, ...event });
 }
 
-export function compose(turn: Turn, ref: Ref, recipe: CompositeValue): Ref {
-  turn.recipes.push({ ref, recipe });
+export function compose(turn: Turn, ref: Ref, composite: CompositeValue): Ref {
+  turn.composites.push({ ref, composite });
   return ref;
 }
 

@@ -29,7 +29,7 @@ export function readLoop(context: ParseContext, loop: WrittenLoop, path: Path): 
   }
   // Like a condition, it may be a bare expression.
   if (typeof loop.in === "string") context.condition(loop.in, [...path, "in"]);
-  else context.sites.push({ use: "flow", value: loop.in as Json, path: [...path, "in"] });
+  else context.templates.push({ use: "flow", value: loop.in as Json, path: [...path, "in"] });
   return { mode, ...common, in: loop.in as Json };
 }
 
@@ -51,7 +51,7 @@ function readCursor(
   const kind = writtenKind ?? "postgres";
   const fields = others as Record<string, Json>;
   context.kinds.push({ value: kind, path: [...cursorPath, "kind"] });
-  context.sites.push({ use: "tool", value: { ...fields, claim }, path: cursorPath });
+  context.templates.push({ use: "tool", value: { ...fields, claim }, path: cursorPath });
   return {
     claim: { label: "claim", kind, fields: { ...fields, command: claim }, input: {}, set: {}, rules: [] },
     maxRows: context.count(spec?.frame?.max_rows, [...framePath, "max_rows"]) ?? 1,

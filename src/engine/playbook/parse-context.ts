@@ -13,7 +13,7 @@ export interface Placed<T> {
 }
 
 /** Where the document holds templates. Only those that a tool call renders may read the keychain. */
-export type TemplateSite =
+export type TemplateUse =
   (Placed<Json> & { readonly use: "tool" | "flow" }) | (Placed<Condition> & { readonly use: "condition" });
 
 /** Each search passes over all of a playbook's names, so a generated one could ask for millions of comparisons. */
@@ -25,7 +25,7 @@ const DESCRIPTIVE_KEYS = ["desc", "description", "output"];
 /** What is gathered in one pass over a document, for the checks that need all of it. */
 export class ParseContext {
   readonly findings: Finding[] = [];
-  readonly sites: TemplateSite[] = [];
+  readonly templates: TemplateUse[] = [];
   /** Every name that some part of the playbook binds, other than in a tool's input. */
   readonly names = new Set<string>();
   /** A tool's fields read these as bare names, and never under `ctx`. */
@@ -102,7 +102,7 @@ export class ParseContext {
   condition(value: Condition | null | undefined, path: Path): Condition {
     if (value === null || value === undefined) return true;
     const condition = typeof value === "object" ? { rhai: value.rhai } : value;
-    this.sites.push({ use: "condition", value: condition, path });
+    this.templates.push({ use: "condition", value: condition, path });
     return condition;
   }
 
@@ -111,13 +111,13 @@ export class ParseContext {
     if (!value) return {};
     const names = use === "tool" ? this.inputNames : this.names;
     for (const key of Object.keys(value)) names.add(key.replace(/^(ctx|iter|step)\./, ""));
-    this.sites.push({ use, value, path });
+    this.templates.push({ use, value, path });
     return value;
   }
 
   /** A number, or a template that yields one. */
   count<T extends number | string>(value: T | null | undefined, path: Path): T | undefined {
-    if (typeof value === "string") this.sites.push({ use: "flow", value, path });
+    if (typeof value === "string") this.templates.push({ use: "flow", value, path });
     return value ?? undefined;
   }
 }

@@ -102,14 +102,14 @@ export const loopSchema = z.looseObject({
   spec: optional(loopSpecSchema, "How the items are run."),
 });
 
-const verdictSchema = z.looseObject({ allow: z.boolean().describe("Whether the step may run.") });
+const decisionSchema = z.looseObject({ allow: z.boolean().describe("Whether the step may run.") });
 
 const admissionRuleSchema = z.looseObject({
   when: optional(condition, "The rule applies when this holds."),
-  then: optional(verdictSchema, "The verdict."),
+  then: optional(decisionSchema, "The decision."),
   else: optional(
-    verdictSchema.partial().extend({ then: optional(verdictSchema, "The verdict.") }),
-    "The verdict when no earlier rule applied.",
+    decisionSchema.partial().extend({ then: optional(decisionSchema, "The decision.") }),
+    "The decision when no earlier rule applied.",
   ),
 });
 

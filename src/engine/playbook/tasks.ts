@@ -100,7 +100,7 @@ function hasRequiredFields(context: ParseContext, { kind, fields, path }: Writte
 
 function readFields(context: ParseContext, tool: WrittenTool): JsonObject {
   const fields = Object.fromEntries([...tool.fields].map(([key, { value }]) => [key, value]));
-  for (const field of tool.fields.values()) context.sites.push({ use: "tool", ...field });
+  for (const field of tool.fields.values()) context.templates.push({ use: "tool", ...field });
   const kind = context.host.kinds.get(tool.kind.value);
   for (const finding of kind?.check?.(fields) ?? []) {
     context.findings.push({ ...finding, path: whereWritten(tool, finding.path) });
@@ -124,6 +124,6 @@ function readNested(context: ParseContext, { kind, fields, through }: WrittenToo
   const written = fields.get("element")?.value;
   const element = typeof written === "string" ? written : "item";
   context.names.add(element);
-  context.sites.push({ use: "flow", ...collection });
+  context.templates.push({ use: "flow", ...collection });
   return { body: readBody(context, task, through), each: { collection: collection.value, element } };
 }

@@ -5,7 +5,7 @@ import { listed } from "../../core/suggest.js";
 import type { Entry } from "../../keychain/entries/schema.js";
 import { needsOf, needsOfCondition } from "../../template/index.js";
 import type { Needs } from "../../template/types.js";
-import type { Placed, ParseContext, TemplateSite } from "./parse-context.js";
+import type { Placed, ParseContext, TemplateUse } from "./parse-context.js";
 
 /** The names that the engine binds somewhere. */
 const ROOTS = new Set(
@@ -25,24 +25,24 @@ type NamePath = Needs["paths"][number];
 /** Parses every template, and compares the names that it reads with those that the playbook binds. */
 export function checkTemplates(context: ParseContext, entries: readonly Entry[], workload: JsonObject): void {
   const check = new NameCheck(context, entries, workload);
-  for (const site of context.sites) {
-    for (const { value: needs, path } of parseSite(context, site)) {
-      if (site.use !== "tool") refuseKeychain(context, needs, path);
+  for (const template of context.templates) {
+    for (const { value: needs, path } of parseTemplates(context, template)) {
+      if (template.use !== "tool") refuseKeychain(context, needs, path);
       for (const name of needs.paths) check.name(name, path);
     }
   }
 }
 
-function parseSite(context: ParseContext, site: TemplateSite): Placed<Needs>[] {
-  if (site.use !== "condition") {
+function parseTemplates(context: ParseContext, template: TemplateUse): Placed<Needs>[] {
+  if (template.use !== "condition") {
     // The step fails if it runs, but text such as a shell's `${#list}` may sit in a branch that never does.
-    return [...stringsOf(site)].flatMap(({ value, path }) => parse(context, () => needsOf(value), path, "warning"));
+    return [...stringsOf(template)].flatMap(({ value, path }) => parse(context, () => needsOf(value), path, "warning"));
   }
-  if (typeof site.value === "string") refuseOperatorInText(context, site.value, site.path);
-  if (typeof site.value !== "string" || site.value.trim() !== "") {
-    return parse(context, () => needsOfCondition(site.value), site.path, "error");
+  if (typeof template.value === "string") refuseOperatorInText(context, template.value, template.path);
+  if (typeof template.value !== "string" || template.value.trim() !== "") {
+    return parse(context, () => needsOfCondition(template.value), template.path, "error");
   }
-  context.error(site.path, "The expression is empty.", "Write one, or remove the key.");
+  context.error(template.path, "The expression is empty.", "Write one, or remove the key.");
   return [];
 }
 

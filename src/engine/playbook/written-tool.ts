@@ -90,7 +90,7 @@ function takeInput(context: ParseContext, fields: Map<string, Placed<Json>>, kin
   for (const key of kind === "container" ? ["input"] : ["args", "input"]) {
     const { value, path } = fields.get(key) ?? { value: null, path: [] };
     if (isObject(value)) context.block(value, path, "tool");
-    else if (typeof value === "string") context.sites.push({ use: "tool", value, path });
+    else if (typeof value === "string") context.templates.push({ use: "tool", value, path });
     else continue;
     input = layInput(input, value);
     fields.delete(key);

@@ -38,8 +38,8 @@ export function statusOf(shortfall: Shortfall | undefined, isRequired: boolean):
   return { ...state, message, hint: `${hint} To run them without it, set \`${setting}\`.`, refusesCode: true };
 }
 
-/** Throws where code may not run, and otherwise gives the notice that it runs with less. */
-export function noticeOrRefusal(
+/** Throws where code may not run, and otherwise gives the warning that it runs with less. */
+export function warningOrRefusal(
   shortfall: Shortfall | undefined,
   isRequired: boolean,
 ): { message: string; hint: string } | undefined {

@@ -39,7 +39,7 @@ export async function registeredAuthors({ runtime, definition }: Execution): Pro
 /** The authors that the resolver must judge for a call that is made in `region`. */
 export async function authorsOf(execution: Execution, region: string | undefined): Promise<readonly Author[]> {
   const registered = await registeredAuthors(execution);
-  const { fileAuthor } = execution.definition.heritage;
+  const { fileAuthor } = execution.definition.inherited;
   // Whoever runs a file in this region is the caller there, whom residency judges anyway.
   const isJudged = fileAuthor === undefined || (fileAuthor.region === region && !fileAuthor.sealedOnly);
   return isJudged ? registered : distinct([...registered, fileAuthor]);
@@ -61,12 +61,12 @@ export async function checkChildInput(
   for (const name of new Set(strict.map(({ entry }) => entry))) {
     const request = {
       name,
-      caller: runtime.callerOf(definition.heritage.starter),
+      caller: runtime.callerOf(definition.inherited.starter),
       authors,
       entries: definition.playbook.keychain,
       workload: await workloadOf(parent),
       executionId: parent.id,
-      fixtures: definition.heritage.fixtures?.entries,
+      fixtures: definition.inherited.fixtures?.entries,
       inProcess: true,
     };
     if ((await runtime.resolver.plan(request)).outcome === "denied") await runtime.resolver.resolve(request);

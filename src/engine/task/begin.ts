@@ -28,9 +28,9 @@ interface DefaultOptions {
 export async function begin(runtime: Runtime, inputs: StartInputs): Promise<Execution> {
   const { payload, secrets, payloadLabels = [], ...given } = inputs;
   const { settings } = runtime;
-  const { playbook, heritage } = given;
+  const { playbook, inherited } = given;
   const policy = {
-    lenient: heritage.lenient,
+    lenient: inherited.lenient,
     maxStepRuns: settings.max_step_runs,
     maxTaskRuns: settings.max_task_runs,
     maxLoopItems: settings.max_loop_items,
@@ -46,11 +46,11 @@ export async function begin(runtime: Runtime, inputs: StartInputs): Promise<Exec
 
   execution.secrets.keep([...secrets, ...feedingEntries(payload)]);
   try {
-    if (!heritage.lenient && !given.retry)
-      checkPayloadKeys(playbook, payload, runtime.callerOf(heritage.starter).workload);
+    if (!inherited.lenient && !given.retry)
+      checkPayloadKeys(playbook, payload, runtime.callerOf(inherited.starter).workload);
     const labels = new DataLabels(execution.secrets);
     labels.labelData(() => payload, payloadLabels);
-    const options = { labels, lenient: heritage.lenient };
+    const options = { labels, lenient: inherited.lenient };
     const workload = renderWorkload(playbook.workload, payload, execution.ambient, options);
     if (execution.secrets.keep(feedingEntries(workload)) > 0) labels.search(workload);
     execution.keep(WORKLOAD, workload, labels);

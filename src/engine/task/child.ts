@@ -48,16 +48,16 @@ export async function beginChild(
   const { authors = [] } = source;
   const input = await parent.values.get(request);
   if (authors.length > 0) await checkChildInput(parent, authors, input);
-  const { heritage } = definition;
+  const { inherited } = definition;
   const host =
-    source.file === undefined ? heritage.host : { ...heritage.host, playbookDirectory: dirname(source.file) };
+    source.file === undefined ? inherited.host : { ...inherited.host, playbookDirectory: dirname(source.file) };
   const child = {
     ...source,
     authors: distinct([...authors, ...(await registeredAuthors(parent))]),
     id: executionId,
     parentId: parent.id,
     depth: definition.depth + 1,
-    heritage: { ...heritage, host },
+    inherited: { ...inherited, host },
   };
   const retried = await retryChild(runtime, child, definition.retry?.children[request] ?? []);
   return (

@@ -50,7 +50,7 @@ export interface RetryOrigin {
 /** All that is fixed when an execution starts. A resume reads it, and never the file or the catalog. */
 export interface Definition extends PlaybookSource {
   readonly id: string;
-  readonly heritage: ParentContext;
+  readonly inherited: ParentContext;
   readonly policy: RunPolicy;
   readonly parentId?: string;
   /** Levels of parents that called it as a tool. */
@@ -72,7 +72,7 @@ export function firstState({ id, playbook, catalogId, policy, retry }: Definitio
 
 /** The names that a playbook can read before it has a workload. */
 export function ambientNames(definition: Definition, runtime: Runtime): JsonObject {
-  const { catalogId, playbook, heritage, retry } = definition;
+  const { catalogId, playbook, inherited, retry } = definition;
   // Finished steps may have named a table or a file after it, so it stays the same in a retry.
   const id = retry?.earlier[0] ?? definition.id;
   return {
@@ -80,7 +80,7 @@ export function ambientNames(definition: Definition, runtime: Runtime): JsonObje
     catalog_id: catalogId ?? null,
     job: { uuid: id, id, execution_id: id },
     path: playbook.path,
-    env: pick(runtime.env, [...runtime.settings.env, ...(heritage.host?.passEnv ?? [])]),
+    env: pick(runtime.env, [...runtime.settings.env, ...(inherited.host?.passEnv ?? [])]),
   };
 }
 

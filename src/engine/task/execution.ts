@@ -7,6 +7,7 @@ import { ExecutionRows } from "../../store/engine/rows.js";
 import { type StoredStep, saveStep } from "../../store/engine/steps.js";
 import { allValues, readValues, saveValue } from "../../store/engine/values.js";
 import type { Event, Ref, TransitionReport } from "../machine/protocol.js";
+import { renameKey } from "../machine/upgrade.js";
 import type { Workspace } from "../tools/workspace.js";
 import type { CallHistory } from "./call-types.js";
 import type { DataLabels } from "./data-labels.js";
@@ -23,7 +24,7 @@ const DEFINITION = "definition";
 /** What has yet to be stored. Call `saved` once the statements are committed. */
 export interface Writes {
   readonly statements: readonly Statement[];
-  readonly notices: readonly Event[];
+  readonly events: readonly Event[];
   saved(): void;
 }
 
@@ -60,7 +61,7 @@ export class Execution {
 
   /** It exists in the store once its first writes are committed. */
   static async create(runtime: Runtime, definition: Definition): Promise<Execution> {
-    const { id, catalogId, parentId, playbook, heritage, recordedAt } = definition;
+    const { id, catalogId, parentId, playbook, inherited, recordedAt } = definition;
     const { rows, save } = await ExecutionRows.create(runtime.database, runtime.dataKeys, id);
     const execution = new Execution(runtime, rows, definition);
     const insert = runtime.executions.insert({
@@ -69,8 +70,8 @@ export class Execution {
       parent_id: parentId ?? null,
       retry_of: definition.retry?.earlier.at(-1) ?? null,
       path: playbook.path,
-      starter: stringifyJson(heritage.starter),
-      team: heritage.team ?? null,
+      starter: stringifyJson(inherited.starter),
+      team: inherited.team ?? null,
       started_at: recordedAt,
     });
     execution.#statements.push(save, insert, saveValue(rows, DEFINITION, stringifyJson(definition)));
@@ -84,7 +85,7 @@ export class Execution {
     if (!definition) {
       const text = (await readValues(rows, [DEFINITION])).get(DEFINITION);
       if (text === undefined) throw new KeywardError("not_found", `There is no execution ${id}.`);
-      definition = parseVerbatim(text, MAX_STORED_DEPTH) as unknown as Definition;
+      definition = renameKey(parseVerbatim(text, MAX_STORED_DEPTH) as unknown as Definition, "heritage", "inherited");
       definitions?.set(id, definition, { size: text.length });
     }
     const execution = new Execution(runtime, rows, definition);
@@ -93,7 +94,7 @@ export class Execution {
   }
 
   get workspace(): Workspace {
-    return (this.#workspace ??= this.runtime.toolbox.workspace(this.id, this.definition.heritage.host));
+    return (this.#workspace ??= this.runtime.toolbox.workspace(this.id, this.definition.inherited.host));
   }
 
   get workDirectory(): WorkDirectory {
@@ -120,19 +121,19 @@ export class Execution {
     this.#secretsFound = secretsFound;
   }
 
-  record({ notices, recipes, end }: TransitionReport): void {
-    for (const { ref, recipe } of recipes) this.values.compose(ref, recipe);
-    for (const event of notices) this.#events.push(event);
+  record({ events, composites, end }: TransitionReport): void {
+    for (const { ref, composite } of composites) this.values.compose(ref, composite);
+    for (const event of events) this.#events.push(event);
     if (end) this.#statements.push(this.runtime.executions.finish(this.id, end.status));
   }
 
   takeWrites(): Writes {
-    const notices = this.#events.splice(0);
+    const events = this.#events.splice(0);
     const values = this.values.takeWrites();
     const statements = [...this.#statements.splice(0), ...this.secrets.takeWrites(), ...values.statements];
-    if (notices.length > 0) statements.push(saveEvents(this.rows, notices));
-    for (const step of latestStatuses(notices)) statements.push(saveStep(this.rows, step));
-    return { statements, notices, saved: values.saved };
+    if (events.length > 0) statements.push(saveEvents(this.rows, events));
+    for (const step of latestStatuses(events)) statements.push(saveStep(this.rows, step));
+    return { statements, events, saved: values.saved };
   }
 
   /** Runs the tools' `afterJournal` actions. Their results are stored already, so a failure is only logged. */
@@ -158,8 +159,8 @@ export class Execution {
 
 function latestStatuses(events: readonly Event[]): Iterable<StoredStep> {
   const steps = new Map<string, StoredStep>();
-  for (const { id, step, items, standing = items && { status: "running", items } } of events) {
-    if (standing && step !== undefined) steps.set(step, { name: step, eventId: id, ...standing });
+  for (const { id, step, items, stepStatus = items && { status: "running", items } } of events) {
+    if (stepStatus && step !== undefined) steps.set(step, { name: step, eventId: id, ...stepStatus });
   }
   return steps.values();
 }

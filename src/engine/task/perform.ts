@@ -3,7 +3,7 @@ import { type JsonObject, isObject } from "../../core/json.js";
 import { localsOf } from "../machine/body.js";
 import { endsInFailure } from "../machine/body.js";
 import { at } from "../machine/outline.js";
-import type { Command, Names, Evaluation, CommandReply, TaskSite } from "../machine/protocol.js";
+import type { Command, Names, Evaluation, CommandReply, TaskLocation } from "../machine/protocol.js";
 import type { Step } from "../playbook/model.js";
 import { childOf, childOutcome } from "./child.js";
 import { FlowEvaluator, abridged, faultOf, throwIfInterrupted } from "./evaluator.js";
@@ -45,10 +45,10 @@ export async function perform(
 ): Promise<Performed> {
   const effects: SideEffects = { entries: [], notes: [], afterJournal: [], secretsFound: 0 };
   await execution.catchUp(names.secretsFound);
-  const { step, site } = placeOf(command);
-  const innermost = site?.locals.items.at(-1);
+  const { step, location } = placeOf(command);
+  const innermost = location?.locals.items.at(-1);
   const item = innermost && (await nameOfItem(execution, innermost));
-  const log = new TaskLog(execution.log, { ...namesOf(execution, step, site), item, command_id: command.id });
+  const log = new TaskLog(execution.log, { ...namesOf(execution, step, location), item, command_id: command.id });
   let reply: CommandReply;
   try {
     reply = await replyTo(command, {
@@ -66,7 +66,8 @@ export async function perform(
     // The journal will hold this failure, and not the result that the tool meant to follow up.
     effects.afterJournal.length = 0;
   }
-  const failed = reply.type === "failed" || (reply.type === "settled" && endsInFailure(reply.move, site?.attempt ?? 1));
+  const failed =
+    reply.type === "failed" || (reply.type === "settled" && endsInFailure(reply.move, location?.attempt ?? 1));
   const fault = reply.type === "failed" || reply.type === "settled" ? reply.fault : undefined;
   // A task that holds others only repeats the failure that one of them has logged.
   const isRepeat = command.type === "evaluate" && command.question.ask === "settle" && command.question.ending.fault;
@@ -78,24 +79,24 @@ export async function perform(
   return { reply: { ...reply, traces, secretsFound: secretsFound || undefined }, afterJournal };
 }
 
-function placeOf(command: Work): { step: number; site?: TaskSite } {
+function placeOf(command: Work): { step: number; location?: TaskLocation } {
   const asked = command.type === "evaluate" ? command.question : command;
-  return "site" in asked ? { step: asked.site.step, site: asked.site } : { step: asked.step };
+  return "location" in asked ? { step: asked.location.step, location: asked.location } : { step: asked.step };
 }
 
 function namesOf(
   { definition }: Execution,
   index: number,
-  site: TaskSite | undefined,
+  location: TaskLocation | undefined,
 ): { step: string; task?: string } {
   const { name, body } = at(definition.playbook.steps, index);
-  return { step: name, task: site && body.pipeline ? at(body.tasks, site.path[0]).label : undefined };
+  return { step: name, task: location && body.pipeline ? at(body.tasks, location.path[0]).label : undefined };
 }
 
 function replyTo(command: Work, context: Context): Promise<CommandReply> {
   switch (command.type) {
     case "task":
-      return runTask(command.id, command.site, context);
+      return runTask(command.id, command.location, context);
     case "claim":
       return claimRows(command, context);
     case "evaluate":
@@ -103,9 +104,9 @@ function replyTo(command: Work, context: Context): Promise<CommandReply> {
   }
 }
 
-async function runTask(id: string, site: TaskSite, context: Context): Promise<CommandReply> {
+async function runTask(id: string, location: TaskLocation, context: Context): Promise<CommandReply> {
   const { evaluator, signal, effects, log } = context;
-  const located = locate(site, context);
+  const located = locate(location, context);
   const { step, task, stepInput, from } = located;
   const attempt = await runTool(evaluator, { id, step: step.name, task, stepInput, from, signal, log }, effects);
   if (task.kind === "playbook" && !attempt.fault)
@@ -135,7 +136,7 @@ async function answer(question: Evaluation, context: Context): Promise<CommandRe
     if (question.ask === "open") return openStep(evaluator, step, question.guarded, from);
     return closeStep(evaluator, step, question, from);
   }
-  const located = locate(question.site, context);
+  const located = locate(question.location, context);
   const { task, from } = located;
   switch (question.ask) {
     case "items": {
@@ -159,12 +160,12 @@ function locateStep(
   return { step: found, from: { execution, step: found.name, names, locals: localsOf(token) } };
 }
 
-function locate(site: TaskSite, { evaluator, names }: Context): TaskInContext & { stepInput: JsonObject } {
+function locate(location: TaskLocation, { evaluator, names }: Context): TaskInContext & { stepInput: JsonObject } {
   const { execution } = evaluator;
-  const step = at(execution.definition.playbook.steps, site.step);
-  let task = at(step.body.tasks, site.path[0]);
+  const step = at(execution.definition.playbook.steps, location.step);
+  let task = at(step.body.tasks, location.path[0]);
   let stepInput = step.input;
-  for (const index of site.path.slice(1)) {
+  for (const index of location.path.slice(1)) {
     // The input of a task that holds others supplies their defaults, as a step's does.
     if (isObject(task.input)) stepInput = { ...stepInput, ...task.input };
     task = at(task.nested?.body.tasks ?? [], index);
@@ -173,6 +174,6 @@ function locate(site: TaskSite, { evaluator, names }: Context): TaskInContext & 
     step,
     task,
     stepInput,
-    from: { execution, step: step.name, names, locals: site.locals, roots: taskRoots(task, site) },
+    from: { execution, step: step.name, names, locals: location.locals, roots: taskRoots(task, location) },
   };
 }

@@ -46,7 +46,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
   const from = notingLabels({ ...run.from, outbound: OUTBOUND_KINDS.includes(task.kind) }, storedLabels);
   const { items, args } = from.locals;
   if (usesFiles(task)) await execution.workDirectory.prepare();
-  const caller = runtime.callerOf(definition.heritage.starter);
+  const caller = runtime.callerOf(definition.inherited.starter);
   const { outcome, maskedData, labels, foundSecrets, used, request } = await runtime.callTool({
     executionId: execution.id,
     step,
@@ -58,11 +58,11 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
     workspace: execution.workspace,
     inputValues: { ...(await loadAll(from.execution, args)), ...(await loopNames(from.execution, items, "input")) },
     caller,
-    earlierStarters: definition.heritage.earlierStarters?.map((starter) => runtime.callerOf(starter)),
+    earlierStarters: definition.inherited.earlierStarters?.map((starter) => runtime.callerOf(starter)),
     authors: await authorsOf(execution, caller.region),
     entries: definition.playbook.keychain,
     workload: await workloadOf(execution),
-    fixtures: definition.heritage.fixtures,
+    fixtures: definition.inherited.fixtures,
     knownSecrets: secrets,
     storedLabels,
     history: execution.callHistory,

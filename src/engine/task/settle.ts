@@ -1,6 +1,6 @@
 import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import { needsOf, needsOfCondition } from "../../template/index.js";
-import type { RunFault, Move, Ref, Refs, Settled, TaskSite } from "../machine/protocol.js";
+import type { RunFault, Move, Ref, Refs, Settled, TaskLocation } from "../machine/protocol.js";
 import type { Action, Step, Task, TaskRule } from "../playbook/model.js";
 import { type FlowEvaluator, abridged, byScope, faultOf, throwIfInterrupted } from "./evaluator.js";
 import { type ExecutionData, type Root, type ScopeContext, withFallbacks } from "./scope.js";
@@ -20,7 +20,7 @@ export interface TaskInContext {
 }
 
 /** The names that a pipeline gives each of its tasks. */
-export function taskRoots(task: Task, { attempt, locals }: TaskSite): Record<string, Root> {
+export function taskRoots(task: Task, { attempt, locals }: TaskLocation): Record<string, Root> {
   return {
     _prev: async (_, execution) =>
       locals.previous === undefined ? undefined : (await execution.values.get(locals.previous)).intact,

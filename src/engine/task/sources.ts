@@ -62,14 +62,14 @@ export async function sourceOfChild(
 /** Looks beside the parent's file, then under the catalog directory, then in the store. */
 async function readChild(runtime: Runtime, parent: Definition, query: CatalogQuery): Promise<PlaybookSource> {
   const file = "path" in query && query.version === undefined ? await findFile(parent, query.path) : undefined;
-  const { team, catalogTeam } = parent.heritage;
+  const { team, catalogTeam } = parent.inherited;
   if (file === undefined)
     return sourceOfStored(runtime, await findInCatalog(runtime, query, { team: catalogTeam ?? team }));
   return { playbook: validPlaybook(runtime, await readFile(file, "utf8"), file), file };
 }
 
 async function findFile(
-  { file, heritage: { catalogDirectory, host } }: Definition,
+  { file, inherited: { catalogDirectory, host } }: Definition,
   path: string,
 ): Promise<string | undefined> {
   const beside = file === undefined ? undefined : dirname(file);

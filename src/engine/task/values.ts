@@ -6,6 +6,7 @@ import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
 import { readValues, saveValueInParts } from "../../store/engine/values.js";
 import { type CompositeValue, type Ref, itemRef } from "../machine/protocol.js";
+import { renameKey } from "../machine/upgrade.js";
 import type { ReplyBudget } from "../tools/reply-budget.js";
 import type { StoredLabel } from "./data-labels.js";
 
@@ -18,7 +19,7 @@ export interface StoredValue {
   readonly size: number;
 }
 
-type Stored = StoredValue | { readonly recipe: CompositeValue };
+type Stored = StoredValue | { readonly composite: CompositeValue };
 
 const MOST_CACHED = 4096;
 /** What a small value takes in memory, about. */
@@ -81,8 +82,8 @@ export class ValueStore {
     return ref;
   }
 
-  compose(ref: Ref, recipe: CompositeValue): void {
-    this.#add(ref, { recipe }, stringifyJson({ recipe }));
+  compose(ref: Ref, composite: CompositeValue): void {
+    this.#add(ref, { composite }, stringifyJson({ composite }));
   }
 
   /** Call `saved` once the statements are committed. */
@@ -112,7 +113,7 @@ export class ValueStore {
 
   async find(ref: Ref): Promise<StoredValue | undefined> {
     const known = this.#inMemory(ref);
-    if (known && !("recipe" in known)) return known;
+    if (known && !("composite" in known)) return known;
     const finding = this.#finding.get(ref) ?? this.#load(ref).finally(() => this.#finding.delete(ref));
     this.#finding.set(ref, finding);
     return finding;
@@ -120,8 +121,8 @@ export class ValueStore {
 
   async #load(ref: Ref): Promise<StoredValue | undefined> {
     const stored = await this.#stored(ref);
-    if (!stored || !("recipe" in stored)) return stored;
-    const value = await this.#assemble(stored.recipe);
+    if (!stored || !("composite" in stored)) return stored;
+    const value = await this.#assemble(stored.composite);
     this.#cache.set(ref, value);
     return value;
   }
@@ -129,8 +130,8 @@ export class ValueStore {
   /** Like `get`, but of a loop it gives the `stats` alone, which cost nothing however many items it had. */
   async summary(ref: Ref | undefined): Promise<StoredValue> {
     const stored = ref === undefined ? undefined : await this.#stored(ref);
-    const recipe = stored && "recipe" in stored ? stored.recipe : undefined;
-    return recipe?.of === "loop" ? combine([], () => ({ stats: { ...recipe.stats } })) : this.get(ref);
+    const composite = stored && "composite" in stored ? stored.composite : undefined;
+    return composite?.of === "loop" ? combine([], () => ({ stats: { ...composite.stats } })) : this.get(ref);
   }
 
   #add(ref: Ref, stored: Stored, text: string): void {
@@ -168,19 +169,19 @@ export class ValueStore {
   /** Many values in few queries, past the cache, which they would only empty. */
   async #getAll(refs: readonly Ref[]): Promise<StoredValue[]> {
     const read = await this.#read(refs);
-    const recipes = read.flatMap((stored) => (stored && "recipe" in stored ? [stored.recipe] : []));
-    const partRefs = recipes.map(partsOf);
-    const parts = recipes.length > 0 ? await this.#getAll(partRefs.flat()) : [];
+    const composites = read.flatMap((stored) => (stored && "composite" in stored ? [stored.composite] : []));
+    const partRefs = composites.map(partsOf);
+    const parts = composites.length > 0 ? await this.#getAll(partRefs.flat()) : [];
     const values: StoredValue[] = [];
     for (const stored of read) {
-      if (!stored || !("recipe" in stored)) values.push(stored ?? NOTHING);
-      else values.push(build(stored.recipe, parts.splice(0, partRefs.shift()?.length ?? 0)));
+      if (!stored || !("composite" in stored)) values.push(stored ?? NOTHING);
+      else values.push(build(stored.composite, parts.splice(0, partRefs.shift()?.length ?? 0)));
     }
     return values;
   }
 
-  async #assemble(recipe: CompositeValue): Promise<StoredValue> {
-    const refs = partsOf(recipe);
+  async #assemble(composite: CompositeValue): Promise<StoredValue> {
+    const refs = partsOf(composite);
     const parts: StoredValue[] = [];
     let size = 0;
     for (let start = 0; start < refs.length; start += ITEMS_PER_BATCH) {
@@ -190,7 +191,7 @@ export class ValueStore {
       this.#checkSize(size);
       parts.push(...batch);
     }
-    return build(recipe, parts);
+    return build(composite, parts);
   }
 
   #checkSize(bytes: number): void {
@@ -201,43 +202,43 @@ export class ValueStore {
 }
 
 function decode(text: string): Stored {
-  const stored = parseVerbatim(text, MAX_STORED_DEPTH) as unknown as
-    { intact: Json; shown?: Json; bodyIsData?: true } | { recipe: CompositeValue };
-  if ("recipe" in stored) return stored;
+  type Encoded = { intact: Json; shown?: Json; bodyIsData?: true } | { composite: CompositeValue };
+  const stored = renameKey(parseVerbatim(text, MAX_STORED_DEPTH) as unknown as Encoded, "recipe", "composite");
+  if ("composite" in stored) return stored;
   if (stored.bodyIsData && isObject(stored.intact)) stored.intact.body = stored.intact.data ?? null;
   return { shown: stored.intact, ...stored, size: text.length - '{"intact":}'.length };
 }
 
-function partsOf(recipe: CompositeValue): Ref[] {
-  switch (recipe.of) {
+function partsOf(composite: CompositeValue): Ref[] {
+  switch (composite.of) {
     case "same":
-      return [recipe.ref];
+      return [composite.ref];
     case "pipeline":
-      return recipe.parts.map(([, ref]) => ref);
+      return composite.parts.map(([, ref]) => ref);
     case "cursor":
       return [];
     default:
-      return Array.from({ length: recipe.started ?? recipe.stats.success + recipe.stats.failed }, (_, index) =>
-        itemRef(recipe.loop, index),
+      return Array.from({ length: composite.started ?? composite.stats.success + composite.stats.failed }, (_, index) =>
+        itemRef(composite.loop, index),
       );
   }
 }
 
-function build(recipe: CompositeValue, parts: readonly StoredValue[]): StoredValue {
-  switch (recipe.of) {
+function build(composite: CompositeValue, parts: readonly StoredValue[]): StoredValue {
+  switch (composite.of) {
     case "same":
       return parts[0] ?? NOTHING;
     case "pipeline":
       return combine(parts, (results) => {
-        const labelled = recipe.parts.map(([label], index): [string, Json] => [label, results[index] ?? null]);
+        const labelled = composite.parts.map(([label], index): [string, Json] => [label, results[index] ?? null]);
         return Object.fromEntries([...labelled, ...results.filter(isObject).flatMap(Object.entries<Json>)]);
       });
     case "loop":
-      return combine(parts, (results) => ({ results, data: results, stats: { ...recipe.stats } }));
+      return combine(parts, (results) => ({ results, data: results, stats: { ...composite.stats } }));
     case "iterator":
       return combine(parts, (results) => ({ results, count: results.length }));
     case "cursor":
-      return combine(parts, () => ({ cursor: "drained", frames: recipe.frames, stats: { ...recipe.stats } }));
+      return combine(parts, () => ({ cursor: "drained", frames: composite.frames, stats: { ...composite.stats } }));
   }
 }
 

@@ -4,7 +4,7 @@ import { type Log, silentLog } from "../../core/log.js";
 import { Network } from "../../core/network/index.js";
 import type { Environment } from "../../core/settings.js";
 import { createNetworkGuard } from "../../egress/guard.js";
-import { type Shortfall, noticeOrRefusal, statusOf } from "../sandbox/fallback.js";
+import { type Shortfall, warningOrRefusal, statusOf } from "../sandbox/fallback.js";
 import type { SandboxSupport } from "../sandbox/support.js";
 import type { HostAccess, SandboxStatus } from "../sandbox/types.js";
 import { builtInKinds } from "./kinds.js";
@@ -63,9 +63,9 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
   }
 
   function checkShortfall(shortfall: Shortfall): void {
-    const notice = noticeOrRefusal(shortfall, isRequired);
-    if (notice && !hasWarned) log.warn({ hint: notice.hint }, `${notice.message} ${notice.hint}`);
-    hasWarned ||= notice !== undefined;
+    const warning = warningOrRefusal(shortfall, isRequired);
+    if (warning && !hasWarned) log.warn({ hint: warning.hint }, `${warning.message} ${warning.hint}`);
+    hasWarned ||= warning !== undefined;
   }
 
   return {

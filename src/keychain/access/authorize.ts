@@ -50,8 +50,7 @@ export function authorize(
     findException(entries, caller.name),
   );
   const { decision, compiled: deciding } = context.decisions.deciding;
-  if (decision.outcome === "denied")
-    throw violation(deciding.entry.name, deciding.policy, situation, decision.obstacle);
+  if (decision.outcome === "denied") throw violation(deciding.entry.name, deciding.policy, situation, decision.cause);
 
   checkAuthors(context as AuthorizedContext, findException);
   checkFreeCode(context as AuthorizedContext);

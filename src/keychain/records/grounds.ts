@@ -80,7 +80,7 @@ export function groundsOfDecision(
   const breach = `${subject} ${limitOf(policy)}, but ${abroad.join(" and ")}.`;
 
   if (decision.outcome === "denied") {
-    const cause = decision.obstacle;
+    const { cause } = decision;
     if (cause === "unlisted_tenant") {
       const reason = `${subject} belongs to the tenant \`${String(policy.unlistedTenant)}\`, which is not listed.`;
       return { cause, reason, decided_by };

@@ -12,8 +12,8 @@ export function selectionFilters(filterNamed: Lookup, testNamed: Lookup): Builti
       const [test, ...positional] = byAttribute ? args.slice(1) : args;
       const call = { name: textOf(test, budget), positional, keywords: [] };
       const builtin = test === undefined ? undefined : testNamed(call.name);
-      const verdict = (value: Value): Value => (builtin ? invoke(builtin, value, call, budget) : value);
-      return items.filter((item) => isTruthy(verdict(read(item)), budget) === wanted);
+      const tested = (value: Value): Value => (builtin ? invoke(builtin, value, call, budget) : value);
+      return items.filter((item) => isTruthy(tested(read(item)), budget) === wanted);
     });
 
   return {

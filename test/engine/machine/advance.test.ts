@@ -34,7 +34,7 @@ function replyTo(command: Command, total: number): CommandReply {
 /** Answers commands in the order that `picks` gives. `store` passes the state through JSON before each event. */
 function drive(outline: Outline, picks: number[], { store = false, items = 3 } = {}) {
   let state = initialState(outline, policy, {});
-  const notices: Event[] = [];
+  const events: Event[] = [];
   const waiting: Command[] = [];
   let largestState = 0;
   for (let event: MachineEvent = { type: "start", at: 0 }, turn = 0; ; turn++) {
@@ -44,10 +44,10 @@ function drive(outline: Outline, picks: number[], { store = false, items = 3 } =
       state = JSON.parse(text);
     }
     const transition = advance(state, event);
-    notices.push(...transition.notices);
+    events.push(...transition.events);
     waiting.push(...transition.commands);
     const [next] = waiting.splice(picks[turn % picks.length]! % waiting.length, 1);
-    if (!next) return { notices, end: transition.end, largestState };
+    if (!next) return { events, end: transition.end, largestState };
     event = { type: "reply", id: next.id, reply: replyTo(next, items), at: turn };
   }
 }
@@ -62,9 +62,9 @@ test("in any order of replies, each step of an acyclic playbook runs once, after
   fc.assert(
     fc.property(graphs, orders, (graph, picks) => {
       const arcs = graph.map((targets, from) => targets.filter((to) => to > from));
-      const { notices, end } = drive(outlineOf(arcs), picks);
+      const { events, end } = drive(outlineOf(arcs), picks);
       const ids = (type: string, step: number) =>
-        notices.filter((n) => n.type === type && n.step === `${step}`).map((n) => n.id);
+        events.filter((n) => n.type === type && n.step === `${step}`).map((n) => n.id);
       expect(end?.status).toBe("COMPLETED");
       arcs.forEach((targets, from) => {
         for (const exit of ids("step.exit", from)) {
@@ -79,9 +79,9 @@ test("in any order of replies, each step of an acyclic playbook runs once, after
 test("any playbook ends exactly once, and alike whether or not its state is stored on the way", () => {
   fc.assert(
     fc.property(graphs, orders, (arcs, picks) => {
-      const { notices, end } = drive(outlineOf(arcs), picks);
-      expect(notices.filter(({ type }) => type.startsWith("playbook."))).toEqual([notices.at(-1)]);
-      expect(drive(outlineOf(arcs), picks, { store: true })).toMatchObject({ end, notices });
+      const { events, end } = drive(outlineOf(arcs), picks);
+      expect(events.filter(({ type }) => type.startsWith("playbook."))).toEqual([events.at(-1)]);
+      expect(drive(outlineOf(arcs), picks, { store: true })).toMatchObject({ end, events });
     }),
     { ...seeded, numRuns: 60 },
   );

@@ -1,5 +1,11 @@
 import type { Verification } from "../../../audit/evidence/faults.js";
-import { chainTable, jumpNotices, outsideWitness, verdict, witnessSection } from "../../../audit/html/chains.js";
+import {
+  chainTable,
+  jumpNotices,
+  outsideWitness,
+  verificationNotice,
+  witnessSection,
+} from "../../../audit/html/chains.js";
 import { type HtmlContent, type Markup, html } from "../../../audit/html/markup.js";
 import { type TableColumn, badge, code, link, section, table } from "../../../audit/html/parts.js";
 import { counted } from "../../../core/text.js";
@@ -26,7 +32,7 @@ export const chainPage: PageHandler = async ({ query, services: { audit } }) => 
     title: "Chain",
     lead: "Each record holds the hash of the one before, and the newest is signed at intervals",
     body: [
-      verdict(verification, isWhole ? "the whole log" : GLANCE.scope),
+      verificationNotice(verification, isWhole ? "the whole log" : GLANCE.scope),
       jumpNotices(await evidence.clockJumps()),
       section("What was checked", !isWhole && offer, coverageTable(verification, isWhole)),
       witnessSection(verification),

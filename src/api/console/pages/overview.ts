@@ -1,4 +1,4 @@
-import { jumpNotices, prunedNotice, verdict } from "../../../audit/html/chains.js";
+import { jumpNotices, prunedNotice, verificationNotice } from "../../../audit/html/chains.js";
 import { activityFigures } from "../../../audit/html/figures.js";
 import { groupSections } from "../../../audit/html/groups.js";
 import { html } from "../../../audit/html/markup.js";
@@ -47,7 +47,7 @@ export const overviewPage: PageHandler = async ({ query: { wait, ...typed }, ser
     title: TITLE,
     lead: html`${count}${period(filter)}${ends.ok && badge("allowed", chain)}`,
     body: [
-      !ends.ok && verdict(ends, GLANCE.scope),
+      !ends.ok && verificationNotice(ends, GLANCE.scope),
       prunedNotice(await audit.evidence.prunedUntil(filter)),
       jumpNotices(await audit.evidence.clockJumps(given)),
       form,

@@ -110,7 +110,7 @@ export class LocalDriver implements Driver {
     return this.#claim(id, async () => {
       // Opened first, so that a process which lacks the key does not take the lease from one that has it.
       const execution = await Execution.open(this.runtime, id);
-      if (!includeRuns && execution.definition.heritage.host?.directory !== undefined) {
+      if (!includeRuns && execution.definition.inherited.host?.directory !== undefined) {
         this.#leftToResume.add(id);
         return false;
       }

@@ -74,7 +74,7 @@ export class LocalRun {
 
   /** Starts the machine, or goes on from where the journal ends. */
   drive(cancelReason: string | null): void {
-    const type = this.journal.state.counts.notices === 0 ? "start" : "resume";
+    const type = this.journal.state.counts.events === 0 ? "start" : "resume";
     this.#receive(this.journal.ending ?? { type, at: Date.now() });
     if (cancelReason !== null) this.cancel(cancelReason);
   }
@@ -179,7 +179,7 @@ export class LocalRun {
     ]);
     writes.saved();
     await execution.followUp(actions);
-    await host.subscribers.publish(execution, writes.notices);
+    await host.subscribers.publish(execution, writes.events);
     if (end) this.#stop();
     for (const command of held) this.#launch(command);
   }
@@ -194,7 +194,7 @@ export class LocalRun {
       const writes = execution.takeWrites();
       await commit([...writes.statements, journal.takeWithEnding()]);
       writes.saved();
-      await host.subscribers.publish(execution, writes.notices);
+      await host.subscribers.publish(execution, writes.events);
       report = failedAtEnd(last, await keepFiles(execution, { completed: last.end?.status === "COMPLETED", commit }));
     }
     execution.record(report);

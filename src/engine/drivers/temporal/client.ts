@@ -30,7 +30,7 @@ export class TemporalClient {
 
   /** Does nothing if the execution has been started before, even if it has ended since. */
   start(input: WorkflowInput): Promise<void> {
-    const { executionId, queuePrefix, home } = input.terms;
+    const { executionId, queuePrefix, home } = input.settings;
     return this.#ask(async ({ workflow }) => {
       try {
         await workflow.start(WORKFLOW, {

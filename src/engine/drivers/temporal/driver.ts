@@ -122,7 +122,7 @@ export class TemporalDriver implements Driver, Cluster {
     const execution = await Execution.open(runtime, id);
     const end = { status: "CANCELLED", error: failure("unknown", "CANCELLED", reason) } as const;
     const last = { id: events + 1, at: Date.now(), type: "playbook_cancelled", ...end };
-    execution.record({ notices: [last], recipes: [], end });
+    execution.record({ events: [last], composites: [], end });
     await runtime.database.commit([...execution.takeWrites().statements, this.#workflows.remove(id)]);
     if (parentId !== null) await (await this.#connect()).signal(parentId, CHILD_ENDED, id);
   }

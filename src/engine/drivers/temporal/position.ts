@@ -1,7 +1,7 @@
 import type { Body } from "../../playbook/model.js";
 import { type Definition, firstState } from "../../task/definition.js";
 import { usesFiles } from "../../task/files/work-directory.js";
-import { type WorkflowInput, siteKey } from "./protocol.js";
+import { type WorkflowInput, taskKey } from "./protocol.js";
 import type { TemporalSettings } from "./settings.js";
 
 export function firstPosition(
@@ -10,12 +10,12 @@ export function firstPosition(
   settings: TemporalSettings & { readonly lease: number },
 ): WorkflowInput {
   const { id, parentId, depth, playbook } = definition;
-  const sitesWithFiles = playbook.steps.flatMap(({ loop, body }, step) => {
+  const tasksWithFiles = playbook.steps.flatMap(({ loop, body }, step) => {
     const claims = loop?.mode === "cursor" && usesFiles(loop.claim) ? [[]] : [];
-    return [...claims, ...pathsWithFiles(body)].map((path) => siteKey(step, path));
+    return [...claims, ...pathsWithFiles(body)].map((path) => taskKey(step, path));
   });
   return {
-    terms: {
+    settings: {
       executionId: id,
       parentId: depth > 0 ? parentId : undefined,
       home,
@@ -23,7 +23,7 @@ export function firstPosition(
       lease: Math.round(settings.lease),
       placementTimeout: Math.round(settings.placement_timeout),
       historyEvents: settings.history_events,
-      sitesWithFiles,
+      tasksWithFiles,
       isRetry: definition.retry !== undefined,
     },
     state: firstState(definition),

@@ -35,7 +35,7 @@ export function queueOf(prefix: string, region: string): string {
 }
 
 /** Names a task's place in its playbook. A cursor's claim has the empty path. */
-export function siteKey(step: number, path: readonly number[]): string {
+export function taskKey(step: number, path: readonly number[]): string {
   return [step, ...path].join(".");
 }
 
@@ -51,8 +51,8 @@ export interface WorkflowSettings {
   readonly lease: number;
   readonly placementTimeout: number;
   readonly historyEvents: number;
-  /** The `siteKey` of each task that uses the work directory. */
-  readonly sitesWithFiles: readonly string[];
+  /** The `taskKey` of each task that uses the work directory. */
+  readonly tasksWithFiles: readonly string[];
   readonly isRetry: boolean;
 }
 
@@ -60,7 +60,7 @@ export interface WorkflowSettings {
 export interface TaskRoutes {
   /** By region, the own queue of the worker that has the work directory. */
   readonly pins: Record<string, string>;
-  /** By step run and `siteKey`, where the task last went, so that the items of a loop go straight there. */
+  /** By step run and `taskKey`, where the task last went, so that the items of a loop go straight there. */
   readonly places: Record<string, Record<string, TaskPlacement>>;
 }
 
@@ -71,7 +71,7 @@ export interface TaskPlacement {
 
 /** The workflow's argument, at the start and in each fresh history. */
 export interface WorkflowInput {
-  readonly terms: WorkflowSettings;
+  readonly settings: WorkflowSettings;
   readonly state: MachineState;
   readonly routes: TaskRoutes;
 }

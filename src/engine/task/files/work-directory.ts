@@ -75,7 +75,7 @@ export class WorkDirectory {
   async #findParents(): Promise<void> {
     const found: HandedSecrets[] = [];
     let { definition } = this.execution;
-    if (definition.heritage.host?.directory === undefined) return;
+    if (definition.inherited.host?.directory === undefined) return;
     // A detached child may outlive a parent that has been pruned.
     while (
       definition.depth > 0 &&

@@ -16,10 +16,10 @@ import { boundsOf } from "../secret-set.js";
  */
 export function startersOf(
   runtime: Runtime,
-  { id, heritage, file }: Definition,
+  { id, inherited, file }: Definition,
   retrier: Identity,
 ): Pick<ParentContext, "starter" | "earlierStarters"> {
-  const { starter, earlierStarters, host, fixtures, catalogDirectory } = heritage;
+  const { starter, earlierStarters, host, fixtures, catalogDirectory } = inherited;
   if (retrier.kind === "operator") return { starter, earlierStarters };
   if ((host ?? fixtures ?? catalogDirectory ?? file) !== undefined) {
     const message = `Execution ${id} can reach files of the machine that it was started on.`;
@@ -38,9 +38,9 @@ export function startersOf(
  */
 export async function checkTakeover(earlier: Execution, retry: Execution, isCorrected: boolean): Promise<void> {
   const { runtime, definition } = retry;
-  const { starter, earlierStarters, fixtures } = definition.heritage;
+  const { starter, earlierStarters, fixtures } = definition.inherited;
   const caller = runtime.callerOf(starter);
-  const isOther = caller.name !== runtime.callerOf(earlier.definition.heritage.starter).name;
+  const isOther = caller.name !== runtime.callerOf(earlier.definition.inherited.starter).name;
   const workload = await workloadOf(earlier);
   checkPins(caller, workload);
   const held = earlier.secrets.own;

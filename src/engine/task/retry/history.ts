@@ -7,7 +7,7 @@ const NOT_RELEASED = ["denied", "forbidden", "failed"];
 
 export interface PastRun extends StepCheckpoint {
   readonly step: string;
-  readonly standing: StepStatus;
+  readonly stepStatus: StepStatus;
 }
 
 /** Variables that the tasks of a step run wrote. `before` are those that a failed body wrote before its failed task. */
@@ -36,14 +36,14 @@ export async function readHistory({ id, rows }: Execution): Promise<History> {
   const released = new Set<string>();
   let hasStart = false;
   for await (const event of allEvents(rows)) {
-    const { checkpoint, step = "", standing, values = {}, context } = event as Event;
+    const { checkpoint, step = "", stepStatus, values = {}, context } = event as Event;
     for (const { name, outcome } of (context?.entries ?? []) as unknown as CallTrace["entries"]) {
       if (!NOT_RELEASED.includes(outcome)) released.add(name);
     }
     if (checkpoint?.of === "start") {
       hasStart = true;
-    } else if (checkpoint?.of === "step" && standing) {
-      changes.push({ ...checkpoint, step, standing });
+    } else if (checkpoint?.of === "step" && stepStatus) {
+      changes.push({ ...checkpoint, step, stepStatus });
     } else if (checkpoint?.of === "failed body") {
       const bodies = failedBodies.get(checkpoint.run) ?? [];
       bodies.push(checkpoint.position);

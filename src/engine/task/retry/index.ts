@@ -39,10 +39,10 @@ export async function beginRetry(runtime: Runtime, row: ExecutionRow, request: R
   refuseRunning(row);
   await refuseSecondRetry(runtime, id);
   const earlier = await Execution.open(runtime, id);
-  const { playbook, file, catalogId, parentId, heritage: inherited } = earlier.definition;
-  const heritage = { ...inherited, ...startersOf(runtime, earlier.definition, retrier) };
+  const { playbook, file, catalogId, parentId, inherited: original } = earlier.definition;
+  const inherited = { ...original, ...startersOf(runtime, earlier.definition, retrier) };
   const authors = await registeredAuthors(earlier);
-  const same = { id: newId(), parentId, depth: 0, playbook, file, catalogId, authors, heritage };
+  const same = { id: newId(), parentId, depth: 0, playbook, file, catalogId, authors, inherited };
   // An execution can fail after its last step, as when an output cannot be kept.
   const options = { restart, needsWork: row.status === "COMPLETED" };
   if (!given) return goOnFrom(earlier, same, options);
@@ -50,16 +50,16 @@ export async function beginRetry(runtime: Runtime, row: ExecutionRow, request: R
   // Only an execution that began with a file may look for its children beside the new one.
   const correctedFile = file !== undefined && given.file !== undefined ? resolve(given.file) : file;
   const host =
-    heritage.host && correctedFile ? { ...heritage.host, playbookDirectory: dirname(correctedFile) } : heritage.host;
+    inherited.host && correctedFile ? { ...inherited.host, playbookDirectory: dirname(correctedFile) } : inherited.host;
   const fileAuthor = authorFor(retrier, runtime.findCaller(retrier));
-  const { fileAuthor: firstAuthor = fileAuthor } = heritage;
+  const { fileAuthor: firstAuthor = fileAuthor } = inherited;
   const corrected = {
     ...same,
     playbook: validPlaybook(runtime, given.content, given.file ?? "playbook"),
     file: correctedFile,
     catalogId: undefined,
     authors: isSame(firstAuthor, fileAuthor) ? authors : distinct([...authors, firstAuthor]),
-    heritage: { ...heritage, host, fileAuthor },
+    inherited: { ...inherited, host, fileAuthor },
   };
   return goOnFrom(earlier, corrected, options);
 }
@@ -74,16 +74,16 @@ export async function retryChild(
   if (!row) return undefined;
   refuseRunning(row);
   const earlier = await Execution.open(runtime, row.id);
-  const { heritage } = child;
-  const { starter, earlierStarters = [], fileAuthor } = earlier.definition.heritage;
+  const { inherited } = child;
+  const { starter, earlierStarters = [], fileAuthor } = earlier.definition.inherited;
   const starters = new Map(
-    [...(heritage.earlierStarters ?? []), ...earlierStarters, starter].map((each) => [JSON.stringify(each), each]),
+    [...(inherited.earlierStarters ?? []), ...earlierStarters, starter].map((each) => [JSON.stringify(each), each]),
   );
-  starters.delete(JSON.stringify(heritage.starter));
+  starters.delete(JSON.stringify(inherited.starter));
   const others = [...starters.values()].filter(({ kind }) => kind !== "operator");
-  const ownAuthor = fileAuthor && !isSame(fileAuthor, heritage.fileAuthor) ? [fileAuthor] : [];
+  const ownAuthor = fileAuthor && !isSame(fileAuthor, inherited.fileAuthor) ? [fileAuthor] : [];
   const authors = distinct([...(child.authors ?? []), ...(await registeredAuthors(earlier)), ...ownAuthor]);
-  const retry = { ...child, authors, heritage: { ...heritage, earlierStarters: others } };
+  const retry = { ...child, authors, inherited: { ...inherited, earlierStarters: others } };
   return goOnFrom(earlier, retry, { restart: false, needsWork: false });
 }
 

@@ -40,7 +40,7 @@ export function positionAfter(
       if (!retriedIds.has(run)) write(variables, values);
       else if (goesOn.has(run) && !(before && restart)) write(variables, before ?? values);
     } else if (!retried.has(change)) {
-      const { step, standing, routed, ending } = change;
+      const { step, stepStatus, routed, ending } = change;
       write(variables, routed?.variables);
       write(vars, routed?.vars);
       tokens.delete(step);
@@ -55,7 +55,7 @@ export function positionAfter(
         });
         next.add(to);
       }
-      const latest: KeptStep = { step, standing, ending: ending ?? kept.get(step)?.ending, next: [...next] };
+      const latest: KeptStep = { step, stepStatus, ending: ending ?? kept.get(step)?.ending, next: [...next] };
       kept.delete(step);
       kept.set(step, latest);
     }

@@ -59,10 +59,10 @@ async function attemptUntilAccepted(
       credential,
       call,
     });
-    const verdict = answer.value === undefined ? answer : await family.judge(answer.value, context);
-    if (verdict.value !== undefined)
-      return { status: "success", data: { ...subject, value: verdict.value, attempts: attempt } };
-    const findings = linesOf(verdict.findings ?? []);
+    const judged = answer.value === undefined ? answer : await family.judge(answer.value, context);
+    if (judged.value !== undefined)
+      return { status: "success", data: { ...subject, value: judged.value, attempts: attempt } };
+    const findings = linesOf(judged.findings ?? []);
     call.emit("generation.rejected", { ...subject, attempt, findings });
     if (attempt === fields.max_attempts) return rejection(attempt, findings);
     messages = [...opening, ...correction(answer, findings)];

@@ -94,7 +94,7 @@ export const target: RowTarget = {
     }),
 
   async runEach(side, query, rows) {
-    await admitToSandbox(side);
+    await checkSandboxDestination(side);
     const sql = rowStatement(query, "postgres");
     for await (const batch of convertRows(rows, [])) {
       await run(side, ["BEGIN", ...batch.map((params) => ({ sql, params })), "COMMIT"]);
@@ -103,7 +103,7 @@ export const target: RowTarget = {
 };
 
 /** DuckDB's SQL is the playbook's own code, so it gets no credential, and no secret that is bound to destinations. */
-async function admitToSandbox(side: TransferEnd): Promise<void> {
+async function checkSandboxDestination(side: TransferEnd): Promise<void> {
   if (side.credentials.size > 0) {
     throw configError(
       "DuckDB takes no credential in a transfer.",
@@ -114,7 +114,7 @@ async function admitToSandbox(side: TransferEnd): Promise<void> {
 }
 
 async function withScratch(side: TransferEnd, work: (path: string) => Promise<void>): Promise<void> {
-  await admitToSandbox(side);
+  await checkSandboxDestination(side);
   const path = join((await side.workspace.sandbox()).workDirectory, `transfer-${randomUUID()}.duckdb`);
   try {
     await work(path);

@@ -76,7 +76,7 @@ function handlersFor({ sessions, driver, host }: ActivityDependencies): Handlers
     async finish(session, { batches, end }) {
       const { id, runtime } = session.execution;
       await passOnCancel(driver, session.execution, end);
-      session.record([...batches, { notices: [], recipes: [], end }]);
+      session.record([...batches, { events: [], composites: [], end }]);
       await session.commit(new WorkflowsTable(runtime.database).remove(id));
       void sessions.close(id, true);
       return null;

@@ -31,12 +31,12 @@ export async function performJob(session: WorkerSession, job: TaskJob, host: Wor
   cancellationSignal.addEventListener("abort", abort);
 
   // An attempt that Temporal has given up on may still be about to store its reply.
-  const earlier = session.attempts.get(id)?.landed;
+  const earlier = session.attempts.get(id)?.finished;
   const isRepeat = job.repeated === true || info.attempt > 1;
-  const landed = Promise.allSettled([earlier]).then(() => attempt(session, job, host, isRepeat, controller.signal));
-  session.attempts.set(id, { controller, landed });
+  const finished = Promise.allSettled([earlier]).then(() => attempt(session, job, host, isRepeat, controller.signal));
+  session.attempts.set(id, { controller, finished });
   try {
-    return await landed;
+    return await finished;
   } catch (error) {
     cancellationSignal.throwIfAborted();
     // The execution has ended, and the next heartbeat would have said so.
@@ -45,7 +45,7 @@ export async function performJob(session: WorkerSession, job: TaskJob, host: Wor
     await session.commit();
     return error instanceof WrongRegion ? { type: "elsewhere", regions: error.regions } : { type: "left" };
   } finally {
-    if (session.attempts.get(id)?.landed === landed) session.attempts.delete(id);
+    if (session.attempts.get(id)?.finished === finished) session.attempts.delete(id);
   }
 }
 
@@ -63,7 +63,7 @@ async function attempt(
 ): Promise<TaskJobResult> {
   const { command, batches } = job;
   session.record(batches);
-  if (host.leaving || batches.some(({ notices }) => notices.some(({ standing }) => standing))) await session.commit();
+  if (host.leaving || batches.some(({ events }) => events.some(({ stepStatus }) => stepStatus))) await session.commit();
   if (host.leaving) return { type: "left" };
 
   const stored = isRepeat
@@ -76,16 +76,16 @@ async function attempt(
 }
 
 async function runAndStore(session: WorkerSession, job: TaskJob, signal: AbortSignal): Promise<CommandReply> {
-  const { execution, placings, followUps } = session;
+  const { execution, placementHints, followUps } = session;
   const { command, names, batches } = job;
   const key = keyOf(execution.id, command.id);
   // Should it fail, so does the commit of the result.
   const saveEvents = (): void => void session.commit().catch(() => undefined);
   const slow = batches.length > 0 ? setTimeout(saveEvents, EVENTS_WAIT_MS) : undefined;
-  placings.set(key, job);
+  placementHints.set(key, job);
   const performed = await perform(execution, command, names, signal).finally(() => {
     clearTimeout(slow);
-    placings.delete(key);
+    placementHints.delete(key);
   });
   const reply = withSecretsNoted(session, performed.reply);
   await session.commit(saveReply(execution.rows, command.id, reply));

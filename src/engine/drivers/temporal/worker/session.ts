@@ -17,37 +17,37 @@ export class WorkerSession {
   /** By command, its tool's `afterJournal` actions. */
   readonly followUps = new Map<string, readonly (() => Promise<void>)[]>();
   /** By command, the attempt that is under way here. */
-  readonly attempts = new Map<string, { readonly controller: AbortController; readonly landed: Promise<unknown> }>();
+  readonly attempts = new Map<string, { readonly controller: AbortController; readonly finished: Promise<unknown> }>();
   /** A commit has failed, so what it has in memory may not be what the store has. */
   isSpoiled = false;
   #unsaved: Pick<Writes, "statements" | "saved">[] = [];
-  #lastNotice = 0;
+  #lastEventId = 0;
   #lastCommit: Promise<void> = Promise.resolve();
   #nextCommit: Promise<void> | undefined;
 
   private constructor(
     readonly execution: Execution,
     /** By idempotency key, for each call that is under way. */
-    readonly placings: Map<string, PlacementHints>,
+    readonly placementHints: Map<string, PlacementHints>,
     private readonly stopped: AbortSignal,
   ) {}
 
   static async open(runtime: Runtime, calls: CallOptions, id: string, stopped: AbortSignal): Promise<WorkerSession> {
-    const placings = new Map<string, PlacementHints>();
-    const callTool: Runtime["callTool"] = (call) => callInPlace(calls, call, placings.get(call.key) ?? {});
+    const placementHints = new Map<string, PlacementHints>();
+    const callTool: Runtime["callTool"] = (call) => callInPlace(calls, call, placementHints.get(call.key) ?? {});
     const workspace: Toolbox["workspace"] = (_, host) => runtime.toolbox.workspace(id, host && presentHere(host));
     const toolbox = { ...runtime.toolbox, workspace };
     // Whoever waits for the execution reads its output from the log.
     const own = { ...runtime, callTool, toolbox, output: () => undefined };
-    return new WorkerSession(await Execution.open(own, id), placings, stopped);
+    return new WorkerSession(await Execution.open(own, id), placementHints, stopped);
   }
 
   /** Each report gets a row of events to itself, which is then the same whichever worker writes it. */
   record(reports: readonly TransitionReport[]): void {
     for (const report of reports) {
-      const last = report.notices.at(-1)?.id ?? Infinity;
-      if (last <= this.#lastNotice) continue;
-      if (last !== Infinity) this.#lastNotice = last;
+      const last = report.events.at(-1)?.id ?? Infinity;
+      if (last <= this.#lastEventId) continue;
+      if (last !== Infinity) this.#lastEventId = last;
       this.execution.record(report);
       this.#unsaved.push(this.execution.takeWrites());
     }

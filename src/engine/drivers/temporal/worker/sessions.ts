@@ -59,8 +59,8 @@ export class WorkerSessions {
   async #wrapUp({ execution, attempts }: WorkerSession, finished: boolean): Promise<void> {
     const calls = [...attempts.values()];
     for (const { controller } of calls) controller.abort(finished ? UNWANTED : undefined);
-    const landed = Promise.allSettled(calls.map((call) => call.landed));
-    await untilAborted(landed, AbortSignal.timeout(ABORT_GRACE_MS)).catch(() => undefined);
+    const ended = Promise.allSettled(calls.map((call) => call.finished));
+    await untilAborted(ended, AbortSignal.timeout(ABORT_GRACE_MS)).catch(() => undefined);
     await execution.close(finished);
   }
 }

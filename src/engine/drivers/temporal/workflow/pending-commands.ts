@@ -57,20 +57,22 @@ export class PendingCommands {
 
   /** A child's end comes as a signal, which finds the parent in whatever history it has got to. */
   #awaitChild({ id, child, until }: Wait & { type: "child" }, isNew: boolean): void {
-    const { terms, state } = this.input;
+    const { settings, state } = this.input;
     const shielded = <T>(work: () => Promise<T>): Promise<T> => this.whileBusy(CancellationScope.nonCancellable(work));
     const { secretsFound } = state.names;
-    const starting = isNew ? shielded(() => call(terms, "startChild", { child, secretsFound })) : Promise.resolve(null);
+    const starting = isNew
+      ? shielded(() => call(settings, "startChild", { child, secretsFound }))
+      : Promise.resolve(null);
     const waiting = async (): Promise<CommandReply> => {
       const error = await starting;
       if (error || child.detached) return { type: "waited", error: error ?? undefined };
       await (until === undefined ? condition(() => false) : sleepUntil(until));
-      return { type: "waited", error: (await shielded(() => call(terms, "expireChild", child))) ?? undefined };
+      return { type: "waited", error: (await shielded(() => call(settings, "expireChild", child))) ?? undefined };
     };
     this.launch(id, waiting, () => {
       // It is still pending when its own end is what stops the wait.
       if (state.pending[id]) return;
-      void shielded(() => starting.then(() => call(terms, "cancelChild", child)));
+      void shielded(() => starting.then(() => call(settings, "cancelChild", child)));
     });
   }
 }

@@ -11,7 +11,7 @@ import {
   type TaskPlacement,
   type WorkflowInput,
   queueOf,
-  siteKey,
+  taskKey,
 } from "../protocol.js";
 import { call, unlessUntaken } from "./calls.js";
 import type { UnsavedReports } from "./unsaved-reports.js";
@@ -46,7 +46,7 @@ export class TaskRouter {
 
   /** With `carrying`, which needs `isReady`, the unsaved reports go with it. */
   async deliver(task: RoutedTask, carrying: boolean): Promise<Done> {
-    const { terms, state, routes } = this.input;
+    const { settings, state, routes } = this.input;
     let place = this.#lastPlace(task);
     let within: TaskJob["within"];
     let misses = 0;
@@ -58,10 +58,10 @@ export class TaskRouter {
         continue;
       }
       // A queue that is only long must not send a task to its end again and again.
-      const waitMs = taskQueue === this.#queueOf(terms.home) ? undefined : terms.lease * 2 ** misses;
+      const waitMs = taskQueue === this.#queueOf(settings.home) ? undefined : settings.lease * 2 ** misses;
       const send = (batches: readonly Batch[]): Promise<TaskJobResult> => {
         const job = { command: task.command, names: state.names, batches, within, stay, repeated };
-        return call(terms, "perform", job, { taskQueue, scheduleToStartTimeout: waitMs });
+        return call(settings, "perform", job, { taskQueue, scheduleToStartTimeout: waitMs });
       };
       const result = await (carrying && !repeated ? this.reports.carry(send) : send([])).catch(unlessUntaken);
 
@@ -70,7 +70,7 @@ export class TaskRouter {
       if (result?.type === "done") return result;
       if (result?.type === "elsewhere") within = result.regions;
       else if (!result) misses++;
-      if (result?.type === "elsewhere" || region !== terms.home) place = await this.#place(task, within ?? [region]);
+      if (result?.type === "elsewhere" || region !== settings.home) place = await this.#place(task, within ?? [region]);
     }
   }
 
@@ -81,24 +81,24 @@ export class TaskRouter {
   }
 
   #lastPlace({ command, run }: RoutedTask): TaskPlacement {
-    return this.input.routes.places[run]?.[siteOf(command)] ?? { region: this.input.terms.home };
+    return this.input.routes.places[run]?.[taskKeyOf(command)] ?? { region: this.input.settings.home };
   }
 
   #queueFor({ command }: RoutedTask, { region }: TaskPlacement): string | undefined {
-    const { terms, routes } = this.input;
-    if (!terms.sitesWithFiles.includes(siteOf(command))) return this.#queueOf(region);
+    const { settings, routes } = this.input;
+    if (!settings.tasksWithFiles.includes(taskKeyOf(command))) return this.#queueOf(region);
     return Object.hasOwn(routes.pins, region) ? routes.pins[region] : undefined;
   }
 
   #queueOf(region: string): string {
-    return queueOf(this.input.terms.queuePrefix, region);
+    return queueOf(this.input.settings.queuePrefix, region);
   }
 
   /** Undefined when another region has no worker. */
   #pin(region: string): Promise<string | undefined> {
-    const { terms, routes } = this.input;
+    const { settings, routes } = this.input;
     return this.#shared(`pin ${region}`, async () => {
-      const waitMs = region === terms.home ? undefined : terms.lease;
+      const waitMs = region === settings.home ? undefined : settings.lease;
       const queue = await this.#findWorker(region, waitMs).catch(unlessUntaken);
       if (queue !== undefined) routes.pins[region] = queue;
       return queue;
@@ -113,18 +113,18 @@ export class TaskRouter {
   }
 
   async #place({ command, run }: RoutedTask, regions: readonly string[]): Promise<TaskPlacement> {
-    const { terms, routes } = this.input;
-    const place = regions.includes(terms.home)
-      ? { region: terms.home }
+    const { settings, routes } = this.input;
+    const place = regions.includes(settings.home)
+      ? { region: settings.home }
       : await this.#shared(`${run} ${regions.join()}`, () => this.#awaitWorker(run, regions));
     this.#tidy();
-    (routes.places[run] ??= {})[siteOf(command)] = place;
+    (routes.places[run] ??= {})[taskKeyOf(command)] = place;
     return place;
   }
 
   /** The first of the regions to answer, or else home. */
   async #awaitWorker(run: string, regions: readonly string[]): Promise<TaskPlacement> {
-    const { home, placementTimeout } = this.input.terms;
+    const { home, placementTimeout } = this.input.settings;
     const until = new Date(Date.now() + placementTimeout).toISOString();
     const search = new CancellationScope();
     let isOver = false;
@@ -137,11 +137,11 @@ export class TaskRouter {
     if (!(await condition(() => isOver, Math.min(QUIET_WAIT_MS, placementTimeout / 2)))) {
       const error = failure("connection", "WAITING", `Waiting for a worker in ${where} until ${until}.`);
       const context = { regions: [...regions], until, message: error.message };
-      this.#notify(run, { type: "task.waiting", status: "WAITING", context, standing: { status: "running", error } });
+      this.#notify(run, { type: "task.waiting", status: "WAITING", context, stepStatus: { status: "running", error } });
     }
     const region = await answering;
     search.cancel();
-    const running = { status: "RUNNING", standing: { status: "running" } } as const;
+    const running = { status: "RUNNING", stepStatus: { status: "running" } } as const;
     if (region !== undefined) {
       this.#notify(run, { ...running, type: "task.placed", context: { region } });
       return { region };
@@ -152,7 +152,7 @@ export class TaskRouter {
   }
 
   #findWorker(region: string, scheduleToStartTimeout: number | undefined): Promise<string> {
-    return call(this.input.terms, "findWorker", null, { taskQueue: this.#queueOf(region), scheduleToStartTimeout });
+    return call(this.input.settings, "findWorker", null, { taskQueue: this.#queueOf(region), scheduleToStartTimeout });
   }
 
   #shared<T>(key: string, search: () => Promise<T>): Promise<T> {
@@ -171,10 +171,10 @@ export class TaskRouter {
     const stepRun = state.steps[run];
     if (!stepRun) return;
     const step = at(state.outline.steps, stepRun.step).name;
-    this.reports.add({ notices: [{ id: ++state.counts.notices, at: Date.now(), step, ...event }], recipes: [] });
+    this.reports.add({ events: [{ id: ++state.counts.events, at: Date.now(), step, ...event }], composites: [] });
   }
 }
 
-function siteOf(command: ToolCommand): string {
-  return command.type === "task" ? siteKey(command.site.step, command.site.path) : siteKey(command.step, []);
+function taskKeyOf(command: ToolCommand): string {
+  return command.type === "task" ? taskKey(command.location.step, command.location.path) : taskKey(command.step, []);
 }

@@ -33,7 +33,7 @@ export class WorkflowRun {
     this.#router = new TaskRouter(input, this.#reports);
     this.#commands = new PendingCommands(input, (id, reply) => this.#reply(id, reply));
     for (const { command } of Object.values(state.pending)) this.#issue(command, false);
-    if (state.counts.notices === 0) this.#receive({ type: "start", at: Date.now() });
+    if (state.counts.events === 0) this.#receive({ type: "start", at: Date.now() });
   }
 
   cancel(reason: string): void {
@@ -77,10 +77,10 @@ export class WorkflowRun {
   #receive(event: MachineEvent): void {
     const { commands, aborted, ...report } = advance(this.input.state, event);
     // Keeping the outputs can still turn completion into failure. What led to it is stored before any follow-up.
-    const completion = report.notices.findIndex(({ type }) => type === "playbook.completed");
-    const cut = completion === -1 ? report.notices.length : completion;
-    this.#reports.add({ notices: report.notices.slice(0, cut), recipes: report.recipes });
-    if (report.end) this.#last ??= { ...report, notices: report.notices.slice(cut), recipes: [] };
+    const completion = report.events.findIndex(({ type }) => type === "playbook.completed");
+    const cut = completion === -1 ? report.events.length : completion;
+    this.#reports.add({ events: report.events.slice(0, cut), composites: report.composites });
+    if (report.end) this.#last ??= { ...report, events: report.events.slice(cut), composites: [] };
     if (aborted.length > 0) this.#held = this.#held.filter(({ command }) => !aborted.includes(command.id));
     for (const id of aborted) this.#commands.abort(id);
     for (const command of commands) this.#issue(command, true);
@@ -97,8 +97,11 @@ export class WorkflowRun {
   }
 
   async #evaluate(command: Command & { type: "evaluate" }): Promise<void> {
-    const { terms, state } = this.input;
-    this.#reply(command.id, await evaluate(terms, { command, names: state.names, batches: [this.#reports.recipes] }));
+    const { settings, state } = this.input;
+    this.#reply(
+      command.id,
+      await evaluate(settings, { command, names: state.names, batches: [this.#reports.composites] }),
+    );
   }
 
   async #launchHeld(): Promise<void> {
@@ -123,17 +126,17 @@ export class WorkflowRun {
 
   /** What a dead worker had left to do is dropped, as after a crash under the local driver. */
   async #followUp(): Promise<void> {
-    const { terms } = this.input;
+    const { settings } = this.input;
     const due = this.#followUps.splice(0);
     await this.#save();
     const calls = due.map(({ commandId, taskQueue }) =>
-      call(terms, "followUp", commandId, { taskQueue, scheduleToStartTimeout: terms.lease }).catch(unlessUntaken),
+      call(settings, "followUp", commandId, { taskQueue, scheduleToStartTimeout: settings.lease }).catch(unlessUntaken),
     );
     await Promise.all(calls);
   }
 
   async #save(): Promise<void> {
-    await this.#commands.whileBusy(this.#reports.carry((batches) => call(this.input.terms, "record", batches)));
+    await this.#commands.whileBusy(this.#reports.carry((batches) => call(this.input.settings, "record", batches)));
   }
 
   #saveAside(): void {
@@ -143,27 +146,28 @@ export class WorkflowRun {
 
   /** Each worker that has a work directory stores its files. Gives the reason why an output could not be kept. */
   async #keepFiles(completed: boolean): Promise<Failure | undefined> {
-    const { terms, routes } = this.input;
+    const { settings, routes } = this.input;
     const calls = Object.entries(routes.pins).map(async ([region, taskQueue]) => {
-      const queue = { taskQueue, scheduleToStartTimeout: terms.lease };
-      const error = await call(terms, "keepFiles", { completed }, queue).catch(unlessUntaken);
-      return error === undefined ? call(terms, "keepFiles", { completed, lostIn: region }) : error;
+      const queue = { taskQueue, scheduleToStartTimeout: settings.lease };
+      const error = await call(settings, "keepFiles", { completed }, queue).catch(unlessUntaken);
+      return error === undefined ? call(settings, "keepFiles", { completed, lostIn: region }) : error;
     });
     // A retry has the files of the attempt before it, even if none of its own tasks needed them.
-    if (terms.isRetry && !Object.hasOwn(routes.pins, terms.home)) calls.push(call(terms, "keepFiles", { completed }));
+    if (settings.isRetry && !Object.hasOwn(routes.pins, settings.home))
+      calls.push(call(settings, "keepFiles", { completed }));
     return (await Promise.all(calls)).find((error) => error !== null);
   }
 
   async #finish(last: TransitionReport): Promise<void> {
-    const { terms } = this.input;
+    const { settings } = this.input;
     const report = failedAtEnd(last, await this.#keepFiles(last.end?.status === "COMPLETED"));
     const end = report.end as End;
     this.#reports.add(report);
-    await this.#reports.carry((batches) => call(terms, "finish", { batches, end }));
-    if (terms.parentId !== undefined) {
-      const parent = getExternalWorkflowHandle(workflowIdOf(terms.parentId));
+    await this.#reports.carry((batches) => call(settings, "finish", { batches, end }));
+    if (settings.parentId !== undefined) {
+      const parent = getExternalWorkflowHandle(workflowIdOf(settings.parentId));
       // The parent may have ended first.
-      await parent.signal(CHILD_ENDED, terms.executionId).catch(() => undefined);
+      await parent.signal(CHILD_ENDED, settings.executionId).catch(() => undefined);
     }
     await condition(() => this.#commands.busy === 0);
   }
@@ -174,6 +178,6 @@ export class WorkflowRun {
 
   #isHistoryLong(): boolean {
     const { historyLength, historySize } = workflowInfo();
-    return historyLength >= this.input.terms.historyEvents || historySize >= MOST_HISTORY_BYTES;
+    return historyLength >= this.input.settings.historyEvents || historySize >= MOST_HISTORY_BYTES;
   }
 }

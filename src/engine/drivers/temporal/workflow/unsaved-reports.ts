@@ -10,12 +10,12 @@ const MOST_UNSAVED_EVENTS = 1_000;
  */
 export class UnsavedReports {
   #sealed: Batch[] = [];
-  #open: Batch = { notices: [], recipes: [] };
+  #open: Batch = { events: [], composites: [] };
   #dropped = false;
 
-  add({ notices, recipes }: Batch): void {
-    for (const event of notices) this.#open.notices.push(event);
-    for (const recipe of recipes) this.#open.recipes.push(recipe);
+  add({ events, composites }: Batch): void {
+    for (const event of events) this.#open.events.push(event);
+    for (const composite of composites) this.#open.composites.push(composite);
   }
 
   get isEmpty(): boolean {
@@ -32,23 +32,23 @@ export class UnsavedReports {
   }
 
   get isFull(): boolean {
-    return this.#open.notices.length > MOST_UNSAVED_EVENTS;
+    return this.#open.events.length > MOST_UNSAVED_EVENTS;
   }
 
   /** A step has started or ended, which the store must hold before the next tool runs. */
   get isUrgent(): boolean {
-    return this.#all.some(({ notices }) => notices.some(({ standing }) => standing));
+    return this.#all.some(({ events }) => events.some(({ stepStatus }) => stepStatus));
   }
 
   /** Without the events, for an evaluation that may read what they make. */
-  get recipes(): Batch {
-    return { notices: [], recipes: this.#all.flatMap(({ recipes }) => recipes) };
+  get composites(): Batch {
+    return { events: [], composites: this.#all.flatMap(({ composites }) => composites) };
   }
 
   /** `send` resolves only once the batches are stored. */
   async carry<T>(send: (batches: readonly Batch[]) => Promise<T>): Promise<T> {
     if (this.#hasNew) this.#sealed.push(this.#open);
-    this.#open = { notices: [], recipes: [] };
+    this.#open = { events: [], composites: [] };
     this.#dropped = false;
     const batches = [...this.#sealed];
     try {
@@ -66,6 +66,6 @@ export class UnsavedReports {
   }
 
   get #hasNew(): boolean {
-    return this.#open.notices.length + this.#open.recipes.length > 0;
+    return this.#open.events.length + this.#open.composites.length > 0;
   }
 }
