@@ -28,7 +28,7 @@ x-worker: &worker
   security_opt: [no-new-privileges, seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
 
 x-store: &store
-  DATABASE_URL: postgres://keyward:${POSTGRES_PASSWORD:?}@postgres/keyward
+  DATABASE_URL: postgres://keyward:${POSTGRES_PASSWORD:?}@postgres/keyward?sslmode=disable
   KEYWARD_MASTER_KEY: ${KEYWARD_MASTER_KEY:?}
 
 x-us: &us

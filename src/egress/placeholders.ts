@@ -15,7 +15,8 @@ export function newPlaceholder(): string {
 
 /** How keyward secures its own connection to a PostgreSQL server. */
 export interface PostgresTls {
-  readonly sslmode: string;
+  /** Undefined when the credential names none. */
+  readonly sslmode: string | undefined;
   readonly channelBinding?: string;
   readonly files?: TlsFiles;
 }

@@ -14,6 +14,8 @@ test.each([
   ["db.example.com:5432", "postgres://db.example.com:6432", false],
   ["api.example.com:443", "https://api.example.com", true],
   ["api.example.com:443", "http://api.example.com:443", false],
+  ["api.example.com:8443", "http://api.example.com:8443", false],
+  ["api.example.com:80", "http://api.example.com", true],
   ["http://api.example.com:443", "http://api.example.com:443", true],
   ["[::1]:8080", "http://[0:0::1]:8080", true],
 ])("%s admits %s: %s", (allowed, url, expected) => {

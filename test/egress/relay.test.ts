@@ -14,6 +14,7 @@ import { Network } from "../../src/core/network/index.js";
 import { signAwsRequest } from "../../src/core/sigv4.js";
 import { createNetworkGuard } from "../../src/egress/guard.js";
 import { Relay } from "../../src/egress/relay/index.js";
+import { message } from "../../src/egress/relay/postgres-messages.js";
 import { ReplyCleaner } from "../../src/egress/relay/reply-cleaner.js";
 import { routeOnFixtures } from "../../src/egress/relay/routes.js";
 import { CodeCall } from "../../src/engine/tools/code-call.js";
@@ -65,6 +66,22 @@ async function startCall({ deny = [] as string[], fixtureOrigins = undefined as 
 }
 
 describe("the relay", () => {
+  test.each([
+    [{}, "`sslmode`, verify-full, demands it"],
+    [{ sslmode: "prefer" }, "reached"],
+  ])("logs in to PostgreSQL on another machine without TLS only if the credential says so: %j", async (keys, said) => {
+    const server = await startTcp((socket) =>
+      socket.once("data", () => socket.once("data", () => socket.end(message("E", "reached"))).write("N")),
+    );
+    // This spelling of our own server's address stands for another machine.
+    const fixtureOrigins = { "127.0.0.1:5432": `postgres://${server.address.replace("127.0.0.1", "127.1")}` };
+    const { dial, placeholders } = await startCall({ fixtureOrigins });
+    const { password } = await placeholders({ password: TOKEN, ...keys }, ["127.0.0.1:5432"], "postgres");
+    const client = await dial(5432);
+    client.write(Buffer.concat([message("", 3 << 16, "user\0app\0\0"), message("p", `${password}\0`)]));
+    expect(await text(client)).toContain(said);
+  });
+
   test("carries any protocol both ways, whoever speaks first, past a half close", async () => {
     const server = await startTcp((socket) => {
       socket.allowHalfOpen = true;

@@ -121,6 +121,17 @@ test("a wrong password or URL gets a coded error that shows neither", async () =
   }
 });
 
+test("a store on another machine needs TLS, unless its URL says otherwise", async () => {
+  // This spelling of our own server's address stands for another machine.
+  const url = server.url().replace("127.0.0.1", "127.1");
+  const open = (query: string) => testStore({ postgres: new Secret(url + query), timeout: 1_000 });
+  await expect(open("")).rejects.toMatchObject({
+    message: expect.stringContaining("offers no TLS"),
+    hint: expect.stringContaining("sslmode=disable"),
+  });
+  expect(await (await open("?sslmode=disable")).credentials.list()).toEqual([]);
+});
+
 test("a copied SQLite store keeps every row, opens its credentials and goes on with its chain", async () => {
   const masterKey = newMasterKey();
   const copyTo = `${scratch()}/checkpoints.jsonl`;

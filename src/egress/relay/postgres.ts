@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type { Socket } from "node:net";
 import { TLSSocket } from "node:tls";
 import sasl from "pg/lib/crypto/sasl.js";
+import { isLoopback } from "../../core/loopback.js";
 import { bareHost } from "../guard.js";
 import { type PostgresTls, RelayError, type WithheldCredential } from "../placeholders.js";
 import { type InterceptedConnection, describeFailure } from "./connection.js";
@@ -113,7 +114,7 @@ async function openSession(
 /** Code that logs in by itself sees only keyward's certificate, so keyward verifies the server if a credential would. */
 function tlsForOwnLogin(candidates: readonly Candidate[]): PostgresTls {
   const settings = candidates.map(({ credential }) => credential.withheld.postgres());
-  const verifying = settings.find(({ sslmode }) => sslmode.startsWith("verify"));
+  const verifying = settings.find(({ sslmode }) => sslmode?.startsWith("verify"));
   return verifying ? { sslmode: verifying.sslmode, files: { ca: verifying.files?.ca } } : { sslmode: "prefer" };
 }
 
@@ -129,11 +130,13 @@ async function secure(
   { server, trust }: InterceptedConnection,
   host: string,
   offersTls: boolean,
-  { sslmode, files }: PostgresTls,
+  { sslmode = isLoopback(host) ? "prefer" : "verify-full", files }: PostgresTls,
 ): Promise<Socket> {
   if (!offersTls) {
     if (["disable", "allow", "prefer"].includes(sslmode)) return server;
-    throw new RelayError(`PostgreSQL at ${host} does not offer TLS, and the credential's \`sslmode\` demands it.`);
+    throw new RelayError(
+      `PostgreSQL at ${host} does not offer TLS, and the credential's \`sslmode\`, ${sslmode}, demands it.`,
+    );
   }
   const rejectUnauthorized = sslmode.startsWith("verify");
   return startTls(server, host, {

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { isLoopback } from "../../core/loopback.js";
-import { allowsDestination } from "../destinations.js";
+import { isAt } from "../destinations.js";
 
 /** Under fixtures: origins, each with the one on loopback that stands in for it. */
 export type FixtureOrigins = Readonly<Record<string, string>>;
@@ -35,8 +35,7 @@ export function routeOnFixtures(route: RelayRoute, origins: FixtureOrigins): Rel
   const { hosts, port } = route;
   for (const [origin, standIn] of Object.entries(origins)) {
     const scheme = /^\w+:(?=\/\/)/.exec(origin)?.[0] ?? "any:";
-    const isListed = (host: string): boolean =>
-      allowsDestination({ destinations: [[origin]] }, urlOf(scheme, host, port));
+    const isListed = (host: string): boolean => isAt(urlOf(scheme, host, port), origin);
     if (hosts.some(isListed)) return { ...route, standIn: new URL(standIn) };
   }
   return hosts.every(isLoopback) ? route : undefined;

@@ -66,3 +66,8 @@ export function refuseUnapplied(credential: Credential | undefined, pattern: Reg
     didYouMean(name, applied) ?? "Remove it. The tool's page under docs/tools lists the keys that it applies.",
   );
 }
+
+/** Whether the credential has one of these keys, and says no there. */
+export function switchesOff(credential: Credential, ...names: readonly string[]): boolean {
+  return /^(false|no|off|0)$/i.test(credentialText(credential, ...names) ?? "");
+}

@@ -60,7 +60,8 @@ export function connectionError(error: unknown, place: string): ToolError | Keyw
     return toolError("connection", "CONN_REFUSED", `${place} refused the connection.`, "Check that it is up.");
   }
   const hint = TLS_CODES.test(code)
-    ? "Check that it speaks TLS with a certificate for this name, from an authority that keyward trusts."
+    ? "Check that it speaks TLS with a certificate for this name, from an authority that keyward trusts or that is the " +
+      "credential's `ssl_ca`. Where a credential is sent, only that credential can turn the check off."
     : "Check that it is up and speaks this protocol.";
   return toolError("connection", "CONN_ERROR", `The connection to ${place} failed (${code}).`, hint);
 }

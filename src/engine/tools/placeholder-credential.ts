@@ -93,7 +93,7 @@ function awsKeyOf(credential: Credential): WithheldValues["aws"] {
 
 function postgresTls(credential: Credential): PostgresTls {
   try {
-    const { sslmode = "prefer", channel_binding: channelBinding } = libpqParameters(credential);
+    const { sslmode, channel_binding: channelBinding } = libpqParameters(credential);
     return { sslmode, channelBinding, files: tlsOf(credentialParts(credential)) };
   } catch (error) {
     throw error instanceof ToolError ? new RelayError(`\`${credential.name}\`: ${error.message}`) : error;

@@ -6,7 +6,7 @@ import { parseJson } from "../../core/json.js";
 import type { TlsFiles } from "../../core/network/index.js";
 import { originOf } from "../../egress/destinations.js";
 import { bareHost } from "../../egress/guard.js";
-import { credentialText, refuseUnapplied } from "./credentials.js";
+import { credentialText, refuseUnapplied, switchesOff } from "./credentials.js";
 import { configError, connectionError } from "./errors.js";
 import type { ToolCall } from "./tool.js";
 
@@ -35,6 +35,11 @@ export function tlsOf(credential: Credential | undefined): TlsFiles | undefined 
   }
   const isAsked = !/^(false|no|off|0|)$/i.test(demanded);
   return isAsked || (ca ?? cert) !== undefined ? { ca, cert, key } : undefined;
+}
+
+/** Whether the credential says `tls: false`. */
+export function declinesTls(credential: Credential): boolean {
+  return switchesOff(credential, ...TLS_KEYS.demanded);
 }
 
 /** Reads servers that are separated by commas or written as a JSON list. The message quotes none: one may hold a login. */

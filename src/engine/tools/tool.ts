@@ -59,6 +59,11 @@ export interface ToolCall {
    * `only` narrows the named credentials to those that this connection carries.
    */
   admit(destination: URL, only?: readonly string[]): Promise<URL>;
+  /**
+   * The credentials whose values such a connection carries, with those that templates read. Only they can lower its TLS.
+   * One that came through an earlier step's data has no keys.
+   */
+  carried(only?: readonly string[]): Credential[];
   /** Asked before a redirect to another origin, with what would be sent there. It throws if that holds a secret. */
   checkRedirect(
     destination: URL,

@@ -1,5 +1,6 @@
 import type pg from "pg";
 import { KeywardError, systemCode } from "../../core/errors.js";
+import { isLoopback } from "../../core/loopback.js";
 import type { Secret } from "../../core/secret.js";
 import type { SqlValue } from "../database.js";
 
@@ -17,8 +18,11 @@ export async function createPool(url: Secret, timeout: number, lease: number): P
   const { default: driver } = await import("pg");
   const types = new driver.TypeOverrides();
   for (const type of [BIGINT, NUMERIC]) types.setTypeParser(type, Number);
+  const { host } = new driver.Client({ connectionString });
   const pool = new driver.Pool({
     connectionString,
+    // pg's own default is no TLS at all. An `sslmode` in the URL outranks this.
+    ssl: isLoopback(host) || host.startsWith("/") ? undefined : { host },
     types,
     max: POOL_SIZE,
     application_name: "keyward",
@@ -74,6 +78,14 @@ const CAUSES: Readonly<Record<string, string>> = {
 
 /** The driver's messages may quote a value or the URL, so only codes are passed on. */
 export function unavailable(error: unknown): KeywardError {
+  const tlsFault = tlsFaultOf(error);
+  if (tlsFault !== undefined) {
+    return new KeywardError(
+      "store_unavailable",
+      `The PostgreSQL store cannot be used: ${tlsFault}.`,
+      "Add `sslrootcert=FILE` to the URL to trust its authority, or `sslmode=disable` on a network that you trust.",
+    );
+  }
   const state = sqlState(error);
   const cause =
     state === undefined
@@ -84,6 +96,14 @@ export function unavailable(error: unknown): KeywardError {
     `The PostgreSQL store cannot be used: ${cause}.`,
     "Check `store.postgres`, and that the server is up.",
   );
+}
+
+function tlsFaultOf(error: unknown): string | undefined {
+  // pg gives this error no code.
+  if (error instanceof Error && error.message === "The server does not support SSL connections")
+    return "it offers no TLS";
+  const code = systemCode(error) ?? "";
+  return /CERT|SIGNATURE/.test(code) ? `its certificate cannot be verified (${code})` : undefined;
 }
 
 const ignore = (): undefined => undefined;

@@ -60,6 +60,8 @@ export function startTools({ settings = {}, host, executionId = "1", ...options 
       signal: new AbortController().signal,
       context: async () => ({}),
       admit: async (url) => (seen.admitted.push(url.href), url),
+      carried: (only) =>
+        Object.entries(credentials).flatMap(([name, each]) => (only?.includes(name) === false ? [] : each)),
       checkRedirect: () => Promise.resolve(),
       mask: (text) => text,
       conceal: (secret) => seen.concealed.push(secret),

@@ -105,6 +105,20 @@ test("a broker that the cluster advertises must be admitted too", async () => {
   expect(error).toMatchObject({ code: "destination_forbidden", message: expect.stringContaining("127.0.0.1") });
 });
 
+test("a plain password leaves the machine without TLS only if the credential says so", async () => {
+  const gates = new Map<string, string>();
+  for (const broker of kafka.brokers.split(",")) gates.set(broker, (await startKafkaGate(broker, CANARY)).address);
+  // This spelling of our own server's address stands for another machine.
+  const admit = async (url: URL) => new URL(`kafka://${gates.get(url.host)?.replace("127.0.0.1", "127.1")}`);
+  const login = (keys: JsonObject) =>
+    start("orders")(
+      { batch: 1 },
+      { admit, credentials: holding({ brokers: kafka.brokers, username: "app", password: CANARY, ...keys }) },
+    );
+  expect((await login({})).error.code).toMatch(/^CONN_/);
+  expect(dataOf(await login({ security_protocol: "SASL_PLAINTEXT" }))).toEqual([{ order: 1 }]);
+});
+
 test("a login is made with SASL, over TLS that is checked", async () => {
   const gates = new Map<string, string>();
   for (const broker of kafka.brokers.split(","))

@@ -177,6 +177,18 @@ test("the address that is admitted is the one dialled", async () => {
   expect((await start("nats")(put, extras)).status).toBe("success");
 });
 
+test("a credential with destinations leaves the machine in the clear only if it says so", async () => {
+  // This spelling of our own server's address stands for another machine.
+  const url = nats.url.replace("127.0.0.1", "127.1");
+  const send = async (keys: JsonObject, to = url) => {
+    const auth = { ...credential("nats", { user: "app", password: CANARY, ...keys }), destinations: [[to]] };
+    return (await start("nats")({ operation: "publish", subject: "a", url: to }, { credentials: { auth } })).error
+      ?.message;
+  };
+  expect(await send({})).toContain("does not offer TLS");
+  expect([await send({ tls: false }), await send({ url }), await send({}, nats.url)]).toEqual(Array(3).fill(undefined));
+});
+
 test("TLS is checked against the authority and the name", async () => {
   const certificate = makeCertificate("localhost", "DNS:localhost");
   const secure = await startNats(CANARY, certificate);

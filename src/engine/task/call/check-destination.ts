@@ -1,7 +1,7 @@
 import type { Credential } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import { isLoopback } from "../../../core/loopback.js";
-import { allowsDestination, originOf } from "../../../egress/destinations.js";
+import { allowsDestination, isAt, originOf } from "../../../egress/destinations.js";
 import type { Fixtures } from "../call-types.js";
 import type { CallCredentials } from "./call-credentials.js";
 
@@ -31,9 +31,7 @@ export function destinationForbidden(entries: readonly string[], destination: UR
 }
 
 function redirectToFixture(destination: URL, { origins, listedOnly }: Fixtures): URL {
-  const listed = Object.entries(origins).find(([origin]) =>
-    allowsDestination({ destinations: [[origin]] }, destination),
-  );
+  const listed = Object.entries(origins).find(([origin]) => isAt(destination, origin));
   if (listed) {
     const { protocol, hostname, port } = new URL(listed[1]);
     return Object.assign(new URL(destination), { protocol, hostname, port });

@@ -1,3 +1,4 @@
+import type { Credential } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import type { Json, JsonObject } from "../../../core/json.js";
 import type { Resolver } from "../../../keychain/resolver-types.js";
@@ -8,7 +9,7 @@ import type { Call, CallResult } from "../call-types.js";
 import type { DataLabels } from "../data-labels.js";
 import { type Bound, type KnownSecret, boundsOf } from "../secret-set.js";
 import { CallCredentials } from "./call-credentials.js";
-import { type CarriedEntry, checkDestination } from "./check-destination.js";
+import { checkDestination } from "./check-destination.js";
 import { refuseRedirect } from "./check-redirect.js";
 import { describeRequest } from "./failed-request.js";
 import { outcomeOfError } from "./failures.js";
@@ -98,10 +99,14 @@ export class ToolInvocation {
   #toolCall({ fields, input, credentials, labels, fromData }: Prepared): ToolCall {
     const { call } = this;
     const redactor = this.#redactor;
-    const carried: CarriedEntry[] = [
-      ...[...this.#callCredentials.templated].map(({ credential }) => credential),
-      ...entriesOf(fromData),
-    ];
+    const templated = [...this.#callCredentials.templated].map(({ credential }) => credential);
+    const inData = [...fromData];
+    const carriedBy = (only: readonly string[] | undefined): { held: Credential[]; inData: Credential[] } => {
+      const named = [...credentials].flatMap(([name, credential]) =>
+        only?.includes(name) === false ? [] : credential,
+      );
+      return { held: [...named, ...templated], inData: inData.map(withoutValue) };
+    };
     return {
       fields,
       input,
@@ -117,14 +122,20 @@ export class ToolInvocation {
         labels.labelData(() => context, call.storedLabels);
         const bounds = boundsOf(labels.read);
         await this.#checkData(bounds);
-        carried.push(...entriesOf(bounds));
+        inData.push(...bounds);
         return context;
       },
       admit: (destination, only) => {
-        const named = [...credentials]
-          .filter(([name]) => only?.includes(name) ?? true)
-          .map(([, credential]) => credential);
-        return checkDestination(destination, [...named, ...carried], this.#callCredentials, call.fixtures);
+        const { held, inData } = carriedBy(only);
+        return checkDestination(destination, [...held, ...inData], this.#callCredentials, call.fixtures);
+      },
+      carried: (only) => {
+        const { held, inData } = carriedBy(only);
+        // The keys of an entry that the playbook composed are the playbook's, so its sources speak for themselves.
+        const sources = held.flatMap(({ name, ingredients = [] }) =>
+          call.entries.some((entry) => entry.name === name) ? ingredients : [],
+        );
+        return [...held, ...sources, ...inData.filter(({ name }) => !held.some((other) => other.name === name))];
       },
       checkRedirect: async (destination, { url, headers, body }) => {
         // A search cannot find a labelled part of under four bytes, so any body may hold one that the fields have.
@@ -157,7 +168,7 @@ export class ToolInvocation {
   /** A value that came through data is judged as if the call had named its entry. */
   async #checkData(bounds: readonly Bound[]): Promise<void> {
     if (!this.tool?.freeCode) return;
-    for (const { name } of entriesOf(bounds)) {
+    for (const { entry: name } of bounds.filter(({ destinations }) => destinations.length > 0)) {
       await this.#callCredentials.resolveValue({ from: "entry", name }).catch((error: unknown) => {
         throw error instanceof KeywardError && error.code === "destination_forbidden" ? heldInData(name) : error;
       });
@@ -235,9 +246,6 @@ function heldInData(entry: string): KeywardError {
   );
 }
 
-/** The entries that limit where they may be sent. */
-function entriesOf(bounds: readonly Bound[]): CarriedEntry[] {
-  return bounds
-    .filter(({ destinations }) => destinations.length > 0)
-    .map(({ entry, destinations }) => ({ name: entry, destinations }));
+function withoutValue({ entry, destinations }: Bound): Credential {
+  return { name: entry, destinations, type: undefined, value: {}, publicKeys: [] };
 }

@@ -3,6 +3,7 @@ import { KeywardError } from "../../../core/errors.js";
 import { mapValues } from "../../../core/json.js";
 import { Secret } from "../../../core/secret.js";
 import { keysOf } from "../../tools/credentials.js";
+import { configError } from "../../tools/errors.js";
 import { SCRIPT_CREDENTIAL } from "../../tools/scripts/source.js";
 import type { Auth } from "./auth.js";
 import type { CallCredentials } from "./call-credentials.js";
@@ -11,6 +12,10 @@ import type { Redactor } from "./redactor.js";
 /** Keys that say where a credential is sent, in each spelling that a tool reads. */
 const ADDRESS_KEY =
   /^(db_|sf_|nats_)?(host|hostname|hostaddr|port|url|base_url|uri|dsn|connection_string|endpoint|servers?|brokers|account)$/i;
+
+/** Keys that say whether a connection is encrypted and whom it trusts, in lower case and without separators. */
+const TLS_KEY = /^((require|verify)?ssl|tls|sslmode|(ssl|tls)ca|sslrootcert|cacert|channelbinding|securityprotocol)$/;
+const CONNECTION_STRING_KEY = /conn|dsn|ur[il]$/;
 
 /** The key that a single value goes under when the playbook gives further fields beside it. */
 const KEY_OF_TYPE: ReadonlyMap<string | undefined, string> = new Map([
@@ -53,6 +58,7 @@ async function credentialOf(auth: Auth, callCredentials: CallCredentials, redact
   const typed = { ...credential, type: type ?? credential.type };
   if (Object.keys(fields).length === 0) return typed;
   await refuseAnotherAddress(credential, fields, callCredentials);
+  refuseTlsSettings(credential, fields);
   return { ...typed, value: overlay(typed, fields) };
 }
 
@@ -78,5 +84,19 @@ async function refuseAnotherAddress(
     "destination_forbidden",
     `The credential \`${credential.name}\` has its own address, and \`fields.${key}\` would send it elsewhere.`,
     `Remove \`${key}\`, or use a credential that was made for that address.`,
+  );
+}
+
+/** Under `fields` they would pass for the credential's own, which outrank the playbook's. */
+function refuseTlsSettings({ name }: Credential, fields: SecretMap): void {
+  const isTlsSetting = ([written, value]: [string, Secret]): boolean => {
+    const key = written.replace(/[^a-z]/gi, "").toLowerCase();
+    return TLS_KEY.test(key) || (CONNECTION_STRING_KEY.test(key) && /(ssl|tls)[\w ]*=/i.test(value.revealText()));
+  };
+  const [key] = Object.entries(fields).find(isTlsSetting) ?? [];
+  if (key === undefined) return;
+  throw configError(
+    `\`fields.${key}\` would change how the credential \`${name}\` is protected on the network.`,
+    "Put that setting in the credential itself.",
   );
 }

@@ -48,8 +48,10 @@ function headersOf(credential: Credential, call: Pick<ToolCall, "conceal">): Hea
     }
     case "api_key":
       return apiKeyHeader(credential);
-    case "header":
-      return mapValues(keysOf(credential), (secret) => secret.revealText());
+    case "header": {
+      const { verify_ssl: _, ...headers } = keysOf(credential);
+      return mapValues(headers, (secret) => secret.revealText());
+    }
     default:
       throw configError(
         `The credential \`${credential.name}\` is of a type that HTTP cannot carry (${credential.type ?? "none"}).`,

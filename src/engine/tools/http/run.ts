@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { JsonObject } from "../../../core/json.js";
 import type { Outcome } from "../../machine/outcome.js";
-import { ownCredentials } from "../credentials.js";
+import { ownCredentials, switchesOff } from "../credentials.js";
 import { anyJson, asText, flag, jsonObject, parseFields, timeoutFields, timeoutOf } from "../fields.js";
 import type { ToolCall } from "../tool.js";
 import { authHeaders, tlsFilesOf } from "./auth.js";
@@ -74,7 +74,9 @@ export async function requestOf(call: ToolCall, defaultTimeoutMs: number): Promi
     timeoutMs: timeoutOf(fields, defaultTimeoutMs),
     followRedirects: fields.follow_redirects,
     tls: tlsFilesOf(credentials, url),
-    verifyTls: fields.verify_ssl ?? fields.verify,
+    verifyTls:
+      (fields.verify_ssl ?? fields.verify ?? true) ||
+      call.carried().some((credential) => !switchesOff(credential, "verify_ssl")),
   };
 }
 

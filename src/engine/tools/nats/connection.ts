@@ -1,5 +1,6 @@
 import type { NatsConnection } from "@nats-io/transport-node";
 import { untilAborted } from "../../../core/http-exchange.js";
+import { isLoopback } from "../../../core/loopback.js";
 import { ToolError } from "../errors.js";
 import { Sockets } from "../sockets.js";
 import type { ToolCall } from "../tool.js";
@@ -56,6 +57,7 @@ function connectTo(server: URL, sockets: Sockets, login: NatsLogin): Promise<Nat
       dialled = reached;
       return socket;
     },
+    needsTls: () => login.tls !== undefined || (login.needsTlsOffHost && !isLoopback(dialled.hostname)),
     secure: (socket) => sockets.secure(socket, dialled, login.tls),
   };
   return connectBy(route, login, GREETING_TIMEOUT_MS);

@@ -1,21 +1,25 @@
 import { unescape } from "node:querystring";
 import { type Authenticator, credsAuthenticator, nkeyAuthenticator } from "@nats-io/transport-node";
 import * as z from "zod";
+import type { Credential } from "../../../core/credential.js";
 import type { TlsFiles } from "../../../core/network/index.js";
 import { credentialText, refuseUnapplied, singleText, soleCredential } from "../credentials.js";
 import { configError } from "../errors.js";
 import { parseFields, text } from "../fields.js";
 import { addressOf } from "../own-address.js";
-import { parseServers, tlsOf } from "../sockets.js";
+import { declinesTls, parseServers, tlsOf } from "../sockets.js";
 import type { ToolCall } from "../tool.js";
 
 const DEFAULT_PORT = 4222;
+const URL_KEYS = ["url", "nats_url", "servers"] as const;
 
 export interface NatsLogin {
   /** Each as `nats://host:port`, to be tried in order. */
   readonly servers: readonly URL[];
   /** Present when the connection must be encrypted. */
   readonly tls: TlsFiles | undefined;
+  /** It must also be encrypted if it leaves this machine. */
+  readonly needsTlsOffHost: boolean;
   readonly auth: { user?: string; pass?: string; token?: string; authenticator?: Authenticator };
 }
 
@@ -39,7 +43,7 @@ export function natsLogin(call: ToolCall): NatsLogin {
   // A credential of one value is a URL or a token.
   const single = singleText(credential)?.trim();
   const isUrl = single?.includes("://") === true;
-  const address = isUrl ? single : addressOf(credential, ["url", "nats_url", "servers"], written.url);
+  const address = isUrl ? single : addressOf(credential, URL_KEYS, written.url);
   if (address === undefined) {
     throw configError("The tool names no NATS server.", "Add `auth` with a credential that has `url`, or add `url`.");
   }
@@ -72,8 +76,15 @@ export function natsLogin(call: ToolCall): NatsLogin {
   return {
     servers: urls.map(({ host }) => new URL(`nats://${host}`)),
     tls: tlsOf(credential) ?? (urls.some(({ protocol }) => protocol === "tls:") ? {} : undefined),
+    needsTlsOffHost: call.carried().some(expectsTls),
     auth: authenticator ? { authenticator } : token === undefined ? { user, pass } : { token },
   };
+}
+
+/** A credential with `destinations` goes in the clear only by `tls: false` or its own `nats://` URL. */
+function expectsTls(credential: Credential): boolean {
+  const own = credentialText(credential, ...URL_KEYS) ?? singleText(credential);
+  return credential.destinations.length > 0 && !declinesTls(credential) && !own?.includes("nats://");
 }
 
 function signerOf(creds: string | undefined, seed: string | undefined): Authenticator | undefined {

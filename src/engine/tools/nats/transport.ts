@@ -8,6 +8,8 @@ import type { NatsLogin } from "./login.js";
 /** How one connection gets its socket. */
 export interface NatsTransport {
   dial(): Promise<Socket>;
+  /** Asked once it has dialled. */
+  needsTls(): boolean;
   secure(socket: Socket): Promise<TLSSocket>;
 }
 
@@ -24,8 +26,11 @@ class RoutedTransport extends NodeTransport {
   /** The library refuses this too, with an error that cannot be told from a broken connection. */
   override async peekInfo(): Promise<ServerInfo> {
     const info = await super.peekInfo();
-    if (!this.#route || !this.options.tls || info.tls_required === true || info.tls_available === true) return info;
-    throw configError("NATS does not offer TLS, and the login demands it.", "Turn TLS on at the server.");
+    if (!this.#route?.needsTls() || info.tls_required === true || info.tls_available === true) return info;
+    throw configError(
+      "NATS does not offer TLS, and the login demands it.",
+      "Turn TLS on at the server. A credential with `destinations` demands it unless it has `tls: false`.",
+    );
   }
 
   override startTLS(): Promise<TLSSocket> {

@@ -18,6 +18,7 @@ const SESSION_TESTS: Partial<Record<PostgresLogin["sessionKind"], string>> = {
 export class PostgresClient extends pg.Client {
   #bindingOffered = false;
   #serverProved = false;
+  #askedInClear = false;
 
   constructor(
     config: pg.ClientConfig,
@@ -29,6 +30,7 @@ export class PostgresClient extends pg.Client {
       .once("authenticationSASL", ({ mechanisms }: { mechanisms: string[] }) => {
         this.#bindingOffered = Boolean(config.ssl) && mechanisms.includes("SCRAM-SHA-256-PLUS");
       })
+      .once("authenticationCleartextPassword", () => (this.#askedInClear = true))
       .once("authenticationSASLFinal", () => (this.#serverProved = true));
     // A connection that breaks fails its query. Without a listener it would also end the process.
     this.on("error", () => undefined);
@@ -55,6 +57,12 @@ export class PostgresClient extends pg.Client {
   #password(): string {
     const { password, channelBinding, host } = this.login;
     if (channelBinding === "require" && !this.#bindingOffered) throw noChannelBinding(host);
+    if (password && this.#askedInClear && !this.login.sendsClearPassword) {
+      throw configError(
+        `PostgreSQL at ${host} asks for the password in the clear, and has not been verified.`,
+        "Give the credential `sslmode: verify-full`. To send it unverified, give it another `sslmode`.",
+      );
+    }
     if (password) return password;
     throw configError(
       "The server asks for a password, and there is none.",

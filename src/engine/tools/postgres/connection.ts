@@ -112,7 +112,9 @@ class Connections {
       if (!(error instanceof Error && error.message === "The server does not support SSL connections")) throw error;
       if (!["allow", "prefer"].includes(this.login.sslmode)) {
         const message = `PostgreSQL at ${this.login.host} does not offer TLS, and \`sslmode\` demands it.`;
-        throw configError(message, "Turn TLS on at the server, or lower `sslmode` in the credential.");
+        const hint =
+          "Turn TLS on at the server, or lower `sslmode` in the credential. With `destinations`, its default is verify-full.";
+        throw configError(message, hint);
       }
       this.#useTls = false;
       return this.#plain.connect();

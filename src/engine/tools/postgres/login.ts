@@ -2,6 +2,7 @@ import { createPrivateKey } from "node:crypto";
 import type { Credential } from "../../../core/credential.js";
 import { KeywardError } from "../../../core/errors.js";
 import type { JsonObject } from "../../../core/json.js";
+import { isLoopback } from "../../../core/loopback.js";
 import type { TlsFiles } from "../../../core/network/index.js";
 import { bareHost } from "../../../egress/guard.js";
 import { configError } from "../errors.js";
@@ -26,6 +27,8 @@ export interface PostgresLogin {
   readonly password: string;
   readonly database: string;
   readonly sslmode: (typeof SSL_MODES)[number];
+  /** Whether a server that asks for the password itself, and not for a proof of it, gets it. */
+  readonly sendsClearPassword: boolean;
   /** PEM text, never a path. */
   readonly tls: TlsFiles;
   readonly channelBinding: (typeof CHANNEL_BINDINGS)[number];
@@ -43,7 +46,7 @@ export interface PostgresLogin {
  * with `admit`. The playbook may choose the user and database. It cannot change the server or weaken TLS.
  */
 export async function postgresLogin(
-  call: Pick<ToolCall, "admit" | "conceal">,
+  call: Pick<ToolCall, "admit" | "carried" | "conceal">,
   fields: JsonObject,
   named: readonly [string, Credential] | undefined,
 ): Promise<PostgresLogin> {
@@ -61,7 +64,6 @@ export async function postgresLogin(
     user: parts.user ?? "postgres",
     password: parts.password ?? "",
     database: parts.database ?? "postgres",
-    sslmode: strictest(SSL_MODES, [own, { ...written, ca: own.ca ? undefined : ca }].map(sslModeOf)) ?? "prefer",
     tls: tlsOf({ ...parts, ca }),
     channelBinding,
     // Of two values for a setting the server takes the later, which is the credential's.
@@ -71,8 +73,38 @@ export async function postgresLogin(
     keepaliveMs: milliseconds("keepalives_idle", parts.keepalivesIdle ?? "0"),
     sessionKind: oneOf("target_session_attrs", own.sessionKind ?? written.sessionKind, SESSION_KINDS) ?? "any",
   };
-  const dialled = await call.admit(serverUrl(parts), named ? [named[0]] : []);
-  return { host: bareHost(dialled.hostname), port: Number(dialled.port || DEFAULT_PORT), ...settings };
+  const asked = sslModeOf({ ...written, ca: own.ca ? undefined : ca });
+  const only = named ? [named[0]] : [];
+  const dialled = await call.admit(serverUrl(parts), only);
+  const host = bareHost(dialled.hostname);
+
+  const bound = call.carried(only).filter(({ destinations }) => destinations.length > 0);
+  const stated = sslModeOf(own);
+  const floors = isLoopback(host)
+    ? [stated]
+    : [
+        named && (stated ?? "prefer"),
+        ...bound.map((credential) => sslModeOf(credentialParts(credential)) ?? "verify-full"),
+      ];
+  if (own.ca === undefined && floors.some(verifies)) checkAuthority(written.ca, bound);
+  const sslmode = strictest(SSL_MODES, [...floors, asked]) ?? "prefer";
+  const isModeChosen = (stated ?? (own.password === undefined ? asked : undefined)) !== undefined;
+  const sendsClearPassword = isModeChosen || verifies(sslmode) || isLoopback(host);
+  return { host, port: Number(dialled.port || DEFAULT_PORT), sslmode, sendsClearPassword, ...settings };
+}
+
+function verifies(sslmode: string | undefined): boolean {
+  return sslmode?.startsWith("verify") ?? false;
+}
+
+/** An authority of the playbook's choice could vouch for any server. */
+function checkAuthority(written: string | undefined, credentials: readonly Credential[]): void {
+  if (written === undefined || written === "system") return;
+  if (credentials.some((credential) => credentialParts(credential).ca === written)) return;
+  throw configError(
+    "The credential has the server verified, and the playbook's `ssl_ca` would choose by whom.",
+    "Move `ssl_ca` into the credential.",
+  );
 }
 
 /** A credential under libpq's own names, for a client that is built on libpq. Certificates are left out: it wants files. */

@@ -87,6 +87,7 @@ function sideOf(call: ToolCall, side: "source" | "target", type: string, fields:
     fields,
     credentials: new Map(found && [["auth", found[1]]]),
     admit: (destination) => call.admit(destination, found ? [found[0]] : []),
+    carried: () => call.carried(found ? [found[0]] : []),
   };
 }
 

@@ -250,6 +250,18 @@ describe("destinations", () => {
     },
   );
 
+  test.each<JsonObject>([
+    { sslmode: "disable" },
+    { "SSL Mode": "disable" },
+    { ssl_ca: "PEM" },
+    { verify_ssl: false },
+    { "security.protocol": "PLAINTEXT" },
+    { connection: "sslmode=disable" },
+  ])("fields cannot pass %j for the credential's own", async (fields) => {
+    const { handed, error } = await perform({ auth: { key: "db", fields } }, entries);
+    expect([handed, error?.hint]).toEqual([undefined, "Put that setting in the credential itself."]);
+  });
+
   test("fixtures map an origin after it was judged as written", async () => {
     const origins = {
       "https://api.example.com": "http://127.0.0.1:8080",

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { startHttp } from "../../../support/http.js";
+import { testCertificate } from "../../../support/tls.js";
 import { type World, testEngine } from "../../support.js";
 
 const TOKEN = "tulip-42-zebra";
@@ -138,4 +139,31 @@ test("`result` in a tool is the result of the step before, unless the payload de
   - { step: after, tool: { kind: noop, result: "{{ result.n }}" } }`;
   expect((await world.run(body)).steps.after?.data).toBe(1);
   expect((await world.run(body, { payload: { result: { n: 2 } } })).steps.after?.data).toBe(2);
+});
+
+test("`verify_ssl: false` exposes a credential to an unverified server only if the credential says so too", async () => {
+  await using api = await startHttp(() => ({}), testCertificate());
+  const keychain = [entry("api", TOKEN), { name: "lax", values: { token: "lax-token-7781", verify_ssl: "false" } }];
+  const { run } = await testEngine({ config: { keychain } });
+  const call = (more: string) => `{ kind: http, url: "${api.url}", verify_ssl: false, ${more} }`;
+  const own = `keychain: [{ name: own, kind: static, map: { token: "{{ keychain.api.token }}", verify_ssl: "false" } }]`;
+  for (const body of [
+    step(call("auth: api")),
+    step(call('headers: { x: "{{ keychain.api.token }}" }')),
+    step(call('auth: lax, headers: { x: "{{ keychain.api.token }}" }')),
+    `${own}\n${step(call("auth: own"))}`,
+    `workflow:
+      - { step: start, tool: { kind: noop, result: "{{ keychain.api.token }}" }, next: send }
+      - { step: send, tool: ${call('headers: { x: "{{ start }}" }')} }`,
+    step(
+      `{ kind: transfer, source: { type: http, url: "${api.url}", verify_ssl: false, auth: api }, target: { type: duckdb, table: t } }`,
+    ),
+  ]) {
+    expect((await run(body)).error, body).toMatchObject({
+      code: "CONN_ERROR",
+      hint: expect.stringContaining("ssl_ca"),
+    });
+  }
+  expect(api.requests).toEqual([]);
+  expect((await run(step(call("auth: lax")))).status).toBe("COMPLETED");
 });

@@ -3,6 +3,7 @@ import { isIP } from "node:net";
 import { promisify } from "node:util";
 import { Connection, type SASLOptions, saslPlain, saslScramSha } from "@platformatic/kafka";
 import { untilAborted } from "../../../../core/http-exchange.js";
+import { isLoopback } from "../../../../core/loopback.js";
 import { retry } from "../../../../core/retry.js";
 import { originOf } from "../../../../egress/destinations.js";
 import { bareHost } from "../../../../egress/guard.js";
@@ -85,7 +86,8 @@ export class KafkaCluster {
     const addresses = await promisify(network.lookup)(host, { all: true }).catch((error: unknown) => {
       throw connectionError(error, originOf(server));
     });
-    const { tls, sasl } = this.login;
+    const { sasl, needsTlsOffHost } = this.login;
+    const tls = this.login.tls ?? (needsTlsOffHost && !isLoopback(host) ? {} : undefined);
     const options = {
       connectTimeout: CONNECT_TIMEOUT_MS,
       tls: tls && { secureContext: network.trust.secureContext(tls), ...(isIP(host) === 0 && { servername: host }) },

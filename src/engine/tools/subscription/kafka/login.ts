@@ -5,7 +5,7 @@ import { credentialText, refuseUnapplied, requiredText, singleText, soleCredenti
 import { configError } from "../../errors.js";
 import { parseFields } from "../../fields.js";
 import { addressOf } from "../../own-address.js";
-import { parseServers, tlsOf } from "../../sockets.js";
+import { declinesTls, parseServers, tlsOf } from "../../sockets.js";
 import type { ToolCall } from "../../tool.js";
 
 const DEFAULT_PORT = 9092;
@@ -24,6 +24,8 @@ const KEYS = {
 export interface KafkaLogin {
   readonly brokers: readonly URL[];
   readonly tls: TlsFiles | undefined;
+  /** Without `tls`, a connection that leaves this machine is encrypted all the same. */
+  readonly needsTlsOffHost: boolean;
   readonly sasl:
     | { readonly mechanism: (typeof MECHANISMS)[number]; readonly username: string; readonly password: string }
     | undefined;
@@ -51,11 +53,19 @@ export function kafkaLogin(call: ToolCall): KafkaLogin {
     throw configError("`security_protocol` is not known.", `Use one of: ${PROTOCOLS.join(", ")}.`);
   }
   const logsIn = protocol.startsWith("SASL") || credentialText(credential, ...KEYS.password, ...KEYS.mechanism);
+  const sasl = credential && logsIn ? saslOf(credential) : undefined;
+  const guarded = call.carried().filter(({ destinations }) => destinations.length > 0);
+  if (credential && sasl?.mechanism === "PLAIN") guarded.push(credential);
   return {
     brokers,
     tls: tlsOf(credential) ?? (protocol.endsWith("SSL") ? {} : undefined),
-    sasl: credential && logsIn ? saslOf(credential) : undefined,
+    needsTlsOffHost: !guarded.every(allowsPlaintext),
+    sasl,
   };
+}
+
+function allowsPlaintext(credential: Credential): boolean {
+  return declinesTls(credential) || /PLAINTEXT$/i.test(credentialText(credential, ...KEYS.protocol) ?? "");
 }
 
 function saslOf(credential: Credential): KafkaLogin["sasl"] {
