@@ -1,6 +1,6 @@
 import { exactInteger } from "../core/json.js";
 import type { Budget } from "./budget.js";
-import { operandOf } from "./decimals.js";
+import { type AnyNumber, operandOf, readLongDecimal, shortestNumber, toScaled } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
 import { type Value, isNumber, wrongKind } from "./values.js";
 
@@ -12,11 +12,15 @@ const STEPS_PER_BIG_OPERATION = 30;
 const INTEGER = /^[+-]?\d+$/;
 const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 
-/** Booleans count as 0 and 1, as in Python. */
+/** With all its digits. Booleans count as 0 and 1, as in Python. */
+export function exactNumberOf(value: Value): AnyNumber {
+  const number = typeof value === "boolean" ? Number(value) : readLongDecimal(value);
+  if (!isNumber(number)) throw wrongKind("a number", value);
+  return number;
+}
+
 export function numberOf(value: Value): Numeric {
-  if (typeof value === "boolean") return Number(value);
-  if (!isNumber(value)) throw wrongKind("a number", value);
-  return operandOf(value);
+  return operandOf(exactNumberOf(value));
 }
 
 export function wholeNumberOf(value: Value): number {
@@ -30,11 +34,11 @@ export function isInteger(value: Value): value is Numeric {
   return typeof value === "bigint" || Number.isSafeInteger(value);
 }
 
-/** Undefined when the text is not a number. Whole numbers keep every digit. */
-export function parseNumber(text: string): Numeric | undefined {
+/** Undefined when the text is not a number. No digit is lost. */
+export function parseNumber(text: string, budget: Budget): AnyNumber | undefined {
   if (text.length > MAX_DIGITS) return undefined;
   if (INTEGER.test(text)) return exactInteger(BigInt(text));
-  return DECIMAL.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
+  return DECIMAL.test(text) && Number.isFinite(Number(text)) ? shortestNumber(text, budget) : undefined;
 }
 
 /** Refuses what JSON cannot carry, and has one zero. */
@@ -47,8 +51,16 @@ export function checked(number: Numeric): Numeric {
   return exactInteger(number);
 }
 
-export function truncate(number: Numeric): Numeric {
-  return typeof number === "bigint" ? number : checked(BigInt(Math.trunc(number)));
+export function truncate(number: AnyNumber, budget: Budget): Numeric {
+  if (typeof number === "number") return checked(BigInt(Math.trunc(number)));
+  const whole = toScaled(number, 0, Number(number) < 0 ? "ceil" : "floor", budget);
+  return whole === undefined ? truncate(Number(checked(Number(number))), budget) : checked(whole);
+}
+
+/** The short form of a number, which is a double unless that would lose digits. */
+export function toFloat(number: AnyNumber, budget: Budget): AnyNumber {
+  const short = shortestNumber(String(number), budget);
+  return typeof short === "number" ? checked(short) : short;
 }
 
 export type Arithmetic = (left: Numeric, right: Numeric, budget: Budget) => Numeric;

@@ -1,6 +1,7 @@
 import { Budget, MAX_SOURCE_LENGTH } from "./budget.js";
+import type { AnyNumber } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
-import { type Numeric, checked, parseNumber } from "./numbers.js";
+import { checked, parseNumber } from "./numbers.js";
 
 export interface Token {
   /** `text` is what stands between the tags of a template. */
@@ -22,9 +23,9 @@ export function matchAt(pattern: RegExp, source: string, offset: number): string
 
 export const NUMBER = /0x[\da-f_]+|0o[0-7_]+|0b[01_]+|\d[\d_]*(?:\.\d[\d_]*)?(?:e[+-]?\d+)?/iy;
 
-export function numberIn({ text, at }: Token): Numeric {
+export function numberIn({ text, at }: Token): AnyNumber {
   const digits = text.replaceAll("_", "");
-  const number = /^0[xob].{1,500}$/i.test(digits) ? checked(BigInt(digits)) : parseNumber(digits);
+  const number = /^0[xob].{1,500}$/i.test(digits) ? checked(BigInt(digits)) : parseNumber(digits, new Budget());
   if (number === undefined) throw new TemplateFault("This number is malformed or too large.").placed(at);
   return number;
 }

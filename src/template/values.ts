@@ -1,6 +1,6 @@
 import { type Json, MAX_JSON_DEPTH, VerbatimNumber, isObject, own, plainNumber, stringifyJson } from "../core/json.js";
 import { type Budget, checkTextLength } from "./budget.js";
-import { compareNumbers } from "./decimals.js";
+import { type AnyNumber, compareNumbers, readLongDecimal } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
 import { labelPrinted } from "./labels/json.js";
 
@@ -23,7 +23,7 @@ export function isCollection(value: Value): value is Value[] | Mapping {
   return Array.isArray(value) || isMapping(value);
 }
 
-export function isNumber(value: Value): value is number | bigint | VerbatimNumber {
+export function isNumber(value: Value): value is AnyNumber {
   return typeof value === "number" || typeof value === "bigint" || value instanceof VerbatimNumber;
 }
 
@@ -192,11 +192,12 @@ export function equals(left: Value, right: Value, budget: Budget, depth: number 
 export function compare(left: Value, right: Value, budget: Budget, depth: number = 0): number {
   budget.spend(1);
   if (isAbsent(left) || isAbsent(right)) return NaN;
+  const [a, b] = [readLongDecimal(left), readLongDecimal(right)];
+  if (isNumber(a) && isNumber(b)) return compareNumbers(a, b, budget);
   if (typeof left === "string" && typeof right === "string") {
     budget.text(Math.min(left.length, right.length));
     return left < right ? -1 : Number(left > right);
   }
-  if (isNumber(left) && isNumber(right)) return compareNumbers(left, right, budget);
   if (typeof left === "boolean" && typeof right === "boolean") return Number(left) - Number(right);
   if (!Array.isArray(left) || !Array.isArray(right)) {
     throw new TemplateFault(

@@ -1,8 +1,13 @@
 import { expect, test } from "vitest";
-import { exactNumber } from "../../src/core/json.js";
+import { exactNumber, stringifyJson } from "../../src/core/json.js";
 import { renderText } from "../../src/template/index.js";
+import { evaluateScript } from "../../src/template/rhai/index.js";
 
-const scope = { long: exactNumber("-1234.123456789012345678"), prices: [0.1, 0.2, exactNumber("1.10")] };
+const scope = {
+  long: exactNumber("-1234.123456789012345678"),
+  prices: [0.1, 0.2, exactNumber("1.10")],
+  averages: ["9.6666666666666667", "10.3333333333333333", 2.5],
+};
 
 test.each([
   ["0.1 + 0.2", "0.3"],
@@ -20,14 +25,59 @@ test.each([
   ["['1,250' | int(7), 'n/a' | int] | join", "70"],
   ["1 / 3 * 3", "1"],
   ["1e200 * 2", "2e+200"],
+  ["9007199254740993 / 1", "9007199254740993"],
+  ["1700000000123456789 / 1e9", "1700000000.123456789"],
+  ["long / 2", "-617.061728394506172839"],
+  ["long / 7", "-176.303350969858906525"],
+  ["10 / 3", "3.3333333333333335"],
+  ["99999999999999.98 + 0.01", "99999999999999.99"],
+  ["1.1 ** 2", "1.21"],
+  ["1234.123456789012345678", "1234.123456789012345678"],
+  [
+    "['9007199254740993' | float, '0.12345678901234567890' | float, '1.50' | float] | join(' ')",
+    "9007199254740993 0.1234567890123456789 1.5",
+  ],
+  ["long | round(16)", "-1234.1234567890123457"],
+  ["12345678901234567891 | round(-1)", "12345678901234567890"],
+  ["[2.5 | round, 2.675 | round(2), 0.125 | round(2), 1250 | round(-2)] | join(' ')", "2 2.67 0.12 1200"],
+  ["[4.35 | round(2, 'floor'), 1.1 | round(2, 'ceil'), -1.101 | round(2, 'floor')] | join(' ')", "4.35 1.1 -1.11"],
+  ["'%.17f %d' | format(long, 12345678901234567890.5)", "-1234.12345678901234568 12345678901234567890"],
+  [
+    "'{:,.2f} {} {:.15%}'.format(12345678901234567.891, prices[2], long)",
+    "12,345,678,901,234,567.89 1.10 -123412.345678901234568%",
+  ],
+  ["averages | max", "10.3333333333333333"],
+  ["averages[0] + averages[1]", "20"],
+  ["(averages[0] * 100) | round(1)", "966.7"],
+  ["'2026' + '03' + '0' * 2", "20260300"],
 ])("%s is %s", (expression, expected) => {
   expect(renderText(`{{ ${expression} }}`, scope)).toBe(expected);
 });
 
 test.each([
+  ["'12' * 2", "Cannot apply"],
+  ["'1.5' + '2'", "Cannot apply"],
+  ["1.5 / 0", "Division by zero"],
   ["'1,250' | int", "not a number"],
   ["'$5.10' | float", "not a number"],
   ["20260331 | date_add(days=1)", "looks like a date"],
 ])("%s is refused", (expression, message) => {
   expect(() => renderText(`{{ ${expression} }}`, scope)).toThrow(message);
+});
+
+test.each([
+  ["[long, prices, type_of(long)]", '[-1234.123456789012345678,[0.1,0.2,1.10],"f64"]'],
+  [
+    "[long + 1, -long, long.to_string()]",
+    '[-1233.123456789012345678,1234.123456789012345678,"-1234.123456789012345678"]',
+  ],
+  ["9007199254740993 + 0.5", "9007199254740993.5"],
+  [`parse_json("[10.00]")[0] / 4`, "2.5"],
+  [
+    `let n = parse_float("12345678901234567.5"); [n.round(), n.floor(), n.to_int()]`,
+    "[12345678901234568.0,12345678901234567.0,12345678901234567]",
+  ],
+  ["0.1 + 0.2", "0.30000000000000004"],
+])("in Rhai, %s is %s", (script, expected) => {
+  expect(stringifyJson(evaluateScript(script, scope))).toBe(expected);
 });

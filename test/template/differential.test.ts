@@ -67,7 +67,7 @@ const grammar: Record<string, { leaves: string[]; branches: string[] }> = {
       "<text> ~ <text>",
       "(<text>) ~ (<int>)",
       "(<text>) + (<text>)",
-      "(<text>) * <count>",
+      "('x' ~ <text>) * <count>",
       "(<text>) | upper",
       "(<text>) | lower",
       "(<text>) | capitalize",

@@ -21,8 +21,3 @@ export function fromBase64(text: string): Buffer | undefined {
   const bytes = Buffer.from(text, "base64");
   return bytes.toString("base64") === text ? bytes : undefined;
 }
-
-/** Whether text that is valid base64 could as well be a word, a name or hex digits, such as `test` or `userName`. */
-export function readsAsWord(base64: string): boolean {
-  return /^(?:[a-z\d/]+|[A-Z\d]+|[A-Z]?[a-z]{2,}(?:[A-Z][a-z]{2,})*\d*)$/.test(base64);
-}

@@ -1,7 +1,17 @@
 import { VerbatimNumber, exactNumber, parseVerbatim } from "../../core/json.js";
 import type { Budget } from "../budget.js";
+import type { AnyNumber } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
-import { MAX_DIGITS, type Numeric, checked, numberOf, parseNumber, truncate, wholeNumberOf } from "../numbers.js";
+import {
+  MAX_DIGITS,
+  type Numeric,
+  checked,
+  exactNumberOf,
+  parseNumber,
+  toFloat,
+  truncate,
+  wholeNumberOf,
+} from "../numbers.js";
 import {
   type Value,
   entriesOf,
@@ -65,20 +75,20 @@ export const conversionFilters: Builtins = {
     const number =
       typeof value === "string" && radix !== 10
         ? parseInBase(textOf(value, budget).trim(), radix)
-        : numberFrom(withoutFraction(value), budget);
-    return number === undefined ? notNumber(value, otherwise) : truncate(number);
+        : numberFrom(value, budget);
+    return number === undefined ? notNumber(value, otherwise) : truncate(number, budget);
   }),
   float: builtin(["default"], (value, budget, [otherwise]) => {
     const number = numberFrom(value, budget);
-    return number === undefined ? notNumber(value, otherwise) : checked(Number(number));
+    return number === undefined ? notNumber(value, otherwise) : toFloat(number, budget);
   }),
   abs: builtin([], (value) => {
-    if (value instanceof VerbatimNumber) return exactNumber(value.digits.replace(/^-/, ""));
-    const number = numberOf(value);
+    const number = exactNumberOf(value);
+    if (number instanceof VerbatimNumber) return exactNumber(number.digits.replace(/^-/, ""));
     return number < 0 ? -number : number;
   }),
   round: builtin(["precision", "method"], (value, budget, [precision, method]) =>
-    roundDecimal(numberOf(value), wholeNumberOf(precision ?? 0), textOf(method ?? "common", budget), budget),
+    roundDecimal(exactNumberOf(value), wholeNumberOf(precision ?? 0), textOf(method ?? "common", budget), budget),
   ),
   b64encode: builtin([], (value, budget) => encodeBase64(textOf(value, budget), budget)),
   b64decode: builtin([], (value, budget) => decodeBase64(textOf(value, budget), budget)),
@@ -100,15 +110,9 @@ function notNumber(value: Value, otherwise: Value): Value {
   );
 }
 
-/** A long decimal loses its fraction as text, since a double would round its whole part too. */
-function withoutFraction(value: Value): Value {
-  const text = value instanceof VerbatimNumber ? value.digits : value;
-  return (typeof text === "string" ? /^([+-]?\d{1,1000})\.\d{1,1000}$/.exec(text)?.[1] : undefined) ?? value;
-}
-
-function numberFrom(value: Value, budget: Budget): Numeric | undefined {
-  if (typeof value === "string") return parseNumber(textOf(value, budget).trim());
-  return isNumber(value) || typeof value === "boolean" ? numberOf(value) : undefined;
+function numberFrom(value: Value, budget: Budget): AnyNumber | undefined {
+  if (typeof value === "string") return parseNumber(textOf(value, budget).trim(), budget);
+  return isNumber(value) || typeof value === "boolean" ? exactNumberOf(value) : undefined;
 }
 
 function parseInBase(text: string, base: number): Numeric | undefined {

@@ -1,8 +1,9 @@
-import { own } from "../../core/json.js";
+import { exactNumber, own } from "../../core/json.js";
 import type { Budget } from "../budget.js";
+import { type AnyNumber, fromScaled, isLong, scaledPair } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { applyLabelled } from "../labels/operations.js";
-import { type Numeric, numberOf, truncate } from "../numbers.js";
+import { exactNumberOf, truncate } from "../numbers.js";
 import { joinTexts, pad } from "../strings.js";
 import { type Mapping, type Value, charactersOf, isMapping, isNumber, jsonTextOf, textOf } from "../values.js";
 import { checkPrecision, fixed } from "./rounding.js";
@@ -107,23 +108,26 @@ function formatValue(value: Value, specification: Specification, budget: Budget)
     );
     return aligned(typeof kept === "string" ? kept : kept.join(""), align ?? "<");
   }
-  const number = numberOf(value);
-  const sign = number < 0 ? "-" : (specification.sign?.replace("-", "") ?? "");
-  const plain = digitsOf(number < 0 ? -number : number, type, precision, budget);
+  const number = String(exactNumberOf(value));
+  const sign = Number(number) < 0 ? "-" : (specification.sign?.replace("-", "") ?? "");
+  const plain = digitsOf(exactNumber(number.replace(/^-/, "")), type, precision, budget);
   budget.spend(plain.length);
   const digits = grouping ? plain.replace(/^\d+/, (whole) => groupDigits(whole, grouping)) : plain;
   return zeros ? sign + pad(digits, width - sign.length, "0", "start", budget) : aligned(sign + digits, align ?? ">");
 }
 
-function digitsOf(number: Numeric, type: string, precision: number | undefined, budget: Budget): string {
+function digitsOf(number: AnyNumber, type: string, precision: number | undefined, budget: Budget): string {
   const base = own(BASES, type);
   if (base !== undefined) {
-    const digits = truncate(number).toString(base);
+    const digits = truncate(number, budget).toString(base);
     return type === "X" ? digits.toUpperCase() : digits;
   }
   checkPrecision(precision ?? 0);
   if (type === "f") return fixed(number, precision ?? 6, budget);
-  if (type === "%") return `${fixed(Number(number) * 100, precision ?? 6, budget)}%`;
+  if (type === "%") {
+    const pair = isLong(number, budget) ? scaledPair(number, 0, budget) : undefined;
+    return `${fixed(pair ? fromScaled(pair.left, pair.scale - 2) : Number(number) * 100, precision ?? 6, budget)}%`;
+  }
   if (type === "e")
     return Number(number)
       .toExponential(precision ?? 6)

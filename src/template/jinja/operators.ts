@@ -1,6 +1,7 @@
 import type { Budget } from "../budget.js";
 import { formatPercent } from "../builtins/format.js";
-import { type ScaledPair, fromScaled, scaledPair } from "../decimals.js";
+import { type DecimalArithmetic, decimals } from "../decimal-arithmetic.js";
+import { readLongDecimal, scaledPair } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { applyLabelled } from "../labels/operations.js";
 import {
@@ -33,18 +34,19 @@ export const comparisons = {
 
 const STEPS_PER_DECIMAL_OPERATION = 10;
 
-/** The same operation on decimals, so that `0.1 + 0.2` is `0.3` and `19.99 * 100` is `1999`. */
-type DecimalArithmetic = (pair: ScaledPair, budget: Budget) => Value;
+const NUMBER_TEXT = /^-?\d{1,100}(?:\.\d{1,100})?$/;
 
-export const minus = numeric("-", subtract, ({ left, right, scale }) => fromScaled(left - right, scale));
-const sum = numeric("+", add, ({ left, right, scale }) => fromScaled(left + right, scale));
-const product = numeric("*", multiply, ({ left, right, scale }) => fromScaled(left * right, 2 * scale));
-const rest = numeric("%", modulo, ({ left, right, scale }, budget) =>
-  fromScaled(BigInt(modulo(left, right, budget)), scale),
-);
+export const minus = numeric("-", subtract, decimals.subtract);
+const sum = numeric("+", add, decimals.add);
+const product = numeric("*", multiply, decimals.multiply);
+const rest = numeric("%", modulo, decimals.modulo);
 
 export const plus: JinjaOperator = (left, right, budget) => {
-  if (typeof left === "string" && typeof right === "string") return concatenate(left, right, budget);
+  if (typeof left === "string" && typeof right === "string") {
+    // Whole numbers are joined on purpose, as a year and a month are.
+    const areAmounts = NUMBER_TEXT.test(left) && NUMBER_TEXT.test(right) && (left + right).includes(".");
+    if (!areAmounts) return concatenate(left, right, budget);
+  }
   if (!Array.isArray(left) || !Array.isArray(right)) return sum(left, right, budget);
   budget.list(left.length + right.length);
   return left.concat(right);
@@ -52,7 +54,10 @@ export const plus: JinjaOperator = (left, right, budget) => {
 
 const times: JinjaOperator = (left, right, budget) => {
   const [sequence, count] = isNumber(left) ? [right, left] : [left, right];
-  if (!isNumber(count) || (typeof sequence !== "string" && !Array.isArray(sequence)))
+  // `'12' * 2` is a quantity that was left as text, while `'0' * 2` is padding.
+  const repeats =
+    typeof sequence === "string" ? sequence === "0" || !NUMBER_TEXT.test(sequence) : Array.isArray(sequence);
+  if (!isNumber(count) || !repeats || (typeof sequence !== "string" && !Array.isArray(sequence)))
     return product(left, right, budget);
   const copies = sequence.length === 0 ? 0 : Math.max(0, wholeNumberOf(count));
   const length = sequence.length * copies;
@@ -66,7 +71,7 @@ const times: JinjaOperator = (left, right, budget) => {
 };
 
 const formatOrRest: JinjaOperator = (left, right, budget) =>
-  typeof left === "string" ? formatPercent(left, right, budget) : rest(left, right, budget);
+  typeof left === "string" && !NUMBER_TEXT.test(left) ? formatPercent(left, right, budget) : rest(left, right, budget);
 
 const join: JinjaOperator = (left, right, budget) => {
   const lazyTextOf = (value: Value): string => (typeof value === "string" ? value : textOf(value, budget));
@@ -79,21 +84,21 @@ export const operators: Readonly<Record<string, readonly [number, JinjaOperator]
   "-": [1, minus],
   "~": [2, join],
   "*": [3, times],
-  "/": [3, numeric("/", divide, ({ left, right }, budget) => divide(left, right, budget))],
-  "//": [3, numeric("//", floorDivide, ({ left, right }, budget) => floorDivide(left, right, budget))],
+  "/": [3, numeric("/", divide, decimals.divide)],
+  "//": [3, numeric("//", floorDivide, decimals.floorDivide)],
   "%": [3, formatOrRest],
-  "**": [4, numeric("**", power)],
+  "**": [4, numeric("**", power, decimals.power)],
 };
 
-function numeric(symbol: string, calculate: Arithmetic, calculateExactly?: DecimalArithmetic): JinjaOperator {
-  const counts = (value: Value): boolean => isNumber(value) || typeof value === "boolean";
+function numeric(symbol: string, calculate: Arithmetic, calculateExactly: DecimalArithmetic): JinjaOperator {
+  const operandOf = (value: Value): Value => (typeof value === "boolean" ? Number(value) : readLongDecimal(value));
   return (left, right, budget) => {
-    if (counts(left) && counts(right)) {
-      const [a, b] = [numberOf(left), numberOf(right)];
-      const areWhole = isInteger(left) && isInteger(right);
-      const pair = !areWhole && scaledPair(isNumber(left) ? left : a, isNumber(right) ? right : b, budget);
+    const [a, b] = [operandOf(left), operandOf(right)];
+    if (isNumber(a) && isNumber(b)) {
+      const staysWhole = isInteger(a) && isInteger(b) && symbol !== "/";
+      const pair = staysWhole ? undefined : scaledPair(a, b, budget);
       if (pair) budget.spend(STEPS_PER_DECIMAL_OPERATION);
-      const result = pair && calculateExactly ? calculateExactly(pair, budget) : calculate(a, b, budget);
+      const result = (pair && calculateExactly(pair, budget)) ?? calculate(numberOf(a), numberOf(b), budget);
       budget.labels?.markAll(result, [...budget.labels.spansOf(left), ...budget.labels.spansOf(right)]);
       return result;
     }

@@ -1,9 +1,10 @@
-import { parseJson } from "../../core/json.js";
+import { parseVerbatim } from "../../core/json.js";
 import { sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
 import { range } from "../builtins/functions.js";
+import { type AnyNumber, type Rounding, fromScaled, isLong, toScaled } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
-import { type Numeric, checked, parseNumber, numberOf } from "../numbers.js";
+import { checked, parseNumber, toFloat, truncate } from "../numbers.js";
 import { replaceText, splitText, splitWords } from "../strings.js";
 import {
   type Value,
@@ -24,6 +25,7 @@ import {
   checkedInteger,
   copyOf,
   display,
+  floatOf,
   fromJson,
   integerOf,
   mapOf,
@@ -41,10 +43,18 @@ const onText =
   (budget, first, ...rest) =>
     apply(stringOf(first, budget), ...rest.map((value) => stringOf(value, budget)));
 
-const onFloat =
-  (apply: (number: number) => number): Native =>
-  (_, value) =>
-    checked(apply(Number(numberIn(value))));
+/** `round` takes a half away from zero. */
+const toWhole =
+  (rounding: Rounding): Native =>
+  (budget, value) => {
+    const number = numberIn(value);
+    const near = Number(number);
+    // One more place, cut towards zero, decides a half.
+    const [scale, cut] = rounding === "common" ? ([1, near < 0 ? "ceil" : "floor"] as const) : ([0, rounding] as const);
+    const units = isLong(number, budget) ? toScaled(number, scale, cut, budget) : undefined;
+    if (units !== undefined) return floatOf(fromScaled(scale ? (units + (near < 0 ? -5n : 5n)) / 10n : units, 0));
+    return checked(rounding === "common" ? Math.sign(near) * Math.round(Math.abs(near)) : Math[rounding](near));
+  };
 
 /** A negative start counts from the end, and the length may be left out. */
 const part: Native = (budget, whole, start, length) => {
@@ -56,22 +66,19 @@ const part: Native = (budget, whole, start, length) => {
 const pureFunctions: Natives = {
   type_of: [[1], (_, value) => typeOf(value)],
   to_string: [[1], (budget, value) => display(value, budget)],
-  to_int: [
-    [1],
-    (_, value) => checkedInteger(typeof value === "bigint" ? value : BigInt(Math.trunc(Number(numberIn(value))))),
-  ],
-  to_float: [[1], onFloat((number) => number)],
-  parse_int: [[1], onText((text) => checkedInteger(BigInt(parsed(/^\s*[+-]?\d+\s*$/.test(text) ? text : ""))))],
-  parse_float: [[1], onText((text) => checked(Number(parsed(text))))],
+  to_int: [[1], (budget, value) => checkedInteger(BigInt(truncate(numberIn(value), budget)))],
+  to_float: [[1], (budget, value) => floatOf(toFloat(numberIn(value), budget))],
+  parse_int: [[1], (budget, text) => checkedInteger(BigInt(String(parsed(text, /^[+-]?\d+$/, budget))))],
+  parse_float: [[1], (budget, text) => floatOf(toFloat(parsed(text, /\d/, budget), budget))],
   to_json: [[1], (budget, value) => jsonTextOf(value, budget)],
-  parse_json: [[1], (budget, text) => fromJson(parseJson(stringOf(text, budget)), budget)],
-  abs: [[1], (budget, value) => (numberIn(value) < 0 ? subtract(0n, value, budget) : value)],
-  floor: [[1], onFloat(Math.floor)],
-  ceiling: [[1], onFloat(Math.ceil)],
-  round: [[1], onFloat((number) => Math.sign(number) * Math.round(Math.abs(number)))],
-  sqrt: [[1], onFloat(Math.sqrt)],
-  min: [[2], (_, left, right) => (numberIn(left) <= numberIn(right) ? left : right)],
-  max: [[2], (_, left, right) => (numberIn(left) >= numberIn(right) ? left : right)],
+  parse_json: [[1], (budget, text) => fromJson(parseVerbatim(stringOf(text, budget)), budget)],
+  abs: [[1], (budget, value) => (Number(numberIn(value)) < 0 ? subtract(0n, value, budget) : value)],
+  floor: [[1], toWhole("floor")],
+  ceiling: [[1], toWhole("ceil")],
+  round: [[1], toWhole("common")],
+  sqrt: [[1], (_, value) => checked(Math.sqrt(Number(numberIn(value))))],
+  min: [[2], (budget, left, right) => (compare(numberIn(left), numberIn(right), budget) <= 0 ? left : right)],
+  max: [[2], (budget, left, right) => (compare(numberIn(left), numberIn(right), budget) >= 0 ? left : right)],
   range: [
     [2, 3],
     (budget, start, stop, step = 1n) =>
@@ -153,9 +160,9 @@ export const rewritingFunctions: Natives = {
 
 export const library: Natives = { ...pureFunctions, ...changingFunctions, ...rewritingFunctions };
 
-function numberIn(value: Value): Numeric {
+function numberIn(value: Value): AnyNumber {
   if (!isNumber(value)) throw wrongKind("a number", value);
-  return numberOf(value);
+  return value;
 }
 
 function collection(value: Value): Value {
@@ -163,8 +170,9 @@ function collection(value: Value): Value {
   throw wrongKind("an array, a map or text", value);
 }
 
-function parsed(text: string): Numeric {
-  const number = parseNumber(text.trim());
+function parsed(value: Value, form: RegExp, budget: Budget): AnyNumber {
+  const text = stringOf(value, budget).trim();
+  const number = form.test(text) ? parseNumber(text, budget) : undefined;
   if (number === undefined) throw new TemplateFault("The text is not a number of that kind.");
   return number;
 }

@@ -1,5 +1,7 @@
 import { own } from "../../core/json.js";
 import type { Budget } from "../budget.js";
+import { type DecimalArithmetic, decimals } from "../decimal-arithmetic.js";
+import { scaledPair } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { checked } from "../numbers.js";
 import {
@@ -14,18 +16,20 @@ import {
   keysOf,
   setKey,
 } from "../values.js";
-import { arrayOf, checkedInteger, display, integerOf, stringOf, typeOf } from "./values.js";
+import { arrayOf, checkedInteger, display, floatOf, integerOf, stringOf, typeOf } from "./values.js";
 
 export type RhaiOperator = (left: Value, right: Value, budget: Budget) => Value;
 
 const sum = arithmetic(
   (a, b) => a + b,
   (a, b) => a + b,
+  decimals.add,
 );
 
 export const subtract = arithmetic(
   (a, b) => a - b,
   (a, b) => a - b,
+  decimals.subtract,
 );
 
 export const add: RhaiOperator = (left, right, budget) => {
@@ -70,6 +74,7 @@ export const operators: Readonly<Record<string, readonly [number, RhaiOperator?]
     arithmetic(
       (a, b) => a * b,
       (a, b) => a * b,
+      decimals.multiply,
     ),
   ],
   "/": [
@@ -77,6 +82,7 @@ export const operators: Readonly<Record<string, readonly [number, RhaiOperator?]
     arithmetic(
       (a, b) => a / divisor(b),
       (a, b) => a / b,
+      decimals.divide,
     ),
   ],
   "%": [
@@ -84,9 +90,10 @@ export const operators: Readonly<Record<string, readonly [number, RhaiOperator?]
     arithmetic(
       (a, b) => a % divisor(b),
       (a, b) => a % b,
+      decimals.remainder,
     ),
   ],
-  "**": [10, arithmetic(integerPower, (a, b) => a ** b)],
+  "**": [10, arithmetic(integerPower, (a, b) => a ** b, decimals.power)],
 };
 
 /** A key that a map lacks is `()`, but an index that an array lacks is an error. */
@@ -112,13 +119,19 @@ function indexIn({ length }: { length: number }, key: Value): number {
   return index < 0 ? index + length : index;
 }
 
+/** Floats are doubles, as in Rhai, unless an operand has more digits than a double holds. */
 function arithmetic(
   integers: (a: bigint, b: bigint) => bigint,
   floats: (a: number, b: number) => number,
+  exactly: DecimalArithmetic,
 ): RhaiOperator {
-  return (left, right) => {
+  return (left, right, budget) => {
     if (typeof left === "bigint" && typeof right === "bigint") return checkedInteger(integers(left, right));
-    if (isNumber(left) && isNumber(right)) return checked(floats(Number(left), Number(right)));
+    if (isNumber(left) && isNumber(right)) {
+      const pair = typeof left === "number" && typeof right === "number" ? undefined : scaledPair(left, right, budget);
+      const exact = pair?.isLong ? exactly(pair, budget) : undefined;
+      return exact === undefined ? checked(floats(Number(left), Number(right))) : floatOf(exact);
+    }
     throw new TemplateFault(
       `Cannot calculate with ${typeOf(left)} and ${typeOf(right)}.`,
       "Convert with `parse_int` or `parse_float`.",

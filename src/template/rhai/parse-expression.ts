@@ -5,7 +5,7 @@ import { changingFunctions, rewritingFunctions } from "./library.js";
 import { add, operators, subtract } from "./operators.js";
 import { checkInSubset, outsideSubset } from "./subset.js";
 import { type Node, type NodeOf, type Routine, literal } from "./syntax.js";
-import { checkedInteger } from "./values.js";
+import { checkedInteger, floatOf } from "./values.js";
 
 const CLOSURE_METHODS = new Set(["map", "filter", "reduce", "some", "all", "find"]);
 const KEYWORDS = new Set(
@@ -89,7 +89,7 @@ export abstract class ExpressionParser {
     if (kind === "string") return literal(cursor.next().text, at);
     if (kind === "number") {
       const number = numberIn(cursor.next());
-      return literal(/^[\d_]+[.e]/i.test(text) ? Number(number) : checkedInteger(BigInt(number)), at);
+      return literal(/^[\d_]+[.e]/i.test(text) ? floatOf(number) : checkedInteger(BigInt(String(number))), at);
     }
     if (cursor.accept("true") || cursor.accept("false")) return literal(text === "true", at);
     if (cursor.accept("[")) return { kind: "array", items: cursor.listUntil("]", () => this.expression()), at };

@@ -1,5 +1,6 @@
-import { type Json, exactInteger, plainNumber } from "../../core/json.js";
+import { type Json, VerbatimNumber, exactInteger } from "../../core/json.js";
 import type { Budget } from "../budget.js";
+import type { AnyNumber } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { joinTexts } from "../strings.js";
 import {
@@ -9,6 +10,7 @@ import {
   isAbsent,
   isCollection,
   isMapping,
+  isNumber,
   keysOf,
   setKey,
   textOf,
@@ -16,7 +18,8 @@ import {
   wrongKind,
 } from "../values.js";
 
-// Rhai tells integers from floats, so here every integer is a bigint and every float a number. `()` is null.
+// Rhai tells integers from floats, so here every integer is a bigint and every float a number, or
+// a `VerbatimNumber` that keeps its digits. `()` is null.
 
 /** Rhai's values are copied when they are stored, so no two variables share a part. */
 export function copyOf(value: Value, budget: Budget): Value {
@@ -25,7 +28,7 @@ export function copyOf(value: Value, budget: Budget): Value {
 
 export function fromJson(value: Value, budget: Budget): Value {
   const typed = (leaf: Value): Value => (Number.isSafeInteger(leaf) ? BigInt(leaf as number) : leaf);
-  return mapLeaves(value, (leaf) => typed(plainNumber(leaf)), budget);
+  return mapLeaves(value, typed, budget);
 }
 
 export function asJson(value: Value, budget: Budget): Json {
@@ -79,14 +82,14 @@ export function sortedKeys(map: Mapping, budget: Budget): string[] {
 
 export function typeOf(value: Value): string {
   if (isAbsent(value)) return "()";
+  if (isNumber(value)) return typeof value === "bigint" ? "i64" : "f64";
   if (typeof value === "object") return Array.isArray(value) ? "array" : "map";
-  return typeof value === "bigint"
-    ? "i64"
-    : typeof value === "number"
-      ? "f64"
-      : typeof value === "boolean"
-        ? "bool"
-        : "string";
+  return typeof value === "boolean" ? "bool" : "string";
+}
+
+/** A result that is a float in Rhai, even if it is whole. */
+export function floatOf(number: AnyNumber): Value {
+  return typeof number === "bigint" ? new VerbatimNumber(`${number}.0`) : number;
 }
 
 export function checkedInteger(value: bigint): bigint {

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { exactNumber } from "../../../src/core/json.js";
 import { attachStatements } from "../../../src/engine/tools/duckdb/ducklake.js";
 import { secretStatements } from "../../../src/engine/tools/duckdb/secrets.js";
 import { scratch } from "../../support/scratch.js";
@@ -31,7 +32,13 @@ describe("duckdb", () => {
       {'a': 2::BIGINT} AS s, '{"k": [1]}'::JSON AS j, 'nan'::DOUBLE AS nan, 'a\u2028b' AS text`;
     expect((await startTools().run("duckdb", { query })).data.rows).toEqual([
       {
-        ...{ n: 1, big: 9007199254740993n, price: 1.5, fine: "0.12345678901234567890123", d: "2024-02-29" },
+        ...{
+          n: 1,
+          big: 9007199254740993n,
+          price: exactNumber("1.50"),
+          fine: "0.12345678901234567890123",
+          d: "2024-02-29",
+        },
         ...{
           t: "2024-02-29T01:02:03.456789",
           b: "AP8=",
@@ -155,6 +162,7 @@ test("lists, structures and bytes in `params` arrive as they are", async () => {
     f: 0.1,
   };
   await run("duckdb", { query: "CREATE TABLE t (l VARCHAR[], s STRUCT(n BIGINT, b BLOB[]), d DOUBLE, f FLOAT)" });
+  await run("duckdb", { query: "SELECT from_base64('AP8=')" });
   const insert = (params: any[]) =>
     run("duckdb", { query: "INSERT INTO t VALUES ($1, $2, $3, $4) RETURNING *", params });
   expect(await insert(Object.values(row))).toMatchObject({ data: { rows: [row] } });

@@ -46,11 +46,11 @@ test("code that returns a failure gets a warning", async () => {
   expect(warnings).toEqual([expect.stringMatching(/`start`.*`status`/), expect.stringMatching(/`s2`.*`ok`/)]);
 });
 
-test("a word is base64 for a BLOB only if a binary column gave it", async () => {
+test("text is base64 for a BLOB only if a binary column gave it", async () => {
   const { steps, error } = await runInOrder(
     `{ kind: duckdb, query: "CREATE TABLE t (b BLOB); SELECT from_base64('abcd') AS b" }`,
     `{ kind: duckdb, query: "INSERT INTO t VALUES ($1) RETURNING hex(b) AS h", params: ["{{ start.rows[0].b }}"] }`,
-    `{ kind: duckdb, query: "INSERT INTO t VALUES ($1)", params: [test] }`,
+    `{ kind: duckdb, query: "INSERT INTO t VALUES ($1)", params: [aB3x] }`,
   );
   expect(steps.s1?.data).toMatchObject({ rows: [{ h: "69B71D" }] });
   expect(error?.message).toContain("could be text or base64");

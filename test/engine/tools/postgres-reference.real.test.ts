@@ -171,11 +171,11 @@ test("a value is spelt for the type of its place", async () => {
     url,
     "CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE typed (m mood[], j jsonb, b bytea, c bytea, t text, n int)",
   );
-  const params = [["ok"], [1], "AP8=", { base64: "AP8=", size: 2 }, 7, parseVerbatim("2.0")!];
+  const params = [["ok"], [1], "\\x00ff", { base64: "AP8=", size: 2 }, 7, parseVerbatim("2.0")!];
   await sql(url, "INSERT INTO typed VALUES ($1, $2, $3, $4, $5, $6)", { params });
   expect(psql(url, "TABLE typed").shown).toBe("{ok}|[1]|\\x00ff|\\x00ff|7|2");
   expect((await sql(url, "SELECT length($1) AS n", { params: [123] })).data.rows).toEqual([{ n: 3 }]);
-  for (const text of ["no base64", "test", "userName", "d41d8cd98f00b204e9800998ecf8427e"])
+  for (const text of ["no base64", "test", "aB3x", "d41d8cd98f00b204e9800998ecf8427e"])
     expect((await sql(url, "SELECT $1::bytea", { params: [text] })).error.hint).toContain("convert_to");
   expect((await sql(url, "COPY typed TO /* out */ STDOUT")).error.code).toBe("CONFIG");
 });

@@ -92,7 +92,14 @@ describe("postgres", () => {
       '{{1,NULL},{9007199254740993,4}}'::bigint[] AS grid, ARRAY['a,"b', NULL] AS words, true AS "__proto__"`);
     expect(data.rows).toEqual([
       {
-        ...{ n: 1, big: 9007199254740993n, price: 1.5, round: 100, tiny: 1e-8, fine: "0.12345678901234567890123" },
+        ...{
+          n: 1,
+          big: 9007199254740993n,
+          price: exactNumber("1.50"),
+          round: exactNumber("100.0"),
+          tiny: exactNumber("0.00000001"),
+          fine: "0.12345678901234567890123",
+        },
         ...{ nan: "NaN", d: "2024-02-29", b: "AP8=", t: "2024-02-28T23:02:03.456789+00:00" },
         ...{
           j: { id: 9007199254740993n },

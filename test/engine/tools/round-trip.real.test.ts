@@ -69,7 +69,7 @@ async function carriers() {
     return outcome.data;
   };
   const login = { postgres: { connection_string: postgres.url() }, duckdb: {} };
-  // The bytes start in a binary column. From anywhere else, base64 that reads as a word is refused as a parameter.
+  // The bytes start in a binary column. From anywhere else, base64 is refused as a parameter.
   const query = "SELECT decode(b, 'base64') FROM unnest($1::text[]) AS b";
   await data("postgres", { ...login.postgres, query, params: [ROWS.map(({ b }) => b!)] });
   type Database = keyof typeof login;

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { exactNumber } from "../../../src/core/json.js";
 import { splitStatements } from "../../../src/engine/tools/sql/split.js";
 import { exactDecimal } from "../../../src/engine/tools/sql/values.js";
 
@@ -56,16 +57,16 @@ describe("splitting SQL", () => {
 
 test.each([
   ["100", 100],
-  ["100.00", 100],
-  ["-0.10", -0.1],
+  ["100.00", exactNumber("100.00")],
+  ["-0.10", exactNumber("-0.10")],
   ["0", 0],
-  ["0.000", 0],
-  ["0.00000012", 1.2e-7],
+  ["0.000", exactNumber("0.000")],
+  ["0.00000012", exactNumber("0.00000012")],
   ["9007199254740993", "9007199254740993"],
   ["0.1000000000000000055", "0.1000000000000000055"],
   ["0.00000010000000000000000001", "0.00000010000000000000000001"],
   ["NaN", "NaN"],
   ["Infinity", "Infinity"],
 ])("the decimal %s is a number only if that loses nothing", (digits, value) =>
-  expect(exactDecimal(digits)).toBe(value),
+  expect(exactDecimal(digits)).toStrictEqual(value),
 );

@@ -1,6 +1,7 @@
 import { createHash, generateKeyPairSync, randomUUID } from "node:crypto";
 import { gzipSync } from "node:zlib";
 import { jwtVerify } from "jose";
+import { exactNumber } from "../../../src/core/json.js";
 import type { Received } from "../http.js";
 import { answer, bearerOf, startFake } from "./server.js";
 
@@ -113,7 +114,7 @@ export async function startSnowflake(secret: string, warehouse: Warehouse) {
 /** Each type as the SQL API spells it, and as a step's result has it. */
 export const SNOWFLAKE_SAMPLES = [
   ["big", "fixed", "9007199254740993", 9007199254740993n],
-  ["price", "fixed", "100.50", 100.5],
+  ["price", "fixed", "100.50", exactNumber("100.50")],
   ["fine", "fixed", "0.12345678901234567890123", "0.12345678901234567890123"],
   ["low", "real", "-inf", "-Infinity"],
   ["yes", "boolean", "true", true],

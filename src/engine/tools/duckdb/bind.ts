@@ -1,8 +1,8 @@
 // Runs inside the sandbox, where the library is loaded by its path and so is passed in.
 import type * as DuckDB from "@duckdb/node-api";
 import { type Json, VerbatimNumber, isObject, own, stringifyJson } from "../../../core/json.js";
-import { bytesIn, fromBase64, readsAsWord } from "../bytes.js";
-import { AMBIGUOUS_WORD, type DuckdbStatement } from "./messages.js";
+import { bytesIn, fromBase64 } from "../bytes.js";
+import { AMBIGUOUS_TEXT, type DuckdbStatement } from "./messages.js";
 
 type Library = typeof DuckDB;
 
@@ -12,9 +12,9 @@ const WIDEST_DECIMAL = 38;
 export function bind(
   duckdb: Library,
   statement: DuckDB.DuckDBPreparedStatement,
-  { params = [], binaryWords }: DuckdbStatement,
+  { params = [], binaryCells }: DuckdbStatement,
 ): void {
-  const known = binaryWords && new Set(binaryWords);
+  const known = binaryCells && new Set(binaryCells);
   const { BLOB, LIST, ARRAY, STRUCT } = duckdb.DuckDBTypeId;
   const bound = params.map((value, at): [DuckDB.DuckDBValue, DuckDB.DuckDBType?] => {
     const id = at < statement.parameterCount ? statement.parameterTypeId(at + 1) : undefined;
@@ -79,9 +79,9 @@ function carried(
   }
   if (!(type instanceof duckdb.DuckDBBlobType)) return typeof value === "string" ? value : stringifyJson(value);
   const bytes = typeof value === "string" ? fromBase64(value) : bytesIn(value);
-  if (bytes && typeof value === "string" && readsAsWord(value) && known?.has(value) === false) {
+  if (bytes && typeof value === "string" && value !== "" && known?.has(value) === false) {
     const remedy = `Write encode($${position}) for text, or from_base64($${position})`;
-    throw new Error(`Conversion Error: The BLOB in \`$${position}\` ${AMBIGUOUS_WORD}. ${remedy}.`);
+    throw new Error(`Conversion Error: The BLOB in \`$${position}\` ${AMBIGUOUS_TEXT}. ${remedy}.`);
   }
   if (bytes) return duckdb.blobValue(bytes);
   throw misfit(`base64, as a BLOB must be. To store text as bytes, write encode($${position})`);

@@ -3,7 +3,6 @@ import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import type * as DuckDB from "@duckdb/node-api";
 import { type Json, exactInteger, parseVerbatim, stringifyJson } from "../../../core/json.js";
-import { readsAsWord } from "../bytes.js";
 import { exactDecimal, isoTimestamp } from "../sql/values.js";
 import { bind } from "./bind.js";
 import {
@@ -26,7 +25,7 @@ const duckdb = createRequire(import.meta.url)(process.argv[2] ?? "") as typeof D
 class TooLarge extends Error {}
 
 /** Of the statement whose rows are being read. */
-const binaryWords = new Set<string>();
+const binaryCells = new Set<string>();
 
 /** The library's own JSON form makes text of every 64-bit integer, `count(*)` included. */
 const toJson: DuckDB.DuckDBValueConverter<Json> = (value, type, convert) => {
@@ -36,7 +35,7 @@ const toJson: DuckDB.DuckDBValueConverter<Json> = (value, type, convert) => {
   if (value instanceof duckdb.DuckDBDecimalValue) return exactDecimal(value.toString());
   if (value instanceof duckdb.DuckDBBlobValue) {
     const base64 = Buffer.from(value.bytes).toString("base64");
-    if (readsAsWord(base64)) binaryWords.add(base64);
+    binaryCells.add(base64);
     return base64;
   }
   if (value instanceof duckdb.DuckDBIntervalValue) return value.toString();
@@ -70,7 +69,7 @@ async function execute(
   budget: { left: number },
 ): Promise<DuckdbResult> {
   const { sql, params = [] } = request;
-  binaryWords.clear();
+  binaryCells.clear();
   const result = await (params.length > 0 ? runWith(await connection.prepare(sql), request) : connection.run(sql));
   if (result.returnType !== duckdb.ResultReturnType.QUERY_RESULT)
     return { columns: [], rows: [], affected: result.rowsChanged };
@@ -81,7 +80,7 @@ async function execute(
     if (budget.left < 0) throw new TooLarge();
     for (const row of chunk) rows.push(row.map((value, at) => (holdsJson[at] ? parseDocument(value) : value)));
   }
-  return { columns: result.deduplicatedColumnNames(), rows, affected: 0, binaryWords: [...binaryWords] };
+  return { columns: result.deduplicatedColumnNames(), rows, affected: 0, binaryCells: [...binaryCells] };
 }
 
 async function runWith(

@@ -4,17 +4,17 @@ import type { StatementResult } from "../sql/statements.js";
 export interface DuckdbStatement {
   readonly sql: string;
   readonly params?: readonly Json[];
-  /** The only words that a BLOB parameter may take for base64. Without it, any. */
-  readonly binaryWords?: readonly string[];
+  /** The only texts that a BLOB parameter may take for base64. Without it, any. */
+  readonly binaryCells?: readonly string[];
 }
 
 export interface DuckdbResult extends StatementResult {
-  /** The BLOB cells whose base64 reads as a word. */
-  readonly binaryWords?: readonly string[];
+  /** Its BLOB cells, in base64. */
+  readonly binaryCells?: readonly string[];
 }
 
-/** Part of the error for a word that is not among a statement's `binaryWords`. */
-export const AMBIGUOUS_WORD = "could be text or base64";
+/** Part of the error for text that is not among a statement's `binaryCells`. */
+export const AMBIGUOUS_TEXT = "could be text or base64";
 
 /** One line to the DuckDB process: open a database, run statements in it and close it. */
 export interface DuckdbRequest {

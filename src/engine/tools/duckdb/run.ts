@@ -14,11 +14,11 @@ import {
   timeoutFields,
   timeoutOf,
 } from "../fields.js";
-import { knownBinaryWords, rememberBinaryWords } from "../sql/binary-words.js";
+import { knownBinaryCells, rememberBinaryCells } from "../sql/binary-cells.js";
 import { leavesTransactionOpen, openTransaction, sqlResult, statementLabel, statementsOf } from "../sql/statements.js";
 import type { ToolCall } from "../tool.js";
 import { DUCKDB_PACKAGE, withoutDownloads } from "./extensions.js";
-import { AMBIGUOUS_WORD, type DuckdbResult, type DuckdbStatement } from "./messages.js";
+import { AMBIGUOUS_TEXT, type DuckdbResult, type DuckdbStatement } from "./messages.js";
 import { DuckdbProcess } from "./process.js";
 import { secretStatements } from "./secrets.js";
 
@@ -66,22 +66,22 @@ export async function runSql(call: ToolCall, setup: readonly string[]): Promise<
   };
   const texts = await statementsOf(call, params);
   const deadline = { signal: call.signal, ms: timeoutOf(fields, DEFAULT_TIMEOUT_MS), what: "The SQL" };
-  const query = (binaryWords: readonly string[]): Promise<DuckdbResult[]> => {
-    const statements = texts.map((sql) => ({ sql, params, binaryWords }));
+  const query = (binaryCells: readonly string[]): Promise<DuckdbResult[]> => {
+    const statements = texts.map((sql) => ({ sql, params, binaryCells }));
     return withDeadline(deadline, (signal) =>
       queryDuckdb({ workspace: call.workspace, signal }, { ...work, statements }),
     );
   };
-  // Only DuckDB knows which parameters are BLOBs. It refuses a word while binding, before the statement has run.
+  // Only DuckDB knows which parameters are BLOBs. It refuses text while binding, before the statement has run.
   const results = await query([]).catch(async (error: unknown) => {
-    const isWord = params.length > 0 && error instanceof Error && error.message.includes(AMBIGUOUS_WORD);
-    const known = isWord ? await knownBinaryWords(call, params) : [];
+    const isText = params.length > 0 && error instanceof Error && error.message.includes(AMBIGUOUS_TEXT);
+    const known = isText ? await knownBinaryCells(call, params) : [];
     if (known.length === 0) throw error;
     return query(known);
   });
-  await rememberBinaryWords(
+  await rememberBinaryCells(
     call,
-    results.map(({ binaryWords }) => binaryWords),
+    results.map(({ binaryCells }) => binaryCells),
   );
   return sqlResult(results, fields.as_objects);
 }

@@ -1,9 +1,9 @@
 import pg from "pg";
 import { KeywardError } from "../../../core/errors.js";
 import { type Json, VerbatimNumber, parseVerbatim, stringifyJson } from "../../../core/json.js";
-import { bytesIn, fromBase64, readsAsWord } from "../bytes.js";
+import { bytesIn, fromBase64 } from "../bytes.js";
 import { asText } from "../fields.js";
-import { knownBinaryWords } from "../sql/binary-words.js";
+import { knownBinaryCells } from "../sql/binary-cells.js";
 import type { ToolCall } from "../tool.js";
 
 const ids: Readonly<Record<keyof typeof pg.types.builtins, number>> = pg.types.builtins;
@@ -37,7 +37,7 @@ export async function bind(
   const inferred = await parameterTypes(client, sql, []);
   const { rows } = await client.query<ParameterType>(DESCRIBE_TYPES, [inferred]);
   const binary = params.filter((_, at) => rows[at]?.id === ids.BYTEA);
-  const known = new Set(await knownBinaryWords(call, binary));
+  const known = new Set(await knownBinaryCells(call, binary));
   const values = params.map((value, at) => spell(value, rows[at] ?? { id: ids.TEXT, isArray: false }, at + 1, known));
 
   // Where nothing gives a parameter a type the server takes text, so `$1 > $2` would find 9 greater than 10.
@@ -73,7 +73,7 @@ function spell(value: Json, { id, isArray }: ParameterType, position: number, kn
 function bytesOf(value: Json, position: number, known: ReadonlySet<string>): Buffer | string {
   if (typeof value === "string" && value.startsWith("\\x")) return value;
   const bytes = typeof value === "string" ? fromBase64(value) : bytesIn(value);
-  if (bytes && (typeof value !== "string" || !readsAsWord(value) || known.has(value))) return bytes;
+  if (bytes && (typeof value !== "string" || value === "" || known.has(value))) return bytes;
   throw new KeywardError(
     "invalid_value",
     `\`$${position}\` is a bytea, and its value ${bytes ? "could be text or base64" : "is neither base64 nor \\x and hex"}.`,

@@ -7,7 +7,7 @@ import { withDeadline } from "../deadline.js";
 import { configError, tooLarge } from "../errors.js";
 import { anyJson, flag, parseFields, timeoutFields, timeoutOf } from "../fields.js";
 import { meter } from "../reply-budget.js";
-import { rememberBinaryWords } from "../sql/binary-words.js";
+import { rememberBinaryCells } from "../sql/binary-cells.js";
 import { tokensOf } from "../sql/split.js";
 import { type StatementResult, sqlResult, statementLabel, statementsOf } from "../sql/statements.js";
 import type { ToolCall } from "../tool.js";
@@ -92,7 +92,7 @@ async function execute(
   const binary = fields.flatMap(({ dataTypeID }, at) =>
     BINARY_TYPES.includes(dataTypeID) ? [rows.map((row) => row[at])] : [],
   );
-  await rememberBinaryWords(call, binary);
+  await rememberBinaryCells(call, binary);
   const onlyRead = ["SELECT", "FETCH"].includes(command) && fields.length > 0;
   return { columns: fields.map(({ name }) => name), rows, affected: onlyRead ? 0 : (rowCount ?? 0) };
 }

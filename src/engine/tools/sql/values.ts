@@ -1,10 +1,12 @@
-/** A number when that loses no digit, and the text otherwise. */
-export function exactDecimal(digits: string): number | string {
+import { type Json, exactNumber } from "../../../core/json.js";
+
+/** A number, as the database spells it, when a double would lose no digit of it. The text otherwise. */
+export function exactDecimal(digits: string): Json {
   const number = Number(digits);
   const shortest = digits.includes(".") ? digits.replace(/\.?0{0,1000}$/, "") : digits;
   const decimals = shortest.split(".")[1]?.length ?? 0;
   const printed = String(number).includes("e-") && decimals <= 20 ? number.toFixed(decimals) : String(number);
-  return printed === shortest && Math.abs(number) <= Number.MAX_SAFE_INTEGER ? number : digits;
+  return printed === shortest && Math.abs(number) <= Number.MAX_SAFE_INTEGER ? exactNumber(digits) : digits;
 }
 
 /** JSON has neither NaN nor infinities, so those stay text. */

@@ -1,5 +1,6 @@
 import { KeywardError } from "../../../core/errors.js";
 import { type Json, parseVerbatim, stringifyJson } from "../../../core/json.js";
+import { bytesIn, fromBase64 } from "../bytes.js";
 import { type Nested, splitArray } from "../postgres/types.js";
 import { isoTimestamp } from "../sql/values.js";
 import type { CellType, Column, Row, Rows } from "./rows.js";
@@ -12,8 +13,6 @@ export interface ColumnFormat {
 }
 
 type Convert = (cell: string) => string;
-
-const BASE64 = /^[A-Za-z\d+/]*={0,2}$/;
 
 /** Converts each cell to the format of the target column at its position. */
 export async function* convertRows(
@@ -84,7 +83,10 @@ function bytesOf(bytes: Buffer): string {
 }
 
 function bytesOfBase64(name: string, text: string): string {
-  if (BASE64.test(text)) return bytesOf(Buffer.from(text, "base64"));
+  const bytes = text.startsWith("{")
+    ? bytesIn(parseVerbatim(text))
+    : fromBase64(text.padEnd(4 * Math.ceil(text.length / 4), "="));
+  if (bytes) return bytesOf(bytes);
   const message = `A value for the binary column \`${name}\` is not base64.`;
   throw new KeywardError("invalid_value", message, "Encode it, or send it to a text column.");
 }
