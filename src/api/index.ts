@@ -10,8 +10,11 @@ import { resolverSpans } from "./tracing.js";
 
 export interface Server {
   readonly url: string;
-  /** Takes up new clients, limits and certificates. Throws `invalid_config`, having changed nothing, if it cannot. */
-  reload(settings: ApiSettings): Promise<void>;
+  /**
+   * Takes up new certificates, and gives the function that puts the new clients and limits in force.
+   * Throws `invalid_config`, having changed nothing, if it cannot.
+   */
+  prepare(settings: ApiSettings): Promise<() => void>;
   /** Sets the metric that tells whether the configuration in force is the one that was last offered. */
   noteReload(succeeded: boolean): void;
   /** Lets requests in progress finish. The services stay open. */
@@ -26,10 +29,10 @@ export async function startServer(services: Services, settings: ApiSettings): Pr
   const listener = new Listener(settings, createApp({ guard, outbox, metrics }));
   return {
     url: await listener.open(),
-    async reload(next): Promise<void> {
+    async prepare(next): Promise<() => void> {
       const authenticator = await Authenticator.create(next, services.log);
       listener.reconfigure(next);
-      guard.reconfigure(next, authenticator);
+      return () => guard.reconfigure(next, authenticator);
     },
     noteReload: (succeeded) => metrics.noteReload(succeeded),
     close(): Promise<void> {

@@ -48,8 +48,11 @@ export interface Keyward extends AuditStore {
   /** Goes on from what an execution did not finish, as the operator, and resolves with the new execution's id. */
   retry(request: Omit<RetryRequest, "retrier">): Promise<string>;
   run(request: RunRequest): Promise<ExecutionResult>;
-  /** Takes up new providers, entries, rules, brokers and grants. The other settings need a restart. */
-  reload(config: Config): Promise<void>;
+  /**
+   * Takes up new providers, entries, rules, brokers and grants, all at one instant, at which it also calls `onSwitch`.
+   * The other settings need a restart.
+   */
+  reload(config: Config, onSwitch?: () => void): Promise<void>;
 }
 
 export async function createKeyward(config: Config, options: KeywardOptions = {}): Promise<Keyward> {
@@ -135,6 +138,24 @@ function assemble(
     return engine.start({ ...request, starter: operator.identity });
   }
 
+  let lastReload = Promise.resolve();
+
+  async function reload(next: Config, onSwitch: (() => void) | undefined): Promise<void> {
+    const retired = backends;
+    const nextBackends = createBackends({ settings: next.providers, credentials, previous: retired });
+    const applyKeychain = await keychain.prepare(next, nextBackends);
+    const applyTenants = await tenants.prepare(next);
+    [config, backends] = [next, nextBackends];
+    applyTenants();
+    toolbox.hide(next.ownFiles);
+    clients.reload(next.api);
+    onSwitch?.();
+    applyKeychain();
+    await audit.adoptPolicy(keychain.policy(), operator.name);
+    await retired.close(backends);
+    await keychain.revokeUngranted((identity) => clients.callerOf(identity));
+  }
+
   return {
     get config() {
       return config;
@@ -169,18 +190,10 @@ function assemble(
     ],
     resolve: (name, workload) => keychain.resolve({ name, workload, caller: operator, inProcess: true }),
     run: async (request) => withPlainNumbers(await engine.result(await start(request))),
-    async reload(next) {
-      const applyTenants = await tenants.prepare(next);
-      const retired = backends;
-      backends = createBackends({ settings: next.providers, credentials, previous: retired });
-      config = next;
-      applyTenants();
-      toolbox.hide(next.ownFiles);
-      keychain.reconfigure(next, backends);
-      clients.reload(next.api);
-      await audit.adoptPolicy(keychain.policy(), operator.name);
-      await retired.close(backends);
-      await keychain.revokeUngranted((identity) => clients.callerOf(identity));
+    reload(next, onSwitch) {
+      const reloading = lastReload.then(() => reload(next, onSwitch));
+      lastReload = reloading.catch(() => undefined);
+      return reloading;
     },
     async close() {
       await engine.close();

@@ -2,7 +2,8 @@ import type { Server } from "../api/index.js";
 import type { Config } from "../config/index.js";
 import { KeywardError, asKeywardError } from "../core/errors.js";
 import type { PeriodicJob } from "../core/periodic.js";
-import { placeOf } from "../core/problems.js";
+import { type Problem, placeOf } from "../core/problems.js";
+import { inSlices, mapPausing } from "../core/slices.js";
 import type { Engine, Worker } from "../engine/drivers/engine-types.js";
 import type { Keyward } from "./keyward.js";
 import { checkReload, saveReloadFailure } from "./reload.js";
@@ -35,7 +36,7 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
   const { audit, log, operator } = keyward;
   // On a cluster only workers run a playbook's code.
   const isolation = keyward.engine.cluster ? { sandbox: null } : await checkSandbox(keyward);
-  logWarnings(keyward);
+  await logWarnings(keyward);
 
   const { startServer } = await import("../api/index.js");
   const server = await startServer({ ...keyward, engine }, keyward.config.api);
@@ -79,7 +80,7 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
   }
   const { queue } = engine.cluster;
   const isolation = await checkSandbox(keyward);
-  logWarnings(keyward);
+  await logWarnings(keyward);
   const { failed } = await engine.cluster.work();
   await audit.note("start", { client: operator.name, detail: { queue, ...isolation } });
 
@@ -113,10 +114,9 @@ async function reload(keyward: Keyward, source: Parameters<Service["reload"]>[0]
     checkReload(keyward.config, next);
     // Otherwise the new policy would take effect, fail to be recorded, and be reported as refused.
     await keyward.audit.ready();
-    await server?.reload(next.api);
-    await keyward.reload(next);
+    await keyward.reload(next, await server?.prepare(next.api));
     if (server) await keyward.schedules.adopt();
-    logWarnings(keyward);
+    await logWarnings(keyward);
   } catch (error) {
     failure = asKeywardError(error);
     throw error;
@@ -139,8 +139,8 @@ function keepResuming({ engine, log, scheduler }: Keyward): PeriodicJob {
   return job;
 }
 
-function logWarnings(keyward: Keyward): void {
-  for (const problem of keyward.warnings()) {
+async function logWarnings(keyward: Keyward): Promise<void> {
+  const warn = (problem: Problem): void =>
     keyward.log.warn({ place: placeOf(problem), hint: problem.hint }, problem.message);
-  }
+  await inSlices(mapPausing(keyward.warnings(), warn));
 }

@@ -1,11 +1,11 @@
-import { type Json, parseJson, stringifyJson } from "../core/json.js";
+import { type Json, parseJson } from "../core/json.js";
 import type { Database } from "../store/database.js";
 import { type AuditWriter, administrative } from "./record.js";
 
 export interface RecordedPolicy {
   readonly digest: string;
-  /** Entries, rules and grants. Never a secret. */
-  readonly document: Json;
+  /** Entries, rules and grants, as JSON. Never a secret. */
+  readonly text: string;
 }
 
 /** Keeps the policy under its digest and records the change, unless it is the one in force already. */
@@ -27,7 +27,7 @@ export async function adoptPolicy(
     {
       sql: `INSERT INTO audit_policies (digest, policy, adopted_at) VALUES (?, ?, ?)
             ON CONFLICT (digest) DO UPDATE SET adopted_at = excluded.adopted_at`,
-      params: [policy.digest, stringifyJson(policy.document), Math.max(Date.now(), (current?.adopted_at ?? 0) + 1)],
+      params: [policy.digest, policy.text, Math.max(Date.now(), (current?.adopted_at ?? 0) + 1)],
     },
   ]);
 }

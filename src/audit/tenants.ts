@@ -1,5 +1,6 @@
 import type { JsonObject } from "../core/json.js";
-import { type TenantDirectory, tenantChanges } from "../residency/tenants.js";
+import { inSlices, mapPausing } from "../core/slices.js";
+import { type Tenant, type TenantDirectory, tenantChanges } from "../residency/tenants.js";
 import type { Database } from "../store/database.js";
 import { type AuditWriter, administrative } from "./record.js";
 
@@ -27,7 +28,7 @@ export async function adoptTenants(
   const [stored] = await database.query<{ digest: string }>("SELECT digest FROM tenant_directory");
   if (stored?.digest === next.digest) return;
   const before = previous?.digest === stored?.digest ? previous : await storedTenants(database);
-  const changes = tenantChanges(before?.tenants ?? new Map(), next.tenants);
+  const changes = await inSlices(tenantChanges(before?.tenants ?? new Map(), next.tenants));
   // In this order a crash repeats the records; in the other it would lose them.
   for (let start = 0; start < changes.length; start += CHANGES_PER_RECORD) {
     const part = changes.slice(start, start + CHANGES_PER_RECORD) as unknown as JsonObject[];
@@ -35,12 +36,14 @@ export async function adoptTenants(
       administrative("tenant_change", { client: "operator", detail: { sha256: next.digest, changes: part } }),
     );
   }
-  const rows = Array.from(next.tenants.values(), (row): TenantRow => [row.name, row.region, ...row.allowed_regions]);
+  const rowOf = ({ name, region, allowed_regions }: Tenant): string =>
+    JSON.stringify([name, region, ...allowed_regions] satisfies TenantRow);
+  const rows = `[${(await inSlices(mapPausing(next.tenants.values(), rowOf))).join()}]`;
   await database.commit([
     {
       sql: `INSERT INTO tenant_directory (only_row, digest, tenants) VALUES (1, ?, ?)
             ON CONFLICT (only_row) DO UPDATE SET digest = excluded.digest, tenants = excluded.tenants`,
-      params: [next.digest, JSON.stringify(rows)],
+      params: [next.digest, rows],
     },
   ]);
 }
@@ -49,8 +52,9 @@ export async function storedTenants(database: Database): Promise<RecordedTenants
   const [stored] = await database.query<{ digest: string; tenants: string }>("SELECT * FROM tenant_directory");
   if (!stored) return undefined;
   const rows = JSON.parse(stored.tenants) as TenantRow[];
-  const tenants = new Map(
-    rows.map(([name, region, ...allowed_regions]) => [name.toLowerCase(), { name, region, allowed_regions }]),
-  );
+  const tenants = new Map<string, Tenant>();
+  const add = ([name, region, ...allowed_regions]: TenantRow): unknown =>
+    tenants.set(name.toLowerCase(), { name, region, allowed_regions });
+  await inSlices(mapPausing(rows, add));
   return { digest: stored.digest, tenants };
 }

@@ -6,7 +6,7 @@ import { KeywardError, systemCode } from "../core/errors.js";
 import { type Json, type JsonObject, isObject } from "../core/json.js";
 import { type Finding, type Problem, ProblemsError, isError } from "../core/problems.js";
 import type { Environment } from "../core/settings.js";
-import { checkShape } from "../core/shape.js";
+import { type Pausable, atOnce } from "../core/slices.js";
 import { parseYaml } from "../core/yaml.js";
 import type { ProviderType } from "../providers/provider.js";
 import { impliedClients, withoutTokens } from "./clients.js";
@@ -14,6 +14,7 @@ import { settingsContext } from "./context.js";
 import { crossCheck } from "./cross-check.js";
 import { ownFiles } from "./own-files.js";
 import { type Settings, configSchema } from "./schema.js";
+import { type CheckedConfig, checkSettings, unpackChecked } from "./settings.js";
 import { impliedSettings } from "./variables.js";
 
 const DEFAULT_FILE = "keyward.yaml";
@@ -27,13 +28,6 @@ export interface ConfigOptions {
   readonly env?: Environment | undefined;
   /** Further types of provider that the configuration may name. */
   readonly providerTypes?: readonly ProviderType[] | undefined;
-}
-
-/** The slow part of reading a configuration, as plain data, so that another thread can do it. */
-export interface CheckedConfig {
-  readonly written: unknown;
-  /** Those about entries and rules too. */
-  readonly warnings: readonly Problem[];
 }
 
 /** What `parseConfig` was given, as plain data. */
@@ -89,12 +83,13 @@ export function isConfiguration(text: string, file: string): boolean {
 
 /** Takes YAML text, or the object that it would parse to. Throws a `ProblemsError` that holds every problem. */
 export function parseConfig(input: string | object, options: ConfigOptions = {}): Config {
-  return configFrom({ ...options, input }).config;
+  return atOnce(configFrom({ ...options, input })).config;
 }
 
 /** With `checked`, it neither parses the text nor checks the settings against each other. */
-export function configFrom(options: ConfigSource & ConfigOptions): { config: Config; written: unknown } {
-  const { input, checked: earlier, cwd = process.cwd(), env = process.env } = options;
+export function* configFrom(options: ConfigSource & ConfigOptions): Pausable<{ config: Config; written: unknown }> {
+  const { input, cwd = process.cwd(), env = process.env } = options;
+  const earlier = options.checked && (yield* unpackChecked(options.checked));
   const file = options.file === undefined ? undefined : resolve(cwd, options.file);
   const parse = (): ParsedInput => readInput(input, options.file ?? "configuration", env, cwd);
   let parsed: ParsedInput | undefined;
@@ -103,7 +98,7 @@ export function configFrom(options: ConfigSource & ConfigOptions): { config: Con
   const named = new Set(file === undefined ? [] : [file]);
   const context = settingsContext(file === undefined ? cwd : dirname(file), env, named);
 
-  const checked = checkShape(configSchema(context, options.providerTypes), written);
+  const checked = yield* checkSettings(written, context, options.providerTypes);
   if (checked.findings) throw invalidConfig(checked.findings.map(place));
   const { listen, tls, behind_proxy, limits, clients, ...settings } = checked.value;
   const implied = impliedClients(checked.value, context);
@@ -127,9 +122,10 @@ export function configFrom(options: ConfigSource & ConfigOptions): { config: Con
     env,
     api,
     grants,
-    ownFiles: ownFiles(checked.value, named, env, cwd),
+    // Entries and rules are many, and hold no path.
+    ownFiles: ownFiles({ ...checked.value, keychain: [], rules: [] }, named, env, cwd),
     warnings: earlier?.warnings ?? findings.map(place),
-    source: () => ({ input, file: options.file, cwd, checked: earlier }),
+    source: () => ({ input, file: options.file, cwd, checked: options.checked }),
     place,
   };
   return { config, written };

@@ -1,4 +1,5 @@
 import type { AuditWriter } from "../audit/record.js";
+import { atOnce, inSlices } from "../core/slices.js";
 import { type NetworkGuard, createNetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
 import type { BrokerClient } from "../residency/broker-client.js";
@@ -58,7 +59,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
     timeCall(call, (result) => observers.forEach((observer) => observer.providerCall({ provider, ...result }))),
   );
   const shared = { credentials, reads, network, observers, holders, live: options.live };
-  const resolver = new KeychainResolver(createSnapshot({ ...options, ...shared }), audit, observers);
+  const resolver = new KeychainResolver(atOnce(createSnapshot({ ...options, ...shared })), audit, observers);
   const revoker = new Revoker({
     audit,
     leases,
@@ -103,18 +104,22 @@ export function createKeychain(options: KeychainOptions): Keychain {
       { name: "forget expired leases at brokers", everyMs: FORGET_EVERY_MS, run: async () => holders?.forgetOld() },
     ],
 
-    reconfigure(settings, next) {
-      const old = resolver.snapshot;
-      resolver.snapshot = createSnapshot({ ...shared, settings, backends: next });
-      const unchanged = new Set(
-        next.all.filter((backend) => old.backends.all.includes(backend)).map(({ name }) => name),
-      );
-      cache.reconfigure(settings.cache, (provider) => !unchanged.has(provider));
-      void old.close();
-      changed(undefined);
+    async prepare(settings, next) {
+      const snapshot = await inSlices(createSnapshot({ ...shared, settings, backends: next }));
+      await inSlices(snapshot.entryCache.compileContext.index());
+      return () => {
+        const old = resolver.snapshot;
+        resolver.snapshot = snapshot;
+        const unchanged = new Set(
+          next.all.filter((backend) => old.backends.all.includes(backend)).map(({ name }) => name),
+        );
+        cache.reconfigure(settings.cache, (provider) => !unchanged.has(provider));
+        void old.close();
+        changed(undefined);
+      };
     },
     warnings: () => warningsOf(resolver.snapshot.settings, resolver.snapshot.entryCache.compileContext),
-    policy: () => ({ document: resolver.snapshot.document, digest: resolver.snapshot.digest }),
+    policy: () => resolver.snapshot.policy,
     observe: (observer) => void observers.push(observer),
     async close() {
       cache.close();

@@ -1,7 +1,6 @@
 import type { AuditOutcome } from "../audit/record.js";
 import type { Caller, Identity } from "../core/caller.js";
 import type { ErrorCode } from "../core/errors.js";
-import type { JsonObject } from "../core/json.js";
 import type { PeriodicJob } from "../core/periodic.js";
 import type { Finding } from "../core/problems.js";
 import type { Backends, Mount } from "../providers/backend.js";
@@ -29,8 +28,10 @@ export interface ResolverObserver {
 }
 
 export interface PolicyDocument {
-  /** Entries, rules, brokers and grants, without any value or token. */
-  readonly document: JsonObject;
+  /** The server's. */
+  readonly region: string | null;
+  /** Entries, rules, brokers and grants as JSON, without any value or token. */
+  readonly text: string;
   /** What each record made under this policy carries as `policy_digest`. */
   readonly digest: string;
 }
@@ -61,8 +62,11 @@ export interface Keychain extends Resolver {
   policyChanged(): void;
   /** Tries the link to each broker and compares homes with it, reading no secret. */
   checkBrokers(): Promise<BrokerCheck[]>;
-  /** Applies to every later request, and keeps what unchanged providers have given. Closing the old backends is the caller's job. */
-  reconfigure(settings: KeychainSettings, backends: Backends): void;
+  /**
+   * Builds all that a new configuration needs while requests go on under the old one. The function that it gives
+   * applies it to every later request, and keeps what unchanged providers have given. The caller closes the old backends.
+   */
+  prepare(settings: KeychainSettings, backends: Backends): Promise<() => void>;
   /** Strict entries that no rule covers, and rules that match no entry. Paths start at the configuration's top. */
   warnings(): Finding[];
   policy(): PolicyDocument;

@@ -54,7 +54,7 @@ export function keychainShape(context: SettingsContext): {
   };
 }
 
-function configuredEntry({ secret }: SettingsContext): z.ZodType<ConfiguredEntry> {
+export function configuredEntry({ secret }: SettingsContext): z.ZodType<ConfiguredEntry> {
   return z
     .strictObject({
       ...entryShape,

@@ -1,4 +1,5 @@
 import { asKeywardError } from "../core/errors.js";
+import type { Pausable } from "../core/slices.js";
 import type { NetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
 import { BrokerClient } from "../residency/broker-client.js";
@@ -16,7 +17,8 @@ import type { LeaseHolders } from "./revoke/brokered.js";
 import type { KeychainSettings } from "./settings.js";
 
 /** All that follows from one configuration. A request keeps the snapshot that it began under. */
-export interface ConfigSnapshot extends ServerSituation, RecordContext, PolicyDocument {
+export interface ConfigSnapshot extends ServerSituation, RecordContext {
+  readonly policy: PolicyDocument;
   readonly settings: KeychainSettings;
   readonly backends: Backends;
   readonly entryCache: EntryCache;
@@ -37,7 +39,7 @@ interface SnapshotOptions {
   readonly holders: LeaseHolders | undefined;
 }
 
-export function createSnapshot({
+export function* createSnapshot({
   settings,
   backends,
   credentials,
@@ -46,7 +48,8 @@ export function createSnapshot({
   observers,
   live,
   holders,
-}: SnapshotOptions): ConfigSnapshot {
+}: SnapshotOptions): Pausable<ConfigSnapshot> {
+  const policy = yield* policyDocument(settings);
   const brokerClient = new BrokerClient(settings.brokers);
   const broker = new BrokerFetcher(
     settings.region,
@@ -59,7 +62,8 @@ export function createSnapshot({
     holders,
   );
   return {
-    ...policyDocument(settings),
+    policy,
+    digest: policy.digest,
     settings,
     backends,
     brokerClient,

@@ -1,5 +1,6 @@
 import { GlobIndex } from "../core/glob-index.js";
 import { type GlobMatcher, type Subject, compileGlob, splitReference } from "../core/glob.js";
+import type { Pausable } from "../core/slices.js";
 import type { MatchedRule } from "./rules.js";
 import { TENANT, type TenantDirectory, tenantsIn } from "./tenants.js";
 
@@ -24,22 +25,29 @@ interface IndexedClause extends RuleClause {
 
 /** Rules, indexed by their globs so that matching a secret does not depend on how many there are. */
 export class RuleSet {
-  readonly clauses: readonly RuleClause[];
+  readonly clauses: RuleClause[] = [];
   readonly #exact = new GlobIndex<IndexedClause>();
   readonly #caseless = new GlobIndex<IndexedClause>();
   /** For each glob over provider types, the providers that its rules are limited to. Undefined is any. */
   readonly #watched = new Map<string, Set<string | undefined>>();
 
-  constructor(clauses: readonly RuleClause[]) {
-    this.clauses = clauses;
-    for (const [position, clause] of clauses.entries()) {
-      const [type, pattern] = splitReference(clause.match);
-      const indexed = { ...clause, position, pattern, matchesType: compileGlob(type) };
-      const glob = pattern.replace(TENANT, "*");
-      this.#exact.add(glob, indexed);
-      this.#caseless.add(glob.toLowerCase(), indexed);
-      this.#watched.set(type, (this.#watched.get(type) ?? new Set<string | undefined>()).add(clause.rule.provider));
+  static *of(clauses: Iterable<RuleClause>): Pausable<RuleSet> {
+    const set = new RuleSet();
+    for (const clause of clauses) {
+      set.#add(clause);
+      yield;
     }
+    return set;
+  }
+
+  #add(clause: RuleClause): void {
+    const [type, pattern] = splitReference(clause.match);
+    const indexed = { position: this.clauses.length, pattern, matchesType: compileGlob(type), ...clause };
+    const glob = pattern.replace(TENANT, "*");
+    this.clauses.push(clause);
+    this.#exact.add(glob, indexed);
+    this.#caseless.add(glob.toLowerCase(), indexed);
+    this.#watched.set(type, (this.#watched.get(type) ?? new Set<string | undefined>()).add(clause.rule.provider));
   }
 
   /** In the order of the configuration. A rule with `{tenant}` comes with that tenant's home. */

@@ -54,7 +54,7 @@ const referenceGlob = z
   .string()
   .regex(/^[a-z0-9_*-]+:./, "must be a provider type and a glob, such as vault:secret/**");
 
-const rule = z
+export const ruleSchema = z
   .strictObject({
     match: z
       .union([referenceGlob, z.array(referenceGlob).min(1)])
@@ -81,7 +81,7 @@ const rule = z
     }
   });
 
-export type Rule = z.output<typeof rule>;
+export type Rule = z.output<typeof ruleSchema>;
 
 export interface Broker {
   readonly url: string;
@@ -108,7 +108,7 @@ type Shape<Settings> = { [Key in keyof Settings]-?: z.ZodType<Settings[Key]> };
 /** The configuration's top-level keys about residency. */
 export function residencyShape(context: SettingsContext): Shape<ResidencySettings> {
   return {
-    rules: z.array(rule).default([]).describe("Policies that bind every entry that reaches a matching secret."),
+    rules: z.array(ruleSchema).default([]).describe("Policies that bind every entry that reaches a matching secret."),
     brokers: z
       .record(regionName, brokerSchema(context))
       .prefault(() => brokersFromEnvironment(context))

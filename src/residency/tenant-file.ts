@@ -14,7 +14,7 @@ export const MAX_TENANT_FILE_BYTES = 64 * 1024 * 1024;
 const MAX_TITLE_LINES = 100;
 const MAX_PROBLEMS = 100;
 /** Parsing yields to the event loop after each piece, so that it delays no resolve. */
-const PIECE_BYTES = 16 * 1024;
+const PIECE_BYTES = 8 * 1024;
 const DELIMITERS = [",", ";", "\t", "|"];
 const CSV_OPTIONS: Options = {
   bom: true,
@@ -53,14 +53,17 @@ export async function readTenantFile(file: string, geography: Geography): Promis
   });
   parser.on("data", (cells: string[]) => rows.add(cells));
   const parsed = new Promise<CsvError | undefined>((resolve) => parser.on("error", resolve).on("end", resolve));
+  const hash = createHash("sha256");
   for (let start = 0; start < bytes.length && !parser.destroyed; start += PIECE_BYTES) {
-    parser.write(bytes.subarray(start, start + PIECE_BYTES));
+    const piece = bytes.subarray(start, start + PIECE_BYTES);
+    hash.update(piece);
+    parser.write(piece);
     await nextTurn();
   }
   parser.end();
   if (await parsed) rows.refuseNext("A quote is opened and not closed.", "Close it, or save the file again as CSV.");
   if (rows.problems.some(isError)) throw new ProblemsError("invalid_config", rows.problems);
-  return { tenants: rows.tenants, digest: createHash("sha256").update(bytes).digest("hex"), warnings: rows.problems };
+  return { tenants: rows.tenants, digest: hash.digest("hex"), warnings: rows.problems };
 }
 
 async function readBytes(file: string): Promise<Buffer> {

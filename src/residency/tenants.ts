@@ -1,4 +1,5 @@
 import { compileGlob } from "../core/glob.js";
+import type { Pausable } from "../core/slices.js";
 
 export const TENANT = "{tenant}";
 export const MAX_TENANT_LENGTH = 256;
@@ -21,7 +22,7 @@ export interface TenantChange {
   readonly allowed_to?: readonly string[];
 }
 
-export function tenantChanges(before: TenantDirectory, after: TenantDirectory): TenantChange[] {
+export function* tenantChanges(before: TenantDirectory, after: TenantDirectory): Pausable<TenantChange[]> {
   const changes: TenantChange[] = [];
   const compare = (tenant: string, old: Tenant | undefined, next: Tenant | undefined): void => {
     const [allowed_from = [], allowed_to = []] = [old?.allowed_regions, next?.allowed_regions];
@@ -30,8 +31,14 @@ export function tenantChanges(before: TenantDirectory, after: TenantDirectory): 
     const change = { tenant, from: old?.region ?? null, to: next?.region ?? null };
     changes.push(sameAllowed ? change : { ...change, allowed_from, allowed_to });
   };
-  for (const [key, next] of after) compare(next.name, before.get(key), next);
-  for (const [key, old] of before) if (!after.has(key)) compare(old.name, old, undefined);
+  for (const [key, next] of after) {
+    compare(next.name, before.get(key), next);
+    yield;
+  }
+  for (const [key, old] of before) {
+    if (!after.has(key)) compare(old.name, old, undefined);
+    yield;
+  }
   return changes;
 }
 

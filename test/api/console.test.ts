@@ -165,7 +165,7 @@ describe("the audit pages", () => {
     const api = await serve(settings);
     for (const token of ["home", "abroad", "abroad"]) await api.resolve(token);
     await api.keyward.audit.adoptPolicy(
-      { digest: "later", document: { rules: [{ ...rule, residency: "advisory" }] } },
+      { digest: "later", text: JSON.stringify({ rules: [{ ...rule, residency: "advisory" }] }) },
       "operator",
     );
     const { get } = await signIn(api);

@@ -78,7 +78,7 @@ export async function serve(
       (await keyward.audit.list({ operation: [operation as "resolve"] }, { limit: 10_000 })).records as any[],
     async reload(settings: object) {
       const { api } = configure(settings);
-      await server.reload(api);
+      (await server.prepare(api))();
       keyward.clients.reload(api);
     },
   };

@@ -183,7 +183,7 @@ test("a flood of failed authentications leaves ten records and one summary", asy
 test("a policy is kept under its digest, and only a change is recorded", async () => {
   const { audit } = await testLog({ noPolicy: true });
   for (const digest of ["a", "a", "b", "a"])
-    await audit.adoptPolicy({ digest, document: { rules: [digest] } }, "operator");
+    await audit.adoptPolicy({ digest, text: JSON.stringify({ rules: [digest] }) }, "operator");
   expect((await audit.list({})).records.map(({ detail }) => detail)).toEqual([
     { from: null, to: "a" },
     { from: "a", to: "b" },

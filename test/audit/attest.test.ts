@@ -124,7 +124,7 @@ const at = (region: string, home = "eu-west-1") =>
 async function verdictOn(drafts: ReadDraft[], claimed: object, policy?: object) {
   const { audit } = await testLog();
   const digest = policy ? sha256(JSON.stringify(policy)) : read().policy_digest;
-  if (policy) await audit.adoptPolicy({ digest, document: policy as any }, "operator");
+  if (policy) await audit.adoptPolicy({ digest, text: JSON.stringify(policy) }, "operator");
   await Promise.all(drafts.map((draft) => audit.append({ ...draft, policy_digest: digest })));
   const [stored, exported] = [
     await audit.evidence.attest(claimed as any),
@@ -169,8 +169,8 @@ test("a release is judged by the geography of the policy that it was made under"
 
 test("a report lists allowed releases that left the country, also in records that have no mark", async () => {
   const { audit } = await testLog();
-  await audit.adoptPolicy({ digest: "d1", document: { rules: [] } }, "operator");
-  await audit.adoptPolicy({ digest: "d2", document: { geography: {} } }, "operator");
+  await audit.adoptPolicy({ digest: "d1", text: JSON.stringify({ rules: [] }) }, "operator");
+  await audit.adoptPolicy({ digest: "d2", text: JSON.stringify({ geography: {} }) }, "operator");
   const marked = { ...at("eu-west-3"), policy_digest: "d2", crossing: true } as const;
   for (const draft of [at("eastus"), at("northeurope"), marked, { ...at("us-east-1"), outcome: "excepted" } as const])
     await audit.append(draft);

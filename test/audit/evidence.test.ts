@@ -9,7 +9,7 @@ import { directly, run } from "../store/support.js";
 import { scratch } from "../support/scratch.js";
 import { appendAt, appendMany, denial, editLines, exportOf, march, read, sha256, testLog } from "./support.js";
 
-const policy = { digest: sha256('{"rules":[]}'), document: { rules: [] } };
+const policy = { digest: sha256('{"rules":[]}'), text: '{"rules":[]}' };
 
 /** Ten records, one a day, of which the fifth is a denial, and a checkpoint of the last outside the store. */
 async function tenDays() {

@@ -167,7 +167,7 @@ test.each(["in:acme", "dc*"])("findings do not hide reads at home in a region wi
   const geography = { regions: { "eu-west-1": "IE" }, jurisdictions: { acme: ["dc1"], eu: ["in:ie"] } };
   const document = { geography, region: "dc1" };
   const digest = sha256(JSON.stringify(document));
-  await audit.adoptPolicy({ digest, document }, "operator");
+  await audit.adoptPolicy({ digest, text: JSON.stringify(document) }, "operator");
   await audit.append(read({ home_region: "dc1", server_region: "dc1", client_region: "dc1", policy_digest: digest }));
   const claim = { home: [home], onlyIn: ["in:eu"] };
   expect((await attestExports([await exportOf(audit)], claim)).verdict).toBe("violated");
@@ -180,7 +180,7 @@ test.each([
   ["all, with their checkpoints", "DELETE FROM audit_records; DELETE FROM audit_checkpoints"],
 ])("a partial check says what it left out, and notices that %s were deleted", async (_, sql) => {
   const { audit, directory } = await testLog();
-  await audit.adoptPolicy({ digest: "d1", document: {} }, "operator");
+  await audit.adoptPolicy({ digest: "d1", text: JSON.stringify({}) }, "operator");
   await appendMany(audit, 23);
   await audit.jobs[0].run();
   expect(await audit.evidence.verifyEnds(10)).toMatchObject({ ok: true, count: 10, unchecked: 14 });
@@ -195,7 +195,7 @@ test.each([exportOf, findingsOf])(
     const { audit, store } = await testLog({ noPolicy: true });
     const document = { geography: { regions: { dc1: "IE", dc2: "IE" }, jurisdictions: {} } };
     const digest = sha256(JSON.stringify(document));
-    await audit.adoptPolicy({ digest, document }, "operator");
+    await audit.adoptPolicy({ digest, text: JSON.stringify(document) }, "operator");
     await audit.append(read({ home_region: "dc1", server_region: "dc1", client_region: "dc2", policy_digest: digest }));
     const evidence = await take(audit);
     const claim = { home: ["in:ie"], onlyIn: ["dc1", "eu-west-1", "northeurope"] };

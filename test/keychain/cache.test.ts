@@ -114,7 +114,7 @@ test("renewal stops at a reload, until a request is admitted again", async () =>
   const { read, reconfigure, calls } = withDb({ auto_renew: true });
   await read("db");
   const db = { name: "db", provider: "vault", auto_renew: true };
-  reconfigure({ keychain: [db], cache: { ttl: 100, stale: 200 } });
+  await reconfigure({ keychain: [db], cache: { ttl: 100, stale: 200 } });
   await pass(500);
   expect(calls).toHaveLength(1);
   await read("db");

@@ -124,7 +124,7 @@ describe("oauth2", () => {
   test("a token is as strict, and as limited, as its source", async () => {
     const { resolve, request, issuer, reconfigure } = await withIssuer();
     const destinations = [issuer.url, "https://api.test"];
-    reconfigure({ keychain: [{ ...app, region: EU, residency: "strict", destinations }] });
+    await reconfigure({ keychain: [{ ...app, region: EU, residency: "strict", destinations }] });
     await expect(resolve("token", { ...request, caller: client({ region: US }) })).rejects.toMatchObject(
       code("residency_violation"),
     );

@@ -52,7 +52,7 @@ describe("an entry's policy", () => {
     await resolve("db");
     await expect(resolve("db", { caller: client({ region: US }) })).rejects.toMatchObject(code("residency_violation"));
     const before = keychain.policy().digest;
-    reconfigure({ keychain: [{ name: "db", provider: "vault" }], rules: [{ ...rule, region: US }] });
+    await reconfigure({ keychain: [{ name: "db", provider: "vault" }], rules: [{ ...rule, region: US }] });
     await expect(resolve("db")).rejects.toMatchObject(code("residency_violation"));
     expect(calls).toHaveLength(1);
     expect(keychain.policy().digest).not.toBe(before);
@@ -206,7 +206,7 @@ describe("warnings and the policy document", () => {
       { name: "d", value: "canary" },
     ];
     const brokers = { [US]: { url: "https://us.test/canary", token: "canary" } };
-    const text = JSON.stringify(testKeychain({ keychain, brokers }).keychain.policy().document);
+    const text = testKeychain({ keychain, brokers }).keychain.policy().text;
     expect(text).toContain(tenants.ref);
     expect(text).not.toContain("canary");
   });

@@ -37,9 +37,9 @@ export function storeContract(emptyStore: () => Promise<Partial<StoreOptions>>) 
       expect(await storedTenants(store.database)).toEqual({ digest: region, tenants });
     }
 
-    await audit.adoptPolicy({ digest: "d1", document: {} }, "operator");
+    await audit.adoptPolicy({ digest: "d1", text: JSON.stringify({}) }, "operator");
     await audit.append(read({ client_region: "eastus" }));
-    await audit.adoptPolicy({ digest: "d2", document: { geography: {} } }, "operator");
+    await audit.adoptPolicy({ digest: "d2", text: JSON.stringify({ geography: {} }) }, "operator");
     expect((await audit.report({})).totals.crossings).toBe(1);
   });
 

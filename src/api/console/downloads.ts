@@ -44,7 +44,7 @@ export const DOWNLOADS: readonly (readonly [method: "GET" | "POST", name: string
     "GET",
     "roster",
     async ({ services: { audit, keychain } }) => {
-      const { region } = keychain.policy().document;
+      const { region } = keychain.policy();
       const lines = (await audit.evidence.chains()).map(
         ({ writer, public_key }) => `${JSON.stringify({ writer, public_key, region })}\n`,
       );

@@ -9,7 +9,7 @@ export const witnessRoute: Route = route({
   body: witnessRequestSchema,
   reply: witnessReplySchema,
   handle({ caller, body }, { services: { audit, keychain } }) {
-    const { region } = keychain.policy().document;
+    const { region } = keychain.policy();
     return audit.evidence.keeper.serve(body, caller.name, typeof region === "string" ? region : "");
   },
 });

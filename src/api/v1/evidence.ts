@@ -25,7 +25,7 @@ export const evidenceRoutes: readonly Route[] = [
     }),
     async handle(_, { services: { audit, keychain } }) {
       return {
-        region: keychain.policy().document.region,
+        region: keychain.policy().region,
         chains: await audit.evidence.chains(),
         clock_jumps: await audit.evidence.clockJumps(),
       };

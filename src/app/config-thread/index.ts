@@ -1,8 +1,9 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
-import { type CheckedConfig, type Config, type ConfigSource, configFrom, findConfig } from "../../config/index.js";
+import { type Config, type ConfigSource, configFrom, findConfig } from "../../config/index.js";
+import type { CheckedConfig } from "../../config/settings.js";
 import { KeywardError } from "../../core/errors.js";
 import { programPath } from "../../core/programs.js";
+import { inSlices } from "../../core/slices.js";
 import { Channel } from "../engine-thread/channel.js";
 
 export interface ConfigChecker {
@@ -18,7 +19,6 @@ export async function loadConfigOnThread({ file }: { readonly file: string | und
     channel.abandon(new KeywardError("internal", "The thread that reads the configuration stopped."));
   });
   const checked = await channel.call("check", source).finally(() => worker.terminate());
-  const { config } = configFrom({ ...source, checked });
-  await nextTurn();
+  const { config } = await inSlices(configFrom({ ...source, checked }));
   return config;
 }

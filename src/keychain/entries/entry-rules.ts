@@ -34,9 +34,10 @@ export function restrictsSecrets(entry: ConfiguredEntry): boolean {
 }
 
 /** Each configured entry's policy as a rule over the secrets that the entry can name, for any workload. */
-export function rulesOfEntries(sources: EntrySources): RuleClause[] {
-  return [...sources.configured.values()].filter(restrictsSecrets).flatMap((entry) =>
-    secretPatterns(entry, sources).map(({ match, provider, endpoint, region: located }) => {
+export function* rulesOfEntries(sources: EntrySources): Generator<RuleClause> {
+  for (const entry of sources.configured.values()) {
+    if (!restrictsSecrets(entry)) continue;
+    yield* secretPatterns(entry, sources).map(({ match, provider, endpoint, region: located }) => {
       const { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code } = entry;
       const region = entry.region ?? located;
       return {
@@ -56,8 +57,8 @@ export function rulesOfEntries(sources: EntrySources): RuleClause[] {
           allow_free_code,
         },
       };
-    }),
-  );
+    });
+  }
 }
 
 /** What the entry reads, or else the entry or stored credential that it stands for. */

@@ -1,8 +1,10 @@
 import type { Subject } from "../../core/glob.js";
+import { type Pausable, atOnce } from "../../core/slices.js";
 import type { Backend, Backends } from "../../providers/backend.js";
 import { Geography } from "../../residency/geography.js";
 import { type RuleClause, RuleSet, type SecretSource } from "../../residency/rule-set.js";
 import type { MatchedRule, PolicyContext } from "../../residency/rules.js";
+import type { Rule } from "../../residency/settings.js";
 import type { TenantDirectory } from "../../residency/tenants.js";
 import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
 import { rulesOfEntries } from "./entry-rules.js";
@@ -18,12 +20,12 @@ export class OperatorPolicy implements PolicyContext {
   /** The regions that have a broker. */
   readonly brokers: readonly string[];
   readonly configured: EntryMap;
-  readonly rules: RuleSet;
   readonly #forms = new Map<string, RegionalForms>();
+  #rules: RuleSet | undefined;
   #entryRules: RuleSet | undefined;
 
   constructor(
-    settings: KeychainSettings,
+    private readonly settings: KeychainSettings,
     readonly backends: Backends,
     public tenants: TenantDirectory,
   ) {
@@ -31,12 +33,21 @@ export class OperatorPolicy implements PolicyContext {
     this.geography = Geography.with(settings);
     this.brokers = Object.keys(settings.brokers);
     this.configured = entryMapOf(settings.keychain);
-    this.rules = new RuleSet(clausesOf(settings.rules));
   }
 
-  /** The configured entries' policies, as rules. Built on first use, since most requests name a configured entry. */
+  get rules(): RuleSet {
+    return (this.#rules ??= atOnce(RuleSet.of(clausesOf(this.settings.rules))));
+  }
+
+  /** The configured entries' policies, as rules. */
   get entryRules(): RuleSet {
-    return (this.#entryRules ??= new RuleSet(rulesOfEntries(this)));
+    return (this.#entryRules ??= atOnce(RuleSet.of(rulesOfEntries(this))));
+  }
+
+  /** Builds both sets of rules, which the first request to need one would otherwise wait for. */
+  *index(): Pausable<void> {
+    this.#rules = yield* RuleSet.of(clausesOf(this.settings.rules));
+    this.#entryRules = yield* RuleSet.of(rulesOfEntries(this));
   }
 
   formsOf(backend: Backend): RegionalForms {
@@ -69,13 +80,15 @@ export class OperatorPolicy implements PolicyContext {
   }
 }
 
-function clausesOf(rules: KeychainSettings["rules"]): RuleClause[] {
-  const clauses = rules.flatMap((rule, index) =>
-    [rule.match].flat().map((match) => ({ match, label: match, rule, number: index + 1 })),
-  );
+function* clausesOf(rules: KeychainSettings["rules"]): Generator<RuleClause> {
+  const globsOf = ({ match }: Rule): readonly string[] => (typeof match === "string" ? [match] : match);
   const uses = new Map<string, number>();
-  for (const { match } of clauses) uses.set(match, (uses.get(match) ?? 0) + 1);
-  return clauses.map((clause) => ({ ...clause, sharesGlob: uses.get(clause.match) !== 1 }));
+  for (const rule of rules) for (const match of globsOf(rule)) uses.set(match, (uses.get(match) ?? 0) + 1);
+  for (const [index, rule] of rules.entries()) {
+    for (const match of globsOf(rule)) {
+      yield { match, label: match, rule, number: index + 1, sharesGlob: uses.get(match) !== 1 };
+    }
+  }
 }
 
 function isKeptIn(region: string | undefined, { rule }: MatchedRule): boolean {

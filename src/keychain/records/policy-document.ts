@@ -1,22 +1,22 @@
 import { createHash } from "node:crypto";
-import { type JsonObject, mapValues, parseJson, stringifyJson } from "../../core/json.js";
+import { mapValues, stringifyJson } from "../../core/json.js";
+import { type Pausable, mapPausing } from "../../core/slices.js";
 import { Geography } from "../../residency/geography.js";
 import { formOf } from "../entries/schema.js";
 import type { PolicyDocument } from "../keychain-types.js";
 import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
 
-export function policyDocument(settings: KeychainSettings): PolicyDocument {
-  const text = stringifyJson({
-    // First, since the audit log tells by that which policies have one.
-    geography: Geography.with(settings).table,
-    region: settings.region ?? null,
-    keychain: settings.keychain.map(withoutValues),
-    rules: settings.rules,
-    brokering: settings.brokering,
-    brokers: mapValues(settings.brokers, ({ url }) => new URL(url).origin),
-    grants: settings.grants,
-  });
-  return { document: parseJson(text) as JsonObject, digest: createHash("sha256").update(text).digest("hex") };
+export function* policyDocument(settings: KeychainSettings): Pausable<PolicyDocument> {
+  const { region = null, brokering, grants } = settings;
+  // The geography is first, since the audit log tells by that which policies have one.
+  const head = stringifyJson({ geography: Geography.with(settings).table, region });
+  const keychain = (yield* mapPausing(settings.keychain, (entry) => stringifyJson(withoutValues(entry)))).join();
+  const rules = (yield* mapPausing(settings.rules, (rule) => stringifyJson(rule))).join();
+  const brokers = mapValues(settings.brokers, ({ url }) => new URL(url).origin);
+  const tail = stringifyJson({ brokering, brokers, grants });
+  const text = `${head.slice(0, -1)},"keychain":[${keychain}],"rules":[${rules}],${tail.slice(1)}`;
+  yield;
+  return { region, text, digest: createHash("sha256").update(text).digest("hex") };
 }
 
 /** Keys are listed, not left out, so that a new one that holds a secret stays out too. */
