@@ -21,7 +21,7 @@ export type Condition = boolean | string | { readonly rhai: string };
 /** What becomes of an undefined value that no `default` covers. */
 export interface UndefinedPolicy {
   /**
-   * When using it as a value, and not just testing it, is an error. Under `text` it is one if it is written into a
+   * When using it as a value is an error. Testing it is one only if it looks like a misspelling. Under `text` it is one if it is written into a
    * longer text or looks like a misspelling, so that a lone `{{ name }}` can leave a field out.
    * With `misspelt`, only when it looks like one.
    */

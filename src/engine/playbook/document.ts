@@ -4,6 +4,7 @@ import { checkEntries } from "../../keychain/entries/check.js";
 import { type Entry, entrySchema } from "../../keychain/entries/schema.js";
 import { MAX_NAME_LENGTH, isStorableName } from "../../store/names.js";
 import { checkCapabilities } from "./capabilities.js";
+import { warnOfEmptyVariables } from "./empty-variables.js";
 import type { Playbook, Step } from "./model.js";
 import { readOutputs } from "./outputs.js";
 import type { Placed, ParseContext } from "./parse-context.js";
@@ -49,7 +50,7 @@ export function readDocument(context: ParseContext, document: Json | undefined):
   const vars = context.block(isObject(document.vars) ? document.vars : {}, ["vars"]);
   const { errors, warnings } = checkCapabilities(outer?.executor ?? {}, context.kinds, context.host);
   context.findings.push(...errors, ...warnings);
-  checkTemplates(context, keychain, workload);
+  warnOfEmptyVariables(context, { steps, workload }, checkTemplates(context, keychain, workload));
   if (!outer) return undefined;
 
   const { metadata } = outer;

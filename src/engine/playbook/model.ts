@@ -87,7 +87,7 @@ export interface Task {
   /** A mapping, or one template that yields a mapping. */
   readonly input: JsonObject | string;
   readonly set: JsonObject;
-  /** `spec.policy.rules`, then `eval`. */
+  /** `retry`, `spec.policy.rules`, then `eval`. */
   readonly rules: readonly TaskRule[];
   /** What a `task_sequence` runs once, and an `iterator` for each item of `collection`. */
   readonly nested?: { readonly body: Body; readonly each?: { readonly collection: Json; readonly element: string } };
@@ -98,6 +98,8 @@ export interface TaskRule {
   readonly when: Condition;
   readonly set: JsonObject;
   readonly action: Action;
+  /** It was written as the tool's `retry`, and not in a list of rules. */
+  readonly isRetryKey?: true;
 }
 
 export type Action =

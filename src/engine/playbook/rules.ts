@@ -1,10 +1,12 @@
 import type * as z from "zod";
+import { own } from "../../core/json.js";
 import { listed } from "../../core/suggest.js";
 import type { Action, TaskRule } from "./model.js";
 import type { Placed, ParseContext } from "./parse-context.js";
-import { actionSchema, elseSchema, ruleSchema } from "./schema.js";
+import { actionSchema, elseSchema, type retrySchema, ruleSchema } from "./schema.js";
 
 type WrittenAction = z.infer<typeof actionSchema>;
+export type WrittenRetry = boolean | number | z.infer<typeof retrySchema>;
 export type WrittenRule = z.infer<typeof ruleSchema>;
 
 /** Where a task stands in its pipeline. A workbook entry that is read on its own has no pipeline yet. */
@@ -12,6 +14,8 @@ export type PipelinePosition = { readonly labels: readonly string[]; readonly in
 
 const DEFAULT_ATTEMPTS = 3;
 const DEFAULT_DELAY_SECONDS = 1;
+/** Under `retry_on`, these words cover a database's errors too. */
+const WIDER_KINDS = { timeout: ["timeout", "db_timeout"], connection_error: ["connection", "db_connection"] };
 const PREVIOUS = ["previous", "prev", "_previous", "@previous"];
 
 /** An action's fields may stand in the rule itself, or under `then`, `else` or `else.then`. The innermost wins. */
@@ -55,6 +59,31 @@ export function readRule(context: ParseContext, rule: Placed<WrittenRule>, posit
     set: set ? context.block(set.value, set.path) : {},
     action: readAction(context, fields, position),
   };
+}
+
+/** A tool's `retry` as a rule that comes first. It no longer matches the last run, which the tool's own rules judge. */
+export function readRetryKey(context: ParseContext, written: Placed<WrittenRetry> | undefined): TaskRule[] {
+  if (written === undefined || written.value === false) return [];
+  const { value, path } = written;
+  const retry = typeof value === "object" ? value : { attempts: value === true ? DEFAULT_ATTEMPTS : value };
+  const attempts = retry.max_attempts ?? retry.attempts ?? DEFAULT_ATTEMPTS;
+  const limit = typeof attempts === "number" ? attempts : /^\s*\{\{((?:(?!\}\}).)*)\}\}\s*$/s.exec(attempts)?.[1];
+  if (limit === undefined)
+    context.error(path, "The attempts are not one expression.", "Write a number, or one `{{ }}`.");
+  const kinds = retry.retry_on?.flatMap((kind) => own(WIDER_KINDS, kind) ?? kind);
+  const causes = [
+    ...(kinds ? [`output.error.kind in ${JSON.stringify(kinds)}`] : []),
+    ...(retry.retry_on_status ? [`output.error.status | default(0) in ${JSON.stringify(retry.retry_on_status)}`] : []),
+  ];
+  const when = `output.status == 'error' and _attempt < (${limit ?? 0}) | int and (${causes.join(" or ") || "true"})`;
+  const delay = retry.delay ?? retry.backoff_seconds ?? (typeof retry.backoff === "number" ? retry.backoff : undefined);
+  const action: Action = {
+    do: "retry",
+    attempts,
+    backoff: typeof retry.backoff === "string" ? retry.backoff : delay === undefined ? "none" : "fixed",
+    delay: context.count(delay, path) ?? DEFAULT_DELAY_SECONDS,
+  };
+  return [{ when: context.condition(when, path), set: {}, action, isRetryKey: true }];
 }
 
 function readAction(context: ParseContext, fields: ActionFields, position: PipelinePosition): Action {

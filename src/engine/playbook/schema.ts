@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { JsonObject } from "../../core/json.js";
 import { entrySchema } from "../../keychain/entries/schema.js";
+import { FAILURE_KINDS } from "../machine/outcome.js";
 
 // Playbooks may hold keys that keyward does not know, so every object here is loose.
 
@@ -38,6 +39,19 @@ export const taskPolicySchema = z.looseObject({
   rules: optional(z.array(ruleSchema), "Tried in order after each run of the task. The first match decides."),
 });
 
+export const retrySchema = z.strictObject({
+  max_attempts: optional(count, "How many runs in all. The default is 3."),
+  attempts: optional(count, "Another spelling of `max_attempts`."),
+  retry_on: optional(z.array(z.enum([...FAILURE_KINDS, "connection_error"])), "The kinds of error to retry."),
+  retry_on_status: optional(z.array(z.int()), "The HTTP statuses to retry."),
+  delay: optional(amount, "The first wait, in seconds."),
+  backoff_seconds: optional(amount, "Another spelling of `delay`."),
+  backoff: optional(
+    z.union([z.enum(["none", "fixed", "linear", "exponential"]), z.number().min(0)]),
+    "How the wait grows. A number is another spelling of `delay`.",
+  ),
+});
+
 export const toolSchema = z.looseObject({
   kind: name.describe("The kind of tool, such as `http`, `postgres` or `python`."),
   name: optional(z.string(), "The task's label in a pipeline. For `workbook` and `secrets`, the entry to use."),
@@ -48,6 +62,7 @@ export const toolSchema = z.looseObject({
   url: optional(z.string(), "The address, for kinds that call one."),
   method: optional(z.string(), "The HTTP method."),
   set: optional(mapping, "Variables to write after the task has run. They read its result as `output`."),
+  retry: optional(z.union([z.boolean(), z.int().min(1), retrySchema]), "Runs the task again after an error."),
   eval: optional(z.array(ruleSchema), "More rules, tried after those of `spec.policy`."),
   spec: optional(
     z.looseObject({ policy: optional(taskPolicySchema, "What to do after each run.") }),
@@ -58,6 +73,7 @@ export const toolSchema = z.looseObject({
 export const arcSchema = z.looseObject({
   step: name.describe("The step to go to."),
   when: optional(condition, "The arc is taken when this holds, and always without it."),
+  cond: optional(condition, "Another spelling of `when`."),
   set: optional(mapping, "Variables to write when the arc is taken."),
   args: optional(mapping, "Names and input defaults for this one run of the target."),
 });

@@ -22,7 +22,8 @@ const GUARD_KEYS = ["if", "condition", "unless", "only_if", "run_if", "skip_if"]
 const FOREIGN_KEYS = new Map([
   ...["depends_on", "needs", "after"].map((key) => [key, "Name this step in the earlier step's `next`."] as const),
   ...["for_each", "foreach", "with_items"].map((key) => [key, "Write a `loop`, with `in` and `iterator`."] as const),
-  ...["retry", "retries"].map((key) => [key, "Write a rule with `do: retry` under the tool's `spec.policy`."] as const),
+  ...["retry", "retries"].map((key) => [key, "Write `retry` under `tool`."] as const),
+  ...["sink", "save"].map((key) => [key, "Save the data with a later task or step."] as const),
 ]);
 const TOOL_KEYS = [...Object.keys(toolSchema.shape), "command"].filter(
   (key) => !(key in stepSchema.shape) && key !== "name",
@@ -79,10 +80,10 @@ function checkKeys(context: ParseContext, step: object, path: Path): void {
     context.findings.push({ path: [...path, "case"], atKey: true, message: "A step may not have `case`.", hint });
   }
   for (const key of Object.keys(step)) {
-    if (TOOL_KEYS.includes(key)) context.ignoredKey([...path, key], "Move it under `tool`.");
-    if (key in stepSpecSchema.shape) context.refusedKey([...path, key], "Move it under the step's `spec`.");
     const foreign = FOREIGN_KEYS.get(key);
-    if (foreign) context.ignoredKey([...path, key], foreign);
+    if (foreign) context.refusedKey([...path, key], foreign);
+    else if (key in stepSpecSchema.shape) context.refusedKey([...path, key], "Move it under the step's `spec`.");
+    else if (TOOL_KEYS.includes(key)) context.refusedKey([...path, key], "Move it under `tool`.");
   }
 }
 
@@ -144,12 +145,12 @@ function readArc(
   const arc: WrittenArc = typeof value === "string" ? { step: value } : value;
   context.spelling(arcSchema, arc, path);
   refuseGuardKeys(context, GUARD_KEYS, arc, path);
-  // One of NoETL's public playbooks has it, and depends on its being ignored.
-  if ("cond" in arc) context.ignoredKey([...path, "cond"], "Did you mean `when`? Without it the arc always matches.");
+  if (arc.cond !== undefined && arc.when !== undefined) context.refusedKey([...path, "cond"], "Join it to `when`.");
+  const guard = arc.when === undefined ? "cond" : "when";
   checkStepName(context, { value: arc.step, path: [...path, "step"] }, stepNames);
   return {
     step: arc.step,
-    when: context.condition(arc.when, [...path, "when"]),
+    when: context.condition(arc[guard], [...path, guard]),
     set: context.block(arc.set, [...path, "set"]),
     args: context.block(arc.args, [...path, "args"]),
   };

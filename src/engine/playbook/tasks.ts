@@ -2,7 +2,7 @@ import { type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { Body, Task } from "./model.js";
 import type { Placed, ParseContext } from "./parse-context.js";
-import { type PipelinePosition, readRule } from "./rules.js";
+import { type PipelinePosition, readRetryKey, readRule } from "./rules.js";
 import { checkFields } from "./tool-fields.js";
 import { type WrittenTool, placeEach, readTool } from "./written-tool.js";
 
@@ -83,7 +83,7 @@ function readTask(
     fields: nested ? {} : readFields(context, tool),
     input: tool.input,
     set: tool.set,
-    rules: tool.rules.map((rule) => readRule(context, rule, position)),
+    rules: [...readRetryKey(context, tool.retry), ...tool.rules.map((rule) => readRule(context, rule, position))],
     ...(nested && { nested }),
   };
 }

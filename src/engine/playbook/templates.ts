@@ -17,20 +17,32 @@ const ROOTS = new Set(
 
 const SUGGESTED_ROOTS = ["workload", "keychain", "execution_id", "output", "result"];
 
+/** Keys of the built-in kinds' results, which a guard may be expected to see as bare names. */
+const RESULT_KEYS = ["exit_code", "returncode", "stdout", "stderr", "status_code", "row_count", "affected_rows"];
+
 /** A shorter name is one slip away from too many others. */
 const SHORTEST_CHECKED_NAME = 4;
 
-type NamePath = Needs["paths"][number];
+export type NamePath = Needs["paths"][number];
 
-/** Parses every template, and compares the names that it reads with those that the playbook binds. */
-export function checkTemplates(context: ParseContext, entries: readonly Entry[], workload: JsonObject): void {
+/** Parses every template, and compares the names that it reads with those that the playbook binds. Gives each read. */
+export function checkTemplates(
+  context: ParseContext,
+  entries: readonly Entry[],
+  workload: JsonObject,
+): Placed<NamePath>[] {
+  const reads: Placed<NamePath>[] = [];
   const check = new NameCheck(context, entries, workload);
   for (const template of context.templates) {
     for (const { value: needs, path } of parseTemplates(context, template)) {
       if (template.use !== "tool") refuseKeychain(context, needs, path);
-      for (const name of needs.paths) check.name(name, path);
+      for (const name of needs.paths) {
+        check.name(name, path, template.use === "condition");
+        reads.push({ value: name, path });
+      }
     }
   }
+  return reads;
 }
 
 function parseTemplates(context: ParseContext, template: TemplateUse): Placed<Needs>[] {
@@ -114,14 +126,16 @@ class NameCheck {
     this.#bareNames = new Set([...context.names, ...context.inputNames, ...SUGGESTED_ROOTS]);
   }
 
-  name([root, key, field]: NamePath, path: Path): void {
+  name([root, key, field]: NamePath, path: Path, isGuard: boolean): void {
     const { names } = this.context;
     if (root === "keychain" && key !== undefined) this.#entry(key, field, path);
     else if (root === "workload" && key !== undefined) this.#spelling("workload.", key, this.#workloadKeys, path);
     else if (root === "ctx" && key !== undefined) this.#spelling("ctx.", key, names, path);
     else if (this.#bareNames.has(root) || ROOTS.has(root)) return;
     else if (this.#entryNames.has(root)) this.#bareEntry(root, path);
-    else this.#spelling("", root, this.#bareNames, path);
+    else if (isGuard && RESULT_KEYS.includes(root)) {
+      this.context.warn(path, `Nothing in the playbook defines \`${root}\`.`, `Did you mean \`output.${root}\`?`);
+    } else this.#spelling("", root, this.#bareNames, path);
   }
 
   #bareEntry(name: string, path: Path): void {

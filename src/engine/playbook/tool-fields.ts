@@ -18,7 +18,19 @@ export const ENGINE_FIELDS: ReadonlyMap<string, readonly string[]> = new Map([
 ]);
 
 /** Keys that a tool of any kind may have. */
-export const COMMON_KEYS = ["kind", "name", "desc", "input", "args", "auth", "credential", "set", "eval", "spec"];
+export const COMMON_KEYS = [
+  "kind",
+  "name",
+  "desc",
+  "input",
+  "args",
+  "auth",
+  "credential",
+  "set",
+  "retry",
+  "eval",
+  "spec",
+];
 
 /** They have warnings of their own. */
 const STEP_KEYS = ["loop", "iterator", "when", "next"];

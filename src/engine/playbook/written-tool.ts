@@ -2,7 +2,7 @@ import type * as z from "zod";
 import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { Placed, ParseContext } from "./parse-context.js";
-import type { WrittenRule } from "./rules.js";
+import type { WrittenRetry, WrittenRule } from "./rules.js";
 import { taskPolicySchema, toolSchema } from "./schema.js";
 
 /** A tool with `spec` folded in and any workbook entry substituted. Each part remembers where it was written. */
@@ -12,6 +12,7 @@ export interface WrittenTool {
   readonly fields: ReadonlyMap<string, Placed<Json>>;
   readonly input: JsonObject | string;
   readonly set: JsonObject;
+  readonly retry?: Placed<WrittenRetry>;
   readonly rules: readonly Placed<WrittenRule>[];
   /** The workbook entries that it was reached through. */
   readonly through: readonly string[];
@@ -43,7 +44,7 @@ export function readTool(
   const { path } = written;
   const tool = context.shape(toolSchema, written.value, path);
   if (!tool) return undefined;
-  warnOfIgnoredKeys(context, tool, path);
+  checkIgnoredKeys(context, tool, path);
 
   const fields = new Map([...fieldsOf(tool.spec ?? {}, [...path, "spec"]), ...fieldsOf(tool, path)]);
   const own: WrittenTool = {
@@ -52,6 +53,7 @@ export function readTool(
     input: takeInput(context, fields, tool.kind),
     fields,
     set: context.block(tool.set, [...path, "set"]),
+    ...(tool.retry !== undefined && tool.retry !== null && { retry: { value: tool.retry, path: [...path, "retry"] } }),
     rules: [
       ...placeEach(tool.spec?.policy?.rules ?? [], [...path, "spec", "policy", "rules"]),
       ...placeEach(tool.eval ?? [], [...path, "eval"]),
@@ -65,17 +67,18 @@ export function placeEach<T>(values: readonly T[], path: Path): Placed<T>[] {
   return values.map((value, index) => ({ value, path: [...path, index] }));
 }
 
-function warnOfIgnoredKeys(context: ParseContext, tool: z.infer<typeof toolSchema>, path: Path): void {
+function checkIgnoredKeys(context: ParseContext, tool: z.infer<typeof toolSchema>, path: Path): void {
   context.spelling(taskPolicySchema, tool.spec?.policy, [...path, "spec", "policy"]);
   if ("policy" in tool) context.refusedKey([...path, "policy"], "Move it under `spec`.");
-  for (const key of ["loop", "iterator"]) {
-    if (isObject(tool[key])) context.ignoredKey([...path, key], "Give the step a `loop`, with `in` and `iterator`.");
-  }
+  const loopHint = "Give the step a `loop`, with `in` and `iterator`.";
+  if (isObject(tool.loop)) context.refusedKey([...path, "loop"], loopHint);
+  // NoETL's public playbooks have these two, so they stay valid.
+  if (isObject(tool.iterator)) context.ignoredKey([...path, "iterator"], loopHint);
+  if ("assert" in tool) context.ignoredKey([...path, "assert"], "Check the result in a rule with `do: fail`.");
+  if (isObject(tool.sink)) context.refusedKey([...path, "sink"], "Save the data with a later task of the pipeline.");
   for (const key of ["when", "next"]) {
     if (key in tool) context.refusedKey([...path, key], "Move it to the step. Within a pipeline, write a rule.");
   }
-  if ("retry" in tool)
-    context.ignoredKey([...path, "retry"], "Write a rule with `do: retry` under `spec.policy.rules`.");
 }
 
 function fieldsOf(object: object, path: Path): [string, Placed<Json>][] {
@@ -113,6 +116,7 @@ function substitute(context: ParseContext, caller: WrittenTool): WrittenTool | u
     fields: new Map([...entry.fields, ...[...caller.fields].filter(([key]) => key !== "name")]),
     input: layInput(entry.input, caller.input),
     set: { ...entry.set, ...caller.set },
+    retry: caller.retry ?? entry.retry,
     rules: [...caller.rules, ...entry.rules],
   };
 }

@@ -79,7 +79,8 @@ export class FlowEvaluator {
         isIncomplete ||= !use.tested;
         policy.note(use);
       };
-      const options = { ...flowOptions, labels, onUndefined: { ...policy, note } };
+      const refuse = this.execution.definition.policy.lenient ? undefined : ("misspelt" as const);
+      const options = { ...flowOptions, labels, onUndefined: { ...policy, note, refuse } };
       const value =
         typeof written === "string" ? evaluate(written, scope, options) : renderValue(written, scope, options);
       return { value, labels, isIncomplete };

@@ -1,7 +1,9 @@
-import { type Json, type JsonObject, isObject } from "../../core/json.js";
+import { KeywardError } from "../../core/errors.js";
+import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import { needsOf, needsOfCondition } from "../../template/index.js";
+import type { Needs } from "../../template/types.js";
 import type { RunFault, Move, Ref, Refs, Settled, TaskLocation } from "../machine/protocol.js";
-import type { Action, Step, Task, TaskRule } from "../playbook/model.js";
+import type { Action, Step, Task } from "../playbook/model.js";
 import { type FlowEvaluator, abridged, byScope, faultOf, throwIfInterrupted } from "./evaluator.js";
 import { type ExecutionData, type Root, type ScopeContext, withFallbacks } from "./scope.js";
 
@@ -79,9 +81,13 @@ async function applyRules(
   const written = fault?.hard ? {} : await evaluator.block(task.set, raw, "`set`");
   for (const [index, rule] of task.rules.entries()) {
     const from = seeing(envelope, written);
-    const place = `Rule ${index + 1}`;
-    if (attempt.facts?.http !== undefined) warnOfHiddenKeys(evaluator, rule, await data(from.execution), from, place);
+    const place = rule.isRetryKey ? "`retry`" : `Rule ${index + (task.rules[0]?.isRetryKey ? 0 : 1)}`;
+    const check = async (needs: Needs): Promise<void> => {
+      if (attempt.facts?.http !== undefined) checkHiddenKeys(evaluator, needs, await data(from.execution), from, place);
+    };
+    await check(needsOfCondition(rule.when));
     if (!(await evaluator.holds(rule.when, from, place))) continue;
+    await check(needsOf(rule.set));
     const ruleWritten = await evaluator.block(rule.set, from, place);
     return { ...byScope({ ...written, ...ruleWritten }), move: await moveOf(evaluator, rule.action, from, place) };
   }
@@ -93,24 +99,32 @@ function rawOutput(data: Json): Json {
   return isObject(data) ? withFallbacks(data, { data, result: data, response: data }) : data;
 }
 
-/** `output.data.url` is the request's, though the body may have a `url` too. */
-function warnOfHiddenKeys(
+/** Refuses `output.data.url` where the body has a `url` too, since the request's would be read in its place. */
+function checkHiddenKeys(
   evaluator: FlowEvaluator,
-  rule: TaskRule,
+  needs: Needs,
   result: Json,
   from: ScopeContext,
   place: string,
 ): void {
-  const body = isObject(result) ? result.data : undefined;
-  if (!isObject(result) || !isObject(body)) return;
-  const hidden = Object.keys(result).filter((key) => Object.hasOwn(body, key));
-  if (hidden.length === 0) return;
-  for (const [root, data, key = "", ...below] of [...needsOfCondition(rule.when).paths, ...needsOf(rule.set).paths]) {
-    const isBodyKey = key === "data" && below[0] !== undefined && Object.hasOwn(body, below[0]);
-    if (!["output", "outcome"].includes(root) || data !== "data" || !hidden.includes(key) || isBodyKey) continue;
-    const message = `\`${root}.data.${key}\` is the \`${key}\` of the HTTP result, and not that of the body.`;
-    evaluator.warn(from, `${place}: ${message} For the body's, write \`${root}.data.data.${key}\`.`);
+  if (!isObject(result) || !isObject(result.data)) return;
+  for (const [root, view = "", key = "", ...below] of needs.paths) {
+    if (!["output", "outcome"].includes(root) || !["data", "result", "response"].includes(view)) continue;
+    const [ofResult, ofBody] = [valueAt(result, [key, ...below]), valueAt(result.data, [key, ...below])];
+    // `output.data.data.x` is keyward's own spelling, and `output.data.body` always the body.
+    const meansBody = key === "body" || (key === "data" && below.length > 0 && ofResult !== undefined);
+    if (!Object.hasOwn(result, key) || ofBody === undefined || ofBody === ofResult || meansBody) continue;
+    const message = `${place}: \`${root}.${view}.${key}\` could be the \`${key}\` of the HTTP result or that of its body.`;
+    const hint = `For the body's, write \`${root}.data.body.${key}\`. For the result's, write the task's name, then \`.${key}\`.`;
+    if (!evaluator.execution.definition.policy.lenient) throw new KeywardError("invalid_template", message, hint);
+    evaluator.warn(from, `${message} ${hint}`);
   }
+}
+
+function valueAt(root: Json, keys: readonly string[]): Json | undefined {
+  const step = (value: Json | undefined, key: string): Json | undefined =>
+    isObject(value) ? own(value, key) : Array.isArray(value) ? value[Number(key)] : undefined;
+  return keys.reduce(step, root);
 }
 
 function envelopeOf({ fault, facts }: TaskResult, data: Json): Json {

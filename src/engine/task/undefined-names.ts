@@ -1,7 +1,7 @@
 import { own } from "../../core/json.js";
 import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
 import type { Ref } from "../machine/protocol.js";
-import type { Playbook } from "../playbook/model.js";
+import type { Playbook, Step } from "../playbook/model.js";
 import type { ScopeContext } from "./scope.js";
 
 /** Ends the reference of a variable that was made from an undefined value. */
@@ -40,10 +40,18 @@ export function undefinedPolicy(
       ...playbook.steps.flatMap(({ name, body }) =>
         name === from.step ? [name, ...body.tasks.map(({ label }) => label)] : name,
       ),
+      // Nor is a variable that has yet to be set.
+      ...playbook.steps.flatMap(variablesOf),
       ...SUGGESTED_ROOTS,
     ],
     isIncomplete: (name) => refOf(name)?.endsWith(INCOMPLETE) === true && !iterators.includes(name),
   };
+}
+
+function variablesOf({ set, arcs, body }: Step): string[] {
+  const ofTasks = body.tasks.flatMap((task) => [task.set, ...task.rules.map((rule) => rule.set)]);
+  const keys = [set, ...arcs.map((arc) => arc.set), ...ofTasks].flatMap((block) => Object.keys(block));
+  return keys.map((key) => key.replace(/^(ctx|iter|step)\./, ""));
 }
 
 /** Undefined for a test of a name that resembles no other, as that is how authors ask whether it exists. */

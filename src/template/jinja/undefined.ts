@@ -11,6 +11,8 @@ const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
 const OPTIONAL_KEYS = ["error"];
 /** A shorter name is one slip away from too many others. */
 const SHORTEST_SUGGESTED = 3;
+/** A test of a shorter one may well ask for another word, as `next` beside `text` does. */
+const SHORTEST_REFUSED_TEST = 5;
 const MOST_SEARCHED_KEYS = 200;
 
 /** The first name or key of a path that does not exist, and the value that lacks it. */
@@ -35,12 +37,13 @@ export class UndefinedCheck {
     this.#report({ message: `${describe(expression)} is undefined.`, meant, tested }, expression, isWhole, hint);
   }
 
-  /** An attribute that is only selected or mapped may be one that few items have, so it counts as a test unless it looks misspelt. */
+  /** An attribute that is only selected by may be one that few items have, so it counts as a test unless it looks misspelt. */
   attribute(filter: ExpressionOf<"filter">, { key, item }: AbsentAttribute, tested: boolean): void {
     if (this.#reported.has(filter)) return;
     this.#reported.add(filter);
-    const meant = similar(key, Object.keys(item).slice(0, MOST_SEARCHED_KEYS));
-    const selects = meant === undefined && ["selectattr", "rejectattr", "map"].includes(filter.name);
+    const keys = Object.keys(item).slice(0, MOST_SEARCHED_KEYS);
+    const meant = similar(key, keys) ?? keys.find((known) => known === `is_${key}` || key === `is_${known}`);
+    const selects = meant === undefined && ["selectattr", "rejectattr"].includes(filter.name);
     const message = `No item given to \`${filter.name}\` has \`${key}\`.`;
     const hint = `${checkOrSuggest(meant)} If it may be absent, give \`map\` a \`default\`, or select the items where it is \`defined\`.`;
     this.#report({ message, meant, tested: tested || selects }, filter, false, hint);
@@ -59,9 +62,11 @@ export class UndefinedCheck {
 
   #report(use: UndefinedUse, { at }: Expression, isWhole: boolean, hint: string): void {
     const { refuse, note } = this.policy;
-    const refused =
-      refuse === "always" || (refuse === "text" && !isWhole) || (refuse !== undefined && use.meant !== undefined);
-    if (refused && !use.tested) throw new TemplateFault(use.message, hint).placed(at);
+    const { meant, tested } = use;
+    const refused = tested
+      ? (meant?.split(".").at(-1)?.length ?? 0) >= SHORTEST_REFUSED_TEST
+      : meant !== undefined || refuse === "always" || (refuse === "text" && !isWhole);
+    if (refuse !== undefined && refused) throw new TemplateFault(use.message, hint).placed(at);
     note(use);
   }
 
@@ -74,7 +79,8 @@ export class UndefinedCheck {
     const keys = Object.keys(subject).slice(0, MOST_SEARCHED_KEYS);
     const holder = ["data", "result"].find((name) => isMapping(subject[name]) && Object.hasOwn(subject[name], key));
     if (holder !== undefined) return `${parent}.${holder}.${key}`;
-    const name = similar(key, parent === "ctx" || parent === "steps" ? this.policy.names() : keys);
+    const isVariable = ["ctx", "iter", "steps"].includes(parent);
+    const name = similar(key, isVariable ? [...keys, ...this.policy.names()] : keys);
     return name === undefined ? undefined : `${parent}.${name}`;
   }
 }

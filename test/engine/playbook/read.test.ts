@@ -193,6 +193,21 @@ describe("workbook", () => {
   });
 });
 
+test.each([
+  ["{{ ctx.found }}", "", 1],
+  ["{{ [ctx.found, a, b] }}", "", 0],
+  ["{{ ctx.found }}", ', set: { ctx.found: "{{ ctx.found + [output] }}" }', 0],
+])("an empty default is taken for a collection only beside results that go nowhere: %s%s", (report, set, count) => {
+  const python = "tool: { kind: python, code: result = 1 }";
+  const body = `workload: { found: [] }
+workflow:
+  - { step: start, tool: { kind: noop }, set: { ctx.found: "{{ workload.found }}" }, next: a }
+  - { step: a, ${python}, next: b${set} }
+  - { step: b, ${python}, next: end }
+  - { step: end, tool: { kind: noop, result: "${report}" } }`;
+  expect(problemsOf(body)).toHaveLength(count);
+});
+
 describe("errors point at the text and name the remedy", () => {
   const noop = "tool: { kind: noop }";
   const db = "keychain: [{ name: db, provider: vault, map: { password: secret/db } }]\n";
@@ -262,21 +277,24 @@ describe("errors point at the text and name the remedy", () => {
     [withStart("tool: { kind: noop, eval: [{ condition: ready, do: break }] }"), "condition", "under `when`"],
     [withStart(`${noop}, when: "{{ n }} > 3"`), "{{ n", "always true"],
     [withStart(`${noop}, when: "{{ n > 3 }} and {{ m }}"`), "{{ n", "always true"],
+    [withStart(`${noop}, depends_on: [a]`), "depends_on", "`next`"],
+    [withStart(`${noop}, command: ls`), "command", "under `tool`"],
+    [withStart("tool: { kind: noop, retry: { max_atempts: 2 } }"), "max_atempts", "`max_attempts`"],
+    [withStart("tool: { kind: noop, sink: { table: t } }"), "sink", "later task"],
   ])("a key or word that would change the run is an error: %s", (body, at, says) => {
     expect(problemsOf(body)).toEqual([problem("error", at, says)]);
   });
 
   test.each([
     [withStart(`${noop}, dsec: first`), "dsec", "Did you mean `desc`?"],
-    [withStart(`${noop}, depends_on: [a]`), "depends_on", "`next`"],
     [
       withStart('tool: { kind: noop, input: { totals: "{{ ctx.totals }}" }, set: { total: 1 } }'),
       "ctx.totals",
       "`ctx.total`",
     ],
     [withStart("tool: { kind: playbook }"), "tool", "no `path`"],
-    [withStart(`${noop}, command: ls`), "command", "under `tool`"],
-    [withStart("tool: { kind: noop, retry: 3 }"), "retry", "do: retry"],
+    [withStart(`${noop}, next: [{ step: start, cond: "exit_code == 1" }]`), "exit_code", "`output.exit_code`"],
+    [withStart('tool: { kind: noop, result: "{{ ctx.seen }}" }, set: { ctx.seen: [] }'), "ctx.seen", "nothing adds"],
     [withStart("tool: { kind: noop, iterator: { items: [1] } }"), "iterator", "Give the step a `loop`"],
     [withStart('tool: { kind: noop, result: "{{ tenatn }}" }', "workload: { tenant: a }\n"), "tenatn", "`tenant`"],
     [

@@ -34,9 +34,13 @@ describe("an undefined name", () => {
     [`query: "IN ({{ start.rows | join(',', attribute='key') }})"`, "", "Check the name"],
     [`json: "{{ start.rows | unique(attribute='ids') }}"`, "", "Did you mean `id`?"],
     [`destination: "gs://b/{{ nothing_like_it }}/f"`, "", "Check the name"],
-    [`query: "LIKE '{{ p }}%'", input: { p: "{{ start.prefx }}" }`, "", "where `p` is set"],
-    [`query: "LIKE '{{ ctx.p }}%'"`, `set: { p: "{{ output.prefx }}" }`, "where `p` is set"],
-    [`query: "WHERE {{ w }}"`, `set: { w: "id LIKE '{{ output.prefx }}%'" }`, "where `w` is set"],
+    [`query: "LIKE '{{ p }}%'", input: { p: "{{ start.other }}" }`, "", "where `p` is set"],
+    [`query: "LIKE '{{ ctx.p }}%'"`, `set: { p: "{{ output.other }}" }`, "where `p` is set"],
+    [`query: "WHERE {{ w }}"`, `set: { w: "id LIKE '{{ output.other }}%'" }`, "where `w` is set"],
+    [`input: { p: "{{ start.prefx }}" }`, "", "`start.prefix`"],
+    [`query: "DELETE FROM t {% if tenatn %}WHERE tenant = 1{% endif %}"`, "", "`tenant`"],
+    ["", `set: { kept: "{{ output.rows | rejectattr('idd') }}" }`, "Did you mean `id`?"],
+    ["", `loop: { in: "{{ [{'is_test': true}] | rejectattr('test') }}", iterator: n }`, "Did you mean `is_test`?"],
   ])("stops the call before it runs: %s", async (tool, start, hint) => {
     const { run, calls } = await testEngine();
     const { status, error } = await run(after(tool, start));
@@ -89,22 +93,52 @@ test("a payload key that resembles one of the workload's is refused, unless the 
   expect(steps.use?.data).toBe("x");
 });
 
-test("a rule reads an HTTP body under `output.data`, and is warned of a key that the result hides", async () => {
+test("a rule reads an HTTP body under `output.data`, and is refused a key that the result hides", async () => {
   await using api = await startHttp(() => ({ items: [1, 2], url: "next" }));
-  const world = await testEngine();
-  const { steps } = await world.run(`
+  const { run } = await testEngine();
+  const flow = (url: string) => `
 workflow:
   - step: start
     tool:
       - kind: http
         url: "${api.url}"
         eval:
-          - else: { set: { got: "{{ [output.data.items, output.data.data.url, output.data.status_code] }}", u: "{{ output.data.url }}" } }
+          - else: { set: { got: "{{ [output.data.items, ${url}, output.data.status_code] }}" } }
       - { name: last, kind: noop, result: "{{ got }}" }
     next: end
-  - { step: end, tool: { kind: noop, result: "{{ [start.results.last, start.results is defined] }}" } }`);
-  expect(steps.end?.data).toEqual([[[1, 2], "next", 200], true]);
-  expect(warnings(world)).toEqual([expect.stringContaining("write `output.data.data.url`")]);
+  - { step: end, tool: { kind: noop, result: "{{ [start.results.last, start.results is defined] }}" } }`;
+  for (const url of ["output.data.data.url", "output.data.body.url"])
+    expect((await run(flow(url))).steps.end?.data).toEqual([[[1, 2], "next", 200], true]);
+  expect((await run(flow("output.data.url"))).error?.hint).toContain("write `output.data.body.url`");
+});
+
+test("a variable that has yet to be set is no misspelling", async () => {
+  const { run } = await testEngine();
+  const flow = after(`query: "{{ 'next' if ctx.tenants else 'first' }}"`, "", "set: { tenants: [1] }");
+  expect((await run(flow)).status).toBe("COMPLETED");
+});
+
+test("an arc's `cond` is its guard", async () => {
+  const world = await testEngine();
+  await world.run(`
+workflow:
+  - { step: start, tool: { kind: noop, result: { n: 2 } }, next: [{ step: a, cond: output.n == 1 }, { step: b, cond: output.n == 2 }] }
+  - { step: a, tool: { kind: noop } }
+  - { step: b, tool: { kind: noop } }`);
+  expect(world.entered()).toEqual(["start", "b"]);
+});
+
+test.each([
+  ["retry: 2", 2, "FAILED"],
+  ["retry: { max_attempts: 5, retry_on_status: [503] }", 3, "COMPLETED"],
+  ["retry: { retry_on: [timeout, connection_error] }", 1, "FAILED"],
+  ["retry: { attempts: '{{ 1 + 1 }}', retry_on: [server_error] }, eval: [{ else: { do: continue } }]", 2, "COMPLETED"],
+])("a tool's %s", async (retry, requests, status) => {
+  let seen = 0;
+  await using api = await startHttp((_, response) => response.writeHead(++seen < 3 ? 503 : 200).end());
+  const { run } = await testEngine();
+  const ended = await run(`workflow: [{ step: start, tool: { kind: http, url: "${api.url}", ${retry} } }]`);
+  expect([seen, ended.status]).toEqual([requests, status]);
 });
 
 test.each([

@@ -2,7 +2,7 @@ import { chownSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { freePort } from "../../../scripts/free-port.mjs";
-import type { JsonObject } from "../../../src/core/json.js";
+import { type JsonObject, exactNumber } from "../../../src/core/json.js";
 import { startPostgres } from "../../support/postgres.js";
 import { makeCertificate } from "../../support/tls.js";
 import { CANARY, toolContract } from "./contract.js";

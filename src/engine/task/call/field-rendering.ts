@@ -8,8 +8,6 @@ const PROGRAM_FIELDS = ["code", "command", "query"];
 const ARGUMENT_FIELDS = ["url", "endpoint", "params", "env"];
 /** These say what a call acts on. Each may be left out by a lone `{{ name }}` that is undefined. */
 const TARGET_FIELDS = ["source", "destination", "table", "path", "db_path", "cwd", "bucket", "key", "subject"];
-/** These are sent or stored, and may have gaps. Only a name that looks misspelt is refused. */
-const CONTENT_FIELDS = ["json", "form", "files", "data", "payload", "body", "headers", "value"];
 /** Their fields are those of a call of their own. */
 const SIDES = ["source", "target"];
 
@@ -33,8 +31,7 @@ export function fieldRendering(
 
 function refusalIn(field: string): UndefinedPolicy["refuse"] {
   if (ARGUMENT_FIELDS.includes(field)) return "always";
-  if (TARGET_FIELDS.includes(field)) return "text";
-  return CONTENT_FIELDS.includes(field) ? "misspelt" : undefined;
+  return TARGET_FIELDS.includes(field) ? "text" : "misspelt";
 }
 
 /** A final `*` stands for each value under a field, and each item of such a value that is a list. */

@@ -112,6 +112,7 @@ export class TaskRenderer {
   #policyWith(input: JsonObject): UndefinedPolicy {
     const { names, isIncomplete, note } = this.values.onUndefined;
     return {
+      refuse: this.values.lenient ? undefined : "misspelt",
       note,
       names: () => [...Object.keys(input), ...names()],
       isIncomplete: (name) => this.#incomplete.get(name) ?? isIncomplete(name),
