@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Caller, type Identity, type Role, oversees } from "../core/caller.js";
-import { KeywardError } from "../core/errors.js";
+import { KeywardError, ignoring } from "../core/errors.js";
 import { type JsonObject, own } from "../core/json.js";
 import type { Engine, ExecutionDetail, ExecutionFilter, ExecutionSummary } from "../engine/drivers/engine-types.js";
 import type { ResolveRequest } from "../keychain/resolver-types.js";
@@ -13,7 +13,7 @@ export async function findExecution(
   id: string,
   overseer: Role,
 ): Promise<ExecutionDetail> {
-  const execution = await engine.executions.get(id).catch(ignoreNotFound);
+  const execution = await engine.executions.get(id).catch(ignoring("not_found"));
   if (execution && (oversees(caller, overseer) || isOwn(caller, execution))) return execution;
   throw new KeywardError(
     "not_found",
@@ -63,9 +63,4 @@ function isOtherTeam(caller: Caller, team: string | undefined): boolean {
 
 function isStarter({ identity }: Caller, starter: Identity): boolean {
   return isDeepStrictEqual(identity, starter);
-}
-
-function ignoreNotFound(error: unknown): undefined {
-  if (error instanceof KeywardError && error.code === "not_found") return undefined;
-  throw error;
 }

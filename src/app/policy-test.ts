@@ -4,11 +4,11 @@ import { supposeCaller } from "../auth/clients/index.js";
 import type { Config } from "../config/index.js";
 import { hasRole } from "../core/caller.js";
 import { KeywardError, asKeywardError } from "../core/errors.js";
-import { type Json, type JsonObject, isObject } from "../core/json.js";
-import { type Finding, ProblemsError } from "../core/problems.js";
+import { type Json, isObject } from "../core/json.js";
+import { type Finding, type Path, ProblemsError } from "../core/problems.js";
 import { checkShape } from "../core/shape.js";
 import { didYouMean } from "../core/suggest.js";
-import { parseYaml } from "../core/yaml.js";
+import { parseYamlAs } from "../core/yaml.js";
 import { authorize, outcomeOfError } from "../keychain/access/authorize.js";
 import { newContext } from "../keychain/context.js";
 import type { EntryCache } from "../keychain/entries/entry-cache.js";
@@ -46,24 +46,20 @@ export interface CaseResult extends Pick<PolicyCase, "name" | "client" | "entry"
 
 /** Judges a file of cases by the configuration and its tenant file. Exceptions are in the store, and do not count. */
 export async function testPolicy(config: Config, text: string, file: string): Promise<CaseResult[]> {
-  const source = parseYaml(text, file);
-  if (source.problems.length > 0) throw new ProblemsError("invalid_request", source.problems);
-  const base = isObject(source.value) && "cases" in source.value ? ["cases"] : [];
-  const checked = checkShape(casesSchema, base.length > 0 ? (source.value as JsonObject).cases : source.value, base);
-  if (checked.findings)
-    throw new ProblemsError(
-      "invalid_request",
-      checked.findings.map((one) => source.place(one)),
-    );
-
-  const entryCache = (await readOffline(config)).entryCache;
+  let base: Path = [];
+  const { value: cases, place } = parseYamlAs(text, file, (value) =>
+    isObject(value) && "cases" in value
+      ? checkShape(casesSchema, value.cases, (base = ["cases"]))
+      : checkShape(casesSchema, value),
+  );
+  const { entryCache } = await readOffline(config);
   const findings: Finding[] = [];
-  const results = checked.value.flatMap((each, index): CaseResult[] => {
+  const results = cases.flatMap((each, index): CaseResult[] => {
     const path = [...base, index];
     try {
       const { name, client, entry, workload, expect } = each;
       const judged = judgeCase(each, config, entryCache);
-      const { line } = source.place({ path, message: "", hint: "" });
+      const { line } = place({ path, message: "", hint: "" });
       return [{ line, name, client, entry, workload, expect, ...judged, passed: judged.outcome === expect }];
     } catch (error) {
       const { message, hint } = asKeywardError(error);
@@ -71,11 +67,7 @@ export async function testPolicy(config: Config, text: string, file: string): Pr
       return [];
     }
   });
-  if (findings.length > 0)
-    throw new ProblemsError(
-      "invalid_request",
-      findings.map((one) => source.place(one)),
-    );
+  if (findings.length > 0) throw new ProblemsError("invalid_request", findings.map(place));
   return results;
 }
 

@@ -25,7 +25,7 @@ export interface Service {
 }
 
 /** A worker for Temporal, which also starts the stored executions that Temporal does not have yet. */
-export interface WorkerService extends Worker, Pick<Service, "reload"> {
+export interface WorkerService extends Pick<Worker, "failed">, Pick<Service, "reload"> {
   readonly queue: string;
   /** Lets calls in progress finish, and closes the engine. Close the `Keyward` afterwards. */
   close(): Promise<void>;
@@ -81,7 +81,8 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
   const { queue } = engine.cluster;
   const isolation = await checkSandbox(keyward);
   await logWarnings(keyward);
-  const { failed } = await engine.cluster.work();
+  const { failed, upkeep } = await engine.cluster.work();
+  keyward.scheduler.add(upkeep);
   await audit.note("start", { client: operator.name, detail: { queue, ...isolation } });
 
   await saveReloadFailure(keyward.config);
@@ -93,7 +94,7 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
     reload: (next) => reload(keyward, next),
     async close() {
       void keyward.scheduler.remove(resuming);
-      await Promise.all([stopPruning(), engine.close()]);
+      await Promise.all([stopPruning(), engine.close()]).finally(() => keyward.scheduler.remove(upkeep));
       await audit.note("stop", { client: operator.name });
     },
   };

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { orUndefined } from "../core/errors.js";
 import { type Json, isObject, parseJson } from "../core/json.js";
 import type { AuditRecord } from "./record.js";
 
@@ -55,9 +56,5 @@ export function parseRecord({ body, hash }: SealedRecord): AuditRecord | undefin
 
 /** Text that is nested too deeply is as much not JSON as any other, and must not end a verification. */
 export function parseUntrusted(text: string): Json | undefined {
-  try {
-    return parseJson(text);
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => parseJson(text));
 }

@@ -1,5 +1,6 @@
 import { type Json, parseJson } from "../core/json.js";
 import type { Database } from "../store/database.js";
+import { changeOne } from "../store/statements.js";
 import { type AuditWriter, administrative } from "./record.js";
 
 export interface RecordedPolicy {
@@ -23,13 +24,9 @@ export async function adoptPolicy(
   await log.append(
     administrative("policy_change", { client, detail: { from: current?.digest ?? null, to: policy.digest } }),
   );
-  await database.commit([
-    {
-      sql: `INSERT INTO audit_policies (digest, policy, adopted_at) VALUES (?, ?, ?)
-            ON CONFLICT (digest) DO UPDATE SET adopted_at = excluded.adopted_at`,
-      params: [policy.digest, policy.text, Math.max(Date.now(), (current?.adopted_at ?? 0) + 1)],
-    },
-  ]);
+  const sql = `INSERT INTO audit_policies (digest, policy, adopted_at) VALUES (?, ?, ?)
+            ON CONFLICT (digest) DO UPDATE SET adopted_at = excluded.adopted_at`;
+  await changeOne(database, sql, [policy.digest, policy.text, Math.max(Date.now(), (current?.adopted_at ?? 0) + 1)]);
 }
 
 export function storedPolicies(database: Database): Promise<{ digest: string; policy: string }[]> {

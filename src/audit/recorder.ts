@@ -2,7 +2,7 @@ import { type KeywardError, asKeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
 import { increment } from "../store/counters.js";
 import type { Store } from "../store/index.js";
-import { Appender, type ChainHead, unavailable } from "./appender.js";
+import { Appender, unavailable } from "./appender.js";
 import {
   type Checkpoint,
   commitmentIn,
@@ -33,7 +33,8 @@ export class Recorder implements AuditWriter {
     this.append(draft).catch(() => undefined);
   });
   #outage: { readonly since: string; refused: number } | undefined;
-  readonly #signed = new WeakSet<ChainHead>();
+  /** By writer, the hash of the record that was signed last. */
+  readonly #signed = new Map<string, string>();
   #probe: Promise<void> | undefined;
 
   constructor(store: Store, settings: AuditSettings, log: Log) {
@@ -62,9 +63,9 @@ export class Recorder implements AuditWriter {
 
   /** Signs this process's newest record, unless it is signed already. */
   async checkpoint(): Promise<void> {
-    for (const head of this.#appender.heads.filter((one) => !this.#signed.has(one))) {
+    for (const head of this.#appender.heads.filter(({ writer, hash }) => this.#signed.get(writer) !== hash)) {
       await this.#sign(head.identity, head);
-      this.#signed.add(head);
+      this.#signed.set(head.writer, head.hash);
     }
   }
 

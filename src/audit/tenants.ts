@@ -2,6 +2,7 @@ import type { JsonObject } from "../core/json.js";
 import { inSlices, mapPausing } from "../core/slices.js";
 import { type Tenant, type TenantDirectory, tenantChanges } from "../residency/tenants.js";
 import type { Database } from "../store/database.js";
+import { changeOne } from "../store/statements.js";
 import { type AuditWriter, administrative } from "./record.js";
 
 /** Keeps a record far below its size limit. */
@@ -39,13 +40,9 @@ export async function adoptTenants(
   const rowOf = ({ name, region, allowed_regions }: Tenant): string =>
     JSON.stringify([name, region, ...allowed_regions] satisfies TenantRow);
   const rows = `[${(await inSlices(mapPausing(next.tenants.values(), rowOf))).join()}]`;
-  await database.commit([
-    {
-      sql: `INSERT INTO tenant_directory (only_row, digest, tenants) VALUES (1, ?, ?)
-            ON CONFLICT (only_row) DO UPDATE SET digest = excluded.digest, tenants = excluded.tenants`,
-      params: [next.digest, rows],
-    },
-  ]);
+  const sql = `INSERT INTO tenant_directory (only_row, digest, tenants) VALUES (1, ?, ?)
+            ON CONFLICT (only_row) DO UPDATE SET digest = excluded.digest, tenants = excluded.tenants`;
+  await changeOne(database, sql, [next.digest, rows]);
 }
 
 export async function storedTenants(database: Database): Promise<RecordedTenants | undefined> {

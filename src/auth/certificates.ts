@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import { type PeerCertificate, TLSSocket } from "node:tls";
+import { LRUCache } from "lru-cache";
 import type { Caller } from "../core/caller.js";
 import { KeywardError } from "../core/errors.js";
 import { type JsonObject, parseJson } from "../core/json.js";
@@ -8,6 +9,8 @@ import type { ClientSettings } from "./clients/settings.js";
 
 /** Node writes a name as a JSON string when it holds a comma or a quote, so that it cannot pose as two. */
 const ALTERNATIVE_NAME = /([^:]+):("(?:[^"\\]|\\.)*"|[^,]*)(?:, |$)/gy;
+
+const MAX_CACHED_CERTIFICATES = 10_000;
 
 interface Presented {
   readonly claims: JsonObject;
@@ -18,8 +21,8 @@ interface Presented {
 /** Identifies callers by certificates that the client CA signed. */
 export class CertificateCallers {
   readonly #clients: readonly ClientSettings[];
-  /** A connection's certificate is parsed once, as it cannot change. */
-  readonly #bySocket = new WeakMap<Socket, Presented>();
+  /** By the certificate's SHA-256 fingerprint. */
+  readonly #parsed = new LRUCache<string, Presented>({ max: MAX_CACHED_CERTIFICATES });
 
   constructor(clients: readonly ClientSettings[]) {
     this.#clients = clients.filter((client) => client.certificate);
@@ -36,11 +39,14 @@ export class CertificateCallers {
   }
 
   #presented(socket: Socket): Presented | undefined {
-    const presented = this.#bySocket.get(socket) ?? examine(socket);
-    if (!presented) return undefined;
+    if (!(socket instanceof TLSSocket)) return undefined;
+    const fingerprint = socket.getPeerX509Certificate()?.fingerprint256;
+    if (fingerprint === undefined) return undefined;
+    if (!socket.authorized) throw untrusted(String(socket.authorizationError));
+    const presented = this.#parsed.get(fingerprint) ?? parseCertificate(socket.getPeerCertificate());
     // A connection can outlive its certificate.
     if (Date.now() > presented.expiresAt) throw untrusted("CERT_HAS_EXPIRED");
-    this.#bySocket.set(socket, presented);
+    this.#parsed.set(fingerprint, presented);
     return presented;
   }
 
@@ -57,11 +63,7 @@ export class CertificateCallers {
   }
 }
 
-function examine(socket: Socket): Presented | undefined {
-  if (!(socket instanceof TLSSocket)) return undefined;
-  const certificate = socket.getPeerCertificate();
-  if (!Object.hasOwn(certificate, "raw")) return undefined;
-  if (!socket.authorized) throw untrusted(String(socket.authorizationError));
+function parseCertificate(certificate: PeerCertificate): Presented {
   return { claims: claimsOf(certificate), expiresAt: Date.parse(certificate.valid_to) };
 }
 

@@ -1,6 +1,6 @@
 import { type JSONWebKeySet, type JWTVerifyGetKey, createLocalJWKSet, errors } from "jose";
 import { request } from "undici";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, orUndefined, systemCode } from "../core/errors.js";
 import { type Json, isObject, parseJson } from "../core/json.js";
 import { type OidcSettings, isSafeUrl } from "./clients/settings.js";
 import { readSettingFile } from "./setting-files.js";
@@ -99,11 +99,7 @@ function readKeysFile(file: string): JWTVerifyGetKey {
 }
 
 function keySet(document: unknown): JWTVerifyGetKey | undefined {
-  try {
-    return createLocalJWKSet(document as JSONWebKeySet);
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => createLocalJWKSet(document as JSONWebKeySet));
 }
 
 function unavailable(cause: string): KeywardError {

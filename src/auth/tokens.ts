@@ -2,7 +2,7 @@ import { hash, randomBytes } from "node:crypto";
 import { existsSync, linkSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Caller } from "../core/caller.js";
-import { KeywardError, asKeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, asKeywardError, orUndefined, systemCode } from "../core/errors.js";
 import type { Log } from "../core/log.js";
 import { callerFor } from "./clients/caller.js";
 import type { ClientSettings } from "./clients/settings.js";
@@ -40,12 +40,8 @@ export class TokenIndex {
   /** Undefined for a client that has no `token`, or is locked out. */
   tokenOf(name: string): string | undefined {
     const client = this.#clients.find(([settings]) => settings.name === name)?.[0];
-    try {
-      const token = client?.token && usableToken(client);
-      return token && this.find(digestOf(token))?.name === name ? token : undefined;
-    } catch {
-      return undefined;
-    }
+    const token = client?.token && orUndefined(() => usableToken(client));
+    return token && this.find(digestOf(token))?.name === name ? token : undefined;
   }
 
   /** A client whose token file can no longer be used is locked out. The others are not affected. */

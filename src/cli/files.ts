@@ -1,5 +1,6 @@
 import { createReadStream } from "node:fs";
 import { KeywardError, systemCode } from "../core/errors.js";
+import { readAtMost } from "../core/streams.js";
 
 const MAX_INPUT_MIB = 64;
 
@@ -11,22 +12,13 @@ const CAUSES: Readonly<Record<string, string>> = {
 
 /** The bytes of a file that the user named. `-` is standard input. */
 export async function readBytes(file: string): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of (file === "-" ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
-      size += chunk.length;
-      if (size > MAX_INPUT_MIB * 2 ** 20) break;
-      chunks.push(chunk);
-    }
-  } catch (error) {
+  const stream = file === "-" ? process.stdin : createReadStream(file);
+  const bytes = await readAtMost(stream, MAX_INPUT_MIB * 2 ** 20).catch((error: unknown) => {
     const code = systemCode(error) ?? "unknown cause";
     throw new KeywardError("invalid_request", `Cannot read ${file}: ${CAUSES[code] ?? code}.`, "Check the path.");
-  }
-  if (size > MAX_INPUT_MIB * 2 ** 20) {
-    throw new KeywardError("too_large", `${nameOf(file)} is larger than ${MAX_INPUT_MIB} MiB.`);
-  }
-  return Buffer.concat(chunks);
+  });
+  if (bytes) return bytes;
+  throw new KeywardError("too_large", `${nameOf(file)} is larger than ${MAX_INPUT_MIB} MiB.`);
 }
 
 /** Without its byte order mark. */

@@ -75,6 +75,36 @@ export function isErrorCode(code: unknown): code is ErrorCode {
   return typeof code === "string" && Object.hasOwn(codes, code);
 }
 
+export function hasCode(error: unknown, ...wanted: ErrorCode[]): error is KeywardError {
+  return error instanceof KeywardError && wanted.includes(error.code);
+}
+
+/** For `catch`: gives undefined for an error with one of these codes, and throws any other. */
+export function ignoring(...wanted: ErrorCode[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...wanted)) throw error;
+  };
+}
+
+/** Undefined when `work` throws anything at all. */
+export function orUndefined<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined when `work` refuses its input with a coded error. Any other error is a fault, and is thrown. */
+export function ifValid<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof KeywardError) return undefined;
+    throw error;
+  }
+}
+
 /** The `code` that Node puts on a system error, such as `ENOENT`. */
 export function systemCode(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;

@@ -1,5 +1,6 @@
 import type { Dispatcher } from "undici";
 import { KeywardError, systemCode } from "./errors.js";
+import { readAtMost } from "./streams.js";
 
 export interface Exchange {
   readonly url: URL;
@@ -24,14 +25,9 @@ export async function exchange(
   const send = async (): Promise<{ status: number; text: string }> => {
     const path = url.pathname + url.search;
     const reply = await dispatcher.request({ origin: url.origin, path, method, headers, body, signal });
-    const chunks: Buffer[] = [];
-    let size = 0;
-    for await (const chunk of reply.body as AsyncIterable<Buffer>) {
-      size += chunk.length;
-      if (size > maxBytes) throw fail(`answered with more than ${maxBytes} bytes`);
-      chunks.push(chunk);
-    }
-    return { status: reply.statusCode, text: Buffer.concat(chunks).toString() };
+    const bytes = await readAtMost(reply.body, maxBytes);
+    if (!bytes) throw fail(`answered with more than ${maxBytes} bytes`);
+    return { status: reply.statusCode, text: bytes.toString() };
   };
   try {
     // undici does not heed the signal while it connects.

@@ -79,6 +79,12 @@ export function mapLeaves(value: unknown, change: (leaf: unknown) => unknown): u
   return isPlain ? mapValues(value, (item) => mapLeaves(item, change)) : change(value);
 }
 
+/** The strings among its leaves, without the keys. */
+export function textsIn(value: unknown): string[] {
+  if (typeof value === "string") return [value];
+  return Array.isArray(value) || isObject(value) ? Object.values(value).flatMap(textsIn) : [];
+}
+
 /** A number where that is exact, and a bigint otherwise. */
 export function exactInteger(value: bigint): number | bigint {
   return Number.isSafeInteger(Number(value)) ? Number(value) : value;

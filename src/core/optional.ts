@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { KeywardError } from "./errors.js";
+import { KeywardError, orUndefined } from "./errors.js";
 
 /** The error to give when one of these optional peer packages is not installed. Loads none of them. A name may end in `@version`. */
 export function missingPackages(purpose: string, packages: readonly string[]): KeywardError | undefined {
@@ -13,10 +13,5 @@ export function missingPackages(purpose: string, packages: readonly string[]): K
 }
 
 function isInstalled(name: string): boolean {
-  try {
-    createRequire(import.meta.url).resolve(name.replace(/(?<=.)@.*/, ""));
-    return true;
-  } catch {
-    return false;
-  }
+  return orUndefined(() => createRequire(import.meta.url).resolve(name.replace(/(?<=.)@.*/, ""))) !== undefined;
 }

@@ -1,13 +1,14 @@
 import { isUtf8 } from "node:buffer";
 import { inspect } from "node:util";
 import { KeywardError } from "./errors.js";
-import { type Json, parseVerbatim, stringifyJson } from "./json.js";
+import { type Json, isObject, mapValues, parseVerbatim, stringifyJson } from "./json.js";
 
 const HIDDEN = "[secret]";
 
 /** A value that cannot be printed or serialised by accident. A search for `.reveal` finds every way out. */
 export class Secret {
   readonly #bytes: Buffer;
+  #fields: Readonly<Record<string, Secret>> | null | undefined;
   /** The bytes spell a JSON number, boolean, null, array or object, and keep that type on the way out. */
   readonly structured: boolean;
 
@@ -26,6 +27,16 @@ export class Secret {
 
   get byteLength(): number {
     return this.#bytes.length;
+  }
+
+  /** The fields of a JSON object, or the items of a JSON list by index. They are parsed on first use. */
+  get fields(): Readonly<Record<string, Secret>> | undefined {
+    if (this.#fields === undefined) {
+      const json = this.isText ? parseVerbatim(this.revealText().replace(/^\uFEFF/, "")) : undefined;
+      const hasFields = Array.isArray(json) || isObject(json);
+      this.#fields = hasFields ? mapValues(json as Record<string, Json>, (value) => Secret.fromJson(value)) : null;
+    }
+    return this.#fields ?? undefined;
   }
 
   get isText(): boolean {

@@ -1,6 +1,7 @@
 import { LineCounter, parseDocument } from "yaml";
 import type { Json } from "./json.js";
-import type { Finding, Problem } from "./problems.js";
+import { type Finding, type Problem, ProblemsError } from "./problems.js";
+import type { Checked } from "./shape.js";
 import { YamlError, YamlTree } from "./yaml-tree.js";
 
 /** The parser's own check of keys compares each with every other, and tags such as `!!set` give what JSON lacks. */
@@ -31,7 +32,7 @@ export interface YamlSource {
   /** Undefined when there are `problems`. */
   readonly value: Json | undefined;
   readonly problems: readonly Problem[];
-  place(finding: Finding): Problem;
+  readonly place: (finding: Finding) => Problem;
 }
 
 export function parseYaml(text: string, file: string, maxMiB: number = 1): YamlSource {
@@ -68,4 +69,18 @@ export function parseYaml(text: string, file: string, maxMiB: number = 1): YamlS
     if (!(error instanceof YamlError)) throw error;
     return refuse([problemAt(error.offset, error)]);
   }
+}
+
+/** Parses a user's file and checks its shape. Throws a `ProblemsError` that holds every mistake. */
+export function parseYamlAs<T>(
+  text: string,
+  file: string,
+  check: (value: Json) => Checked<T>,
+  maxMiB?: number,
+): { value: T } & Pick<YamlSource, "place"> {
+  const { value, problems, place } = parseYaml(text, file, maxMiB);
+  if (problems.length > 0) throw new ProblemsError("invalid_request", problems);
+  const checked = check(value ?? null);
+  if (checked.findings) throw new ProblemsError("invalid_request", checked.findings.map(place));
+  return { value: checked.value, place };
 }

@@ -1,4 +1,4 @@
-import { KeywardError } from "../core/errors.js";
+import { hasCode } from "../core/errors.js";
 import type { Mount } from "../providers/backend.js";
 import { authorize } from "./access/authorize.js";
 import { newContext } from "./context.js";
@@ -12,7 +12,7 @@ export async function mountOf(request: ResolveRequest, snapshot: ConfigSnapshot)
     authorize(context, snapshot.entryCache, snapshot);
   } catch (error) {
     // A client may ask about a mount itself, while its grants name only secrets inside it.
-    if (!(error instanceof KeywardError) || error.code !== "forbidden") return undefined;
+    if (!hasCode(error, "forbidden")) return undefined;
   }
   if (context.compiled?.summary.confinedTo?.includes(snapshot.serverRegion ?? "") === false) return undefined;
   return context.compiled?.reading?.parts[0]?.location.mount();

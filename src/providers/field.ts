@@ -1,6 +1,6 @@
 import type { SecretMap } from "../core/credential.js";
 import { KeywardError } from "../core/errors.js";
-import { type Json, isObject, mapValues, own, parseVerbatim } from "../core/json.js";
+import { type Json, mapValues, own } from "../core/json.js";
 import { Secret } from "../core/secret.js";
 import { didYouMean } from "../core/suggest.js";
 import { badReference } from "./reference.js";
@@ -9,9 +9,6 @@ import { badReference } from "./reference.js";
 export type Field = readonly string[] | "*";
 
 type Content = Secret | SecretMap;
-
-/** A cached secret is picked from on every resolve, and parsed once. */
-const parsed = new WeakMap<Secret, SecretMap | undefined>();
 
 /** `tls.key` is one field whose name has a dot. `/tls/key` is a JSON Pointer to a nested one. */
 export function parseField(fragment: string | undefined): Field {
@@ -49,13 +46,7 @@ export function secretMapOf(object: Readonly<Record<string, Json>>): SecretMap {
 
 /** The fields of a map or a JSON object, or the items of a JSON list by index. */
 export function fieldsOf(content: Content): SecretMap | undefined {
-  if (!(content instanceof Secret)) return content;
-  if (!parsed.has(content)) {
-    const json = content.isText ? parseVerbatim(content.revealText().replace(/^\uFEFF/, "")) : undefined;
-    const hasFields = Array.isArray(json) || isObject(json);
-    parsed.set(content, hasFields ? secretMapOf(json as Record<string, Json>) : undefined);
-  }
-  return parsed.get(content);
+  return content instanceof Secret ? content.fields : content;
 }
 
 function requireFields(content: Content, subject: string): SecretMap {

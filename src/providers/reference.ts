@@ -1,4 +1,5 @@
 import { KeywardError } from "../core/errors.js";
+import { splitAt } from "../core/text.js";
 
 export const MAX_REFERENCE_LENGTH = 2_048;
 
@@ -52,9 +53,4 @@ export function oneVersion(...versions: (string | undefined)[]): string | undefi
 
 export function refuseVersion({ version }: Reference): void {
   if (version !== undefined) throw badReference("names a version, and this provider keeps none");
-}
-
-export function splitAt(text: string, separator: string): [before: string, after: string | undefined] {
-  const index = text.indexOf(separator);
-  return index < 0 ? [text, undefined] : [text.slice(0, index), text.slice(index + separator.length)];
 }

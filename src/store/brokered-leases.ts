@@ -1,5 +1,6 @@
 import type { Identity } from "../core/caller.js";
 import type { Database, SqlValue } from "./database.js";
+import { changeOne } from "./statements.js";
 
 const KEY_COLUMNS = ["region", "broker", "client", "execution_id", "entry", "requested"] as const;
 const KEY = KEY_COLUMNS.join(", ");
@@ -44,10 +45,9 @@ export class BrokeredLeases {
   }
 
   /** Puts off its next turn. False when another process is revoking its leases. */
-  async claim(holder: BrokeredLeaseOwner, until: number): Promise<boolean> {
+  claim(holder: BrokeredLeaseOwner, until: number): Promise<boolean> {
     const sql = `UPDATE brokered_leases SET retry_at = ? WHERE ${HAS_KEY} AND (retry_at IS NULL OR retry_at <= ?)`;
-    const [changed] = await this.database.commit([{ sql, params: [until, ...keyOf(holder), Date.now()] }]);
-    return changed === 1;
+    return changeOne(this.database, sql, [until, ...keyOf(holder), Date.now()]);
   }
 
   async remove(holder: BrokeredLeaseOwner): Promise<void> {

@@ -1,5 +1,6 @@
 import { newId } from "../core/ids.js";
 import type { Database } from "./database.js";
+import { changeOne } from "./statements.js";
 
 export const JOB_LEASE_MS = 5_000;
 
@@ -25,8 +26,6 @@ export class JobLeases {
   }
 
   async release(name: string): Promise<void> {
-    await this.database.commit([
-      { sql: "DELETE FROM job_leases WHERE name = ? AND holder = ?", params: [name, this.#holder] },
-    ]);
+    await changeOne(this.database, "DELETE FROM job_leases WHERE name = ? AND holder = ?", [name, this.#holder]);
   }
 }

@@ -6,6 +6,7 @@ import type { DataKey, DataKeys } from "./data-key.js";
 import type { Database, SqlValue, Statement } from "./database.js";
 import { invalidation } from "./invalidations.js";
 import { KEY_BYTES, cipherFor } from "./keys/cipher.js";
+import { changeOne } from "./statements.js";
 
 /** Replicas' clocks may differ by this much before one is taken to have been set back. */
 const CLOCK_SKEW_MS = 2_000;
@@ -135,12 +136,9 @@ export class SecretLeases {
   }
 
   /** Puts off its turn, so that no other process acts on it meanwhile. False when another came first. */
-  async claim({ id, due_at, checked_at }: LeaseRow, until: number): Promise<boolean> {
+  claim({ id, due_at, checked_at }: LeaseRow, until: number): Promise<boolean> {
     const sql = "UPDATE secret_leases SET due_at = ?, checked_at = ? WHERE id = ? AND due_at = ?";
-    const [changed] = await this.database.commit([
-      { sql, params: [until, Math.min(checked_at, Date.now()), id, due_at] },
-    ]);
-    return changed === 1;
+    return changeOne(this.database, sql, [until, Math.min(checked_at, Date.now()), id, due_at]);
   }
 
   /** False when the lease is no longer active. */
@@ -163,8 +161,7 @@ export class SecretLeases {
   /** Notes that its owner asked for it. False when the lease is no longer active. */
   async used({ id }: LeaseRow, facts: LeaseFacts): Promise<boolean> {
     const sql = "UPDATE secret_leases SET used_at = ?, facts = ? WHERE id = ? AND state = 'active'";
-    const [active] = await this.database.commit([{ sql, params: [Date.now(), JSON.stringify(facts), id] }]);
-    return active === 1;
+    return changeOne(this.database, sql, [Date.now(), JSON.stringify(facts), id]);
   }
 
   async retire(rows: readonly LeaseRow[]): Promise<void> {

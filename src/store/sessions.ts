@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { KeywardError } from "../core/errors.js";
+import { hasCode } from "../core/errors.js";
 import type { Store } from "./index.js";
 
 const OWNER = "session:";
@@ -33,7 +33,7 @@ export class LoginSessions {
     try {
       return (await this.#store.dataKeys.open(OWNER + id)).decrypt(Buffer.from(sealed, "base64url"), id);
     } catch (error) {
-      if (error instanceof KeywardError && ["not_found", "decryption_failed"].includes(error.code)) return undefined;
+      if (hasCode(error, "not_found", "decryption_failed")) return undefined;
       throw error;
     }
   }

@@ -1,12 +1,17 @@
-import { KeywardError } from "../core/errors.js";
+import { KeywardError, hasCode } from "../core/errors.js";
 import { retry } from "../core/retry.js";
-import type { SqlValue, Statement } from "./database.js";
+import type { Database, SqlValue, Statement } from "./database.js";
 
 const ROWS_PER_INSERT = 32;
 const MAX_ATTEMPTS = 20;
 
 export function isConflict(error: unknown): boolean {
-  return error instanceof KeywardError && error.code === "conflict";
+  return hasCode(error, "conflict");
+}
+
+/** Commits one statement, and tells whether it changed exactly one row. */
+export async function changeOne(database: Database, sql: string, params: readonly SqlValue[]): Promise<boolean> {
+  return (await database.commit([{ sql, params }]))[0] === 1;
 }
 
 export function rowConflict(): KeywardError {

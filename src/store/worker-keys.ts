@@ -3,6 +3,7 @@ import { newId } from "../core/ids.js";
 import { type JsonObject, parseJson, stringifyJson } from "../core/json.js";
 import type { Database } from "./database.js";
 import { checkName, isStorableName } from "./names.js";
+import { changeOne } from "./statements.js";
 
 export interface WorkerName {
   /** NoETL's component type, such as `worker_pool`. */
@@ -90,8 +91,7 @@ export class WorkerKeys {
     const found = await this.get({ kind, name });
     if (!found) return false;
     if (found.client !== client) throw heldByAnother(name);
-    const [changed] = await this.#database.commit([{ sql, params: [...values, kind, name, client] }]);
-    return changed === 1;
+    return changeOne(this.#database, sql, [...values, kind, name, client]);
   }
 }
 

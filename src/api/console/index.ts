@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type Caller, type Role, hasRole } from "../../core/caller.js";
-import { KeywardError, asKeywardError } from "../../core/errors.js";
+import { KeywardError, asKeywardError, ignoring } from "../../core/errors.js";
 import type { HttpContext, HttpEnv, ServerParts } from "../endpoint.js";
 import { findExecution } from "../execution-scope.js";
 import { MAX_UNAUTHENTICATED_BYTES, readBody } from "../server/body.js";
@@ -66,7 +66,7 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     roles: readonly Role[],
     page: (request: PageRequest) => Promise<PageView | Response>,
   ): Promise<Response> {
-    const caller = await sessions.identify(context, VIEWERS).catch(ignoreUnauthenticated);
+    const caller = await sessions.identify(context, VIEWERS).catch(ignoring("unauthenticated"));
     if (!caller) return sendToSignIn(context);
     try {
       // The guard refuses and records it. The page of the refusal still has the caller's tabs.
@@ -122,7 +122,7 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     return context.redirect(hrefOf("/sign-in"), SEE_OTHER);
   });
   app.get("/executions/:id/outputs/:name{.+}", async (context) => {
-    const caller = await sessions.identify(context, VIEWERS).catch(ignoreUnauthenticated);
+    const caller = await sessions.identify(context, VIEWERS).catch(ignoring("unauthenticated"));
     if (!caller) return sendToSignIn(context);
     const { id, name } = context.req.param();
     const { engine } = guard.services;
@@ -153,9 +153,4 @@ function queryOf({ req }: HttpContext): PageQuery {
 /** Signing in leads to a page of the console, and never to another site. */
 function ownPage(path: string | null | undefined): string {
   return path && /^\/console(\/[\w%-]+)*(\?[!-~]*)?$/.test(path) ? path : ROOT;
-}
-
-function ignoreUnauthenticated(error: unknown): undefined {
-  if (error instanceof KeywardError && error.code === "unauthenticated") return undefined;
-  throw error;
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { type Caller, hasRole } from "../../core/caller.js";
 import { credentialObject } from "../../core/credential-object.js";
-import { KeywardError } from "../../core/errors.js";
+import { KeywardError, hasCode } from "../../core/errors.js";
 
 import { Secret } from "../../core/secret.js";
 import type { CredentialSummary } from "../../store/credentials.js";
@@ -44,7 +44,7 @@ export const credentialRoutes: readonly Route[] = [
         // Without a key the request still goes to the resolver, which refuses it and writes the record.
         return (await services.keychain.resolve({ ...request, recipient: key ?? "" })).sealed;
       } catch (error) {
-        throw key === null && error instanceof KeywardError && error.code === "invalid_request" ? noWorkerKey() : error;
+        throw key === null && hasCode(error, "invalid_request") ? noWorkerKey() : error;
       }
     },
   }),

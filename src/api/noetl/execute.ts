@@ -1,6 +1,7 @@
 import * as z from "zod";
-import { KeywardError } from "../../core/errors.js";
+import { KeywardError, hasCode } from "../../core/errors.js";
 import { stringifyJson } from "../../core/json.js";
+import { counted } from "../../core/text.js";
 import { findExecution, withPins } from "../execution-scope.js";
 import { type Route, route } from "../route.js";
 import { Reply } from "../server/reply.js";
@@ -50,10 +51,10 @@ export const executeRoutes: readonly Route[] = [
       const { execution_id } = await findExecution(engine, caller, params.id, "admin");
       try {
         const cancelled = await engine.cancel(execution_id, body.reason ?? undefined);
-        const message = `Cancelled ${cancelled.length} ${cancelled.length === 1 ? "execution" : "executions"}.`;
+        const message = `Cancelled ${counted(cancelled.length, "execution")}.`;
         return { execution_id, status: "cancelled", message, cancelled_executions: cancelled };
       } catch (error) {
-        if (error instanceof KeywardError && error.code === "conflict") return alreadyEnded(error);
+        if (hasCode(error, "conflict")) return alreadyEnded(error);
         throw error;
       }
     },

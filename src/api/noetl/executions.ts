@@ -142,20 +142,8 @@ export const executionRoutes: readonly Route[] = [
 ];
 
 /** Named one by one, so that the starter's claims and the playbook stay out of a reply. */
-function summarise(execution: ExecutionSummary): z.input<typeof summary> {
-  const { execution_id, catalog_id, parent_execution_id, path, status, started_at, completed_at, event_count } =
-    execution;
-  return {
-    execution_id,
-    catalog_id,
-    parent_execution_id,
-    path,
-    status,
-    started_at,
-    completed_at,
-    event_count,
-    retry_of: execution.retry_of,
-  };
+function summarise(execution: ExecutionSummary): object {
+  return Object.fromEntries(summary.keyof().options.map((key) => [key, execution[key]]));
 }
 
 function describeStatus(execution: ExecutionDetail, { steps, error }: ExecutionResult): z.input<typeof statusReply> {

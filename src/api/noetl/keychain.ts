@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { administrative } from "../../audit/record.js";
 import { credentialObject } from "../../core/credential-object.js";
-import { KeywardError } from "../../core/errors.js";
+import { KeywardError, ignoring } from "../../core/errors.js";
 import { type JsonObject, isObject } from "../../core/json.js";
 import { parseYaml } from "../../core/yaml.js";
 import { withinExecution } from "../execution-scope.js";
@@ -25,12 +25,8 @@ export const keychainRoutes: readonly Route[] = [
       entries: z.array(z.object({ keychain_name: z.string(), scope_type: z.string(), created_at: time })),
     }),
     async handle({ caller, params }, { services }) {
-      const { catalogId, content, path, createdAt } = await services.engine.catalog.get(
-        {
-          catalogId: params.catalog_id,
-        },
-        caller,
-      );
+      const entry = await services.engine.catalog.get({ catalogId: params.catalog_id }, caller);
+      const { catalogId, content, path, createdAt } = entry;
       const { keychain } = parseYaml(content, path).value as JsonObject;
       const entries = (Array.isArray(keychain) ? keychain : [])
         .filter(isObject)
@@ -53,13 +49,10 @@ export const keychainRoutes: readonly Route[] = [
     async handle({ caller, params, query }, { services }) {
       const name = checkEntryName(params.name);
       const request = await withinExecution(services, { name, caller, executionId: query.execution_id });
-      try {
-        const { data, expires_at, stale } = credentialObject(await services.keychain.resolve(request));
-        return { status: "found", data, expires_at, stale };
-      } catch (error) {
-        if (error instanceof KeywardError && error.code === "entry_not_found") return { status: "not_found" };
-        throw error;
-      }
+      const release = await services.keychain.resolve(request).catch(ignoring("entry_not_found"));
+      if (!release) return { status: "not_found" };
+      const { data, expires_at, stale } = credentialObject(release);
+      return { status: "found", data, expires_at, stale };
     },
   }),
   route({
@@ -90,13 +83,9 @@ export const keychainRoutes: readonly Route[] = [
     query: scope,
     reply: z.object({ status: z.enum(["deleted", "not_found"]), cache_key: z.string().optional() }),
     async handle({ caller, params, query }, { services }) {
-      const dropped = await services.keychain
-        .invalidate(checkEntryName(params.name), caller)
-        .catch((error: unknown) => {
-          if (error instanceof KeywardError && error.code === "entry_not_found") return 0;
-          throw error;
-        });
-      if (dropped === 0) return { status: "not_found" };
+      const name = checkEntryName(params.name);
+      const dropped = await services.keychain.invalidate(name, caller).catch(ignoring("entry_not_found"));
+      if (!dropped) return { status: "not_found" };
       return { status: "deleted", cache_key: `${params.name}:${params.catalog_id}:${scopeKey(query)}` };
     },
   }),

@@ -2,7 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { decodeJwt } from "jose";
 import { bearerToken } from "../../auth/authenticator.js";
 import type { Caller } from "../../core/caller.js";
-import { KeywardError } from "../../core/errors.js";
+import { KeywardError, hasCode, orUndefined } from "../../core/errors.js";
 import { isObject } from "../../core/json.js";
 import { LoginSessions } from "../../store/sessions.js";
 import { MAX_UNAUTHENTICATED_BYTES, parseBody, readBody } from "../server/body.js";
@@ -53,7 +53,7 @@ export class VaultTokens {
       };
       return vaultReply({ auth });
     } catch (error) {
-      if (error instanceof KeywardError && error.code === "unauthenticated") return vaultError(error, 400);
+      if (hasCode(error, "unauthenticated")) return vaultError(error, 400);
       throw error;
     }
   }
@@ -102,10 +102,6 @@ function ticketOf(incoming: IncomingMessage): string | undefined {
 
 /** Undefined for a token that is not a JWT. The signature is not checked here. */
 function expiryOf(token: string): number | undefined {
-  try {
-    const { exp } = decodeJwt(token);
-    return typeof exp === "number" ? exp * 1000 : undefined;
-  } catch {
-    return undefined;
-  }
+  const exp = orUndefined(() => decodeJwt(token).exp);
+  return typeof exp === "number" ? exp * 1000 : undefined;
 }

@@ -1,7 +1,7 @@
 import { type Json, VerbatimNumber, isObject, own, stringifyJson } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import { didYouMean } from "../../core/suggest.js";
-import { counted } from "../../core/text.js";
+import { clip, counted } from "../../core/text.js";
 
 const LONGEST_SHOWN = 300;
 
@@ -30,7 +30,8 @@ export function differences(expected: Json, actual: Json | undefined, path: Path
       if (Object.hasOwn(actual, key)) return differences(value, own(actual, key), [...path, key]);
       const keys = Object.keys(actual);
       const there =
-        didYouMean(key, keys) ?? `There ${keys.length > 0 ? `are: ${shorten(keys.join(", "))}` : "is none"}.`;
+        didYouMean(key, keys) ??
+        `There ${keys.length > 0 ? `are: ${clip(keys.join(", "), LONGEST_SHOWN)}` : "is none"}.`;
       return [{ path: [...path, key], expected: show(value), actual: `nothing of that name. ${there}` }];
     });
   }
@@ -99,9 +100,5 @@ function numberIn(value: Json | undefined): string | undefined {
 }
 
 export function show(value: Json | undefined): string {
-  return value === undefined ? "nothing" : shorten(stringifyJson(value));
-}
-
-function shorten(text: string): string {
-  return text.length > LONGEST_SHOWN ? `${text.slice(0, LONGEST_SHOWN)}…` : text;
+  return value === undefined ? "nothing" : clip(stringifyJson(value), LONGEST_SHOWN);
 }

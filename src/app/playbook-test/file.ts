@@ -1,11 +1,11 @@
 import { METHODS, validateHeaderName, validateHeaderValue } from "node:http";
 import * as z from "zod";
-import type { Json, JsonObject } from "../../core/json.js";
+import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import { isPlainPath } from "../../core/path-globs.js";
-import { type Finding, type Path, ProblemsError } from "../../core/problems.js";
+import type { Path } from "../../core/problems.js";
 import { duration } from "../../core/settings.js";
-import { checkShape } from "../../core/shape.js";
-import { type YamlSource, parseYaml } from "../../core/yaml.js";
+import { type Checked, checkShape } from "../../core/shape.js";
+import { type YamlSource, parseYamlAs } from "../../core/yaml.js";
 import { FAILURE_KINDS } from "../../engine/machine/outcome.js";
 import { fixturesSchema } from "../../engine/task/fixtures.js";
 
@@ -148,18 +148,7 @@ export interface TestFile extends Pick<z.output<typeof testFile>, "playbook" | "
 
 /** Throws a `ProblemsError` with every mistake in it. */
 export function readTestFile(content: string, file: string): TestFile {
-  const source = parseYaml(content, file, MAX_FILE_MIB);
-  if (source.problems.length > 0) throw new ProblemsError("invalid_request", source.problems);
-  const place: YamlSource["place"] = (finding) => source.place(finding);
-  const refuse = (findings: readonly Finding[]): ProblemsError =>
-    new ProblemsError("invalid_request", findings.map(place));
-  if (Object.hasOwn(Object(source.value) as object, "workflow")) {
-    const hint = "Write a file with `playbook`, which names this one, and `cases`.";
-    throw refuse([{ path: [], message: "This is a playbook, and not a file of test cases.", hint }]);
-  }
-  const checked = checkShape(testFile, source.value ?? {});
-  if (checked.findings) throw refuse(checked.findings);
-  const shared = checked.value;
+  const { value: shared, place } = parseYamlAs(content, file, checkTestFile, MAX_FILE_MIB);
   const cases = shared.cases.map((own, index): TestCase => ({
     ...own,
     path: ["cases", index],
@@ -175,6 +164,12 @@ export function readTestFile(content: string, file: string): TestFile {
     timeout: own.timeout ?? shared.timeout ?? 60_000,
   }));
   return { file, playbook: shared.playbook, catalog: shared.catalog, config: shared.config, cases, place };
+}
+
+function checkTestFile(value: Json): Checked<z.output<typeof testFile>> {
+  if (!isObject(value) || !("workflow" in value)) return checkShape(testFile, value ?? {});
+  const hint = "Write a file with `playbook`, which names this one, and `cases`.";
+  return { findings: [{ path: [], message: "This is a playbook, and not a file of test cases.", hint }] };
 }
 
 /** So that `/orders` does not answer for `/orders?page=2` merely because it is written first. */

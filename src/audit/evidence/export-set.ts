@@ -1,3 +1,4 @@
+import { distinct } from "../../core/collections.js";
 import type { Checkpoint } from "../checkpoint.js";
 import type { ClockJump } from "../clock-jumps.js";
 import { type Loss, withoutLost } from "../witness/statements.js";
@@ -73,8 +74,4 @@ export class ExportSet {
 
 function isWhole({ complete, findings }: Manifest): boolean {
   return complete || findings === true;
-}
-
-function distinct<T>(items: readonly T[]): T[] {
-  return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
 }

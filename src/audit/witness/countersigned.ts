@@ -1,4 +1,5 @@
 import type { Database } from "../../store/database.js";
+import { changeOne } from "../../store/statements.js";
 import { parseUntrusted } from "../chain.js";
 import { type Countersignature, countersignatureSchema } from "./statements.js";
 
@@ -50,11 +51,7 @@ export async function saveCountersignature(
   if (!one) return;
   const { writer, seq, hash } = one.checkpoint;
   if ((await findCountersigned(database, writer, { region }))?.signature === one.signature) return;
-  await database.commit([
-    {
-      sql: `INSERT INTO audit_countersignatures (writer, region, seq, hash, body) VALUES (?, ?, ?, ?, ?)
-            ON CONFLICT (writer, region, seq) DO UPDATE SET hash = excluded.hash, body = excluded.body`,
-      params: [writer, region, seq, hash, JSON.stringify(one)],
-    },
-  ]);
+  const sql = `INSERT INTO audit_countersignatures (writer, region, seq, hash, body) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (writer, region, seq) DO UPDATE SET hash = excluded.hash, body = excluded.body`;
+  await changeOne(database, sql, [writer, region, seq, hash, JSON.stringify(one)]);
 }

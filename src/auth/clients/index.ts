@@ -1,5 +1,5 @@
 import { type Caller, type Identity, operatorIn } from "../../core/caller.js";
-import { KeywardError, asKeywardError } from "../../core/errors.js";
+import { KeywardError, asKeywardError, orUndefined } from "../../core/errors.js";
 import { type JsonObject, mapValues } from "../../core/json.js";
 import { didYouMean, listed } from "../../core/suggest.js";
 import type { AuthSettings } from "../settings.js";
@@ -58,10 +58,6 @@ function findCaller({ clients, region }: DirectorySettings, identity: Identity):
   const client = clients.find(({ name }) => name === identity.client);
   const claims = identity.claims && mapValues(identity.claims, String);
   if (!client || !stillIdentifies(client, claims)) return undefined;
-  try {
-    return callerFor(client, claims);
-  } catch {
-    // The settings now use a claim that was not kept when the identity signed in.
-    return undefined;
-  }
+  // It fails when the settings now use a claim that was not kept when the identity signed in.
+  return orUndefined(() => callerFor(client, claims));
 }

@@ -1,5 +1,6 @@
 import { type Stats, constants, fstatSync, readdirSync } from "node:fs";
 import { basename } from "node:path";
+import { orUndefined } from "../../core/errors.js";
 import type { Environment } from "../../core/settings.js";
 
 /** What the caller gave to keyward's process and meant for the command. */
@@ -28,7 +29,8 @@ function inheritedDescriptors(): number[] {
   const open = new Map(
     readdirSync("/dev/fd")
       .map(Number)
-      .flatMap((fd) => statOf(fd).map((stats) => [fd, stats] as const)),
+      // The descriptor that listed the directory is closed again.
+      .flatMap((fd) => orUndefined(() => [[fd, fstatSync(fd)] as const]) ?? []),
   );
   const untyped = [...open].filter(([, { mode }]) => (mode & constants.S_IFMT) === 0).map(([fd]) => fd);
   const pipeEnds = (stats: Stats): number[] =>
@@ -38,13 +40,4 @@ function inheritedDescriptors(): number[] {
     return untyped.includes(fd) || (ends.length === 2 && Math.min(...ends) > Math.min(...untyped));
   };
   return [...open].filter(([fd, stats]) => fd > 2 && !isNodes(fd, stats)).map(([fd]) => fd);
-}
-
-/** Empty for the descriptor that listed the directory, which is closed again. */
-function statOf(fd: number): Stats[] {
-  try {
-    return [fstatSync(fd)];
-  } catch {
-    return [];
-  }
 }

@@ -2,6 +2,7 @@ import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
+import { orUndefined } from "../../core/errors.js";
 
 export const RELAYED_SIGNALS = [
   "SIGHUP",
@@ -97,11 +98,7 @@ export class SignalRelay {
   #commandLeftGroup(): boolean {
     const groupOf = (pid: number | undefined): string | undefined =>
       /.*\) \S+ \d+ (\d+)/s.exec(readFileSync(`/proc/${String(pid)}/stat`, "latin1"))?.[1];
-    try {
-      return groupOf(this.#pid) !== groupOf(process.pid);
-    } catch {
-      return false;
-    }
+    return orUndefined(() => groupOf(this.#pid) !== groupOf(process.pid)) ?? false;
   }
 
   #kill(signal: NodeJS.Signals): void {

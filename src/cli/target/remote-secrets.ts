@@ -1,5 +1,5 @@
 import { asResolveReply, openReply } from "../../client/resolve-reply.js";
-import { KeywardError } from "../../core/errors.js";
+import { hasCode } from "../../core/errors.js";
 import { newKeyPair } from "../../core/sealed.js";
 import type { ServerConnection } from "./connection.js";
 import type { OpenedRelease, ReadOptions, SecretsTarget } from "./types.js";
@@ -30,7 +30,7 @@ export function remoteSecrets(server: ServerConnection): SecretsTarget {
         try {
           return await resolve(name, options);
         } catch (error) {
-          if (!(error instanceof KeywardError && error.code === "entry_not_found")) throw error;
+          if (!hasCode(error, "entry_not_found")) throw error;
           notFound ??= error;
         }
       }

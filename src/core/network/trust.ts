@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { rootCertificates } from "node:tls";
+import { orUndefined } from "../errors.js";
 
 /** Where Debian, Red Hat, SUSE, Alpine and macOS keep their authorities. */
 const SYSTEM_BUNDLES = [
@@ -41,17 +42,9 @@ export function certificatesIn(text: string): string[] {
 }
 
 function filesIn(directory: string): string[] {
-  try {
-    return readdirSync(directory).map((name) => join(directory, name));
-  } catch {
-    return [];
-  }
+  return orUndefined(() => readdirSync(directory).map((name) => join(directory, name))) ?? [];
 }
 
 export function readOrSkip(file: string): string {
-  try {
-    return readFileSync(file, "utf8");
-  } catch {
-    return "";
-  }
+  return orUndefined(() => readFileSync(file, "utf8")) ?? "";
 }

@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import { MASK } from "../../core/mask/masker.js";
 import { type AwsKey, signAwsRequest } from "../../core/sigv4.js";
+import { readAtMost } from "../../core/streams.js";
 import { RelayError, type WithheldCredential } from "../placeholders.js";
 import { type Header, type RequestHead, noteSent } from "./substitute.js";
 
@@ -54,12 +55,7 @@ export async function signAgain(
 }
 
 async function readBody(stream: Readable): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of stream.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > MAX_BODY_BYTES) throw new RelayError(`A request to sign is larger than ${MAX_BODY_BYTES} bytes.`);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
+  const body = await readAtMost(stream.iterator({ destroyOnReturn: false }), MAX_BODY_BYTES);
+  if (body) return body;
+  throw new RelayError(`A request to sign is larger than ${MAX_BODY_BYTES} bytes.`);
 }

@@ -1,6 +1,7 @@
 import type { Author, Caller, Identity } from "../../core/caller.js";
 import type { KeywardError } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
+import { type PeriodicJob } from "../../core/periodic.js";
 import type { Secret } from "../../core/secret.js";
 import type { Entry } from "../../keychain/entries/schema.js";
 import type { LogEntry, LogPage, LogQuery } from "../../store/engine/logs.js";
@@ -178,6 +179,8 @@ export interface EventSink {
 export interface Worker {
   /** Resolves, with the cause, only if it can no longer take tasks. */
   readonly failed: Promise<KeywardError>;
+  /** For the scheduler, until the engine is closed. */
+  readonly upkeep: PeriodicJob;
 }
 
 export interface Cluster {

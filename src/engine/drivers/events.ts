@@ -1,4 +1,4 @@
-import { KeywardError, asKeywardError } from "../../core/errors.js";
+import { asKeywardError, ignoring } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Log } from "../../core/log.js";
 import type { Event, Ref, Refs } from "../machine/protocol.js";
@@ -30,13 +30,8 @@ export async function eventOf(execution: Execution, event: Event): Promise<Execu
 
 /** The masked view of a value, or a pointer to one that is too large to put together. */
 export async function shown({ id, values }: Execution, ref: Ref, whole: boolean = false): Promise<Json> {
-  try {
-    const value = await values.get(ref);
-    if (whole || !isLarge(value)) return value.shown;
-  } catch (error) {
-    if (!(error instanceof KeywardError) || error.code !== "too_large") throw error;
-  }
-  return pointerTo(id, ref);
+  const value = await values.get(ref).catch(ignoring("too_large"));
+  return value && (whole || !isLarge(value)) ? value.shown : pointerTo(id, ref);
 }
 
 async function allShown(execution: Execution, refs: Refs): Promise<JsonObject> {

@@ -1,4 +1,4 @@
-import { KeywardError } from "../../core/errors.js";
+import { ifValid } from "../../core/errors.js";
 import { needsOf } from "../../template/index.js";
 import type { Arc, Step } from "./model.js";
 
@@ -17,11 +17,7 @@ export function handOnResults(steps: readonly Step[]): Step[] {
 
 function readsResult({ input, body }: Step): boolean {
   const [first] = body.tasks;
-  try {
-    return needsOf([input, first?.input ?? null, first?.fields ?? null]).paths.some(([root]) => root === "result");
-  } catch (error) {
-    // A template that does not parse has its own warning.
-    if (error instanceof KeywardError) return false;
-    throw error;
-  }
+  // A template that does not parse has its own warning.
+  const needs = ifValid(() => needsOf([input, first?.input ?? null, first?.fields ?? null]));
+  return needs?.paths.some(([root]) => root === "result") ?? false;
 }

@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
+import { orUndefined } from "../../core/errors.js";
 import { isObject, parseJson } from "../../core/json.js";
 import { readOrSkip } from "../../core/network/trust.js";
 import type { Environment } from "../../core/settings.js";
@@ -49,11 +50,7 @@ export function filesNamedByLogins(env: Environment, ownFiles: readonly string[]
 
 /** Reading a pipe would block. */
 function isRegularFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
+  return orUndefined(() => statSync(path).isFile()) ?? false;
 }
 
 function inHome(env: Environment, name: string): string {

@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { readFileSync, readdirSync, statfsSync } from "node:fs";
+import { orUndefined } from "../../core/errors.js";
 
 export interface ProcessUsage {
   readonly pid: number;
@@ -51,12 +52,8 @@ export function memoryFileBytes({ pid }: ProcessUsage): number {
 }
 
 export function freeBytes(directory: string): number {
-  try {
-    const { bfree, bsize } = statfsSync(directory);
-    return bfree * bsize;
-  } catch {
-    return 0;
-  }
+  const stats = orUndefined(() => statfsSync(directory));
+  return stats ? stats.bfree * stats.bsize : 0;
 }
 
 /** `du` copes with paths of any length, and still prints totals when it cannot read a part. */
@@ -70,19 +67,11 @@ export function diskBytes(directories: readonly string[]): Promise<number> {
 
 /** What the kernel shows of a process or a cgroup can be gone at any moment. */
 export function readOrEmpty(file: string): string {
-  try {
-    return readFileSync(file, "latin1");
-  } catch {
-    return "";
-  }
+  return orUndefined(() => readFileSync(file, "latin1")) ?? "";
 }
 
 function threadsOf(pid: number): string[] {
-  try {
-    return readdirSync(`/proc/${pid}/task`);
-  } catch {
-    return [];
-  }
+  return orUndefined(() => readdirSync(`/proc/${pid}/task`)) ?? [];
 }
 
 function sumOf(text: string, fields: readonly string[]): number {

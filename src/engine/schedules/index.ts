@@ -1,3 +1,4 @@
+import { isoTime } from "../../audit/times.js";
 import { type Caller, type Identity, oversees } from "../../core/caller.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { newId } from "../../core/ids.js";
@@ -117,7 +118,7 @@ export class Schedules {
 
   requestFor(schedule: ScheduleSettings, time: number): StartRequest {
     const caller = this.#callerFor(schedule);
-    const payload = pinWorkload(caller, { ...schedule.payload, scheduled_at: iso(time) });
+    const payload = pinWorkload(caller, { ...schedule.payload, scheduled_at: isoTime(time) });
     return { playbook: { path: schedule.playbook }, starter: caller.identity, payload };
   }
 
@@ -177,7 +178,7 @@ export class Schedules {
     if (!last) return this.#table.update(row, { handled_until: time, pending_time: time, pending_execution: newId() });
     this.options.log.warn(
       { schedule: schedule.name, execution_id: last.id },
-      `Skipped ${iso(time)}, since the last run is going on.`,
+      `Skipped ${isoTime(time)}, since the last run is going on.`,
     );
     return this.#table.update(row, { handled_until: time, skipped_time: time });
   }
@@ -195,7 +196,7 @@ export class Schedules {
       await engine.start({ ...this.requestFor(schedule, time), id });
     } catch (thrown) {
       const { code, message, hint } = asKeywardError(thrown);
-      const error = `${iso(time)} has not started. ${message} ${hint}`;
+      const error = `${isoTime(time)} has not started. ${message} ${hint}`;
       if (error !== row.error) this.options.log.error({ schedule: schedule.name, code }, error);
       // A start can fail after its commit.
       const failed = await this.#table.update(row, { error });
@@ -211,12 +212,12 @@ export class Schedules {
     const next = this.timesOf(schedule).after(Date.now());
     return {
       ...settings,
-      next_at: next === Infinity ? null : iso(next),
+      next_at: next === Infinity ? null : isoTime(next),
       last_run:
         id === null || time === null
           ? null
-          : { scheduled_at: iso(time), execution_id: last?.id ?? id, status: last?.status ?? null },
-      skipped_at: skipped !== null && skipped > (time ?? 0) ? iso(skipped) : null,
+          : { scheduled_at: isoTime(time), execution_id: last?.id ?? id, status: last?.status ?? null },
+      skipped_at: skipped !== null && skipped > (time ?? 0) ? isoTime(skipped) : null,
       problem: await this.#problemOf(schedule, row),
     };
   }
@@ -231,7 +232,9 @@ export class Schedules {
     }
     if (row?.timing !== timingOf(schedule)) return "No server has taken it up. Start `keyward serve`, or reload it.";
     const due = this.timesOf(schedule).after(row.handled_until);
-    return due < Date.now() - OVERDUE_MS ? `No server has started ${iso(due)}. Is \`keyward serve\` running?` : null;
+    return due < Date.now() - OVERDUE_MS
+      ? `No server has started ${isoTime(due)}. Is \`keyward serve\` running?`
+      : null;
   }
 
   #callerFor({ client }: ScheduleSettings): Caller {
@@ -249,8 +252,4 @@ function isVisible(runsAs: Caller, reader: Caller): boolean {
 
 function timingOf({ cron, timezone }: ScheduleSettings): string {
   return `${cron} ${timezone}`;
-}
-
-function iso(time: number): string {
-  return new Date(time).toISOString();
 }

@@ -1,4 +1,5 @@
 import { Cron } from "croner";
+import { orUndefined } from "../../core/errors.js";
 
 /** How far back to look, in turn, for the latest time that was missed. */
 const LOOK_BACK_MS = [2_000, 120_000, 7_200_000, 172_800_000, Infinity];
@@ -17,12 +18,7 @@ export function cronProblem(text: string): string | undefined {
 }
 
 export function isTimeZone(timeZone: string): boolean {
-  try {
-    new Intl.DateTimeFormat("en", { timeZone });
-    return true;
-  } catch {
-    return false;
-  }
+  return orUndefined(() => new Intl.DateTimeFormat("en", { timeZone })) !== undefined;
 }
 
 /** The times of a cron expression in one time zone, in milliseconds since the epoch. */

@@ -1,4 +1,5 @@
 import type { Author, Caller, Identity } from "../../core/caller.js";
+import { distinct } from "../../core/collections.js";
 import { parseJson } from "../../core/json.js";
 import type { StoredPlaybook } from "../../store/engine/catalog.js";
 import type { Execution } from "./execution.js";
@@ -43,10 +44,6 @@ export async function authorsOf(execution: Execution, region: string | undefined
   // Whoever runs a file in this region is the caller there, whom residency judges anyway.
   const isJudged = fileAuthor === undefined || (fileAuthor.region === region && !fileAuthor.sealedOnly);
   return isJudged ? registered : distinct([...registered, fileAuthor]);
-}
-
-export function distinct(authors: readonly Author[]): Author[] {
-  return [...new Map(authors.map((author) => [JSON.stringify(author), author])).values()];
 }
 
 /** Refuses to hand a child playbook a strict secret that its author may not read. The resolver decides and records. */

@@ -1,4 +1,5 @@
 import { dirname } from "node:path";
+import { distinct } from "../../core/collections.js";
 import { formatDuration, parseDuration } from "../../core/duration.js";
 import { KeywardError } from "../../core/errors.js";
 import { derivedId } from "../../core/ids.js";
@@ -9,7 +10,7 @@ import { isTruthy } from "../../template/values.js";
 import { type Failure, failure } from "../machine/outcome.js";
 import { isEmpty } from "../machine/outline.js";
 import type { ChildRequest, Evaluation, Ref } from "../machine/protocol.js";
-import { checkChildInput, distinct, registeredAuthors } from "./authors.js";
+import { checkChildInput, registeredAuthors } from "./authors.js";
 import { begin } from "./begin.js";
 import { endOf } from "./ending.js";
 import type { FlowEvaluator } from "./evaluator.js";

@@ -1,5 +1,6 @@
-import { KeywardError } from "../../core/errors.js";
+import { KeywardError, hasCode } from "../../core/errors.js";
 import { type Json, type JsonObject, plainNumber, stringifyJson } from "../../core/json.js";
+import { clip } from "../../core/text.js";
 import { evaluate, holds, needsOf, needsOfCondition, needsOfExpression, renderValue } from "../../template/index.js";
 import type { Condition, UndefinedPolicy } from "../../template/types.js";
 import type { Failure } from "../machine/outcome.js";
@@ -110,7 +111,7 @@ export class FlowEvaluator {
 
 /** A failing store or a shutdown is no fault of the playbook: the command is carried out again later. */
 export function throwIfInterrupted(error: unknown): void {
-  if (error instanceof KeywardError && ["store_unavailable", "overloaded"].includes(error.code)) throw error;
+  if (hasCode(error, "store_unavailable", "overloaded")) throw error;
 }
 
 /** An error of keyward's own as a hard failure. Its message may quote data, so it is masked. */
@@ -122,7 +123,7 @@ export function faultOf(execution: Execution, thrown: unknown): RunFault {
 /** A failure that is small enough for the machine's state and for events. */
 export function abridged({ message, details, ...rest }: Failure): Failure {
   return {
-    message: message.length > LONGEST_MESSAGE ? `${message.slice(0, LONGEST_MESSAGE)}…` : message,
+    message: clip(message, LONGEST_MESSAGE),
     ...rest,
     ...(details && stringifyJson(details).length <= LONGEST_MESSAGE && { details }),
   };

@@ -1,5 +1,6 @@
 import { StringDecoder } from "node:string_decoder";
 import { type Json, isObject, stringifyJson } from "../../core/json.js";
+import { clip } from "../../core/text.js";
 import type { Database } from "../../store/database.js";
 import { type LogEntry, appendLogs } from "../../store/engine/logs.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
@@ -96,8 +97,8 @@ export class TaskLog {
     const body = isObject(result) ? (result.data ?? "") : "";
     const response = typeof body === "string" ? body : stringifyJson(body);
     this.#exchange = {
-      ...(request && { request: excerpt(request) }),
-      ...(response && { response: excerpt(response) }),
+      ...(request && { request: clip(request, EXCERPT) }),
+      ...(response && { response: clip(response, EXCERPT) }),
     };
   }
 
@@ -129,8 +130,4 @@ export class TaskLog {
   #add(entry: Pick<LogEntry, "stream" | "text" | "failure">): void {
     this.log.add({ time: new Date().toISOString(), ...this.source, ...entry });
   }
-}
-
-function excerpt(text: string): string {
-  return text.length > EXCERPT ? `${text.slice(0, EXCERPT)}…` : text;
 }

@@ -1,14 +1,12 @@
 import { TextDecoder } from "node:util";
+import { orUndefined } from "../../core/errors.js";
 
 const BYTE_ORDER_MARKS = Object.entries({ efbbbf: "utf-8", fffe: "utf-16le", feff: "utf-16be" });
 
 /** The charset that a `Content-Type` names, as browsers call it. UTF-8 if it names none that is known. */
 export function charsetIn(contentType: string | undefined): string {
-  try {
-    return new TextDecoder(/charset\s*=\s*["']?([\w.:-]+)/i.exec(contentType ?? "")?.[1]).encoding;
-  } catch {
-    return "utf-8";
-  }
+  const label = /charset\s*=\s*["']?([\w.:-]+)/i.exec(contentType ?? "")?.[1];
+  return orUndefined(() => new TextDecoder(label).encoding) ?? "utf-8";
 }
 
 /** A decoder that throws on bytes outside the charset. As in a browser, a byte order mark outranks `charset`. */
@@ -20,12 +18,8 @@ export function decoderFor(start: Buffer, charset: string): TextDecoder {
 /** Undefined if the bytes are not text in that charset. */
 export function decodeText(bytes: Buffer, charset: string = "utf-8"): string | undefined {
   const decoder = decoderFor(bytes, charset);
-  try {
-    // Unless it is streaming, Node 20 reads windows-1252 as ISO 8859-1, which has no euro sign.
-    return decoder.decode(bytes, { stream: decoder.encoding !== "utf-8" }) + decoder.decode();
-  } catch {
-    return undefined;
-  }
+  // Unless it is streaming, Node 20 reads windows-1252 as ISO 8859-1, which has no euro sign.
+  return orUndefined(() => decoder.decode(bytes, { stream: decoder.encoding !== "utf-8" }) + decoder.decode());
 }
 
 /** Undefined if the text has a character that takes more than one byte in that charset, or that it lacks. */

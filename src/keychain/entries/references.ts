@@ -1,5 +1,5 @@
-import { KeywardError } from "../../core/errors.js";
-import { type Json, type JsonObject, isObject, own, plainNumber } from "../../core/json.js";
+import { KeywardError, hasCode } from "../../core/errors.js";
+import { type Json, type JsonObject, isObject, own, plainNumber, textsIn } from "../../core/json.js";
 import { needsOf, renderText } from "../../template/index.js";
 import type { RenderOptions, Scope } from "../../template/types.js";
 import { MAX_NAME_LENGTH } from "./schema.js";
@@ -87,7 +87,7 @@ function asReferenceError(work: () => string): string {
   try {
     return work();
   } catch (error) {
-    if (!(error instanceof KeywardError) || error.code !== "invalid_template") throw error;
+    if (!hasCode(error, "invalid_template")) throw error;
     throw new KeywardError("invalid_reference", error.message, error.hint);
   }
 }
@@ -95,9 +95,4 @@ function asReferenceError(work: () => string): string {
 /** The value at the path, or the last one on the way that is not a mapping. */
 function valueAt(workload: Readonly<JsonObject>, path: readonly string[]): Json | undefined {
   return path.reduce<Json | undefined>((value, key) => (isObject(value) ? own(value, key) : value), workload);
-}
-
-function textsIn(value: Json | undefined): string[] {
-  if (typeof value === "string") return [value];
-  return Array.isArray(value) || isObject(value) ? Object.values(value).flatMap(textsIn) : [];
 }

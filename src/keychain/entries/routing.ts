@@ -1,4 +1,4 @@
-import { KeywardError } from "../../core/errors.js";
+import { ifValid } from "../../core/errors.js";
 import type { Subject } from "../../core/glob.js";
 import type { Backend, Location, RegionRoute } from "../../providers/backend.js";
 import type { SecretSource } from "../../residency/rule-set.js";
@@ -24,12 +24,7 @@ export function tryToLocate(
   references: readonly KeyedReference[],
   route: RegionRoute,
 ): RoutedReferences | undefined {
-  try {
-    return locate(backend, references, route);
-  } catch (error) {
-    if (error instanceof KeywardError) return undefined;
-    throw error;
-  }
+  return ifValid(() => locate(backend, references, route));
 }
 
 export function subjectOf({ type }: Backend, { canonical, aliases = [], caseless }: Location): Subject {

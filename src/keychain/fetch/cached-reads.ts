@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { SecretVersion } from "../../audit/record.js";
 import type { Credential } from "../../core/credential.js";
-import { KeywardError } from "../../core/errors.js";
+import { hasCode } from "../../core/errors.js";
 import type { Reading } from "../../providers/backend.js";
 import { loginDigest } from "../../providers/runtime/login.js";
 import type { ResolveContext } from "../context.js";
@@ -45,7 +45,7 @@ export class CachedReads {
       return await this.#readIn(read.home, read);
     } catch (error) {
       // A refusal or an absence is an answer, and stands.
-      if (!isUnavailable(error)) throw error;
+      if (!hasCode(error, "provider_unavailable")) throw error;
       const resolved = (await this.#readReplica(read)) ?? this.#readStale(read);
       if (!resolved) throw error;
       return resolved;
@@ -70,7 +70,7 @@ export class CachedReads {
       const { reading, cached } = await this.cache.read(request);
       return valueOf(reading, cached);
     } catch (error) {
-      const stale = isUnavailable(error) && this.cache.stale(request);
+      const stale = hasCode(error, "provider_unavailable") && this.cache.stale(request);
       if (!stale) throw error;
       return { ...valueOf(stale, true), stale: true };
     }
@@ -206,7 +206,7 @@ function distinctParts({ parts }: RoutedReferences): readonly LocatedReference[]
 async function allOrWorstError<T>(reads: readonly Promise<T>[]): Promise<T[]> {
   const results = await Promise.allSettled(reads);
   const errors = results.flatMap((result) => (result.status === "rejected" ? [result.reason as unknown] : []));
-  if (errors.length > 0) throw errors.find((error) => !isUnavailable(error)) ?? errors[0];
+  if (errors.length > 0) throw errors.find((error) => !hasCode(error, "provider_unavailable")) ?? errors[0];
   return Promise.all(reads);
 }
 
@@ -240,8 +240,4 @@ function assemble(
     asOneSecret(location.pick(byKey.get(location.cacheKey) as Reading)),
   ]);
   return { value: Object.fromEntries(fields) as ResolvedValue["value"], expiresAt, cached, versions };
-}
-
-function isUnavailable(error: unknown): boolean {
-  return error instanceof KeywardError && error.code === "provider_unavailable";
 }

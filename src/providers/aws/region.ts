@@ -1,6 +1,6 @@
+import { splitAt } from "../../core/text.js";
 import { missingSetting } from "../failure.js";
 import type { Routing, Target } from "../provider.js";
-import { splitAt } from "../reference.js";
 import { AWS_REGION, type AwsSettings } from "./settings.js";
 
 /** By the start of a region's name: the partition's domain, and its domain for dual-stack endpoints. */

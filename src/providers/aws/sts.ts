@@ -1,9 +1,10 @@
 import { Secret } from "../../core/secret.js";
 import { duration } from "../../core/settings.js";
+import { splitAt } from "../../core/text.js";
 import { garbled, missingSetting } from "../failure.js";
 import { parseField } from "../field.js";
 import type { ProviderType } from "../provider.js";
-import { badReference, checked, refuseVersion, splitAt } from "../reference.js";
+import { badReference, checked, refuseVersion } from "../reference.js";
 import { versionByExpiry } from "../runtime/oauth.js";
 import { Variables } from "../variables.js";
 import { clientConfig } from "./client.js";

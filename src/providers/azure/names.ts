@@ -1,7 +1,8 @@
+import { splitAt } from "../../core/text.js";
 import { missingSetting } from "../failure.js";
 import { parseField } from "../field.js";
 import type { Target } from "../provider.js";
-import { type Reference, badReference, checked, oneVersion, pathSegments, splitAt } from "../reference.js";
+import { type Reference, badReference, checked, oneVersion, pathSegments } from "../reference.js";
 
 export const VAULT_NAME = /^[a-z0-9][a-z0-9-]{0,23}$/i;
 export const DEFAULT_DNS_SUFFIX = "vault.azure.net";

@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
-import { KeywardError } from "../../core/errors.js";
+import { ifValid } from "../../core/errors.js";
 import { parseYaml } from "../../core/yaml.js";
 import { missingSetting } from "../failure.js";
 import { readVendorFile } from "../variables.js";
@@ -92,13 +92,8 @@ export function readContext(files: readonly string[], wanted: string | undefined
 
 /** The files that hold the tokens and keys of a kubeconfig's users. One that cannot be read names none. */
 export function loginFilesOf(kubeconfig: string): string[] {
-  try {
-    const users = readKubeconfig(kubeconfig).users ?? [];
-    return users.flatMap(({ user }) => [user?.tokenFile ?? [], user?.["client-key"] ?? []].flat());
-  } catch (error) {
-    if (error instanceof KeywardError) return [];
-    throw error;
-  }
+  const users = ifValid(() => readKubeconfig(kubeconfig).users) ?? [];
+  return users.flatMap(({ user }) => [user?.tokenFile ?? [], user?.["client-key"] ?? []].flat());
 }
 
 /** The PEM text of a field that is given as base64 or as a file. */

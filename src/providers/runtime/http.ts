@@ -1,6 +1,7 @@
 import type { Dispatcher } from "undici";
 import { type JsonObject, isObject, parseJson } from "../../core/json.js";
 import type { ConnectionOptions, Network } from "../../core/network/index.js";
+import { readAtMost } from "../../core/streams.js";
 import { ProviderFailure, garbled, statusFailure } from "../failure.js";
 
 const MAX_REPLY_MIB = 8;
@@ -83,15 +84,10 @@ export async function sendThrough(dispatcher: Dispatcher, request: HttpRequest):
   const { url, method = "GET", headers, body, signal } = request;
   const { origin, pathname, search } = new URL(url);
   const reply = await dispatcher.request({ origin, path: pathname + search, method, headers, body, signal });
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of reply.body as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > MAX_REPLY_BYTES) throw new ProviderFailure("broken", `the reply is larger than ${MAX_REPLY_MIB} MiB`);
-    chunks.push(chunk);
-  }
+  const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES);
+  if (!bytes) throw new ProviderFailure("broken", `the reply is larger than ${MAX_REPLY_MIB} MiB`);
   const received = Object.entries(reply.headers).map(([name, value]) => [name, String(value)] as const);
-  return { status: reply.statusCode, headers: Object.fromEntries(received), body: Buffer.concat(chunks) };
+  return { status: reply.statusCode, headers: Object.fromEntries(received), body: bytes };
 }
 
 export function replyFailure({ status, headers }: HttpReply): ProviderFailure {

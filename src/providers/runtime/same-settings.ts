@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { orUndefined } from "../../core/errors.js";
 import type { SecretSetting } from "../../core/settings.js";
 import type { ProviderSettings } from "../settings.js";
 
@@ -12,19 +13,11 @@ function comparable(value: unknown): unknown {
   // Each reading of the configuration makes its functions anew.
   if (typeof value === "function") return "function";
   if (typeof value !== "object" || value === null) return value;
-  if (isSecretSetting(value)) return value.file ?? revealed(value);
+  // An unset variable fails only the reads that need it.
+  if (isSecretSetting(value)) return value.file ?? orUndefined(() => value.read().reveal());
   return Object.entries(value).map(([key, each]) => [key, comparable(each)]);
 }
 
 function isSecretSetting(value: object): value is SecretSetting {
   return "read" in value && typeof value.read === "function";
-}
-
-function revealed(setting: SecretSetting): Buffer | undefined {
-  try {
-    return setting.read().reveal();
-  } catch {
-    // Its variable is unset, which fails the reads that need it.
-    return undefined;
-  }
 }

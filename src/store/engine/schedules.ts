@@ -1,4 +1,5 @@
 import type { Database, SqlValue } from "../database.js";
+import { changeOne } from "../statements.js";
 
 /** Where a schedule stands. Times are in milliseconds since the epoch. */
 export interface ScheduleRow {
@@ -40,12 +41,8 @@ export class SchedulesTable {
   /** Gives the changed row, or undefined if another process has moved it on since `row` was read. */
   async update(row: ScheduleRow, changes: Partial<ScheduleRow>): Promise<ScheduleRow | undefined> {
     const columns = Object.keys(changes).map((column) => `${column} = ?`);
-    const [changed] = await this.database.commit([
-      {
-        sql: `UPDATE schedules SET ${columns.join(", ")} WHERE name = ? AND handled_until = ? AND coalesce(pending_execution, '') = ?`,
-        params: [...Object.values<SqlValue>(changes), row.name, row.handled_until, row.pending_execution ?? ""],
-      },
-    ]);
-    return changed === 1 ? { ...row, ...changes } : undefined;
+    const sql = `UPDATE schedules SET ${columns.join(", ")} WHERE name = ? AND handled_until = ? AND coalesce(pending_execution, '') = ?`;
+    const params = [...Object.values<SqlValue>(changes), row.name, row.handled_until, row.pending_execution ?? ""];
+    return (await changeOne(this.database, sql, params)) ? { ...row, ...changes } : undefined;
   }
 }

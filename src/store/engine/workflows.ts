@@ -1,4 +1,5 @@
 import type { Database, Statement } from "../database.js";
+import { changeOne } from "../statements.js";
 
 const IDS_PER_QUERY = 100;
 
@@ -30,9 +31,7 @@ export class WorkflowsTable {
   }
 
   async markStarted(id: string): Promise<void> {
-    await this.database.commit([
-      { sql: "UPDATE temporal_workflows SET started = 1 WHERE execution_id = ?", params: [id] },
-    ]);
+    await changeOne(this.database, "UPDATE temporal_workflows SET started = 1 WHERE execution_id = ?", [id]);
   }
 
   remove(id: string): Statement {

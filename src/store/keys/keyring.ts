@@ -1,6 +1,6 @@
 import { KeywardError } from "../../core/errors.js";
 import type { Database } from "../database.js";
-import { retryConflicts } from "../statements.js";
+import { changeOne, retryConflicts } from "../statements.js";
 import {
   type MasterKey,
   type MasterKeySource,
@@ -71,13 +71,9 @@ export class Keyring {
   /** The key is safe on disk before the store names it. */
   async #adopt(version: number): Promise<KeyVersion> {
     const { fingerprint } = (await this.#configured()) ?? generateMasterKey(this.#sources.directory, version);
-    await this.#database.commit([
-      {
-        sql: `INSERT INTO master_keys (fingerprint, version, created_at) VALUES (?, ?, ?)
-              ON CONFLICT (fingerprint) DO UPDATE SET version = excluded.version`,
-        params: [fingerprint, version, new Date().toISOString()],
-      },
-    ]);
+    const sql = `INSERT INTO master_keys (fingerprint, version, created_at) VALUES (?, ?, ?)
+              ON CONFLICT (fingerprint) DO UPDATE SET version = excluded.version`;
+    await changeOne(this.#database, sql, [fingerprint, version, new Date().toISOString()]);
     return { fingerprint, version };
   }
 

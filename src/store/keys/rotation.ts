@@ -1,4 +1,4 @@
-import { KeywardError } from "../../core/errors.js";
+import { hasCode } from "../../core/errors.js";
 import type { Database, Statement } from "../database.js";
 import { type DataKeyRow, unwrap } from "./data-keys.js";
 import type { Keyring } from "./keyring.js";
@@ -98,7 +98,7 @@ async function rewrap(keyring: Keyring, row: DataKeyRow, target: MasterKey): Pro
       params: [target.fingerprint, target.encrypt(await unwrap(keyring, row), row.owner), row.owner, row.wrapped],
     };
   } catch (error) {
-    if (error instanceof KeywardError && error.code === "decryption_failed") return undefined;
+    if (hasCode(error, "decryption_failed")) return undefined;
     throw error;
   }
 }

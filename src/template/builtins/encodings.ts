@@ -1,3 +1,4 @@
+import { escapeUriComponent } from "../../core/text.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
 
@@ -6,10 +7,7 @@ const LONE_SURROGATE = /\p{Surrogate}/gu;
 /** Escapes all but letters, digits and `-._~`. */
 export function percentEncode(text: string, budget: Budget): string {
   budget.spend(text.length);
-  return encodeURIComponent(text.replace(LONE_SURROGATE, "\ufffd")).replace(
-    /[!'()*]/g,
-    (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`,
-  );
+  return escapeUriComponent(text.replace(LONE_SURROGATE, "\ufffd"));
 }
 
 export function encodeBase64(text: string, budget: Budget): string {

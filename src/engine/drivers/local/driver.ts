@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { KeywardError, asKeywardError } from "../../../core/errors.js";
+import { KeywardError, asKeywardError, ignoring } from "../../../core/errors.js";
 import { type ExecutionLease, LeasesTable } from "../../../store/engine/leases.js";
 import { isConflict } from "../../../store/statements.js";
 import { Execution } from "../../task/execution.js";
@@ -66,7 +66,7 @@ export class LocalDriver implements Driver {
   async ended(id: string, signal?: AbortSignal): Promise<void> {
     for (;;) {
       await this.#claims.get(id);
-      await this.#runs.get(id)?.stopped.catch(unlessTakenOver);
+      await this.#runs.get(id)?.stopped.catch(ignoring("conflict"));
       signal?.throwIfAborted();
       const lease = await this.#leases.find(id);
       if (!lease) return;
@@ -210,8 +210,4 @@ export class LocalDriver implements Driver {
     const level = isConflict(error) ? "warn" : "error";
     this.runtime.log[level]({ execution_id: id, code, cause: message }, "This process stopped driving an execution.");
   }
-}
-
-function unlessTakenOver(error: unknown): void {
-  if (!isConflict(error)) throw error;
 }

@@ -1,7 +1,7 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import type { Payload, PayloadCodec, SerializationContext } from "@temporalio/common";
 import { LRUCache } from "lru-cache";
-import { KeywardError } from "../../../core/errors.js";
+import { hasCode } from "../../../core/errors.js";
 import type { DataKey } from "../../../store/data-key.js";
 import { readPayload, savePayload } from "../../../store/engine/payloads.js";
 import type { Store } from "../../../store/index.js";
@@ -64,7 +64,7 @@ export class StoreCodec implements PayloadCodec {
     try {
       return await dataKeys.open(owner);
     } catch (error) {
-      if (!mayCreate || !(error instanceof KeywardError) || error.code !== "not_found") throw error;
+      if (!mayCreate || !hasCode(error, "not_found")) throw error;
     }
     const { key, save } = await dataKeys.create(owner);
     await database.commit([save]);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { asKeywardError } from "../../../core/errors.js";
+import { ignoring } from "../../../core/errors.js";
 import { readEvents } from "../../../store/engine/events.js";
 import { readLogs } from "../../../store/engine/logs.js";
 import type { Event } from "../../machine/protocol.js";
@@ -49,13 +49,8 @@ export async function follow(
 
   for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.25, SLOWEST_POLL_MS)) {
     signal.throwIfAborted();
-    if (await hasEnded().catch(unlessStoreIsDown)) return;
+    // The execution goes on during an outage of the store, so the wait does too.
+    if (await hasEnded().catch(ignoring("store_unavailable"))) return;
     await sleep(pause);
   }
-}
-
-/** The execution goes on during an outage of the store, so the wait does too. */
-function unlessStoreIsDown(error: unknown): false {
-  if (asKeywardError(error).code === "store_unavailable") return false;
-  throw error;
 }

@@ -1,4 +1,4 @@
-import { KeywardError } from "../../../core/errors.js";
+import { KeywardError, hasCode } from "../../../core/errors.js";
 import { MASK } from "../../../core/mask/masker.js";
 import type { Release, ResolveRequest, Resolver } from "../../../keychain/resolver-types.js";
 import type { CodeCall } from "../../tools/code-call.js";
@@ -161,7 +161,7 @@ function keyOf(source: CredentialOrigin, canUsePlaceholder: boolean): string {
 }
 
 function askTheOperator(error: unknown, name: string): unknown {
-  if (!(error instanceof KeywardError) || error.code !== "entry_not_found") return error;
+  if (!hasCode(error, "entry_not_found")) return error;
   const hint = `A playbook cannot read keyward's own logins or variables. Ask the operator to configure the entry \`${name}\`.`;
   return new KeywardError(error.code, error.message, hint);
 }

@@ -1,4 +1,4 @@
-import { KeywardError } from "../../../core/errors.js";
+import { ifValid } from "../../../core/errors.js";
 import { type Json, type JsonObject, isObject, mapValues } from "../../../core/json.js";
 import { needsOf, renderText } from "../../../template/index.js";
 import { type MissingKeyHook, missingKey } from "../../../template/types.js";
@@ -85,11 +85,7 @@ function computedSources(text: string, { scope }: StaticScope): CredentialOrigin
       return ANY_VALUE;
     };
   const keychain: JsonObject & MissingKeyHook = { [missingKey]: noting("entry") };
-  try {
-    renderText(text, { ...scope, keychain }, { functions: { token: noting("token"), now: () => "" } });
-    return sources.length > 0 ? sources : undefined;
-  } catch (error) {
-    if (error instanceof KeywardError) return undefined;
-    throw error;
-  }
+  const functions = { token: noting("token"), now: () => "" };
+  const rendered = ifValid(() => renderText(text, { ...scope, keychain }, { functions }));
+  return rendered !== undefined && sources.length > 0 ? sources : undefined;
 }

@@ -1,5 +1,5 @@
 import { KeywardError } from "../../../core/errors.js";
-import { type JsonObject, own, stringifyJson } from "../../../core/json.js";
+import { type JsonObject, own, stringifyJson, textsIn } from "../../../core/json.js";
 import { at } from "../../machine/outline.js";
 import type { BodyPosition, LoopPosition, RetryPosition, UnfinishedStep } from "../../machine/protocol.js";
 import type { Count, Loop, Playbook, Step, Task } from "../../playbook/model.js";
@@ -152,13 +152,8 @@ function changedDefaults(
 /** Conditions and code read names without braces, so any whole word of any text counts. */
 export function firstMentioned(written: unknown, names: readonly string[]): string | undefined {
   if (names.length === 0) return undefined;
-  const words = new Set(textsOf(written).flatMap((text) => text.match(/[\p{L}\p{N}_]+/gu) ?? []));
+  const words = new Set(textsIn(written).flatMap((text) => text.match(/[\p{L}\p{N}_]+/gu) ?? []));
   return names.find((name) => name.match(/[\p{L}\p{N}_]+/gu)?.every((word) => words.has(word)));
-}
-
-function textsOf(value: unknown): string[] {
-  if (typeof value === "string") return [value];
-  return typeof value === "object" && value !== null ? Object.values(value).flatMap(textsOf) : [];
 }
 
 function byName({ steps }: Playbook): Map<string, Step> {

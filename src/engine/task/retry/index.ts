@@ -1,12 +1,13 @@
 import { dirname, resolve } from "node:path";
 import type { Identity } from "../../../core/caller.js";
+import { distinct } from "../../../core/collections.js";
 import { KeywardError } from "../../../core/errors.js";
 import { newId } from "../../../core/ids.js";
 import type { JsonObject } from "../../../core/json.js";
 import type { ExecutionRow } from "../../../store/engine/executions.js";
 import { type RetryPosition, VARS, WORKLOAD } from "../../machine/protocol.js";
 import type { Playbook } from "../../playbook/model.js";
-import { authorFor, distinct, registeredAuthors } from "../authors.js";
+import { authorFor, registeredAuthors } from "../authors.js";
 import { begin } from "../begin.js";
 import type { Definition, RetryOrigin } from "../definition.js";
 import { Execution } from "../execution.js";

@@ -1,4 +1,4 @@
-import { KeywardError } from "../../../core/errors.js";
+import { ifValid } from "../../../core/errors.js";
 import { type Json, type JsonObject, isObject, stringifyJson } from "../../../core/json.js";
 import type { Finding } from "../../../core/problems.js";
 import { isTemplate, needsOf } from "../../../template/index.js";
@@ -43,13 +43,8 @@ function checkPod(fields: JsonObject, settings: JobsSettings): Finding[] {
 }
 
 function namesSecret(value: Json): boolean {
-  try {
-    return readsKeychain(needsOf(value));
-  } catch (error) {
-    // A malformed template has a finding of its own.
-    if (error instanceof KeywardError) return false;
-    throw error;
-  }
+  // A malformed template has a finding of its own.
+  return ifValid(() => readsKeychain(needsOf(value))) ?? false;
 }
 
 function unexpanded(fields: JsonObject): Finding[] {

@@ -1,4 +1,5 @@
 import { unescape } from "node:querystring";
+import { splitAt } from "../../../core/text.js";
 import { type ToolError, configError } from "../errors.js";
 
 /** A parameter as written. `isSafeToName` is false where it may be the rest of a password that lacks its quotes. */
@@ -56,13 +57,13 @@ function pairsOfUrl(text: string): Pair[] {
   const [, login, host = "", port = "", database = "", query = ""] = parts ?? [];
   // An unescaped `/` in the password would make the user name read as the host.
   if (!parts || (login === undefined && database.includes("@"))) throw unreadable();
-  const [user = "", password = ""] = splitOnce(login ?? "", ":");
+  const [user = "", password = ""] = splitAt(login ?? "", ":");
   const decode = (part: string): string => unescape((jdbc ?? driver) ? part.replaceAll("+", " ") : part);
   const parameters = query
     .split("&")
     .filter(Boolean)
     .map((item): Pair => {
-      const [name = "", value = jdbc && "true"] = splitOnce(item, "=").map(decode);
+      const [name = "", value = jdbc && "true"] = splitAt(item, "=").map((part) => part && decode(part));
       if (value === undefined) throw unreadable();
       return [name, value];
     });
@@ -97,11 +98,6 @@ function wholeMatches(text: string, pattern: RegExp): RegExpExecArray[] {
   const length = matches.reduce((sum, [match]) => sum + match.length, 0);
   if (length === 0 || length < text.length) throw unreadable();
   return matches;
-}
-
-function splitOnce(text: string, separator: string): string[] {
-  const at = text.indexOf(separator);
-  return at === -1 ? [text] : [text.slice(0, at), text.slice(at + 1)];
 }
 
 function unreadable(): ToolError {

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import * as z from "zod";
 import { revealForTemplate } from "../../../core/credential.js";
-import { KeywardError } from "../../../core/errors.js";
+import { hasCode } from "../../../core/errors.js";
 import { type Json, type JsonObject, own } from "../../../core/json.js";
 import { needsOfScript, startScript } from "../../../template/rhai/index.js";
 import type { Outcome } from "../../machine/outcome.js";
@@ -25,7 +25,7 @@ export async function runRhai(call: ToolCall): Promise<Outcome> {
       data: await withDeadline(deadline, (signal) => interpret({ ...call, signal }, fields.code)),
     };
   } catch (error) {
-    const isScriptError = error instanceof KeywardError && error.code === "invalid_template";
+    const isScriptError = hasCode(error, "invalid_template");
     throw isScriptError ? toolError("unknown", "RHAI_ERROR", error.message, error.hint) : error;
   }
 }

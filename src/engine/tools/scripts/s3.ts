@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Credential } from "../../../core/credential.js";
 import { signAwsRequest } from "../../../core/sigv4.js";
+import { escapeUriComponent } from "../../../core/text.js";
 import type { Failure } from "../../machine/outcome.js";
 import { credentialText, requiredText } from "../credentials.js";
 import { configError } from "../errors.js";
@@ -23,7 +24,9 @@ export async function fetchS3Script(call: ToolCall, { uri, source }: ScriptRefer
   if (!/^[a-z\d-]+$/.test(region)) throw configError("`region` is not a region.", "Write it as eu-west-1.");
 
   const endpoint = addressOf(credential, ["endpoint", "endpoint_url"], fields.endpoint);
-  const url = parseHttpUrl(`${bucketUrl(bucket, region, endpoint)}/${name.split("/").map(escapeSegment).join("/")}`);
+  const url = parseHttpUrl(
+    `${bucketUrl(bucket, region, endpoint)}/${name.split("/").map(escapeUriComponent).join("/")}`,
+  );
   const headers = credential ? await signedHeaders(call, credential, url, region) : {};
   // A signature holds for one host and region, so a redirect could only fail less clearly.
   return downloadScript(call, source, { url, headers, followRedirects: false }, s3Failure);
@@ -34,10 +37,6 @@ function bucketUrl(bucket: string, region: string, endpoint: string | undefined)
   const service = `s3.${region}.amazonaws.com${region.startsWith("cn-") ? ".cn" : ""}`;
   // Amazon's certificate covers one label before the service's name.
   return /[._]/.test(bucket) ? `https://${service}/${bucket}` : `https://${bucket}.${service}`;
-}
-
-function escapeSegment(segment: string): string {
-  return encodeURIComponent(segment).replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
 async function signedHeaders(

@@ -2,7 +2,6 @@ import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { PayloadCodec } from "@temporalio/common";
 import { NativeConnection, Worker as Poller, type WorkerOptions } from "@temporalio/worker";
-import { asKeywardError } from "../../../../core/errors.js";
 import { newId } from "../../../../core/ids.js";
 import { ABORT_GRACE_MS } from "../../../tools/deadline.js";
 import type { Driver } from "../../driver.js";
@@ -17,7 +16,7 @@ import { WorkerSessions } from "./sessions.js";
 /** A cancel reaches a running tool in the answer to a heartbeat. */
 const SLOWEST_HEARTBEAT_MS = 1_000;
 const HEARTBEATS_PER_LEASE = 5;
-const CHORES_EVERY_MS = 1_000;
+const UPKEEP_EVERY_MS = 1_000;
 const IDLE_POLL_MS = 20;
 /** How long a workflow waits for the worker that has it in memory before another replays it. */
 const LONGEST_STICKY_WAIT_MS = 5_000;
@@ -79,14 +78,17 @@ export async function startWorker(setup: WorkerSetup): Promise<RunningWorker> {
   });
   const polling = [regional.run(), own.run()];
 
-  async function doChores(): Promise<void> {
-    const key = apiKey();
-    if (key !== undefined) await connection.setApiKey(key);
-    await sessions.sweep();
-  }
-  const chores = setInterval(() => {
-    doChores().catch((error: unknown) => log.warn({ code: asKeywardError(error).code }, asKeywardError(error).message));
-  }, CHORES_EVERY_MS);
+  let isClosing = false;
+  const upkeep = {
+    name: "renew the Temporal API key and close ended executions",
+    everyMs: UPKEEP_EVERY_MS,
+    async run(): Promise<void> {
+      if (isClosing) return;
+      const key = apiKey();
+      if (key !== undefined) await connection.setApiKey(key);
+      await sessions.sweep();
+    },
+  };
 
   const failed = Promise.race(polling).then(
     () => new Promise<never>(() => undefined),
@@ -94,12 +96,13 @@ export async function startWorker(setup: WorkerSetup): Promise<RunningWorker> {
   );
   return {
     failed,
+    upkeep,
     async stop() {
       host.leaving = true;
       shutDown(regional);
       const deadline = Date.now() + settings.shutdown_grace;
       while (!sessions.areIdle && Date.now() < deadline) await sleep(IDLE_POLL_MS);
-      clearInterval(chores);
+      isClosing = true;
       await sessions.sweep().catch(() => undefined);
       await sessions.closeAll();
       shutDown(own);
