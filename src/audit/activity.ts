@@ -34,22 +34,19 @@ interface Cell {
 
 /** Counting allowed reads means reading every record. A full block never changes, so it is read once. */
 export class ActivityCounter {
-  readonly #database: Database;
   readonly #blocks = new LRUCache<string, Cell[]>({
     maxSize: REMEMBERED_CELLS,
     sizeCalculation: (cells) => cells.length + 1,
   });
 
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   /** Rejects with the signal's reason once it aborts. What was counted until then is kept for the next time. */
   async count(filter: AuditFilter, signal?: AbortSignal): Promise<Activity> {
     const { since, until, ...selection } = filter;
     const cells: Cell[][] = [];
-    for (const range of (await rangesOf(this.#database, { since, until })).flatMap(cutAtFirstBlock)) {
-      for await (const block of piecesOf(this.#database, range, BLOCK_SIZE)) {
+    for (const range of (await rangesOf(this.database, { since, until })).flatMap(cutAtFirstBlock)) {
+      for await (const block of piecesOf(this.database, range, BLOCK_SIZE)) {
         signal?.throwIfAborted();
         const key = JSON.stringify([block, selection]);
         const counted = this.#blocks.get(key) ?? (await this.#read(block, selection));
@@ -59,7 +56,7 @@ export class ActivityCounter {
     }
     const activity = summarise(cells.flat());
     // A read that is under two client regions may match the filter by only one of them.
-    const passes = await compileFilter(this.#database, { client_region: filter.client_region });
+    const passes = await compileFilter(this.database, { client_region: filter.client_region });
     const anyRead = { operation: "resolve", outcome: "allowed", name: "", client: "" } as const;
     return {
       ...activity,
@@ -69,7 +66,7 @@ export class ActivityCounter {
 
   async #read(block: ChainRange, selection: AuditFilter): Promise<Cell[]> {
     const counts = new ActivityCounts();
-    for await (const records of recordsOf(this.#database, block, selection)) {
+    for await (const records of recordsOf(this.database, block, selection)) {
       for (const record of records) if (isRead(record)) counts.add(record);
     }
     return counts.cells();

@@ -23,9 +23,6 @@ export type AppendObserver = (drafts: readonly AuditDraft[], durable: boolean) =
 
 /** Writes records and checkpoints, and tracks whether they can be written. */
 export class Recorder implements AuditWriter {
-  readonly #store: Store;
-  readonly #settings: AuditSettings;
-  readonly #log: Log;
   readonly #appender: Appender;
   readonly #observers: AppendObserver[] = [];
   readonly #failedAuthentications = new FailedAuthentications((draft) => {
@@ -37,10 +34,11 @@ export class Recorder implements AuditWriter {
   readonly #signed = new Map<string, string>();
   #probe: Promise<void> | undefined;
 
-  constructor(store: Store, settings: AuditSettings, log: Log) {
-    this.#store = store;
-    this.#settings = settings;
-    this.#log = log;
+  constructor(
+    private readonly store: Store,
+    private readonly settings: AuditSettings,
+    private readonly log: Log,
+  ) {
     this.#appender = new Appender(store, (drafts, failure) => this.#settled(drafts, failure));
   }
 
@@ -71,8 +69,8 @@ export class Recorder implements AuditWriter {
 
   /** A checkpoint of each chain's newest record, whichever process wrote it. */
   async checkpointAll(): Promise<Checkpoint[]> {
-    const { database } = this.#store;
-    const identity = await identityOf(this.#store);
+    const { database } = this.store;
+    const identity = await identityOf(this.store);
     const checkpoints: Checkpoint[] = [];
     for (const writer of await writersOf(database)) {
       const last = await lastCheckpoint(database, writer, "head");
@@ -85,13 +83,13 @@ export class Recorder implements AuditWriter {
   }
 
   async #sign(identity: LogIdentity, place: ChainPlace): Promise<Checkpoint> {
-    const checkpoint = await checkpointAt(this.#store.database, identity, place);
-    await Promise.all([this.#store.database.commit([saveCheckpoint(checkpoint)]), this.copyOutside(checkpoint)]);
+    const checkpoint = await checkpointAt(this.store.database, identity, place);
+    await Promise.all([this.store.database.commit([saveCheckpoint(checkpoint)]), this.copyOutside(checkpoint)]);
     return checkpoint;
   }
 
   async copyOutside(checkpoint: Checkpoint): Promise<void> {
-    const { copy_to } = this.#settings.checkpoints;
+    const { copy_to } = this.settings.checkpoints;
     if (copy_to !== undefined) await copyCheckpoint(checkpoint, copy_to);
   }
 
@@ -100,7 +98,7 @@ export class Recorder implements AuditWriter {
     await this.#appender.drained();
     await this.recoverAndCheckpoint().catch((error: unknown) => {
       const { code, message } = asKeywardError(error);
-      this.#log.error({ code }, `No checkpoint was written. ${message}`);
+      this.log.error({ code }, `No checkpoint was written. ${message}`);
     });
   }
 
@@ -119,7 +117,7 @@ export class Recorder implements AuditWriter {
       return;
     }
     try {
-      await this.#store.database.commit([increment("readiness_probes")]);
+      await this.store.database.commit([increment("readiness_probes")]);
     } catch (error) {
       throw unavailable(error);
     }
@@ -127,7 +125,7 @@ export class Recorder implements AuditWriter {
 
   #settled(drafts: readonly AuditDraft[], failure: KeywardError | undefined): void {
     if (failure) {
-      if (!this.#outage) this.#log.error({ code: failure.code }, failure.message);
+      if (!this.#outage) this.log.error({ code: failure.code }, failure.message);
       this.#outage ??= { since: isoTime(Date.now()), refused: 0 };
       this.#outage.refused += drafts.filter(({ operation }) => operation !== "outage").length;
     }

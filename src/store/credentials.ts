@@ -40,13 +40,10 @@ type Row = SummaryRow & { readonly data: Buffer };
 
 /** Stored credentials. A change invalidates the name in every process; the caller writes the audit record. */
 export class Credentials {
-  readonly #database: Database;
-  readonly #dataKeys: DataKeys;
-
-  constructor(database: Database, dataKeys: DataKeys) {
-    this.#database = database;
-    this.#dataKeys = dataKeys;
-  }
+  constructor(
+    private readonly database: Database,
+    private readonly dataKeys: DataKeys,
+  ) {}
 
   /** Replaces the credential of that name, which keeps its id. Labels that are left out are cleared. */
   async set(draft: CredentialDraft): Promise<CredentialSummary> {
@@ -66,11 +63,11 @@ export class Credentials {
         updated_at: now,
       };
       // A fresh key and nonce for every value: a key taken from an old backup opens no later one.
-      const { key, save } = await this.#dataKeys.create(ownerOf(row));
-      await this.#database.commit([
+      const { key, save } = await this.dataKeys.create(ownerOf(row));
+      await this.database.commit([
         // First, because the counter's row lock serialises changes to credentials.
         ...invalidation({ name }),
-        this.#dataKeys.remove(ownerOf(row)),
+        this.dataKeys.remove(ownerOf(row)),
         save,
         {
           sql: `INSERT INTO credentials (id, name, type, data, labels, created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?)
@@ -88,7 +85,7 @@ export class Credentials {
     let row = await this.#row(nameOrId);
     while (row) {
       try {
-        const key = await this.#dataKeys.open(ownerOf(row));
+        const key = await this.dataKeys.open(ownerOf(row));
         return { ...summaryOf(row), data: new Secret(key.decrypt(row.data, bindingOf(row)), true) };
       } catch (error) {
         // The credential may have been replaced or removed between reading it and reading its key.
@@ -108,7 +105,7 @@ export class Credentials {
 
   /** Newest first. */
   async list(): Promise<CredentialSummary[]> {
-    const rows = await this.#database.query<SummaryRow>(
+    const rows = await this.database.query<SummaryRow>(
       "SELECT id, name, type, labels, created_at, updated_at FROM credentials ORDER BY created_at DESC, id DESC",
     );
     return rows.map(summaryOf);
@@ -118,17 +115,17 @@ export class Credentials {
   async remove(nameOrId: string): Promise<CredentialSummary | undefined> {
     const found = await this.describe(nameOrId);
     if (!found) return undefined;
-    await this.#database.commit([
+    await this.database.commit([
       ...invalidation({ name: found.name }),
       { sql: "DELETE FROM credentials WHERE id = ?", params: [found.id] },
-      this.#dataKeys.remove(ownerOf(found)),
+      this.dataKeys.remove(ownerOf(found)),
     ]);
     return found;
   }
 
   async #row(nameOrId: string): Promise<Row | undefined> {
     if (!isStorableName(nameOrId)) return undefined;
-    const rows = await this.#database.query<Row>("SELECT * FROM credentials WHERE name = ? OR id = ?", [
+    const rows = await this.database.query<Row>("SELECT * FROM credentials WHERE name = ? OR id = ?", [
       nameOrId,
       nameOrId,
     ]);

@@ -38,26 +38,22 @@ export function invalidation({ name, ...narrowed }: Invalidation): Statement[] {
  * rows and not notifications, so a process that lost its connection for a while misses none.
  */
 export class Invalidations {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   async publish(what: Invalidation): Promise<void> {
-    await this.#database.commit(invalidation(what));
+    await this.database.commit(invalidation(what));
   }
 
   /** Gives the job that calls the listener for each invalidation from now on. */
   async watch(listener: Listener): Promise<PeriodicJob> {
-    const [row] = await this.#database.query<{ last: number | null }>("SELECT max(number) AS last FROM invalidations");
+    const [row] = await this.database.query<{ last: number | null }>("SELECT max(number) AS last FROM invalidations");
     let seen = row?.last ?? 0;
     const run = async (): Promise<number> => (seen = await this.#deliver(seen, listener));
     return { name: "read the cache's invalidations", everyMs: POLL_MS, run };
   }
 
   async #deliver(seen: number, listener: Listener): Promise<number> {
-    const rows = await this.#database.query<{ number: number; name: string | null; narrowed: string | null }>(
+    const rows = await this.database.query<{ number: number; name: string | null; narrowed: string | null }>(
       "SELECT number, name, narrowed FROM invalidations WHERE number > ? ORDER BY number",
       [seen],
     );

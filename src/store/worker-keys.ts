@@ -37,18 +37,14 @@ const OWNED = "WHERE kind = ? AND name = ? AND client = ?";
 
 /** Registered workers. Every change throws `forbidden` when the name is another client's. */
 export class WorkerKeys {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   async set(registration: Registration): Promise<WorkerKey> {
     const { kind, name, public_key, client, details } = registration;
     checkName(name, "A worker's name");
     const now = new Date().toISOString();
     const fresh = { ...registration, id: newId(), heartbeat: now, created_at: now, updated_at: now };
-    const [changed] = await this.#database.commit([
+    const [changed] = await this.database.commit([
       {
         sql: `INSERT INTO worker_keys (kind, name, id, public_key, client, details, heartbeat, created_at, updated_at)
               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -70,7 +66,7 @@ export class WorkerKeys {
 
   async get({ kind, name }: WorkerName): Promise<WorkerKey | undefined> {
     if (!isStorableName(name)) return undefined;
-    const [row] = await this.#database.query<Omit<WorkerKey, "details"> & { details: string }>(
+    const [row] = await this.database.query<Omit<WorkerKey, "details"> & { details: string }>(
       "SELECT * FROM worker_keys WHERE kind = ? AND name = ?",
       [kind, name],
     );
@@ -91,7 +87,7 @@ export class WorkerKeys {
     const found = await this.get({ kind, name });
     if (!found) return false;
     if (found.client !== client) throw heldByAnother(name);
-    return changeOne(this.#database, sql, [...values, kind, name, client]);
+    return changeOne(this.database, sql, [...values, kind, name, client]);
   }
 }
 

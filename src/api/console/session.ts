@@ -20,23 +20,21 @@ export const VIEWERS: readonly Role[] = ["audit", "execute"];
 
 /** A session holds the token itself, encrypted. The token is checked on every request, so the session ends when the token does. */
 export class ConsoleSessions {
-  readonly #guard: RequestGuard;
   readonly #sessions: LoginSessions;
   #cookie: string | undefined;
 
-  constructor(guard: RequestGuard) {
-    this.#guard = guard;
+  constructor(private readonly guard: RequestGuard) {
     this.#sessions = new LoginSessions(guard.services.store);
   }
 
   /** A host's ports share their cookies, so each store's console has a cookie of its own name. */
   async #cookieName(): Promise<string> {
-    return (this.#cookie ??= `keyward_session_${(await identityOf(this.#guard.services.store)).name}`);
+    return (this.#cookie ??= `keyward_session_${(await identityOf(this.guard.services.store)).name}`);
   }
 
   async signIn(context: HttpContext, token: string): Promise<void> {
     const { incoming } = context.env;
-    await this.#guard.acceptRequest(incoming, token, VIEWERS);
+    await this.guard.acceptRequest(incoming, token, VIEWERS);
     const packed = deflateRawSync(token);
     if (packed.length > MAX_PACKED_BYTES) {
       throw new KeywardError("too_large", "The token is too long for a cookie.", "Ask its issuer for fewer claims.");
@@ -69,7 +67,7 @@ export class ConsoleSessions {
     const packed = await this.#sessions.open(getCookie(context, await this.#cookieName()) ?? "");
     const token = packed ? inflateRawSync(packed).toString() : bearerToken(incoming);
     if (token === undefined && !(incoming.socket as Partial<TLSSocket>).authorized) return undefined;
-    return this.#guard.acceptRequest(incoming, token, roles);
+    return this.guard.acceptRequest(incoming, token, roles);
   }
 }
 

@@ -26,7 +26,6 @@ export abstract class JinjaEvaluator {
   readonly #changeable = new WeakSet<object>();
   /** The lists and mappings that it has read from the scope, which are JSON already. */
   readonly #given = new WeakSet<object>();
-  readonly #scope: Scope;
   #hasBuilt = false;
   readonly #check: UndefinedCheck | undefined;
   /** What the value that is being computed is for. An `optional` one has a `default`. */
@@ -37,11 +36,10 @@ export abstract class JinjaEvaluator {
   #covered: Miss | undefined;
 
   constructor(
-    scope: Scope,
+    private readonly scope: Scope,
     protected readonly options: RenderOptions,
     protected readonly budget: Budget,
   ) {
-    this.#scope = scope;
     this.#check = options.onUndefined && new UndefinedCheck(options.onUndefined);
   }
 
@@ -132,7 +130,7 @@ export abstract class JinjaEvaluator {
         const holder = frame.holding(expression.name);
         const value = holder
           ? holder.names.get(expression.name)
-          : this.#fromScope(memberOf(this.#scope, expression.name, budget));
+          : this.#fromScope(memberOf(this.scope, expression.name, budget));
         this.#lastMiss = value === undefined ? { expression } : undefined;
         return value;
       }

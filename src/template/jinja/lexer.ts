@@ -27,12 +27,10 @@ export function tokenizeExpression(source: string): TokenCursor {
 
 class Lexer {
   readonly tokens: Token[] = [];
-  readonly #source: string;
   #offset = 0;
 
-  constructor(source: string) {
+  constructor(private readonly source: string) {
     checkSourceLength(source);
-    this.#source = source;
   }
 
   template(): void {
@@ -47,8 +45,8 @@ class Lexer {
 
   /** False at the end of the source. */
   skipSpace(): boolean {
-    this.#offset += matchAt(SPACE, this.#source, this.#offset)?.length ?? 0;
-    return this.#offset < this.#source.length;
+    this.#offset += matchAt(SPACE, this.source, this.#offset)?.length ?? 0;
+    return this.#offset < this.source.length;
   }
 
   token(): Token {
@@ -67,7 +65,7 @@ class Lexer {
 
   #match(kind: Token["kind"], pattern: RegExp): Token | undefined {
     const at = this.#offset;
-    const text = matchAt(pattern, this.#source, at);
+    const text = matchAt(pattern, this.source, at);
     if (text === undefined) return undefined;
     this.#offset += text.length;
     return { kind, text, at };
@@ -75,39 +73,39 @@ class Lexer {
 
   #string(): Token {
     const at = this.#offset;
-    const character = this.#source.charAt(at);
+    const character = this.source.charAt(at);
     if (character !== '"' && character !== "'") {
       const hint = "&!".includes(character) ? "Write `and`, `or` and `not` as words." : LITERAL_HINT;
       throw new TemplateFault(`Unexpected character \`${character}\`.`, hint).placed(at);
     }
-    this.#offset = closingQuote(this.#source, at) + 1;
-    return { kind: "string", text: unescape(this.#source.slice(at + 1, this.#offset - 1)), at };
+    this.#offset = closingQuote(this.source, at) + 1;
+    return { kind: "string", text: unescape(this.source.slice(at + 1, this.#offset - 1)), at };
   }
 
   /** Takes text up to a tag, and returns that tag. A `-` in the tag trims the text. */
   #textUntil(pattern: RegExp): string | undefined {
     const at = (pattern.lastIndex = this.#offset);
-    const match = pattern.exec(this.#source);
-    const untrimmed = this.#source.slice(at, match?.index);
+    const match = pattern.exec(this.source);
+    const untrimmed = this.source.slice(at, match?.index);
     const text = match?.[0][2] === "-" ? untrimmed.trimEnd() : untrimmed;
     if (text !== "") this.tokens.push({ kind: "text", text, at });
-    this.#offset = match ? match.index + match[0].length : this.#source.length;
+    this.#offset = match ? match.index + match[0].length : this.source.length;
     return match?.[0];
   }
 
   #acceptClosing(pattern: RegExp): boolean {
-    const closing = matchAt(pattern, this.#source, this.#offset);
+    const closing = matchAt(pattern, this.source, this.#offset);
     if (closing !== undefined) this.#closeAt(this.#offset + closing.length);
     return closing !== undefined;
   }
 
   #closeAt(offset: number): void {
     this.#offset = offset;
-    if (this.#source[offset - 3] === "-") this.skipSpace();
+    if (this.source[offset - 3] === "-") this.skipSpace();
   }
 
   #comment(at: number): void {
-    const end = this.#source.indexOf("#}", this.#offset);
+    const end = this.source.indexOf("#}", this.#offset);
     if (end < 0) throw neverClosed("{#", at);
     this.#closeAt(end + 2);
   }

@@ -32,14 +32,11 @@ interface Place {
 export abstract class RhaiEvaluator {
   /** The host's variables, copied in on first use, so that a script may change them and the host never sees it. */
   protected readonly globals = new Frame();
-  readonly #scope: Scope;
 
   constructor(
-    scope: Scope,
+    private readonly scope: Scope,
     protected readonly budget: Budget,
-  ) {
-    this.#scope = scope;
-  }
+  ) {}
 
   protected abstract value(node: Node, frame: Frame): Running;
 
@@ -56,7 +53,7 @@ export abstract class RhaiEvaluator {
   protected holderOf(name: string, frame: Frame): Frame {
     const holder = frame.holding(name);
     if (holder) return holder;
-    const value = own(this.#scope, name);
+    const value = own(this.scope, name);
     if (value === undefined)
       throw new TemplateFault(`The variable \`${name}\` is not defined.`, "Declare it with `let`.");
     this.globals.names.set(name, fromJson(value, this.budget));

@@ -57,23 +57,20 @@ function encode(number: number): number[] {
 }
 
 class Reader {
-  readonly #source: Uint8Array;
   #offset = 0;
 
-  constructor(source: Uint8Array) {
-    this.#source = source;
-  }
+  constructor(private readonly source: Uint8Array) {}
 
   get isAtEnd(): boolean {
-    return this.#offset >= this.#source.length;
+    return this.#offset >= this.source.length;
   }
 
   bytes(length: number): Uint8Array {
-    return this.#source.subarray(this.#offset, (this.#offset += length));
+    return this.source.subarray(this.#offset, (this.#offset += length));
   }
 
   number(): number {
-    const byte = this.#source[this.#offset++] ?? 0;
+    const byte = this.source[this.#offset++] ?? 0;
     return byte < 128 ? byte : byte - 128 + 128 * this.number();
   }
 }
