@@ -207,7 +207,7 @@ export function itemRef(loop: string, index: number): Ref {
 }
 
 /** What kind of result a reference names, where the machine put it together. */
-export function compolocationOf(ref: Ref): "pipeline" | "loop" | undefined {
+export function compositeOf(ref: Ref): "pipeline" | "loop" | undefined {
   return ref.endsWith(".all") ? "pipeline" : ref.endsWith(".loop") ? "loop" : undefined;
 }
 

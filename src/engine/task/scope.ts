@@ -10,7 +10,7 @@ import {
   type Refs,
   VARS,
   WORKLOAD,
-  compolocationOf,
+  compositeOf,
 } from "../machine/protocol.js";
 import type { StoredLabel } from "./data-labels.js";
 import type { Execution } from "./execution.js";
@@ -82,7 +82,7 @@ export async function viewOf(
   const data = value.intact;
   if (!isObject(data) || ref === undefined) return data;
   const added = { ...(!Object.hasOwn(data, "data") && { data }), ...(isLarge(value) && pointerTo(id, ref)) };
-  const composite = compolocationOf(ref);
+  const composite = compositeOf(ref);
   const belowResults = keys?.flatMap((key) => /^results\.(\D.*)/s.exec(key)?.[1] ?? []);
   if (composite !== undefined) for (const key of belowResults ?? []) checkBelowResults(data, key, composite);
   // NoETL's authors read a pipeline's task as `step.results.<label>`.
