@@ -2,6 +2,7 @@ import type { JsonObject } from "../../core/json.js";
 import type { Ref, CallTrace } from "../machine/protocol.js";
 import type { Task } from "../playbook/model.js";
 import { authorsOf } from "./authors.js";
+import { checkpointFor } from "./checkpoint.js";
 import type { StoredLabel } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
 import { usesFiles } from "./files/work-directory.js";
@@ -68,6 +69,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
     history: execution.callHistory,
     noteHandedToCode: (handed) => execution.workDirectory.noteHandedToCode(handed),
     results: resultsFor(execution.id, values, () => evaluator.newRef(), definition.retry?.earlier),
+    checkpoint: checkpointFor(execution, id),
     onUndefined: evaluator.undefinedPolicy(from),
     lenient: definition.policy.lenient,
     scope: (needs) => loadScope(from, needs),

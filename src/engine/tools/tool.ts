@@ -82,6 +82,13 @@ export interface ToolCall {
    * not if the outcome is dropped or the process ends first. It needs its own deadline, as `signal` no longer applies.
    */
   afterJournal(action: () => Promise<void>): void;
+  /** What a call notes before a write that must not be repeated, for when it runs again after a crash. */
+  readonly checkpoint: {
+    /** The last that was saved under this `key`. */
+    read(): Promise<JsonObject | undefined>;
+    /** Resolves once it is durable. It throws `conflict` if another run of the call has saved one since `read`. */
+    save(value: JsonObject): Promise<void>;
+  };
   /** The execution's result store. */
   readonly results: {
     get(ref: string): Promise<Json | undefined>;

@@ -8,12 +8,16 @@ import { readValues } from "./values.js";
  * its values. The same statement can be committed again.
  */
 export function saveReply(rows: ExecutionRows, commandId: string, reply: unknown): Statement {
-  const ref = refOf(commandId);
+  return saveOnce(rows, refOf(commandId), reply);
+}
+
+/** Fails with `conflict` if another statement has stored something under `ref`. */
+export function saveOnce(rows: ExecutionRows, ref: string, value: unknown): Statement {
   const statement = rows.statement(
     `INSERT INTO execution_values (execution_id, ref, body) VALUES (?, ?, ?)
       ON CONFLICT (execution_id, ref) DO UPDATE SET body = excluded.body WHERE execution_values.body = excluded.body`,
     ref,
-    rows.sealText(stringifyJson(reply), `value ${ref}`),
+    rows.sealText(stringifyJson(value), `value ${ref}`),
   );
   return { ...statement, mustChange: true };
 }

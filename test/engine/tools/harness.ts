@@ -68,6 +68,7 @@ export function startTools({ settings = {}, host, executionId = "1", ...options 
       output: (stream, chunk) => (seen.printed[stream] = Buffer.concat([seen.printed[stream], chunk])),
       emit: (type, context) => seen.events.push({ type, context }),
       afterJournal: (action) => seen.afterJournal.push(action),
+      checkpoint: memoryCheckpoint(),
       results: {
         get: async (ref) => stored.get(ref) ?? stored.get(`result/${ref}`),
         put: async (value, name = `${stored.size}`) => (stored.set(`result/${name}`, value), `result/${name}`),
@@ -91,4 +92,10 @@ export function filesUnder(directory: string) {
   return readdirSync(directory, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .map((entry) => readFileSync(join(entry.parentPath, entry.name), "latin1"));
+}
+
+/** Give one to two calls, and the second is the first run again after a crash. `afterSave` can be that crash. */
+export function memoryCheckpoint(afterSave?: (count: number) => void): ToolCall["checkpoint"] {
+  const saved: JsonObject[] = [];
+  return { read: async () => saved.at(-1), save: async (value) => afterSave?.(saved.push(structuredClone(value))) };
 }

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { KeywardError } from "../../../src/core/errors.js";
 import type { JsonObject } from "../../../src/core/json.js";
 import { keyward } from "../../support/command.js";
 import { answer } from "../../support/fakes/server.js";
@@ -10,7 +11,7 @@ import { startHttp } from "../../support/http.js";
 import { startPostgres } from "../../support/postgres.js";
 import { scratch } from "../../support/scratch.js";
 import { CANARY, toolContract } from "./contract.js";
-import { type Bench, credential, startTools } from "./harness.js";
+import { type Bench, credential, memoryCheckpoint, startTools } from "./harness.js";
 
 let server: Awaited<ReturnType<typeof startPostgres>>;
 let tables: Awaited<ReturnType<typeof startWarehouse>>;
@@ -87,6 +88,43 @@ for (const [kind, type, target] of [
 }
 
 describe("a transfer with PostgreSQL", () => {
+  test.each<JsonObject>([{ table: "once" }, { query: "INSERT INTO once VALUES (%s)" }])(
+    "appends once to %j, after a crash before or after its commit",
+    async (target) => {
+      await server.query("DROP TABLE IF EXISTS once; CREATE TABLE once (n int)");
+      const checkpoint = memoryCheckpoint((count) => {
+        if (count === 1) throw new KeywardError("internal", "A crash.");
+      });
+      const fields = {
+        source: { type: "postgres", query: "SELECT generate_series(1, 2) AS n" },
+        target: { type: "postgres", ...target },
+      };
+      const run = () => start().run("transfer", fields, { credentials: { pg: pg() }, checkpoint });
+      expect((await run()).error.message).toBe("A crash.");
+      const committed = await run();
+      expect(committed.data).toMatchObject({ rows_transferred: 2, columns: ["n"] });
+      expect((await run()).data).toEqual(committed.data);
+      expect(await column("SELECT n FROM once")).toEqual([1, 2]);
+    },
+  );
+
+  test("a connection that is lost at the commit of an append is not retryable", async () => {
+    await server.query("CREATE TABLE lost (n int)");
+    const checkpoint = {
+      read: async () => undefined,
+      save: async () =>
+        void (await server.query(
+          "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE state = 'idle in transaction' AND backend_xid IS NOT NULL",
+        )),
+    };
+    const fields = {
+      source: { type: "postgres", query: "SELECT 1 AS n" },
+      target: { type: "postgres", table: "lost" },
+    };
+    const { error } = await start().run("transfer", fields, { credentials: { pg: pg() }, checkpoint });
+    expect(error).toMatchObject({ code: "OUTCOME_UNKNOWN", retryable: false });
+  });
+
   test("appends, upserts and replaces, and a failure at either end leaves the table as it was", async () => {
     const { transfer } = start({ settings: { tool_limits: { connections: 1 } } });
     await server.query("CREATE TABLE stock (id int PRIMARY KEY GENERATED ALWAYS AS IDENTITY, n varchar(2))");

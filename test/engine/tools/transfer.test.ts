@@ -1,11 +1,12 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { KeywardError } from "../../../src/core/errors.js";
 import type { JsonObject } from "../../../src/core/json.js";
 import { answer } from "../../support/fakes/server.js";
 import { startSnowflake } from "../../support/fakes/snowflake.js";
 import { startWarehouse } from "../../support/fakes/warehouse.js";
 import { startHttp } from "../../support/http.js";
 import { CANARY } from "./contract.js";
-import { credential, filesUnder, startTools } from "./harness.js";
+import { credential, filesUnder, memoryCheckpoint, startTools } from "./harness.js";
 
 let tables: Awaited<ReturnType<typeof startWarehouse>>;
 let snowflake: Awaited<ReturnType<typeof startSnowflake>>;
@@ -27,10 +28,24 @@ describe.each(["duckdb", "snowflake"])("a transfer to %s", (type) => {
     const credentials = type === "snowflake" ? { "target.auth": credential(type, snowflake.login) } : undefined;
     const query = async (command: string) =>
       type === "snowflake" ? tables.query(command) : (await run("duckdb", { command, as_objects: false })).data.rows;
-    const load = (body: string, target: JsonObject, mode = "append") =>
-      run("transfer", { source: echo(body), target: { type, ...target }, mode }, { credentials });
+    const load = (body: string, target: JsonObject, mode = "append", checkpoint = memoryCheckpoint()) =>
+      run("transfer", { source: echo(body), target: { type, ...target }, mode }, { credentials, checkpoint });
     return { query, load, workRoot };
   }
+
+  test("an append that runs again after its commit fails, and doubles no row", async () => {
+    const { query, load } = start();
+    await query("CREATE TABLE ONCE (N INT)");
+    const checkpoint = memoryCheckpoint((count) => {
+      // Only DuckDB can tell that nothing arrived.
+      if (count === 1 && type === "duckdb") throw new KeywardError("internal", "A crash.");
+    });
+    const run = () => load('[{"n": 1}]', { table: "once" }, "append", checkpoint);
+    if (type === "duckdb") expect((await run()).error.message).toBe("A crash.");
+    expect((await run()).status).toBe("success");
+    expect((await run()).error).toMatchObject({ code: "OUTCOME_UNKNOWN", retryable: false });
+    expect(await query("SELECT N FROM ONCE")).toHaveLength(1);
+  });
 
   test("appends, upserts and replaces, and a failure leaves the table as it was", async () => {
     const { query, load } = start();

@@ -117,6 +117,7 @@ export class ToolInvocation {
       recordedAt: call.recordedAt,
       workspace: call.workspace,
       signal: call.signal,
+      checkpoint: call.checkpoint,
       context: async () => {
         const context = await this.#context();
         labels.labelData(() => context, call.storedLabels);

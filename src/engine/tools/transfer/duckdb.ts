@@ -84,6 +84,7 @@ export const target: RowTarget = {
       );
       const staged = `(SELECT rowid AS ${POSITION}, ${values.join(", ")} FROM keyward_scratch.staged)`;
       const names = quoted(columns);
+      if (table.mode === "append") await side.beforeCommit(await countRows(side, table.name));
       await run(side, [
         `ATTACH ${literal(scratch)} AS keyward_scratch (READ_ONLY)`,
         "BEGIN",
@@ -97,10 +98,22 @@ export const target: RowTarget = {
     await checkSandboxDestination(side);
     const sql = rowStatement(query, "postgres");
     for await (const batch of convertRows(rows, [])) {
+      await side.beforeCommit();
       await run(side, ["BEGIN", ...batch.map((params) => ({ sql, params })), "COMMIT"]);
     }
   },
+
+  /** Rows that the table has gained may be another step's. */
+  async wasCommitted(side, countBefore, table) {
+    await checkSandboxDestination(side);
+    return (await countRows(side, table)) === countBefore ? false : undefined;
+  },
 };
+
+async function countRows(side: TransferEnd, table: string): Promise<string> {
+  const [counted] = await run(side, [`SELECT count(*)::VARCHAR FROM ${tableParts(table, "postgres").join(".")}`]);
+  return asText(counted?.rows[0]?.[0] ?? null);
+}
 
 /** DuckDB's SQL is the playbook's own code, so it gets no credential, and no secret that is bound to destinations. */
 async function checkSandboxDestination(side: TransferEnd): Promise<void> {

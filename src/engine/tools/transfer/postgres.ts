@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import Cursor from "pg-cursor";
 import { soleCredential } from "../credentials.js";
@@ -34,6 +35,7 @@ const DESCRIBE = `
 
 type Described = { name: string; typeId: number } & Record<"isKey" | "isArray" | "takesCopy", boolean>;
 
+const STATUS_POLL_MS = 250;
 const STAGE = "pg_temp.keyward_transfer";
 const COPY_SPECIAL = /[\\\t\n\r]/;
 const COPY_ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
@@ -97,16 +99,31 @@ export const target: RowTarget = {
         for (const values of batch) await client.query({ ...statement, values });
       }
     }),
+
+  wasCommitted: (side, transactionId) =>
+    connected(side, undefined, async (client) => {
+      for (;;) {
+        // It is null once the server has forgotten the transaction.
+        const status = await soleValue(client, "SELECT txid_status($1)", [transactionId]);
+        if (status !== "in progress") return status === null ? undefined : status === "committed";
+        await sleep(STATUS_POLL_MS, undefined, { signal: side.signal });
+      }
+    }),
 };
 
-async function connected(
+async function soleValue(client: pg.PoolClient, text: string, values: string[] = []): Promise<Cell> {
+  const { rows } = await client.query<Row>({ text, values, rowMode: "array", types: UNPARSED });
+  return rows[0]?.[0] ?? null;
+}
+
+async function connected<T>(
   side: TransferEnd,
   pool: string | undefined,
-  work: (client: pg.PoolClient, login: PostgresLogin) => Promise<void>,
-): Promise<void> {
+  work: (client: pg.PoolClient, login: PostgresLogin) => Promise<T>,
+): Promise<T> {
   const login = await postgresLogin(side, side.fields, soleCredential(side));
   const searchPath = asText(side.fields.schema ?? "");
-  await withConnection({ ...side, pool, searchPath }, login, (client) => work(client, login));
+  return withConnection({ ...side, pool, searchPath }, login, (client) => work(client, login));
 }
 
 /** After a failure the connection is closed, which rolls back. */
@@ -115,6 +132,7 @@ function inTransaction(side: TransferEnd, work: (client: pg.PoolClient) => Promi
     try {
       await client.query("BEGIN");
       await work(client);
+      await side.beforeCommit((await soleValue(client, "SELECT txid_current()")) ?? undefined);
       side.signal.throwIfAborted();
       await client.query("COMMIT");
     } catch (error) {

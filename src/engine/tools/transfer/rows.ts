@@ -27,6 +27,8 @@ export interface TransferEnd extends ToolCall {
   readonly chunkSize: number;
   /** Stops both ends. */
   abort(reason: Error): void;
+  /** A target awaits this before its first write that a failure would not undo. `evidence` is for `wasCommitted`. */
+  beforeCommit(evidence?: string): Promise<void>;
 }
 
 /** Calls `use` with the rows, which can be read until it settles. `wanted` are the fields that the mapping reads. */
@@ -48,6 +50,8 @@ export interface RowTarget {
   fill(side: TransferEnd, table: Table, rows: Rows): Promise<void>;
   /** Runs a statement for each row. */
   runEach(side: TransferEnd, query: string, rows: Rows): Promise<void>;
+  /** Whether the rows of a transfer that was interrupted after `beforeCommit` arrived. Undefined if it cannot tell. */
+  wasCommitted?(side: TransferEnd, evidence: string, table: string): Promise<boolean | undefined>;
 }
 
 export function sizeOf(rows: readonly Row[]): number {

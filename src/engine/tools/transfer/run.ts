@@ -1,10 +1,10 @@
 import * as z from "zod";
 import type { Credential } from "../../../core/credential.js";
 import type { JsonObject } from "../../../core/json.js";
-import type { Outcome } from "../../machine/outcome.js";
+import type { FailureKind, Outcome } from "../../machine/outcome.js";
 import { ownCredentials } from "../credentials.js";
 import { withDeadline } from "../deadline.js";
-import { configError } from "../errors.js";
+import { ToolError, configError, toolError } from "../errors.js";
 import { jsonObject, parseFields, positiveInteger, text, timeoutFields, timeoutOf } from "../fields.js";
 import type { ToolCall } from "../tool.js";
 import { type Row, type Rows, type TransferEnd, type RowSource, type RowTarget, readAhead } from "./rows.js";
@@ -13,6 +13,9 @@ import { MODES, SOURCE_TYPES, TARGET_TYPES, typeOf } from "./words.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 const MAX_CHUNK_SIZE = 100_000;
+
+/** After these, a write that was sent may or may not have happened. */
+const UNANSWERED: readonly FailureKind[] = ["connection", "db_connection", "server_error", "timeout"];
 
 const DATABASES = {
   postgres: () => import("./postgres.js"),
@@ -40,6 +43,12 @@ const targetSchema = z.object({
   }),
 });
 
+/** What an `append` saves before it commits, since running it twice would double its rows. */
+type Committing = {
+  moved: { rows_transferred: number; chunks_processed: number; columns: string[] };
+  evidence: string | null;
+};
+
 export async function runTransfer(call: ToolCall): Promise<Outcome> {
   const { mode, chunk_size: chunkSize, ...fields } = parseFields(schema, call.fields);
   const { table, query, key, mapping } = parseFields(targetSchema, call.fields).target;
@@ -52,10 +61,25 @@ export async function runTransfer(call: ToolCall): Promise<Outcome> {
   const moved = { rows_transferred: 0, chunks_processed: 0, columns: [] as string[] };
   const deadline = { signal: call.signal, ms: timeoutOf(fields, DEFAULT_TIMEOUT_MS), what: "The transfer" };
 
+  const interrupted = mode === "append" ? ((await call.checkpoint.read()) as Committing | undefined) : undefined;
+  let isCommitting = false;
+  const beforeCommit = async (evidence?: string): Promise<void> => {
+    if (mode !== "append" || isCommitting) return;
+    call.signal.throwIfAborted();
+    await call.checkpoint.save({ moved, evidence: evidence ?? null } satisfies Committing);
+    isCommitting = true;
+  };
+
   await withDeadline(deadline, async (signal, abort) => {
-    const shared = { signal, abort, chunkSize };
+    const shared = { signal, abort, chunkSize, beforeCommit };
     const reader: TransferEnd = { ...sideOf(call, "source", from, fields.source), ...shared };
     const writer: TransferEnd = { ...sideOf(call, "target", to, fields.target), ...shared };
+    if (interrupted) {
+      const { evidence } = interrupted;
+      const arrived = evidence === null ? undefined : await target.wasCommitted?.(writer, evidence, table ?? "");
+      if (arrived === undefined) throw outcomeUnknown("The transfer was interrupted.");
+      if (arrived) return void Object.assign(moved, interrupted.moved);
+    }
     let writing: Promise<void> | undefined;
     const write = (read: Rows): Promise<void> => {
       const { columns, pick } = mapped(read, pairs);
@@ -73,9 +97,23 @@ export async function runTransfer(call: ToolCall): Promise<Outcome> {
     } finally {
       await writing?.catch(() => undefined);
     }
+  }).catch((error: unknown) => {
+    const mayHaveArrived = isCommitting || interrupted !== undefined;
+    const isUnanswered = error instanceof ToolError && UNANSWERED.includes(error.failure.kind);
+    throw mayHaveArrived && isUnanswered && !call.signal.aborted ? outcomeUnknown(error.message) : error;
   });
   const names = { direction: `${from}_to_${to}`, source_type: from, target_type: to, target_table: table ?? null };
   return { status: "success", data: { ...names, mode, ...moved } };
+}
+
+/** It is not retryable, so no retry policy appends the rows again. */
+function outcomeUnknown(cause: string): ToolError {
+  return toolError(
+    "unknown",
+    "OUTCOME_UNKNOWN",
+    `${cause} Its rows were being committed, and may be in the target.`,
+    "Look there before you retry. With `mode: upsert` or `replace`, a transfer is repeated without asking.",
+  );
 }
 
 /** The call with only one end's fields and credential, so that it cannot send the other end's. */

@@ -60,6 +60,7 @@ export const target: RowTarget = {
         const names = quoted(columns);
         const staged = latestRows(`(SELECT ${POSITION}, ${values.join(", ")} FROM ${stage})`, names, keys);
         const insert = `INSERT ${table.mode === "replace" ? "OVERWRITE " : ""}INTO ${name} (${names.join(", ")}) ${staged}`;
+        await side.beforeCommit();
         await session.execute({ sql: table.mode === "upsert" ? merge(name, staged, names, keys) : insert });
       } finally {
         await session
@@ -75,6 +76,7 @@ export const target: RowTarget = {
         rows,
         rows.columns.map(() => ({ takes: "iso" })),
       )) {
+        await side.beforeCommit();
         for (const params of batch) await session.execute({ sql, params });
       }
     }),

@@ -76,6 +76,7 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
       put: (value) => Promise.resolve(`ref-${seen.stored.push(value)}`),
     },
     afterJournal: () => undefined,
+    checkpoint: {} as Call["checkpoint"],
     stepInput: {},
     inputValues: {},
     caller: operatorIn("us-east-1"),
