@@ -4,15 +4,6 @@ import type { StepToken } from "./protocol.js";
 import type { MachineState, StepRun } from "./state.js";
 import { take } from "./turn.js";
 
-/** Kept beside the state, which is stored and must stay small. It is built again from a state that was read. */
-const indexes = new WeakMap<MachineState, ActiveSteps>();
-
-export function activeSteps(state: MachineState): ActiveSteps {
-  const index = indexes.get(state) ?? new ActiveSteps(state);
-  indexes.set(state, index);
-  return index;
-}
-
 /**
  * The steps that run or hold a token. `state.steps` and `state.tokens` change only through it, so that an event
  * costs the same however many steps are active.

@@ -1,8 +1,10 @@
+import { ActiveSteps } from "./active-steps.js";
 import type { Command, MachineEvent, CommandReply, TransitionReport } from "./protocol.js";
 import { deliver, reportEnd } from "./replies.js";
 import { begin, cancel, resume, schedule, stop } from "./schedule.js";
 import type { MachineState } from "./state.js";
-import { type Turn, issue, nextId, take } from "./turn.js";
+import { type Turn, issue, nextId } from "./turn.js";
+import { WorkIndex } from "./work-index.js";
 
 export interface Transition extends TransitionReport {
   readonly state: MachineState;
@@ -12,12 +14,30 @@ export interface Transition extends TransitionReport {
   readonly aborted: readonly string[];
 }
 
+/** A state with its indexes. They are kept apart from it, since it is stored and must stay small. */
+export type Machine = Pick<Turn, "state" | "active" | "work">;
+
+/** From then on, change the state only by advancing the machine. */
+export function machineOf(state: MachineState): Machine {
+  return { state, active: new ActiveSteps(state), work: new WorkIndex(state) };
+}
+
 /**
  * All the control flow of a playbook. It has no I/O, clock or randomness, so the same events always lead to the
  * same state. The state is changed in place: a copy for each event would cost as much as the playbook is long.
  */
-export function advance(state: MachineState, event: MachineEvent): Transition {
-  const turn: Turn = { state, now: event.at, commands: [], aborted: [], events: [], composites: [], finished: [] };
+export function advance({ state, active, work }: Machine, event: MachineEvent): Transition {
+  const turn: Turn = {
+    state,
+    active,
+    work,
+    now: event.at,
+    commands: [],
+    aborted: [],
+    events: [],
+    composites: [],
+    finished: [],
+  };
   if (state.ended) return turn;
   switch (event.type) {
     case "start":
@@ -27,7 +47,7 @@ export function advance(state: MachineState, event: MachineEvent): Transition {
       resume(turn);
       break;
     case "reply":
-      receive(state, event.id, event.reply);
+      receive(turn, event.id, event.reply);
       break;
     case "cancel":
       cancel(turn, event.reason);
@@ -41,15 +61,15 @@ export function advance(state: MachineState, event: MachineEvent): Transition {
   return turn;
 }
 
-function receive(state: MachineState, id: string, reply: CommandReply): void {
-  const pending = take(state.pending, id);
+function receive({ state, work }: Turn, id: string, reply: CommandReply): void {
+  const pending = work.pending.take(id);
   if (!pending) return;
   state.names.secretsFound += reply.secretsFound ?? 0;
   if (state.evaluating === id) {
     state.evaluating = undefined;
-    state.inbox.unshift({ pending, reply });
+    work.inbox.add({ pending, reply }, "first");
   } else {
-    state.inbox.push({ pending, reply });
+    work.inbox.add({ pending, reply });
   }
 }
 
@@ -57,7 +77,7 @@ function receive(state: MachineState, id: string, reply: CommandReply): void {
 function settle(turn: Turn): void {
   const { state } = turn;
   while (state.evaluating === undefined) {
-    const received = state.inbox.shift();
+    const received = turn.work.inbox.takeFirst();
     if (received) deliver(turn, received.pending, received.reply);
     reportEnds(turn);
     schedule(turn);
@@ -71,7 +91,7 @@ function reportEnds(turn: Turn): void {
 }
 
 function askNext(turn: Turn): void {
-  const next = turn.state.questions.shift();
+  const next = turn.work.questions.takeFirst();
   if (!next) return;
   const { question, ...waiter } = next;
   const id = nextId(turn, "e");

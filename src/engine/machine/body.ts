@@ -57,7 +57,7 @@ export function startBody(turn: Turn, start: Pick<BodyRun, "id" | "run" | "owner
     order: [],
     entries: [],
   };
-  turn.state.bodies[body.id] = body;
+  turn.work.bodies.put(body);
   runTask(turn, body);
 }
 
@@ -73,7 +73,7 @@ export function resumeBody(turn: Turn, start: Pick<BodyRun, "run" | "owner">, po
     attempt: 1,
     entries: [],
   };
-  turn.state.bodies[body.id] = body;
+  turn.work.bodies.put(body);
   if (finished) {
     endBody(turn, body);
   } else if (called) {

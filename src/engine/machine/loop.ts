@@ -31,7 +31,7 @@ export function startLoop(
           cursor: { maxFrames: plan.frames, maxRows: plan.maxRows, claims: 0, claiming: 0, filled: 0, dry: false },
         };
   const loop: LoopRun = { ...start, ...source, width: plan.width, started: 0, success: 0, failed: 0 };
-  turn.state.loops[loop.id] = loop;
+  turn.work.loops.put(loop);
   fillLoop(turn, loop);
 }
 
@@ -60,7 +60,7 @@ export function resumeLoop(
     frames: [...inOrder.values()],
     cursor: cursor && { ...cursor, claiming: 0, dry: false },
   };
-  turn.state.loops[loop.id] = loop;
+  turn.work.loops.put(loop);
   fillLoop(turn, loop);
 }
 

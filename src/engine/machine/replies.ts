@@ -15,7 +15,7 @@ import { itemCountsOf, positionOf } from "./positions.js";
 import type { Completion, CommandReply, CallTrace } from "./protocol.js";
 import type { BodyRun, LoopRun, Pending, StepRun } from "./state.js";
 import { closingFailed, endStep, stepClosed, stepOpened, stepSkipped, stepTimedOut, writeVariables } from "./step.js";
-import { type Finished, type Turn, ask, existing, notify, stepOf, take } from "./turn.js";
+import { type Finished, type Turn, ask, existing, notify, stepOf } from "./turn.js";
 
 /** Hands a reply to the step run, loop or body that is waiting for it. */
 export function deliver(turn: Turn, pending: Pending, reply: CommandReply): void {
@@ -54,7 +54,7 @@ export function reportEnd(turn: Turn, { what, id, ending }: Finished): void {
     return;
   }
   const { run, parent } = existing(loops, id);
-  take(loops, id);
+  turn.work.loops.take(id);
   if (parent === undefined) endStep(turn, existing(steps, run), ending);
   else settleNested(turn, existing(bodies, parent), ending);
 }
@@ -104,7 +104,7 @@ function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: CommandR
 function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
   const { steps, loops, bodies } = turn.state;
   const { id, owner, entries } = body;
-  take(bodies, id);
+  turn.work.bodies.take(id);
   const loop = owner.is === "loop" ? existing(loops, owner.id) : undefined;
   if (loop) itemEnded(turn, loop, body, ending);
 

@@ -1,4 +1,3 @@
-import { activeSteps } from "./active-steps.js";
 import { resumeBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { resumeLoop } from "./loop.js";
@@ -22,7 +21,7 @@ export function beginRetry(turn: Turn, position: RetryPosition): void {
     if (ending) bind(state.names.results, step, ending);
     notify(turn, { type: "step.kept", status: "KEPT", step, context: { next: [...next] }, stepStatus });
   }
-  for (const { step, token } of position.waiting) activeSteps(state).giveToken(indexOf(step), token);
+  for (const { step, token } of position.waiting) turn.active.giveToken(indexOf(step), token);
   for (const unfinished of position.unfinished) resumeStep(turn, indexOf(unfinished.step), unfinished);
   for (const { step } of position.kept) passOver(turn, indexOf(step));
 }
@@ -31,7 +30,7 @@ function resumeStep(turn: Turn, index: number, { run: id, token, bodies, loop }:
   const { state } = turn;
   const step = at(state.outline.steps, index);
   const run: StepRun = { id, step: index, token, attempt: 1, startedAt: turn.now, entered: false };
-  activeSteps(state).addRun(run);
+  turn.active.addRun(run);
   state.visited[index] = true;
   enterStep(turn, run, loop && { done: loop.success, failed: 0, total: loop.total });
   if (loop && step.loop) {

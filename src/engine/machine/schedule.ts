@@ -1,10 +1,8 @@
-import { activeSteps } from "./active-steps.js";
 import { type Failure, failure } from "./outcome.js";
 import { type End, WORKLOAD } from "./protocol.js";
 import { beginRetry } from "./retry.js";
-import type { MachineState } from "./state.js";
 import { abandonWork, exit, notifySkipped, startStep } from "./step.js";
-import { type Turn, issue, notify } from "./turn.js";
+import { type Turn, abort, issue, notify } from "./turn.js";
 
 const LAST_EVENTS = { COMPLETED: "playbook.completed", FAILED: "playbook.failed", CANCELLED: "playbook_cancelled" };
 
@@ -15,7 +13,7 @@ export function begin(turn: Turn): void {
   notify(turn, { type: "playbook_started", status: "STARTED", context, refs: { workload: WORKLOAD }, checkpoint });
   state.retry = undefined;
   if (retry) beginRetry(turn, retry);
-  else activeSteps(state).giveToken(state.outline.entry, { args: {} });
+  else turn.active.giveToken(state.outline.entry, { args: {} });
 }
 
 /** Issues again all that awaits a reply. The interruption does not count against the time that a step or child has. */
@@ -37,10 +35,10 @@ export function schedule(turn: Turn): void {
   const { state } = turn;
   if (!state.failure) {
     skipUnreachable(turn);
-    grantFinalStep(state);
+    grantFinalStep(turn);
     startReady(turn);
   }
-  const { runs, tokens } = activeSteps(state);
+  const { runs, tokens } = turn.active;
   if (runs === 0 && (state.failure || tokens === 0)) {
     finish(turn, { status: state.failure ? "FAILED" : "COMPLETED", error: state.failure });
   }
@@ -53,20 +51,20 @@ export function cancel(turn: Turn, reason: string): void {
 /** Ends the run where it is. */
 export function stop(turn: Turn, status: "CANCELLED" | "FAILED", error: Failure): void {
   const runs = Object.values(turn.state.steps);
-  abandonWork(turn, runs);
+  for (const id of Object.keys(turn.state.pending)) abort(turn, id);
+  for (const run of runs) abandonWork(turn, run);
   for (const run of runs) if (run.entered) exit(turn, run, { fault: { error, hard: true } });
   finish(turn, { status, error });
 }
 
 function startReady(turn: Turn): void {
   const { state } = turn;
-  for (const [step, token] of activeSteps(state).takeReady()) if (!state.failure) startStep(turn, step, token);
+  for (const [step, token] of turn.active.takeReady()) if (!state.failure) startStep(turn, step, token);
 }
 
 function skipUnreachable(turn: Turn): void {
-  const { state } = turn;
+  const { state, active } = turn;
   if (state.passedOver.length === 0) return;
-  const active = activeSteps(state);
   const waiting = state.passedOver.filter(
     (step) => !state.visited[step] && !state.tokens[step] && step !== state.outline.final,
   );
@@ -81,9 +79,8 @@ function skipUnreachable(turn: Turn): void {
   }
 }
 
-function grantFinalStep(state: MachineState): void {
+function grantFinalStep({ state, active }: Turn): void {
   const { final } = state.outline;
-  const active = activeSteps(state);
   if (final !== undefined && !state.visited[final] && active.runs + active.tokens === 0) {
     active.giveToken(final, { args: {} });
   }

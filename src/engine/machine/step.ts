@@ -1,5 +1,4 @@
 import { formatDuration } from "../../core/duration.js";
-import { activeSteps } from "./active-steps.js";
 import { localsOf, startBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { startLoop } from "./loop.js";
@@ -15,7 +14,7 @@ import type {
   Routed,
   StepToken,
 } from "./protocol.js";
-import type { BodyRun, StepRun, Waiter } from "./state.js";
+import type { StepRun, Waiter } from "./state.js";
 import {
   ON_ERROR_ATTEMPTS,
   type Turn,
@@ -27,7 +26,6 @@ import {
   notify,
   startTimer,
   stepOf,
-  take,
 } from "./turn.js";
 
 export function startStep(turn: Turn, index: number, token: StepToken, attempt: number = 1): void {
@@ -41,7 +39,7 @@ export function startStep(turn: Turn, index: number, token: StepToken, attempt: 
   }
   const id = `s${++state.counts.stepRuns}`;
   const run: StepRun = { id, step: index, token, attempt, startedAt: turn.now, entered: false };
-  activeSteps(state).addRun(run);
+  turn.active.addRun(run);
   state.visited[index] = true;
   const guarded = step.guarded && attempt === 1;
   if (guarded || step.loop) ask(turn, waiter(run, "opening"), { ask: "open", step: index, token, guarded });
@@ -71,7 +69,7 @@ export function enterStep(turn: Turn, run: StepRun, items: ItemCounts | undefine
 export function stepSkipped(turn: Turn, run: StepRun, routed?: Routed): void {
   notifySkipped(turn, run.step, routed, { of: "step", run: run.id, routed });
   if (routed) follow(turn, run, routed);
-  activeSteps(turn.state).removeRun(run);
+  turn.active.removeRun(run);
 }
 
 export function notifySkipped(turn: Turn, index: number, routed?: Routed, checkpoint?: RetryCheckpoint): void {
@@ -90,10 +88,8 @@ export function notifySkipped(turn: Turn, index: number, routed?: Routed, checkp
 export function stepTimedOut(turn: Turn, run: StepRun): void {
   if (run.ending) return;
   const { timeoutMs = 0, onItemError } = stepOf(turn, run.id);
-  const hasFinishedItems = Object.values(turn.state.loops).some(
-    (loop) => loop.run === run.id && !loop.cursor && loop.success > 0,
-  );
-  abandonWork(turn, [run]);
+  const hasFinishedItems = turn.work.loops.of(run.id).some((loop) => !loop.cursor && loop.success > 0);
+  abandonWork(turn, run);
   const message = `The step did not end within ${formatDuration(timeoutMs)}.`;
   const fault = hardFault("timeout", "STEP_TIMEOUT", message, "Raise the step's `spec.timeout`.");
   // Another attempt of the step would repeat those items.
@@ -147,18 +143,15 @@ export function writeVariables(turn: Turn, step: string, values: Refs, checkpoin
   notify(turn, { type: "ctx.updated", status: "CONTEXT", step, context: { step }, values, checkpoint });
 }
 
-/** Drops all that these step runs have under way, and aborts their commands. */
-export function abandonWork(turn: Turn, runs: readonly StepRun[]): void {
-  const { bodies, loops, pending, questions, inbox } = turn.state;
-  const bodiesByRun = new Map(runs.map(({ id }): [string, BodyRun[]] => [id, []]));
-  for (const body of Object.values(bodies)) bodiesByRun.get(body.run)?.push(body);
-  for (const run of runs) noteUnfinished(turn.state, run, bodiesByRun.get(run.id) ?? []);
-  const isDropped = ({ run }: { readonly run: string }): boolean => bodiesByRun.has(run);
-  for (const body of Object.values(bodies).filter(isDropped)) take(bodies, body.id);
-  for (const loop of Object.values(loops).filter(isDropped)) take(loops, loop.id);
-  for (const waiting of Object.values(pending).filter(isDropped)) abort(turn, waiting.command.id);
-  questions.splice(0, Infinity, ...questions.filter((question) => !isDropped(question)));
-  inbox.splice(0, Infinity, ...inbox.filter((received) => !isDropped(received.pending)));
+/** Drops all that a step run has under way, and aborts its commands. */
+export function abandonWork(turn: Turn, run: StepRun): void {
+  const { bodies, loops, pending, questions, inbox } = turn.work;
+  noteUnfinished(turn.state, run, bodies.of(run.id));
+  for (const { id } of bodies.of(run.id)) bodies.take(id);
+  for (const { id } of loops.of(run.id)) loops.take(id);
+  for (const { command } of pending.of(run.id)) abort(turn, command.id);
+  questions.drop(run.id);
+  inbox.drop(run.id);
 }
 
 export function exit(turn: Turn, run: StepRun, ending: Completion, routed?: Routed): void {
@@ -175,7 +168,7 @@ export function exit(turn: Turn, run: StepRun, ending: Completion, routed?: Rout
     stepStatus: { status: fault ? "error" : "success", result, error, items },
     checkpoint: { of: "step", run: run.id, ending, routed, failed },
   });
-  activeSteps(turn.state).removeRun(run);
+  turn.active.removeRun(run);
 }
 
 /** The targets of a step's arcs count as skipped, unless something else leads to them. */
@@ -231,10 +224,10 @@ function follow(turn: Turn, run: StepRun, { variables, vars, taken }: Routed): v
   writeVariables(turn, step.name, variables);
   for (const { index, args } of taken) {
     const { to } = at(step.arcs, index);
-    if (activeSteps(state).runsOf(to) > (to === run.step ? 1 : 0)) continue;
+    if (turn.active.runsOf(to) > (to === run.step ? 1 : 0)) continue;
     const held = state.tokens[to];
     const { result, fault } = run.ending ?? {};
-    activeSteps(state).giveToken(to, { args: { ...held?.args, ...args }, result, error: fault?.error ?? held?.error });
+    turn.active.giveToken(to, { args: { ...held?.args, ...args }, result, error: fault?.error ?? held?.error });
   }
   passOver(turn, run.step);
 }

@@ -1,3 +1,4 @@
+import type { ActiveSteps } from "./active-steps.js";
 import { type Failure, type FailureKind, failure } from "./outcome.js";
 import { type StepOutline, at } from "./outline.js";
 import type {
@@ -11,6 +12,7 @@ import type {
   TransitionReport,
 } from "./protocol.js";
 import type { MachineState, Waiter } from "./state.js";
+import type { WorkIndex } from "./work-index.js";
 
 /** Runs in all of a step or loop item under `on_error: retry`. */
 export const ON_ERROR_ATTEMPTS = 3;
@@ -25,6 +27,8 @@ export interface Finished {
 /** The handling of one event: the state, and what comes of it so far. */
 export interface Turn extends TransitionReport {
   readonly state: MachineState;
+  readonly active: ActiveSteps;
+  readonly work: WorkIndex;
   readonly now: number;
   readonly commands: Command[];
   /** Ids of earlier commands whose replies are no longer wanted. */
@@ -33,12 +37,12 @@ export interface Turn extends TransitionReport {
 }
 
 export function issue(turn: Turn, waiter: Waiter, command: Command): void {
-  turn.state.pending[command.id] = { ...waiter, command };
+  turn.work.pending.put({ ...waiter, command });
   turn.commands.push(command);
 }
 
 export function ask(turn: Turn, waiter: Waiter, question: Evaluation): void {
-  turn.state.questions.push({ ...waiter, question });
+  turn.work.questions.add({ ...waiter, question });
 }
 
 export function startTimer(turn: Turn, waiter: Waiter, ms: number): string {
@@ -48,7 +52,7 @@ export function startTimer(turn: Turn, waiter: Waiter, ms: number): string {
 }
 
 export function abort(turn: Turn, id: string): void {
-  if (!take(turn.state.pending, id)) return;
+  if (!turn.work.pending.take(id)) return;
   if (turn.state.evaluating === id) turn.state.evaluating = undefined;
   const issuedNow = turn.commands.findIndex((command) => command.id === id);
   if (issuedNow === -1) turn.aborted.push(id);

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { advance } from "../../../src/engine/machine/advance.js";
+import { advance, machineOf } from "../../../src/engine/machine/advance.js";
 import type { Outline } from "../../../src/engine/machine/outline.js";
 import type { Command, MachineEvent, Event, CommandReply } from "../../../src/engine/machine/protocol.js";
 import { initialState } from "../../../src/engine/machine/state.js";
@@ -33,17 +33,17 @@ function replyTo(command: Command, total: number): CommandReply {
 
 /** Answers commands in the order that `picks` gives. `store` passes the state through JSON before each event. */
 function drive(outline: Outline, picks: number[], { store = false, items = 3 } = {}) {
-  let state = initialState(outline, policy, {});
+  let machine = machineOf(initialState(outline, policy, {}));
   const events: Event[] = [];
   const waiting: Command[] = [];
   let largestState = 0;
   for (let event: MachineEvent = { type: "start", at: 0 }, turn = 0; ; turn++) {
     if (store) {
-      const text = JSON.stringify(state);
+      const text = JSON.stringify(machine.state);
       largestState = Math.max(largestState, text.length);
-      state = JSON.parse(text);
+      machine = machineOf(JSON.parse(text));
     }
-    const transition = advance(state, event);
+    const transition = advance(machine, event);
     events.push(...transition.events);
     waiting.push(...transition.commands);
     const [next] = waiting.splice(picks[turn % picks.length]! % waiting.length, 1);

@@ -1,6 +1,6 @@
 import type { Statement } from "../../../store/database.js";
 import { appendEntry, clearJournal, readJournal } from "../../../store/engine/journal.js";
-import { advance } from "../../machine/advance.js";
+import { type Machine, advance, machineOf } from "../../machine/advance.js";
 import type { MachineEvent } from "../../machine/protocol.js";
 import { type MachineState, STATE_VERSION } from "../../machine/state.js";
 import { checkVersion, upgradeState } from "../../machine/upgrade.js";
@@ -24,27 +24,31 @@ export class Journal {
 
   constructor(
     private readonly execution: Execution,
-    readonly state: MachineState = firstState(execution.definition),
+    readonly machine: Machine = machineOf(firstState(execution.definition)),
     private seq: number = 0,
   ) {}
 
   static async replay(execution: Execution): Promise<Journal> {
     const entries = (await readJournal(execution.rows)) as { seq: number; entry: Entry }[];
-    let state = firstState(execution.definition);
+    let machine = machineOf(firstState(execution.definition));
     for (const [index, { entry }] of entries.entries()) {
       if ("state" in entry) {
-        state = upgradeState(entry.state);
+        machine = machineOf(upgradeState(entry.state));
         continue;
       }
-      if (index === 0) state = upgradeState({ ...state, version: entry.version });
+      if (index === 0) machine = machineOf(upgradeState({ ...machine.state, version: entry.version }));
       checkVersion(entry.version ?? 1);
-      for (const event of entry.events) advance(state, event);
+      for (const event of entry.events) advance(machine, event);
     }
-    const journal = new Journal(execution, state, entries.at(-1)?.seq);
+    const journal = new Journal(execution, machine, entries.at(-1)?.seq);
     journal.#sinceCheckpoint = entries.length;
     const last = entries.at(-1)?.entry;
     journal.ending = last && "ending" in last ? last.ending : undefined;
     return journal;
+  }
+
+  get state(): MachineState {
+    return this.machine.state;
   }
 
   get unwritten(): number {

@@ -110,7 +110,7 @@ export class LocalRun {
   #receive(event: MachineEvent): void {
     const { state } = this.journal;
     if (this.#phase === "stopped" || state.ended) return;
-    const transition = advance(state, event);
+    const transition = advance(this.journal.machine, event);
     this.journal.add(event);
     if (transition.end) this.#last = transition;
     else this.execution.record(transition);

@@ -1,5 +1,5 @@
 import { condition, getExternalWorkflowHandle, workflowInfo } from "@temporalio/workflow";
-import { advance } from "../../../machine/advance.js";
+import { type Machine, advance, machineOf } from "../../../machine/advance.js";
 import { failedAtEnd } from "../../../machine/ending.js";
 import type { Failure } from "../../../machine/outcome.js";
 import type { Command, End, MachineEvent, CommandReply, TransitionReport } from "../../../machine/protocol.js";
@@ -20,9 +20,11 @@ const MOST_HISTORY_BYTES = 16 * 2 ** 20;
  */
 export class WorkflowRun {
   readonly #reports = new UnsavedReports();
+  readonly #machine: Machine;
   readonly #router: TaskRouter;
   readonly #commands: PendingCommands;
-  #held: RoutedTask[] = [];
+  /** By command, the tasks that have yet to be sent. */
+  readonly #held = new Map<string, RoutedTask>();
   readonly #followUps: { commandId: string; taskQueue: string }[] = [];
   #saving = false;
   /** The report that ends the execution. It is stored after the files, which may change it. */
@@ -30,6 +32,7 @@ export class WorkflowRun {
 
   constructor(private readonly input: WorkflowInput) {
     const { state } = input;
+    this.#machine = machineOf(state);
     this.#router = new TaskRouter(input, this.#reports);
     this.#commands = new PendingCommands(input, (id, reply) => this.#reply(id, reply));
     for (const { command } of Object.values(state.pending)) this.#issue(command, false);
@@ -69,20 +72,22 @@ export class WorkflowRun {
     if (reports.isFull) return () => this.#save();
     // Tasks wait for it, since it also stores the values that they may read.
     if (question?.type === "evaluate") return () => this.#evaluate(question);
-    if (this.#held.length > 0 && this.#room() > 0) return () => this.#launchHeld();
+    if (this.#held.size > 0 && this.#room() > 0) return () => this.#launchHeld();
     if (reports.needsCarrier && !this.#saving) return () => this.#saveAside();
     return undefined;
   }
 
   #receive(event: MachineEvent): void {
-    const { commands, aborted, ...report } = advance(this.input.state, event);
+    const { commands, aborted, ...report } = advance(this.#machine, event);
     // Keeping the outputs can still turn completion into failure. What led to it is stored before any follow-up.
     const completion = report.events.findIndex(({ type }) => type === "playbook.completed");
     const cut = completion === -1 ? report.events.length : completion;
     this.#reports.add({ events: report.events.slice(0, cut), composites: report.composites });
     if (report.end) this.#last ??= { ...report, events: report.events.slice(cut), composites: [] };
-    if (aborted.length > 0) this.#held = this.#held.filter(({ command }) => !aborted.includes(command.id));
-    for (const id of aborted) this.#commands.abort(id);
+    for (const id of aborted) {
+      this.#held.delete(id);
+      this.#commands.abort(id);
+    }
     for (const command of commands) this.#issue(command, true);
   }
 
@@ -93,7 +98,7 @@ export class WorkflowRun {
   #issue(command: Command, isNew: boolean): void {
     const run = this.input.state.pending[command.id]?.run ?? "";
     if (command.type === "timer" || command.type === "child") this.#commands.wait(command, isNew);
-    else if (command.type !== "evaluate") this.#held.push({ command, run });
+    else if (command.type !== "evaluate") this.#held.set(command.id, { command, run });
   }
 
   async #evaluate(command: Command & { type: "evaluate" }): Promise<void> {
@@ -106,10 +111,15 @@ export class WorkflowRun {
 
   async #launchHeld(): Promise<void> {
     const reports = this.#reports;
-    const [first] = this.#held;
+    const [first] = this.#held.values();
     const canCarry = first !== undefined && reports.isLight && this.#router.isReady(first);
-    if (reports.isUrgent && !(canCarry && this.#held.length === 1)) return this.#save();
-    for (const task of this.#held.splice(0, this.#room())) this.#launch(task, canCarry && task === first);
+    if (reports.isUrgent && !(canCarry && this.#held.size === 1)) return this.#save();
+    let room = this.#room();
+    for (const [id, task] of this.#held) {
+      if (room-- <= 0) return;
+      this.#held.delete(id);
+      this.#launch(task, canCarry && task === first);
+    }
   }
 
   #launch(task: RoutedTask, carrying: boolean): void {
