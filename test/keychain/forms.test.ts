@@ -51,6 +51,21 @@ describe("static, bearer and settings", () => {
     expect(records).toMatchObject([{ outcome: "failed" }]);
   });
 
+  test.each([
+    ["pg://app:{{ keychain.db.password }}@h/default", undefined],
+    ["pg://app:{{ keychain.db.password | urlencode }}@h:{{ keychain.db.port | default(5432) }}", undefined],
+    ["{{ ('app:' ~ keychain['db']['none']) | b64encode }}", undefined],
+    ["{{ keychain.db.password }}", ""],
+    ["pg://app:{{ keychain.db.password | default('') }}@h", "pg://app:@h"],
+    ["pg://app{% if keychain.db.password %}:{{ keychain.db.password }}{% endif %}@h", "pg://app@h"],
+    ["pg://h:{{ keychain.db.port }}", "pg://h:1"],
+  ])("a value is not composed around an empty part by accident: %s", async (url, expected) => {
+    const { read, store } = testKeychain({ keychain: [{ name: "dsn", kind: "static", map: { url } }] });
+    store("db", "basic", { password: "", none: null, port: 1 });
+    if (expected === undefined) await expect(read("dsn")).rejects.toThrow(/`db\.\w+` is empty/);
+    else expect(await read("dsn")).toEqual({ url: expected });
+  });
+
   test("a playbook's `public` does not unmask what it takes from the operator's entry", async () => {
     const { resolve } = testKeychain({ keychain: [{ name: "api", values: { token: "operator-canary" } }] });
     const playbook = entries(

@@ -16,6 +16,7 @@ import { declaredType } from "../entries/schema.js";
 import { entryRendering } from "../entries/templates.js";
 import type { BrokerFetcher } from "./broker.js";
 import type { CachedReads } from "./cached-reads.js";
+import { refuseEmptyParts } from "./empty-parts.js";
 import { fixtureFor, refuseUnderFixtures } from "./fixtures.js";
 import { renderTokenRequest } from "./oauth2.js";
 import { type ResolvedValue, credentialOf, derive } from "./resolved-value.js";
@@ -203,7 +204,7 @@ export class Fetcher {
     return derive(token, [key, ...resolved]);
   }
 
-  async #inputs({ inputs, scope }: CompiledEntry): Promise<Inputs> {
+  async #inputs({ entry, inputs, scope }: CompiledEntry): Promise<Inputs> {
     const fetched = await Promise.all(
       inputs.map(async (input) => {
         const resolved = await this.fetch(input, standsForToken(input));
@@ -215,6 +216,7 @@ export class Fetcher {
     const keychain = Object.fromEntries(
       credentials.map((credential) => [credential.name, revealForTemplate(credential)]),
     );
+    refuseEmptyParts(entry, keychain);
     return { scope: { ...scope, keychain }, resolved: fetched.map(({ resolved }) => resolved), credentials };
   }
 }
