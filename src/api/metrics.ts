@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, Registry, collectDefaultMetrics } from "prom-client";
 import { outcomes } from "../audit/record.js";
+import type { ScheduleStatus } from "../engine/schedules/index.js";
 import { type Route, route } from "./route.js";
 import type { Outbox } from "./server/outbox.js";
 import { Reply } from "./server/reply.js";
@@ -33,7 +34,12 @@ export class Metrics {
     roles: ["metrics", "audit"],
     answersUnderOverload: true,
     reply: "text/plain",
-    handle: async () => new Reply(await this.#registry.metrics(), { type: this.#registry.contentType }),
+    handle: async ({ caller }, { services }) => {
+      // The other metrics matter most while the store is away.
+      const schedules = await services.schedules.list(caller.team === undefined ? undefined : caller).catch(() => []);
+      const all = Registry.merge([this.#registry, scheduleStates(schedules)]);
+      return new Reply(await all.metrics(), { type: all.contentType });
+    },
   });
 
   constructor(guard: RequestGuard, outbox: Outbox) {
@@ -58,7 +64,6 @@ export class Metrics {
     });
     watchKeychain(guard.services, registers);
     watchAudit(guard.services, registers);
-    watchSchedules(guard.services, registers);
   }
 
   noteReload(succeeded: boolean): void {
@@ -115,28 +120,21 @@ function watchAudit({ audit }: Services, registers: Registry[]): void {
   audit.observe((drafts, durable) => (durable ? written : failed).inc(drafts.length));
 }
 
-function watchSchedules({ schedules }: Services, registers: Registry[]): void {
-  new Gauge({
+/** Made for each request, since a team's scraper sees only its team's schedules. */
+function scheduleStates(schedules: readonly ScheduleStatus[]): Registry {
+  const registry = new Registry();
+  const gauge = new Gauge({
     name: "keyward_schedule_state",
     help: "1 for each schedule's state: cannot_start, failed (its last run), skipped (its last time) or ok.",
     labelNames: ["schedule", "state"],
-    registers,
-    async collect(): Promise<void> {
-      // The other metrics matter most while the store is away.
-      const all = await schedules.list().catch(() => []);
-      this.reset();
-      for (const { name, problem, last_run, skipped_at } of all) {
-        const states = {
-          cannot_start: problem !== null,
-          failed: last_run?.status === "FAILED",
-          skipped: skipped_at !== null,
-        };
-        const ok = !Object.values(states).includes(true);
-        for (const [state, holds] of Object.entries({ ...states, ok }))
-          this.set({ schedule: name, state }, Number(holds));
-      }
-    },
+    registers: [registry],
   });
+  for (const { name, problem, last_run, skipped_at } of schedules) {
+    const states = { cannot_start: problem !== null, failed: last_run?.status === "FAILED", skipped: skipped_at !== null };
+    const ok = !Object.values(states).includes(true);
+    for (const [state, holds] of Object.entries({ ...states, ok })) gauge.set({ schedule: name, state }, Number(holds));
+  }
+  return registry;
 }
 
 /** A playbook can name any region, and every value of a label costs memory until the process ends. */

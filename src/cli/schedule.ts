@@ -115,9 +115,13 @@ async function backfill(
   const runs: BackfilledRun[] = [];
   const stop = new AbortController();
   const stopListening = onSignals(["SIGINT", "SIGTERM", "SIGHUP"], () => stop.abort());
+  const turn = { signal: stop.signal, waiting: (id: string) => remark(`Waiting for the run ${id} to end.`) };
   try {
     for (const time of times) {
-      const id = await engine.start(schedules.requestFor(schedule, time));
+      const id = await schedules.startPast(schedule, time, engine, turn).catch((error: unknown) => {
+        if (!stop.signal.aborted) throw error;
+      });
+      if (id === undefined) break;
       // One that has just ended cannot be cancelled, and needs nothing more.
       const cancel = (): void => void engine.cancel(id, "The backfill was stopped.").catch(() => undefined);
       if (stop.signal.aborted) cancel();

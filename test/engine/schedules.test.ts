@@ -21,8 +21,8 @@ const nightly = {
   client: "etl",
 };
 const clients = [
-  { name: "etl", token: "etl", roles: ["execute"], team: "finance", workload: { tenant: "acme" } },
-  { name: "other", token: "other", roles: ["execute"], team: "sales" },
+  { name: "etl", token: "etl", roles: ["execute", "metrics"], team: "finance", workload: { tenant: "acme" } },
+  { name: "other", token: "other", roles: ["execute", "metrics"], team: "sales" },
   { name: "admin", token: "admin", roles: ["admin"] },
 ];
 const settings = (changes = {}) => ({ listen: 0, clients, schedules: [{ ...nightly, ...changes }] });
@@ -31,7 +31,7 @@ const settings = (changes = {}) => ({ listen: 0, clients, schedules: [{ ...night
 function world(start: string) {
   const cwd = scratch({ "keyward.yaml": JSON.stringify(settings()) });
   const now = vi.spyOn(Date, "now").mockReturnValue(Date.parse(start));
-  const configOf = (changes = {}) => parseConfig(settings(changes), { cwd, env: {} });
+  const configOf = (changes = {}) => parseConfig(settings(changes), { cwd, env: { KEYWARD_SANDBOX: "off" } });
   async function open(changes = {}) {
     const keyward = await createKeyward(configOf(changes));
     onTestFinished(() => keyward.close());
@@ -140,6 +140,32 @@ test("a time that an outage missed waits for the run that the outage interrupted
   expect(await times()).toContain("2026-03-03T01:00:00.000Z acme");
 });
 
+test("under `overlap: skip` a backfill and the schedule wait for each other's runs", async () => {
+  const { open, setTime } = world("2026-03-01T12:00Z");
+  const { keyward, register, tick } = await open();
+  const { engine, schedules } = keyward;
+  const running = async () => (await engine.executions.list({ status: "RUNNING" })).map((run) => run.execution_id);
+  const end = (id: string) => engine.cancel(id).then(() => engine.result(id));
+  await register(playbook('{ kind: shell, command: "sleep 60" }'));
+  await (setTime("2026-03-02T01:00Z"), tick());
+
+  const waiting = vi.fn();
+  const starting = schedules.startPast(schedules.find("nightly"), 0, engine, { waiting });
+  await vi.waitFor(() => expect(waiting).toHaveBeenCalled(), 20_000);
+  const [scheduled] = await running();
+  expect([await running(), waiting.mock.calls]).toEqual([[scheduled], [[scheduled]]]);
+  await end(scheduled!);
+  const backfilled = await starting;
+
+  await (setTime("2026-03-03T01:00Z"), tick());
+  expect(await running()).toEqual([backfilled]);
+  await end(backfilled);
+  await (setTime("2026-03-03T01:00:10Z"), tick());
+  const [{ last_run: last, skipped_at }] = await schedules.list();
+  expect([last?.scheduled_at, skipped_at]).toEqual(["2026-03-03T01:00:00.000Z", null]);
+  await end(last!.execution_id);
+});
+
 test("a retry of the last run counts as the last run", async () => {
   const { open, setTime } = world("2026-03-01T12:00Z");
   const { keyward, register, tick } = await open();
@@ -184,6 +210,8 @@ test("a schedule that cannot start shows in the list, the console and a metric, 
     20_000,
   );
   expect(await get("/console/schedules", "other")).not.toContain("nightly");
+  expect(await get("/metrics", "etl")).toContain("nightly");
+  expect(await get("/metrics", "other")).toMatch(/^(?!.*nightly).*keyward_resolves_total/s);
   expect(await get("/metrics", "admin")).toContain('keyward_schedule_state{schedule="nightly",state="cannot_start"} 1');
   expect((await command(["schedule", "list"], { cwd })).stderr).toContain("There is no playbook `reports/orders`");
 

@@ -7,9 +7,10 @@ import type { PeriodicJob } from "../../core/periodic.js";
 import { didYouMean } from "../../core/suggest.js";
 import { pinWorkload } from "../../keychain/access/grants.js";
 import type { Database } from "../../store/database.js";
-import { type ExecutionRow, ExecutionsTable } from "../../store/engine/executions.js";
+import { ExecutionsTable } from "../../store/engine/executions.js";
 import { type ScheduleRow, SchedulesTable } from "../../store/engine/schedules.js";
 import type { Engine, ExecutionStatus, StartRequest } from "../drivers/engine-types.js";
+import { Overlap, type TurnOptions } from "./overlap.js";
 import type { ScheduleSettings } from "./settings.js";
 import { CronTimes } from "./times.js";
 
@@ -50,6 +51,7 @@ export interface SchedulesOptions {
 export class Schedules {
   readonly #table: SchedulesTable;
   readonly #executions: ExecutionsTable;
+  readonly #overlap: Overlap;
   /** By timing, since parsing an expression costs more than a check. */
   readonly #times = new Map<string, CronTimes>();
   /** By name: until when this process has nothing to do for a schedule, and since when. */
@@ -60,6 +62,7 @@ export class Schedules {
   constructor(private readonly options: SchedulesOptions) {
     this.#table = new SchedulesTable(options.database);
     this.#executions = new ExecutionsTable(options.database);
+    this.#overlap = new Overlap(this.#table, this.#executions);
   }
 
   /** A server calls this at its start and after each reload. */
@@ -116,7 +119,13 @@ export class Schedules {
     return times;
   }
 
-  requestFor(schedule: ScheduleSettings, time: number): StartRequest {
+  /** Starts a past time for a backfill. Under `overlap: skip` it first waits for the schedule's other runs. */
+  startPast(schedule: ScheduleSettings, time: number, engine: Pick<Engine, "start">, options: TurnOptions): Promise<string> {
+    const start = (id: string): Promise<string> => engine.start({ ...this.#requestFor(schedule, time), id });
+    return schedule.overlap === "skip" ? this.#overlap.inTurn(schedule.name, options, start) : start(newId());
+  }
+
+  #requestFor(schedule: ScheduleSettings, time: number): StartRequest {
     const caller = this.#callerFor(schedule);
     const payload = pinWorkload(caller, { ...schedule.payload, scheduled_at: isoTime(time) });
     return { playbook: { path: schedule.playbook }, starter: caller.identity, payload };
@@ -161,23 +170,13 @@ export class Schedules {
     });
   }
 
-  /** The last run or its retry, if the schedule must not start beside it. */
-  async #blockingRun({ overlap }: ScheduleSettings, row: ScheduleRow): Promise<ExecutionRow | undefined> {
-    const last = overlap === "skip" ? await this.#lastRun(row) : undefined;
-    return last?.status === "RUNNING" ? last : undefined;
-  }
-
-  async #lastRun({ last_execution: id }: ScheduleRow): Promise<ExecutionRow | undefined> {
-    const first = id === null ? undefined : await this.#executions.find(id);
-    return first && this.#executions.latestRetry(first);
-  }
-
   async #takeUp(schedule: ScheduleSettings, row: ScheduleRow, time: number): Promise<ScheduleRow | undefined> {
     // The outage that made it miss the time also held up the last run, so a missed time waits for that run.
-    const last = time < Date.now() - OVERDUE_MS ? undefined : await this.#blockingRun(schedule, row);
+    const maySkip = schedule.overlap === "skip" && time >= Date.now() - OVERDUE_MS;
+    const last = maySkip ? await this.#overlap.scheduledRun(row) : undefined;
     if (!last) return this.#table.update(row, { handled_until: time, pending_time: time, pending_execution: newId() });
     this.options.log.warn(
-      { schedule: schedule.name, execution_id: last.id },
+      { schedule: schedule.name, execution_id: last },
       `Skipped ${isoTime(time)}, since the last run is going on.`,
     );
     return this.#table.update(row, { handled_until: time, skipped_time: time });
@@ -191,9 +190,9 @@ export class Schedules {
     const { pending_time: time, pending_execution: id } = row;
     if (time === null || id === null) return row;
     try {
-      const last = await this.#blockingRun(schedule, row);
-      if (last) throw new KeywardError("conflict", `The last run, ${last.id}, is going on.`, "It starts after that.");
-      await engine.start({ ...this.requestFor(schedule, time), id });
+      const last = schedule.overlap === "skip" ? await this.#overlap.anyRun(row) : undefined;
+      if (last) throw new KeywardError("conflict", `The last run, ${last}, is going on.`, "It starts after that.");
+      await engine.start({ ...this.#requestFor(schedule, time), id });
     } catch (thrown) {
       const { code, message, hint } = asKeywardError(thrown);
       const error = `${isoTime(time)} has not started. ${message} ${hint}`;
@@ -208,7 +207,7 @@ export class Schedules {
   async #statusOf(schedule: ScheduleSettings, row: ScheduleRow | undefined): Promise<ScheduleStatus> {
     const { payload: _, ...settings } = schedule;
     const { last_time: time = null, last_execution: id = null, skipped_time: skipped = null } = row ?? {};
-    const last = row && (await this.#lastRun(row));
+    const last = await this.#overlap.latest(id);
     const next = this.timesOf(schedule).after(Date.now());
     return {
       ...settings,
@@ -225,7 +224,7 @@ export class Schedules {
   async #problemOf(schedule: ScheduleSettings, row: ScheduleRow | undefined): Promise<string | null> {
     if (row?.error) return row.error;
     try {
-      const { playbook } = this.requestFor(schedule, Date.now());
+      const { playbook } = this.#requestFor(schedule, Date.now());
       if ("path" in playbook) await this.options.catalog.get(playbook, this.#callerFor(schedule));
     } catch (thrown) {
       return asKeywardError(thrown).message;

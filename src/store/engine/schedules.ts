@@ -17,6 +17,9 @@ export interface ScheduleRow {
   readonly skipped_time: number | null;
   /** Why the pending time has not started. */
   readonly error: string | null;
+  /** The id of a backfill's latest run, which is written before it starts, and when. */
+  readonly backfill_execution: string | null;
+  readonly backfill_claimed_at: number | null;
 }
 
 export class SchedulesTable {
@@ -25,6 +28,16 @@ export class SchedulesTable {
   async all(): Promise<Map<string, ScheduleRow>> {
     const rows = await this.database.query<ScheduleRow>("SELECT * FROM schedules");
     return new Map(rows.map((row) => [row.name, row]));
+  }
+
+  /** A schedule that no server has adopted yet gets a row with no timing. */
+  async findOrCreate(name: string): Promise<ScheduleRow> {
+    for (;;) {
+      const [row] = await this.database.query<ScheduleRow>("SELECT * FROM schedules WHERE name = ?", [name]);
+      if (row) return row;
+      const sql = "INSERT INTO schedules (name, timing, handled_until) VALUES (?, '', 0) ON CONFLICT DO NOTHING";
+      await this.database.commit([{ sql, params: [name] }]);
+    }
   }
 
   /** A schedule that is new, or whose timing has changed, has missed nothing before now. */
@@ -41,8 +54,9 @@ export class SchedulesTable {
   /** Gives the changed row, or undefined if another process has moved it on since `row` was read. */
   async update(row: ScheduleRow, changes: Partial<ScheduleRow>): Promise<ScheduleRow | undefined> {
     const columns = Object.keys(changes).map((column) => `${column} = ?`);
-    const sql = `UPDATE schedules SET ${columns.join(", ")} WHERE name = ? AND handled_until = ? AND coalesce(pending_execution, '') = ?`;
-    const params = [...Object.values<SqlValue>(changes), row.name, row.handled_until, row.pending_execution ?? ""];
+    const sql = `UPDATE schedules SET ${columns.join(", ")} WHERE name = ? AND handled_until = ?
+          AND coalesce(pending_execution, '') = ? AND coalesce(backfill_execution, '') = ?`;
+    const params = [...Object.values<SqlValue>(changes), row.name, row.handled_until, row.pending_execution ?? "", row.backfill_execution ?? ""];
     return (await changeOne(this.database, sql, params)) ? { ...row, ...changes } : undefined;
   }
 }

@@ -3,6 +3,7 @@ import type { Database } from "../database.js";
 import { retryConflicts } from "../statements.js";
 import { auditTables } from "./audit.js";
 import { catalogAuthors } from "./authors.js";
+import { backfillTurns } from "./backfills.js";
 import { crashCounts } from "./crashes.js";
 import { engineTables } from "./engine.js";
 import { evidenceTables } from "./evidence.js";
@@ -34,6 +35,7 @@ const migrations: readonly Migration[] = [
   pruningTables,
   crashCounts,
   evidenceTables,
+  backfillTurns,
 ];
 
 const columnTypes: Record<Database["dialect"], ColumnTypes> = {
