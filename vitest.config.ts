@@ -21,7 +21,15 @@ export default defineConfig({
     // Most tests wait on a server or a child process for part of their time.
     maxWorkers: Math.min(availableParallelism(), 8),
     projects: [
-      { test: { ...built, name: "unit", include: ["test/**/*.test.ts"], exclude: [real, installed] } },
+      {
+        test: {
+          ...built,
+          name: "unit",
+          setupFiles: [...shared.setupFiles, "test/support/no-sandbox.ts"],
+          include: ["test/**/*.test.ts"],
+          exclude: [real, installed],
+        },
+      },
       { test: { ...built, name: "real", include: [real] } },
       { test: { ...shared, name: "package", include: [installed], hookTimeout: 900_000 } },
     ],

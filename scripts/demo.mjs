@@ -39,7 +39,11 @@ try {
   run("node worker.mjs orders_api", { env: workerEnv });
 
   heading("A playbook uses the same credential, and cannot show it by accident");
-  run("keyward run sign-order.yaml");
+  if (hasSandbox()) run("keyward run sign-order.yaml");
+  else {
+    console.log("This machine has no sandbox, so keyward runs code only when told to. The demo's secrets are made up.");
+    run("KEYWARD_SANDBOX=off keyward run sign-order.yaml");
+  }
 
   heading("A secret that must stay in Europe is refused, and the refusal is on record");
   run("node worker.mjs eu_patients", { status: 1, env: workerEnv });
@@ -67,6 +71,11 @@ function prepare() {
       readFileSync(file, "utf8").replace(/:(8082|8083)/g, (_, port) => `:${port === "8082" ? usPort : euPort}`),
     );
   }
+}
+
+function hasSandbox() {
+  const { stdout } = spawnSync("keyward", ["doctor", "--json"], { cwd, env, encoding: "utf8" });
+  return JSON.parse(stdout).some(({ subject, status }) => subject === "sandbox" && status === "ok");
 }
 
 function heading(text) {

@@ -130,7 +130,11 @@ function scheduleStates(schedules: readonly ScheduleStatus[]): Registry {
     registers: [registry],
   });
   for (const { name, problem, last_run, skipped_at } of schedules) {
-    const states = { cannot_start: problem !== null, failed: last_run?.status === "FAILED", skipped: skipped_at !== null };
+    const states = {
+      cannot_start: problem !== null,
+      failed: last_run?.status === "FAILED",
+      skipped: skipped_at !== null,
+    };
     const ok = !Object.values(states).includes(true);
     for (const [state, holds] of Object.entries({ ...states, ok })) gauge.set({ schedule: name, state }, Number(holds));
   }

@@ -117,7 +117,7 @@ function assemble(
     },
   });
   const clients = createClients(config.api);
-  const toolbox = toolboxFor(config, extensions, log);
+  const toolbox = toolboxFor(config, extensions);
   const engine = engineFor(() => config, { store, toolbox, clients, log, rewritePlaybook, resolver: keychain });
 
   async function noteSandboxException(host: RunRequest["host"], name: string | undefined): Promise<void> {

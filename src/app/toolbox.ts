@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import type { Config } from "../config/index.js";
-import type { Log } from "../core/log.js";
 import type { GenerationAdapter } from "../engine/tools/generate/adapter.js";
 import { generate } from "../engine/tools/generate/index.js";
 import { generationFiles } from "../engine/tools/generate/settings.js";
@@ -17,9 +16,8 @@ export interface ToolExtensions {
 }
 
 /** Needs no store, so a playbook can be validated without creating one. */
-export function toolboxFor(config: Config, { tools = [], generationAdapter }: ToolExtensions = {}, log?: Log): Toolbox {
+export function toolboxFor(config: Config, { tools = [], generationAdapter }: ToolExtensions = {}): Toolbox {
   return createToolbox({
-    log,
     settings: config.engine,
     env: config.env,
     hidden: [...config.ownFiles, ...generationFiles(config.generation)],

@@ -157,14 +157,12 @@ async function checkTemporal({ engine: { cluster } }: Keyward): Promise<Check[]>
   return [{ subject: "temporal", status: "warning", message, hint: "Start `keyward worker` in this region." }];
 }
 
-async function checkSandbox({ config, toolbox }: Keyward): Promise<Check> {
-  toolbox.requireIsolation();
+async function checkSandbox({ toolbox }: Keyward): Promise<Check> {
   const status = await toolbox.sandboxStatus();
   if (status.privateNetwork) {
     return { subject: "sandbox", status: "ok", message: "bubblewrap isolates a playbook's code, on a private network" };
   }
-  const scope = status.refusesCode && config.engine.sandbox === "auto" ? " Only `keyward run` goes on without it." : "";
-  return { subject: "sandbox", status: "warning", message: status.message + scope, hint: status.hint };
+  return { subject: "sandbox", status: "warning", message: status.message, hint: status.hint };
 }
 
 async function checkPython({ config }: Keyward): Promise<Check> {

@@ -15,7 +15,7 @@ import { crossCheck } from "./cross-check.js";
 import { ownFiles } from "./own-files.js";
 import { type Settings, configSchema } from "./schema.js";
 import { type CheckedConfig, checkSettings, unpackChecked } from "./settings.js";
-import { impliedSettings } from "./variables.js";
+import { withVariables } from "./variables.js";
 
 const DEFAULT_FILE = "keyward.yaml";
 /** Room for 10,000 entries and 10,000 rules. */
@@ -149,11 +149,11 @@ function readInput(input: string | object, name: string, env: Environment, cwd: 
   if (!isObject(value)) return { written: value, place: (finding) => source.place(finding) };
   // A key with nothing under it, as when every item is commented out, is as good as absent.
   const given = Object.entries<unknown>(value).filter(([, item]) => item !== null && item !== undefined);
-  const implied = impliedSettings(Object.fromEntries(given), env, cwd);
+  const { written, implied } = withVariables(Object.fromEntries(given), env, cwd);
   return {
-    written: Object.fromEntries([...given, ...implied.map(({ key, value }) => [key, value] as const)]),
+    written,
     place(finding): Problem {
-      const variable = implied.find(({ key }) => key === finding.path[0])?.variable;
+      const variable = implied.find(({ path }) => path.every((key, at) => key === finding.path[at]))?.variable;
       return variable ? { ...source.place(finding), file: `$${variable}`, line: 1, column: 1 } : source.place(finding);
     },
   };

@@ -1,12 +1,11 @@
 import { resolve } from "node:path";
-import type { Json } from "../core/json.js";
+import { type Json, isObject } from "../core/json.js";
 import type { Environment } from "../core/settings.js";
 
-/** A top-level setting that the configuration leaves out and a variable gives. */
+/** A setting that the configuration leaves out and a variable gives. */
 export interface ImpliedSetting {
-  readonly key: string;
+  readonly path: readonly string[];
   readonly variable: string;
-  readonly value: Json;
 }
 
 type Parser = (text: string, context: { env: Environment; cwd: string }) => Json;
@@ -30,20 +29,40 @@ const VARIABLES: readonly (readonly [variable: string, key: string, read: Parser
   ["KEYWARD_LISTEN", "listen", asIs],
   ["KEYWARD_BEHIND_PROXY", "behind_proxy", (text) => BOOLEANS[text.toLowerCase()] ?? text],
   ["KEYWARD_DATA", "data", asPath],
+  ["KEYWARD_SANDBOX", "engine.sandbox", (text) => text.toLowerCase()],
   ["KEYWARD_MASTER_KEY", "master_key", () => ({ env: "KEYWARD_MASTER_KEY" })],
   ["NOETL_TLS_CERT", "tls", noetlTls],
   ["NOETL_TLS_KEY", "tls", noetlTls],
   ["NOETL_TLS_CLIENT_CA", "tls", noetlTls],
 ];
 
-export function impliedSettings(written: object, env: Environment, cwd: string): ImpliedSetting[] {
+type Written = Readonly<Record<string, unknown>>;
+
+/** The settings with those added that variables give, and which those are. */
+export function withVariables(
+  given: Written,
+  env: Environment,
+  cwd: string,
+): { written: Written; implied: ImpliedSetting[] } {
+  let written = given;
   const implied: ImpliedSetting[] = [];
   for (const [variable, key, read] of VARIABLES) {
     const text = env[variable]?.trim();
-    if (!text || Object.hasOwn(written, key) || implied.some((earlier) => earlier.key === key)) continue;
-    implied.push({ key, variable, value: read(text, { env, cwd }) });
+    const path = key.split(".");
+    const filled = text ? withDefault(written, path, read(text, { env, cwd })) : undefined;
+    if (!filled) continue;
+    written = filled;
+    implied.push({ path, variable });
   }
-  return implied;
+  return { written, implied };
+}
+
+/** Undefined if the path has a value already. */
+function withDefault(settings: Written, [key = "", ...rest]: readonly string[], value: Json): Written | undefined {
+  if (rest.length === 0) return settings[key] === undefined ? { ...settings, [key]: value } : undefined;
+  const section = settings[key] ?? {};
+  const filled = isObject(section) ? withDefault(section, rest, value) : undefined;
+  return filled && { ...settings, [key]: filled };
 }
 
 /** NoETL's client CA makes a certificate compulsory, so it does here too. */

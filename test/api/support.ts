@@ -46,7 +46,11 @@ export async function serve(
   { env = {}, files, stored = { db: { password: PASSWORD } } }: Options = {},
 ) {
   const cwd = scratch(files);
-  const configure = (settings: object) => parseConfig({ listen: 0, region: "us-east-1", ...settings }, { cwd, env });
+  const configure = (settings: object) =>
+    parseConfig(
+      { listen: 0, region: "us-east-1", ...settings },
+      { cwd, env: { KEYWARD_SANDBOX: process.env.KEYWARD_SANDBOX, ...env } },
+    );
   const config = configure(written);
   const keyward = await createKeyward(config);
   onTestFinished(() => keyward.close());

@@ -181,6 +181,12 @@ describe("variables", () => {
     expect((master_key as any).read().revealText()).toBe("key");
   });
 
+  test("KEYWARD_SANDBOX joins the other keys under `engine`, and a wrong word is placed at it", () => {
+    const { engine } = parseConfig({ engine: { python: "py" } }, { env: { KEYWARD_SANDBOX: "OFF" } });
+    expect(engine).toMatchObject({ python: "py", sandbox: "off" });
+    expect(() => parseConfig({}, { env: { KEYWARD_SANDBOX: "no" } })).toThrow("$KEYWARD_SANDBOX");
+  });
+
   test("NoETL's client CA keeps certificates compulsory", () => {
     const env = { NOETL_TLS_CERT: "/c", NOETL_TLS_KEY: "/k", NOETL_TLS_CLIENT_CA: "/ca" };
     expect(parseConfig({}, { env }).api.tls).toEqual({

@@ -39,7 +39,7 @@ export async function testEngine(options: WorldOptions = {}) {
   const { directory = scratch(), env = {}, callerOf = () => operatorIn("eu-west-1") } = options;
   const config = parseConfig(
     { region: "eu-west-1", ...options.config, engine: options.engine },
-    { cwd: directory, env },
+    { cwd: directory, env: { KEYWARD_SANDBOX: process.env.KEYWARD_SANDBOX, ...env } },
   );
   const store = await testStore({ directory: config.data, postgres: config.store.postgres?.read() });
   const audit = openAuditLog({ store, settings: config.audit });

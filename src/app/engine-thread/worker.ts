@@ -27,7 +27,7 @@ const server = new Channel<ServerSide, EngineSide>(parentPort as MessagePort, {
     clients = createClients(config.api);
     store = await storeFor(config);
     toolbox = toolboxFor(config);
-    toolbox.requireIsolation();
+    toolbox.expectPlaceholders();
     engine = engineFor(() => config, { store, clients, resolver, log, toolbox });
   },
   reload({ input, ...options }) {

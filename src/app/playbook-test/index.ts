@@ -19,7 +19,7 @@ import { UNLISTED, refusedConnections } from "./refusals.js";
 import { Stubs } from "./stubs.js";
 
 /** Any other variable could name the user's store, key, logins or proxy. */
-const PASSED_VARIABLES = ["PATH", "HOME", "LANG", "LC_ALL", "TZ"];
+const PASSED_VARIABLES = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "KEYWARD_SANDBOX"];
 const MOST_OUTPUT_CHARACTERS = 4_000;
 
 export interface TestOptions {

@@ -108,7 +108,7 @@ function userFiles(self: Command): readonly string[] {
   }
 }
 
-/** Each case has an engine of its own, and each would repeat that the sandbox is missing. */
+/** Each case has an engine of its own, and each would repeat the same warnings. */
 function warningOnce(): Log {
   const said = new Set<string>();
   const say: Log["warn"] = (_, message) => {

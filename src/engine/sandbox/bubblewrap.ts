@@ -22,7 +22,7 @@ const ISOLATION = ["--unshare-all", "--share-net", "--cap-drop", "ALL", "--die-w
 export async function findBubblewrap(mode: SandboxSettings["sandbox"], env: Environment): Promise<string | Shortfall> {
   if (mode === "off") return unavailable(mode, "`engine.sandbox` is `off`", "Remove that setting to use the sandbox.");
   if (process.platform !== "linux") {
-    return unavailable(mode, "it needs Linux", "Run only playbooks that you trust here.");
+    return unavailable(mode, "it needs Linux", "Run the playbook on Linux.");
   }
   const bubblewrap = findOnPath("bwrap", env.PATH);
   if (!bubblewrap) return unavailable(mode, "bubblewrap is not installed", "Install the package `bubblewrap`.");

@@ -13,38 +13,34 @@ export interface Shortfall {
 const PARTS = {
   sandbox: {
     missing: "There is no sandbox",
-    setting: "engine.sandbox: off",
+    optOut: "To run code that you trust without it, set `engine.sandbox: off` or KEYWARD_SANDBOX=off.",
     lost:
       "Python, shell and DuckDB steps run as keyward's own user: they can read its configuration, keys and " +
       "environment, your cloud logins and other executions' secrets, and reach any address.",
   },
   network: {
     missing: "The sandbox has no private network",
-    setting: "engine.network.private: false",
+    optOut: "To run code without it, set `engine.network.private: false`.",
     lost:
       "Python, shell and DuckDB steps can reach any address, the machine's cloud identity included, " +
       "and cannot use a credential that has `destinations`.",
   },
 } as const;
 
-/** `isRequired` says that code may lack only what the operator switched off. */
-export function statusOf(shortfall: Shortfall | undefined, isRequired: boolean): SandboxStatus {
+/** Code may lack only what the operator switched off. */
+export function statusOf(shortfall: Shortfall | undefined): SandboxStatus {
   if (!shortfall) return { active: true, privateNetwork: true };
   const { part, reason, hint, isChosen = false } = shortfall;
-  const { missing, setting, lost } = PARTS[part];
+  const { missing, optOut, lost } = PARTS[part];
   const state = { active: part === "network", privateNetwork: false } as const;
-  if (isChosen || !isRequired) return { ...state, message: `${missing}: ${reason}. ${lost}`, hint, refusesCode: false };
+  if (isChosen) return { ...state, message: `${missing}: ${reason}. ${lost}`, hint };
   const message = `${missing}: ${reason}. Steps that run code or read a file are refused.`;
-  return { ...state, message, hint: `${hint} To run them without it, set \`${setting}\`.`, refusesCode: true };
+  return { ...state, message, hint: `${hint} ${optOut}` };
 }
 
-/** Throws where code may not run, and otherwise gives the warning that it runs with less. */
-export function warningOrRefusal(
-  shortfall: Shortfall | undefined,
-  isRequired: boolean,
-): { message: string; hint: string } | undefined {
-  const status = statusOf(shortfall, isRequired);
-  if (status.privateNetwork || shortfall?.isChosen) return undefined;
-  if (status.refusesCode) throw new KeywardError("missing_dependency", status.message, status.hint);
-  return status;
+/** Throws unless the operator switched that part off. */
+export function checkShortfall(shortfall: Shortfall): void {
+  const status = statusOf(shortfall);
+  if (status.privateNetwork || shortfall.isChosen) return;
+  throw new KeywardError("missing_dependency", status.message, status.hint);
 }

@@ -7,7 +7,7 @@ import { Relay } from "../../egress/relay/index.js";
 import { DEFAULT_PATH, bubblewrapArguments } from "./bubblewrap.js";
 import { Cgroup } from "./cgroup.js";
 import { startChild } from "./child.js";
-import type { Shortfall } from "./fallback.js";
+import { checkShortfall } from "./fallback.js";
 import { LimitWatcher, codeLimits } from "./limits.js";
 import { SYSTEM_PATHS, type MountPlan, checkExposed, isWithin, realPath, withTargets } from "./mounts.js";
 import { writeNetworkFiles } from "./network-files.js";
@@ -26,8 +26,6 @@ export interface SandboxOptions {
   readonly root: string;
   /** Make the certificate authority before any code runs, since a program reads its trust store only once. */
   readonly expectsPlaceholders: boolean;
-  /** Is told what isolation the code would lack, and throws if it may not run so. */
-  checkShortfall(shortfall: Shortfall): void;
 }
 
 const INHERITED = ["LANG", "LC_ALL", "TZ"];
@@ -47,7 +45,7 @@ shift 3; exec "$@"`;
 export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { close(): Promise<unknown> }> {
   const { host, root, support } = options;
   const { bubblewrap, hidden } = support;
-  if (support.shortfall) options.checkShortfall(support.shortfall);
+  if (support.shortfall) checkShortfall(support.shortfall);
   const [workDirectory, temporary] = await Promise.all([privateDirectory(root, "work"), privateDirectory(root, "tmp")]);
   const plan = mountPlan(options, { [workDirectory]: workDirectory, "/tmp": temporary });
   const currentDirectory = offeredDirectory(host.directory, hidden) ?? workDirectory;
@@ -140,7 +138,7 @@ async function openNetwork(
     options.expectsPlaceholders && relay.authority().catch(() => undefined),
   ]);
   if ("part" in network) {
-    options.checkShortfall(network);
+    checkShortfall(network);
     return undefined;
   }
   return {

@@ -43,7 +43,7 @@ export function sandboxSettings({ path }: Pick<SettingsContext, "path">) {
     sandbox: z
       .enum(["auto", "required", "off"])
       .default("auto")
-      .describe("Whether a playbook's code runs inside bubblewrap. Under `auto`, only `run` goes on without it."),
+      .describe("Whether a playbook's code runs inside bubblewrap. Where there is none, only `off` lets code run."),
     sandbox_paths: z.array(path).default([]).describe("Further paths that every sandbox may read."),
     env: z.array(z.string().min(1)).default([]).describe("Names of keyward's variables that child processes get too."),
     network: network.prefault({}).describe("Which addresses tools and code may dial."),

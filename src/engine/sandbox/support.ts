@@ -44,6 +44,13 @@ export async function detectSandboxSupport(
   };
 }
 
+/** Also hides `paths`, and what keyward's login files point to by now, as after a reload. */
+export function alsoHiding(support: SandboxSupport, paths: readonly string[], env: Environment): SandboxSupport {
+  const hidden = [...new Set([...support.hidden, ...withTargets(paths)])];
+  const namedByLogins = new Set([...support.namedByLogins, ...withTargets(filesNamedByLogins(env, hidden))]);
+  return { ...support, hidden, namedByLogins: [...namedByLogins] };
+}
+
 export function tryPrivateNetwork(relay: RelayEnd, env: Environment): Promise<PrivateNetwork | Shortfall> {
   return openPrivateNetwork(relay, env).catch((error: unknown): Shortfall => {
     if (error instanceof NetworkUnavailable) return { part: "network", reason: error.message, hint: error.hint };

@@ -28,7 +28,6 @@ export type SandboxStatus =
       /** Whether bubblewrap is in use. */
       readonly active: boolean;
       readonly privateNetwork: false;
-      readonly refusesCode: boolean;
       /** What is missing and why, and what follows from that. */
       readonly message: string;
       readonly hint: string;

@@ -120,7 +120,12 @@ export class Schedules {
   }
 
   /** Starts a past time for a backfill. Under `overlap: skip` it first waits for the schedule's other runs. */
-  startPast(schedule: ScheduleSettings, time: number, engine: Pick<Engine, "start">, options: TurnOptions): Promise<string> {
+  startPast(
+    schedule: ScheduleSettings,
+    time: number,
+    engine: Pick<Engine, "start">,
+    options: TurnOptions,
+  ): Promise<string> {
     const start = (id: string): Promise<string> => engine.start({ ...this.#requestFor(schedule, time), id });
     return schedule.overlap === "skip" ? this.#overlap.inTurn(schedule.name, options, start) : start(newId());
   }

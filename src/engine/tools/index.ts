@@ -1,10 +1,9 @@
 import { resolve } from "node:path";
 import { KeywardError } from "../../core/errors.js";
-import { type Log, silentLog } from "../../core/log.js";
 import { Network } from "../../core/network/index.js";
 import type { Environment } from "../../core/settings.js";
 import { createNetworkGuard } from "../../egress/guard.js";
-import { type Shortfall, warningOrRefusal, statusOf } from "../sandbox/fallback.js";
+import { statusOf } from "../sandbox/fallback.js";
 import type { SandboxSupport } from "../sandbox/support.js";
 import type { HostAccess, SandboxStatus } from "../sandbox/types.js";
 import { builtInKinds } from "./kinds.js";
@@ -26,8 +25,6 @@ export interface ToolboxOptions {
   readonly workRoot: string;
   /** Further kinds. One with the name of a built-in kind replaces it. */
   readonly extraTools?: readonly Tool[];
-  /** Is told once when code runs with less isolation than was asked for. */
-  readonly log?: Log;
 }
 
 export interface Toolbox {
@@ -35,8 +32,8 @@ export interface Toolbox {
   readonly budget: ReplyBudget;
   /** A new workspace, which the caller closes. It finds the files of an earlier one of the same execution. */
   workspace(executionId: string, host?: HostAccess): Workspace;
-  /** From now on code is refused, rather than run without a sandbox or network that the operator left on. */
-  requireIsolation(): void;
+  /** For a server, whose configuration can gain destinations while code runs. */
+  expectPlaceholders(): void;
   /** Rejects with `invalid_config` when the sandbox is `required` and does not work here. */
   sandboxStatus(): Promise<SandboxStatus>;
   /** Adds to `hidden`, for the sandboxes that are opened from now on. */
@@ -44,43 +41,35 @@ export interface Toolbox {
 }
 
 export function createToolbox(options: ToolboxOptions): Toolbox {
-  const { settings, env, hidden, workRoot, extraTools = [], log = silentLog } = options;
+  const { settings, env, hidden, workRoot, extraTools = [] } = options;
   const network = createNetworkGuard(settings.network, new Network(env));
   const budget = new ReplyBudget(settings.tool_limits.buffered_bytes);
-  const hiddenSince = new Set<string>();
-  let isRequired = settings.sandbox === "required";
   let { expectsPlaceholders = false } = options;
-  let hasWarned = false;
   let detected: Promise<SandboxSupport> | undefined;
-  const support = (): Promise<SandboxSupport> =>
-    (detected ??= import("../sandbox/support.js").then(({ detectSandboxSupport }) =>
-      detectSandboxSupport(settings, env, [...hidden, resolve(workRoot)]),
-    ));
+  let newlyHidden: Set<string> | undefined;
 
-  async function supportNow(): Promise<SandboxSupport> {
-    const known = await support();
-    return { ...known, hidden: [...known.hidden, ...hiddenSince] };
-  }
-
-  function checkShortfall(shortfall: Shortfall): void {
-    const warning = warningOrRefusal(shortfall, isRequired);
-    if (warning && !hasWarned) log.warn({ hint: warning.hint }, `${warning.message} ${warning.hint}`);
-    hasWarned ||= warning !== undefined;
+  async function support(): Promise<SandboxSupport> {
+    const { alsoHiding, detectSandboxSupport } = await import("../sandbox/support.js");
+    detected ??= detectSandboxSupport(settings, env, [...hidden, resolve(workRoot)]);
+    const added = newlyHidden;
+    newlyHidden = undefined;
+    if (added) detected = detected.then((known) => alsoHiding(known, [...added], env));
+    return detected;
   }
 
   return {
     kinds: new Map([...builtInKinds({ settings, env }), ...extraTools].map((tool) => [tool.kind, tool])),
     budget,
-    requireIsolation() {
-      isRequired = true;
-      // A server's configuration can gain destinations while code runs.
+    expectPlaceholders() {
       expectsPlaceholders = true;
     },
     async sandboxStatus() {
       const { findShortfall } = await import("../sandbox/support.js");
-      return statusOf(await findShortfall(await support(), env), isRequired);
+      return statusOf(await findShortfall(await support(), env));
     },
-    hide: (paths) => paths.forEach((path) => hiddenSince.add(path)),
+    hide(paths) {
+      newlyHidden = new Set([...(newlyHidden ?? []), ...paths]);
+    },
     workspace(executionId, host = {}) {
       if (!/^[\w-]+$/.test(executionId)) throw new KeywardError("internal", "An execution id is not a plain name.");
       const root = resolve(workRoot, executionId);
@@ -96,13 +85,12 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
             env,
             host,
             root,
-            support: await supportNow(),
+            support: await support(),
             guard: network,
             expectsPlaceholders,
-            checkShortfall,
           });
         },
-        directories: async () => (await import("../sandbox/open.js")).codeDirectories(root, host, await supportNow()),
+        directories: async () => (await import("../sandbox/open.js")).codeDirectories(root, host, await support()),
       });
     },
   };

@@ -56,7 +56,13 @@ export class SchedulesTable {
     const columns = Object.keys(changes).map((column) => `${column} = ?`);
     const sql = `UPDATE schedules SET ${columns.join(", ")} WHERE name = ? AND handled_until = ?
           AND coalesce(pending_execution, '') = ? AND coalesce(backfill_execution, '') = ?`;
-    const params = [...Object.values<SqlValue>(changes), row.name, row.handled_until, row.pending_execution ?? "", row.backfill_execution ?? ""];
+    const params = [
+      ...Object.values<SqlValue>(changes),
+      row.name,
+      row.handled_until,
+      row.pending_execution ?? "",
+      row.backfill_execution ?? "",
+    ];
     return (await changeOne(this.database, sql, params)) ? { ...row, ...changes } : undefined;
   }
 }

@@ -1,10 +1,14 @@
+import { once } from "node:events";
 import { expect, test } from "vitest";
 import { testEngine } from "../support.js";
 
 test("a call that runs again finds its checkpoint, and its earlier run can save no other", async () => {
-  const first = await testEngine({ engine: { shutdown_grace: 0 } });
+  const first = await testEngine({
+    engine: { shutdown_grace: 0 },
+    probe: ({ signal }) => once(signal, "abort").then(() => undefined),
+  });
   const id = await first.start(`workflow:
-    - { step: start, tool: { kind: probe, hang: "{{ not env.GO }}" }, next: other }
+    - { step: start, tool: { kind: probe }, next: other }
     - { step: other, tool: { kind: probe } }`);
   await first.called(1);
   const earlier = first.calls[0]!.checkpoint;
@@ -13,7 +17,6 @@ test("a call that runs again finds its checkpoint, and its earlier run can save 
 
   const second = await testEngine({
     directory: first.directory,
-    env: { GO: "1" },
     async probe({ checkpoint }) {
       const found = await checkpoint.read();
       await checkpoint.save({ n: 2 });

@@ -147,6 +147,11 @@ describe("the sandbox", () => {
     const command = "cat *.token keys/* aws.ini notes || true";
     expect(await sandboxed({ ...bench, host: { directory: home } }).sh(command)).toBe("notes");
     expect(await sandboxed({ ...bench, host: { directory: home, expose: ["keys"] } }).sh(command)).toBe("bnotes");
+
+    const reloaded = sandboxed({ ...bench, hidden: [], host: { directory: home } });
+    await reloaded.toolbox.sandboxStatus();
+    reloaded.toolbox.hide([configured]);
+    expect(await reloaded.sh(command)).toBe("notes");
   });
 
   test("an execution's steps share /tmp and a work directory, which no other execution has", async () => {

@@ -1,7 +1,6 @@
 import { readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { silentLog } from "../../../src/core/log.js";
 import { scratch } from "../../support/scratch.js";
 import { startTools } from "./harness.js";
 import { childrenDieWithKeyward } from "./own-process.js";
@@ -28,40 +27,29 @@ describe("the toolbox", () => {
     ]);
   });
 
-  test("without bubblewrap, `auto` says what is lost and `required` runs nothing", async () => {
+  test("without bubblewrap, `required` runs nothing", async () => {
     const env = { PATH: scratch() };
-    const lenient = await startTools({ env, settings: { sandbox: "auto" } }).toolbox.sandboxStatus();
-    expect(lenient).toMatchObject({
-      active: false,
-      message: expect.stringContaining("can read its configuration, keys"),
-    });
     const strict = startTools({ env, settings: { sandbox: "required" } });
     await expect(strict.toolbox.sandboxStatus()).rejects.toMatchObject({ code: "invalid_config" });
     expect((await strict.run("shell", { command: "echo ran" })).error.code).toBe("invalid_config");
   });
 
-  test("without bubblewrap, code runs with one notice, and a service refuses it and names the package", async () => {
+  test("without bubblewrap, code is refused with the package's name, unless the sandbox is off", async () => {
     const env = { PATH: scratch() };
     const command = { command: "echo ran", shell: "/bin/sh", env: { PATH: "/usr/bin:/bin" } };
     symlinkSync("/bin/cat", join(env.PATH, "cat"));
-    const warnings: string[] = [];
-    const log = { ...silentLog, warn: (_: unknown, message: string) => void warnings.push(message) };
-    const laptop = startTools({ env, log, settings: { sandbox: "auto" } });
-    expect((await laptop.run("shell", command)).data.stdout).toBe("ran\n");
-    const second = laptop.toolbox.workspace("2");
-    await second.sandbox().finally(() => second.close({ finished: true }));
-    expect(warnings).toEqual([expect.stringContaining("There is no sandbox")]);
-
-    const service = startTools({ env, settings: { sandbox: "auto" } });
-    service.toolbox.requireIsolation();
-    expect((await service.run("shell", command)).error).toMatchObject({
+    const automatic = startTools({ env, settings: { sandbox: "auto" } });
+    expect((await automatic.run("shell", command)).error).toMatchObject({
       code: "missing_dependency",
       hint: expect.stringMatching(process.platform === "linux" ? /`bubblewrap`.*`engine.sandbox: off`/ : /off/),
     });
-    expect((await service.run("noop", { result: 1 })).data).toBe(1);
+    expect((await automatic.run("noop", { result: 1 })).data).toBe(1);
 
     const switchedOff = startTools({ env, settings: { sandbox: "off" } });
-    switchedOff.toolbox.requireIsolation();
+    expect(await switchedOff.toolbox.sandboxStatus()).toMatchObject({
+      active: false,
+      message: expect.stringContaining("can read its configuration, keys"),
+    });
     expect((await switchedOff.run("shell", command)).data.stdout).toBe("ran\n");
   });
 
