@@ -221,5 +221,27 @@ describe("postgres", () => {
     expect(await encrypted({ ssl_ca: cert, host: "localhost" })).toBe(true);
     expect(await encrypted({ ssl_ca: cert })).toBe("CONN_ERROR");
     expect(await encrypted({ ssl_ca: cert, sslmode: "verify-ca" })).toBe(true);
+
+    // This spelling of our own server's address stands for another machine.
+    const remote = { host: "127.1" };
+    const bound = async (more: JsonObject, fields: JsonObject = {}) => {
+      const auth = { ...login({ ...remote, ...more }).auth, destinations: [[`127.1:${server.login.port}`]] };
+      return (await sql("SELECT 1", fields, { auth })).error?.code;
+    };
+    expect(await encrypted(remote, { sslmode: "disable" })).toBe(true);
+    expect(await bound({})).toBe("CONN_ERROR");
+    expect(await bound({}, { sslmode: "require" })).toBe("CONN_ERROR");
+    expect(await bound({}, { sslmode: "verify-ca", ssl_ca: cert })).toBe("CONFIG");
+    expect(await bound({ sslmode: "require" })).toBeUndefined();
+    expect(await bound({ sslmode: "verify-ca", ssl_ca: cert })).toBeUndefined();
+    expect(await bound({ host: "127.0.0.1" })).toBeUndefined();
+    expect(await encrypted({ sslmode: "verify-ca" }, { ssl_ca: cert })).toBe("CONFIG");
+
+    writeFileSync(join(data, "pg_hba.conf"), "host all all all password");
+    await server.restart();
+    expect(await encrypted(remote)).toBe("CONFIG");
+    expect(await encrypted(remote, { sslmode: "require" })).toBe("CONFIG");
+    expect(await encrypted({ ...remote, sslmode: "require" })).toBe(true);
+    expect(await encrypted({})).toBe(true);
   });
 });
