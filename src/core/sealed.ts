@@ -1,19 +1,23 @@
 import {
   type KeyObject,
+  type KeyPairKeyObjectResult,
   type X25519KeyPairKeyObjectOptions,
   createCipheriv,
   createDecipheriv,
   createPublicKey,
   diffieHellman,
+  generateKeyPair,
   generateKeyPairSync,
   hkdfSync,
 } from "node:crypto";
+import { promisify } from "node:util";
 import { KeywardError } from "./errors.js";
 
 const ALGORITHM = "x25519-hkdf-sha256-chacha20-poly1305";
 const VERSION = 1;
 const CIPHER = "chacha20-poly1305";
-const INFO = "noetl-sealed-v1";
+const NO_SALT = Buffer.alloc(0);
+const INFO = Buffer.from("noetl-sealed-v1");
 const ASSOCIATED_DATA = Buffer.from(`${ALGORITHM}|v=${VERSION}`);
 const KEY_BYTES = 32;
 const NONCE_BYTES = 12;
@@ -35,8 +39,18 @@ export interface KeyPair {
 /** Encoding the public half at once is faster than exporting it. Node's types know no such mixed result. */
 const PUBLIC_AS_JWK = { publicKeyEncoding: { format: "jwk" } } as X25519KeyPairKeyObjectOptions;
 
+const generateOnThreadPool = promisify(generateKeyPair);
+
 export function newKeyPair(): KeyPair {
-  const { publicKey, privateKey } = generateKeyPairSync("x25519", PUBLIC_AS_JWK);
+  return keyPairOf(generateKeyPairSync("x25519", PUBLIC_AS_JWK));
+}
+
+/** For a server, whose event loop would spend a fifth of a sealed resolve on the key. */
+export async function newKeyPairInBackground(): Promise<KeyPair> {
+  return keyPairOf(await generateOnThreadPool("x25519", PUBLIC_AS_JWK));
+}
+
+function keyPairOf({ publicKey, privateKey }: KeyPairKeyObjectResult): KeyPair {
   const { x } = publicKey as unknown as { x: string };
   return { publicKey: Buffer.from(x, "base64url").toString("base64"), privateKey };
 }
@@ -88,7 +102,7 @@ export function unopenable(fault: string): KeywardError {
 }
 
 function deriveKey(secret: Buffer): { key: Buffer; nonce: Buffer } {
-  const derived = Buffer.from(hkdfSync("sha256", secret, "", INFO, KEY_BYTES + NONCE_BYTES));
+  const derived = Buffer.from(hkdfSync("sha256", secret, NO_SALT, INFO, KEY_BYTES + NONCE_BYTES));
   return { key: derived.subarray(0, KEY_BYTES), nonce: derived.subarray(KEY_BYTES) };
 }
 

@@ -5,7 +5,7 @@ import { credentialObject } from "../core/credential-object.js";
 import { asKeywardError } from "../core/errors.js";
 import { untilAborted } from "../core/http-exchange.js";
 import { stringifyJson } from "../core/json.js";
-import { parseRecipient, seal } from "../core/sealed.js";
+import { newKeyPairInBackground, parseRecipient, seal } from "../core/sealed.js";
 import { authorize, outcomeOfError } from "./access/authorize.js";
 import { brokerDecision } from "./access/residency.js";
 import { type AnyRequest, type AuthorizedContext, type ResolveContext, newContext } from "./context.js";
@@ -129,14 +129,15 @@ export class KeychainResolver implements Resolver {
     const stale = context.resolved.stale === true || undefined;
     const draft = draftOf(context, snapshot, outcome);
     if (key) {
-      const sealed = seal(Buffer.from(stringifyJson(credentialObject({ credential, requestId, stale }))), key);
+      const plaintext = Buffer.from(stringifyJson(credentialObject({ credential, requestId, stale })));
+      const sealed = seal(plaintext, key, await newKeyPairInBackground());
       return { draft, release: { name, requestId, outcome, region, expiresAt, stale, versions, sealed } };
     }
     const { asPlaceholder, withheldFromAuthor } = context;
-    const limits = { confinedTo: compiled.summary.confinedTo, asPlaceholder, withheldFromAuthor };
+    const { confinedTo } = compiled.summary;
     return {
       draft,
-      release: { name, requestId, outcome, region, expiresAt, stale, versions, credential, ...limits, receipt: draft },
+      release: { name, requestId, outcome, region, expiresAt, stale, versions, credential, confinedTo, asPlaceholder, withheldFromAuthor, receipt: draft },
     };
   }
 
