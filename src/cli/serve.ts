@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { keepTicksFast } from "../api/server/tick-shape.js";
 import { EngineThread } from "../app/engine-thread/index.js";
 import { createKeyward } from "../app/keyward.js";
 import { startService } from "../app/service.js";
@@ -13,6 +14,7 @@ export function serveCommand(): Command {
     "Run the HTTP API. SIGHUP reloads the configuration",
     "keyward serve --config keyward.yaml",
   ).action(async (_: unknown, self: Command) => {
+    keepTicksFast();
     const startReloading = reloadOnHangUp(self);
     const log = await jsonLog();
     const keyward = await createKeyward(configOf(self), { log });

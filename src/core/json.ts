@@ -18,6 +18,7 @@ const QUOTE_ESCAPE_OR_NUMBER = /"|\\.|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)
 const MAY_BE_RESPELLED = /(?:^|[\s:,[])(?:-0|-?(?:[\d.]{16}|[\d.]+[eE]|\d+\.\d*0(?!\d)|0\.000000))/;
 
 let printsInProgress = 0;
+let marksPrinted = 0;
 
 /** A number that JavaScript would print another way, such as `1.10` or a 30-digit decimal. `digits` is valid JSON. */
 export class VerbatimNumber {
@@ -25,7 +26,7 @@ export class VerbatimNumber {
 
   /** Only `stringifyJson` can write the digits. Any other printer gets the nearest double. */
   toJSON(): string | number {
-    return printsInProgress > 0 ? MARK + this.digits : this.valueOf();
+    return printsInProgress > 0 ? marked(this.digits) : this.valueOf();
   }
 
   valueOf(): number {
@@ -69,7 +70,15 @@ export function mapValues<T, U>(
   object: Readonly<Record<string, T>>,
   change: (value: T, key: string) => U,
 ): Record<string, U> {
-  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
+  const mapped: Record<string, U> = {};
+  for (const key of Object.keys(object)) setOwn(mapped, key, change(object[key] as T, key));
+  return mapped;
+}
+
+/** An assignment under which `__proto__` is a key like any other. */
+export function setOwn<T>(object: Record<string, T>, key: string, value: T): void {
+  if (key !== "__proto__") object[key] = value;
+  else Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
 /** A copy with `change` applied to all that is neither an array nor a plain object. */
@@ -105,17 +114,27 @@ export function parseVerbatim(text: string, maxDepth: number = MAX_JSON_DEPTH): 
 
 /** `JSON.stringify` that writes bigints and verbatim numbers digit for digit. */
 export function stringifyJson(value: unknown, indent?: number): string {
+  const marksBefore = marksPrinted;
   let text: string;
   printsInProgress++;
   try {
     text = JSON.stringify(value ?? null, null, indent);
   } catch {
     // A replacer slows the printer down, so only values that hold a bigint pay for one.
-    text = JSON.stringify(value, (_, item: unknown) => (typeof item === "bigint" ? MARK + String(item) : item), indent);
+    text = JSON.stringify(
+      value,
+      (_, item: unknown) => (typeof item === "bigint" ? marked(String(item)) : item),
+      indent,
+    );
   } finally {
     printsInProgress--;
   }
-  return text.includes(MARK) ? text.replace(MARKED, "$1") : text;
+  return marksPrinted === marksBefore ? text : text.replace(MARKED, "$1");
+}
+
+function marked(digits: string): string {
+  marksPrinted++;
+  return MARK + digits;
 }
 
 /** Refuses nesting that would overflow the stack of the code that walks the value later. */
@@ -138,7 +157,8 @@ function parseNatively(text: string, maxDepth: number): Json | undefined {
   } catch {
     return undefined;
   }
-  checkDepth(value, maxDepth);
+  // Each level takes two characters.
+  if (text.length > 2 * maxDepth) checkDepth(value, maxDepth);
   return value;
 }
 
@@ -147,13 +167,13 @@ function parseMarking(text: string, needsMark: (digits: string) => boolean, maxD
   const plain = parseNatively(text, maxDepth);
   if (plain === undefined) return undefined;
   let inString = false;
-  const marked = text.replace(QUOTE_ESCAPE_OR_NUMBER, (token) => {
+  const withMarks = text.replace(QUOTE_ESCAPE_OR_NUMBER, (token) => {
     if (token === '"') inString = !inString;
     else if (!inString && needsMark(token)) return `"${MARK}${token}"`;
     return token;
   });
-  if (marked.length === text.length) return plain;
-  return JSON.parse(marked, (_, item: unknown) =>
+  if (withMarks.length === text.length) return plain;
+  return JSON.parse(withMarks, (_, item: unknown) =>
     typeof item === "string" && item.startsWith(MARK) ? exactNumber(item.slice(MARK.length)) : item,
   ) as Json;
 }

@@ -8,6 +8,7 @@ const HIDDEN = "[secret]";
 /** A value that cannot be printed or serialised by accident. A search for `.reveal` finds every way out. */
 export class Secret {
   readonly #bytes: Buffer;
+  #isText: boolean | undefined;
   #fields: Readonly<Record<string, Secret>> | null | undefined;
   /** The bytes spell a JSON number, boolean, null, array or object, and keep that type on the way out. */
   readonly structured: boolean;
@@ -40,7 +41,7 @@ export class Secret {
   }
 
   get isText(): boolean {
-    return isUtf8(this.#bytes);
+    return (this.#isText ??= isUtf8(this.#bytes));
   }
 
   reveal(): Buffer {

@@ -28,8 +28,9 @@ export function checkShape<T>(schema: z.ZodType<T>, value: unknown, base: Path =
   const parse = (input: unknown): z.ZodSafeParseResult<T> =>
     schema.safeParse(input, { error: reword, reportInput: true, jitless: true });
   let result = parse(value);
+  if (result.success) return { value: result.data };
   // Where the schema refuses a number such as `1.10`, it is offered the digits as text, and then the plain number.
-  const refused = refusedNumbers(result.error?.issues ?? [], value, []);
+  const refused = refusedNumbers(result.error.issues, value, []);
   if (refused.size > 0)
     result = parse(replaceNumbers(value, (number) => (refused.has(number) ? number.digits : number)));
   if (refused.size > 0 && result.error) {

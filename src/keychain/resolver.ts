@@ -137,7 +137,20 @@ export class KeychainResolver implements Resolver {
     const { confinedTo } = compiled.summary;
     return {
       draft,
-      release: { name, requestId, outcome, region, expiresAt, stale, versions, credential, confinedTo, asPlaceholder, withheldFromAuthor, receipt: draft },
+      release: {
+        name,
+        requestId,
+        outcome,
+        region,
+        expiresAt,
+        stale,
+        versions,
+        credential,
+        confinedTo,
+        asPlaceholder,
+        withheldFromAuthor,
+        receipt: draft,
+      },
     };
   }
 

@@ -24,11 +24,11 @@ export function parseField(fragment: string | undefined): Field {
 export function pickField(content: Content, field: Field, name: string): Content {
   if (field === "*") return requireFields(content, `\`${name}\``);
   return field.reduce((parent: Content, key, depth) => {
-    const subject = depth === 0 ? `\`${name}\`` : `\`${field.slice(0, depth).join("/")}\` in \`${name}\``;
-    const fields = requireFields(parent, subject);
-    const value = own(fields, key);
+    const value = own(fieldsOf(parent) ?? {}, key);
     if (value) return value;
-    throw new KeywardError("field_not_found", `${subject} has no field \`${key}\`.`, hintFor(key, fields));
+    const subject = depth === 0 ? `\`${name}\`` : `\`${field.slice(0, depth).join("/")}\` in \`${name}\``;
+    const hint = hintFor(key, requireFields(parent, subject));
+    throw new KeywardError("field_not_found", `${subject} has no field \`${key}\`.`, hint);
   }, content);
 }
 

@@ -19,7 +19,7 @@ export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<B
       if (size <= maxBytes) chunks.push(chunk);
       else if (fitted) reject(tooLarge(maxBytes));
     });
-    incoming.on("end", () => resolve(Buffer.concat(chunks)));
+    incoming.on("end", () => resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)));
     incoming.on("error", () => reject(cutShort()));
   });
 }

@@ -1,5 +1,5 @@
 import { KeywardError } from "../../core/errors.js";
-import type { Backend } from "../../providers/backend.js";
+import type { Backend, Location } from "../../providers/backend.js";
 import type { Policy } from "../../residency/decide.js";
 import { type DeclaredPolicy, type MatchedRule, agreedHome, combine } from "../../residency/rules.js";
 import type { Binding, KeyedReference, RoutedReferences } from "./compiled-entry.js";
@@ -116,8 +116,11 @@ function withUnknownAddress(reading: RoutedReferences, home: string): RoutedRefe
     `List ${home} and this server's region under \`providers.${name}.regions\`. An empty mapping there means the default settings.`,
   );
   const read = (): Promise<never> => Promise.reject(fault);
-  const parts = reading.parts.map((part) => ({ ...part, location: { ...part.location, fault, read, mount: read } }));
-  return { ...reading, parts };
+  const failing = <Part extends { location: Location }>(part: Part): Part => ({
+    ...part,
+    location: { ...part.location, fault, read, mount: read },
+  });
+  return { ...reading, parts: reading.parts.map(failing), reads: reading.reads.map(failing) };
 }
 
 /**

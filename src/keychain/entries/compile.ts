@@ -1,5 +1,5 @@
 import { KeywardError } from "../../core/errors.js";
-import { type JsonObject, own } from "../../core/json.js";
+import { type JsonObject, own, setOwn } from "../../core/json.js";
 import { formatPath } from "../../core/problems.js";
 import { needsOf } from "../../template/index.js";
 import type { ConfiguredEntry } from "../settings.js";
@@ -197,11 +197,11 @@ function keysIn(source: string, workload: Readonly<JsonObject>): string[] {
 
 /** An undefined key stands for all of them. */
 export function pick(workload: Readonly<JsonObject>, keys: Iterable<string | undefined>): Readonly<JsonObject> {
-  const picked = [];
+  const picked: JsonObject = {};
   for (const key of keys) {
     if (key === undefined) return workload;
     const value = own(workload, key);
-    if (value !== undefined) picked.push([key, value] as const);
+    if (value !== undefined) setOwn(picked, key, value);
   }
-  return Object.fromEntries(picked);
+  return picked;
 }

@@ -22,6 +22,15 @@ export interface KeyedReference {
 export interface LocatedReference extends KeyedReference {
   readonly chosenBy: readonly string[];
   readonly location: Location;
+  /** Its place among the entry's `reads`. */
+  readonly readIndex: number;
+}
+
+/** One secret to ask a backend for. */
+export interface SecretRead {
+  readonly location: Location;
+  /** `type:canonical` */
+  readonly ref: string;
 }
 
 /** A secret or a source of a configured entry that workload values picked, and that the operator therefore did not. */
@@ -34,6 +43,8 @@ export interface RoutedReferences {
   readonly backend: Backend;
   readonly region: string | undefined;
   readonly parts: readonly LocatedReference[];
+  /** Keys of a map that share a secret share one read. */
+  readonly reads: readonly SecretRead[];
   readonly subjects: readonly Subject[];
 }
 

@@ -2,21 +2,26 @@ import { ifValid } from "../../core/errors.js";
 import type { Subject } from "../../core/glob.js";
 import type { Backend, Location, RegionRoute } from "../../providers/backend.js";
 import type { SecretSource } from "../../residency/rule-set.js";
-import type { KeyedReference, RoutedReferences } from "./compiled-entry.js";
+import type { KeyedReference, RoutedReferences, SecretRead } from "./compiled-entry.js";
 
 /** Stands for any name or workload value. It is valid in every provider's references. */
 export const STAND_IN = "anyvalue";
 
 export function locate(backend: Backend, references: readonly KeyedReference[], route: RegionRoute): RoutedReferences {
-  const parts = references.map(({ key, reference, chosenBy = [] }) => ({
-    key,
-    reference,
-    chosenBy,
-    location: backend.locate(reference, route),
-  }));
+  const reads = new Map<string, SecretRead & { index: number }>();
+  const parts = references.map(({ key, reference, chosenBy = [] }) => {
+    const location = backend.locate(reference, route);
+    const read = reads.get(location.cacheKey) ?? {
+      location,
+      ref: `${backend.type}:${location.canonical}`,
+      index: reads.size,
+    };
+    reads.set(location.cacheKey, read);
+    return { key, reference, chosenBy, location, readIndex: read.index };
+  });
   const locations = new Map(parts.map(({ location }) => [location.canonical, location]));
   const subjects = [...locations.values()].map((location) => subjectOf(backend, location));
-  return { backend, region: route.region, parts, subjects };
+  return { backend, region: route.region, parts, reads: [...reads.values()], subjects };
 }
 
 export function tryToLocate(

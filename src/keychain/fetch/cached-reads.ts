@@ -3,10 +3,12 @@ import { LRUCache } from "lru-cache";
 import type { SecretVersion } from "../../audit/record.js";
 import type { Credential } from "../../core/credential.js";
 import { hasCode } from "../../core/errors.js";
+import { setOwn } from "../../core/json.js";
+import type { Secret } from "../../core/secret.js";
 import type { Reading } from "../../providers/backend.js";
 import { loginDigest } from "../../providers/runtime/login.js";
 import type { ResolveContext } from "../context.js";
-import type { CompiledEntry, LocatedReference, RoutedReferences } from "../entries/compiled-entry.js";
+import type { CompiledEntry, RoutedReferences, SecretRead } from "../entries/compiled-entry.js";
 import type { LeaseRequest, Leases } from "./leases.js";
 import { type ResolvedValue, asOneSecret, earliest } from "./resolved-value.js";
 import type { CacheRequest, SecretCache } from "./secret-cache.js";
@@ -77,16 +79,16 @@ export class CachedReads {
   }
 
   async #readIn(routed: RoutedReferences, read: ProviderRead): Promise<ResolvedValue> {
-    const parts = distinctParts(routed);
+    const { reads } = routed;
     // The store is as near as the cache, and a change to it must show at once, whichever process made it.
     if (routed.backend.type === "local") {
-      return assemble(routed, parts, await Promise.all(parts.map(({ location }) => location.read())), false);
+      return assemble(routed, await Promise.all(reads.map(({ location }) => location.read())), false);
     }
-    const fresh = parts.map((part) => this.cache.fresh(this.#requestFor(routed, part, read)));
-    if (fresh.every((reading) => reading !== undefined)) return assemble(routed, parts, fresh, true);
+    const fresh = reads.map((part) => this.cache.fresh(this.#requestFor(routed, part, read)));
+    if (fresh.every((reading) => reading !== undefined)) return assemble(routed, fresh, true);
 
     const results = await allOrWorstError(
-      parts.map(async (part, index) => {
+      reads.map(async (part, index) => {
         const reading = fresh[index];
         return reading ? { reading, cached: true } : this.#readPart(routed, part, read);
       }),
@@ -94,17 +96,12 @@ export class CachedReads {
     const readings = results.map(({ reading }) => reading);
     return assemble(
       routed,
-      parts,
       readings,
       results.every(({ cached }) => cached),
     );
   }
 
-  async #readPart(
-    routed: RoutedReferences,
-    part: LocatedReference,
-    read: ProviderRead,
-  ): ReturnType<SecretCache["read"]> {
+  async #readPart(routed: RoutedReferences, part: SecretRead, read: ProviderRead): ReturnType<SecretCache["read"]> {
     const request = this.#requestFor(routed, part, read);
     const result = await this.cache.read(request);
     if (!result.reading.lease || request.client !== undefined) return result;
@@ -126,17 +123,15 @@ export class CachedReads {
   }
 
   #readStale(read: ProviderRead): ResolvedValue | undefined {
-    const parts = distinctParts(read.home);
-    const copies = parts.map((part) => this.cache.stale(this.#requestFor(read.home, part, read)));
+    const copies = read.home.reads.map((part) => this.cache.stale(this.#requestFor(read.home, part, read)));
     if (!copies.every((reading) => reading !== undefined)) return undefined;
-    return { ...assemble(read.home, parts, copies, true), stale: true };
+    return { ...assemble(read.home, copies, true), stale: true };
   }
 
-  #requestFor({ backend }: RoutedReferences, { location }: LocatedReference, read: ProviderRead): CacheRequest {
+  #requestFor({ backend }: RoutedReferences, { location, ref }: SecretRead, read: ProviderRead): CacheRequest {
     const { login } = read;
     const secretKey = login ? `${location.cacheKey}\n${loginDigest(login)}` : location.cacheKey;
     const { key, client, names, ttl, keepFresh } = cachingOf(read, secretKey, this.#leasedKeys.has(secretKey));
-    const ref = `${backend.type}:${location.canonical}`;
     const load = (): Promise<Reading> => {
       const call = (): Promise<Reading> => this.timed(backend.name, () => location.read(login));
       return this.leases && backend.hasLeases
@@ -197,11 +192,6 @@ function leaseRequest(read: ReadFor, secretKey: string, provider: string, ref: s
   };
 }
 
-/** Keys of a map that share a secret share one read. */
-function distinctParts({ parts }: RoutedReferences): readonly LocatedReference[] {
-  return parts.length === 1 ? parts : [...new Map(parts.map((part) => [part.location.cacheKey, part])).values()];
-}
-
 /** A refusal of one key outranks an outage of another, or the outage would open the way to a replica. */
 async function allOrWorstError<T>(reads: readonly Promise<T>[]): Promise<T[]> {
   const results = await Promise.allSettled(reads);
@@ -210,24 +200,14 @@ async function allOrWorstError<T>(reads: readonly Promise<T>[]): Promise<T[]> {
   return Promise.all(reads);
 }
 
-/** `readings` are those of `distinct`, in its order. */
-function assemble(
-  { backend, parts }: RoutedReferences,
-  distinct: readonly LocatedReference[],
-  readings: readonly Reading[],
-  cached: boolean,
-): ResolvedValue {
+/** `readings` are those of `reads`, in its order. */
+function assemble({ reads, parts }: RoutedReferences, readings: readonly Reading[], cached: boolean): ResolvedValue {
   const expiresAt = earliest(readings);
-  const byKey = new Map<string, Reading>();
   const versions: SecretVersion[] = [];
-  for (const [index, { location }] of distinct.entries()) {
-    const reading = readings[index] as Reading;
-    const { version, lease } = reading;
-    byKey.set(location.cacheKey, reading);
-    if (version !== undefined || lease) {
-      versions.push({ ref: `${backend.type}:${location.canonical}`, version, lease_id: lease?.id, user: lease?.user });
-    }
-  }
+  reads.forEach(({ ref }, index) => {
+    const { version, lease } = readings[index] as Reading;
+    if (version !== undefined || lease) versions.push({ ref, version, lease_id: lease?.id, user: lease?.user });
+  });
 
   const [only] = parts;
   if (only && only.key === undefined && readings[0]) {
@@ -235,9 +215,9 @@ function assemble(
     // One field of a `postgres` credential is not a `postgres` credential.
     return { value, type: value === readings[0].content ? readings[0].type : undefined, expiresAt, cached, versions };
   }
-  const fields = parts.map(({ key = "", location }) => [
-    key,
-    asOneSecret(location.pick(byKey.get(location.cacheKey) as Reading)),
-  ]);
-  return { value: Object.fromEntries(fields) as ResolvedValue["value"], expiresAt, cached, versions };
+  const value: Record<string, Secret> = {};
+  for (const { key = "", location, readIndex } of parts) {
+    setOwn(value, key, asOneSecret(location.pick(readings[readIndex] as Reading)));
+  }
+  return { value, expiresAt, cached, versions };
 }
