@@ -1,13 +1,13 @@
 import { type ReadStream, createReadStream } from "node:fs";
-import { mkdtemp, readdir, rm } from "node:fs/promises";
+import { readdir, rm } from "node:fs/promises";
 import type { IncomingMessage } from "node:http";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { writeExport } from "../audit/evidence/export-files.js";
 import type { ExportRequest } from "../audit/evidence/export.js";
 import type { AuditLog } from "../audit/index.js";
 import { KeywardError } from "../core/errors.js";
+import { makeTemporaryDirectory } from "../core/processes.js";
 import { attachment } from "./server/attachment.js";
 import { Reply } from "./server/reply.js";
 
@@ -24,7 +24,7 @@ export async function exportArchive(
   { socket }: IncomingMessage,
 ): Promise<Reply> {
   const { ZipFile } = await import("yazl");
-  const directory = await mkdtemp(join(tmpdir(), "keyward-export-"));
+  const directory = await makeTemporaryDirectory();
   const discard = async (): Promise<void> => {
     archives--;
     await rm(directory, { recursive: true, force: true });

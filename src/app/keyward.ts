@@ -19,8 +19,9 @@ import { createBackends } from "../providers/index.js";
 import type { Exceptions } from "../residency/exception-request.js";
 import { type AuditStore, openAuditStore } from "./audit-store.js";
 import { StoredExceptions } from "./exceptions.js";
+import { leftoversJob } from "./leftovers.js";
 import { TenantWatcher } from "./tenants.js";
-import { type ToolExtensions, toolboxFor } from "./toolbox.js";
+import { type ToolExtensions, toolboxFor, workRootOf } from "./toolbox.js";
 
 export interface KeywardOptions extends ToolExtensions, Pick<EngineOptions, "rewritePlaybook"> {
   readonly log?: Log;
@@ -120,6 +121,10 @@ function assemble(
   const toolbox = toolboxFor(config, extensions);
   const engine = engineFor(() => config, { store, toolbox, clients, log, rewritePlaybook, resolver: keychain });
 
+  const leftovers = leftoversJob(store.database, workRootOf(config));
+  scheduler.add(leftovers);
+  let hasRun = false;
+
   async function noteSandboxException(host: RunRequest["host"], name: string | undefined): Promise<void> {
     const { expose = [], passEnv = [] } = host ?? {};
     if (expose.length + passEnv.length === 0) return;
@@ -134,6 +139,9 @@ function assemble(
   }
 
   async function start(request: RunRequest): Promise<string> {
+    // A command seldom lives until the job's first turn.
+    if (!hasRun) void scheduler.runNow(leftovers);
+    hasRun = true;
     await noteSandboxException(request.host, "content" in request.playbook ? request.playbook.file : undefined);
     return engine.start({ ...request, starter: operator.identity });
   }

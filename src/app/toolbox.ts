@@ -22,7 +22,11 @@ export function toolboxFor(config: Config, { tools = [], generationAdapter }: To
     env: config.env,
     hidden: [...config.ownFiles, ...generationFiles(config.generation)],
     expectsPlaceholders: [...config.keychain, ...config.rules].some(({ destinations }) => destinations),
-    workRoot: join(config.data, "work"),
+    workRoot: workRootOf(config),
     extraTools: [generate(config.generation, generationAdapter), ...jobKinds(config.jobs), ...tools.map(registered)],
   });
+}
+
+export function workRootOf({ data }: Config): string {
+  return join(data, "work");
 }

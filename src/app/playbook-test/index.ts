@@ -1,5 +1,4 @@
-import { mkdir, mkdtemp, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { type Config, parseConfig } from "../../config/index.js";
@@ -8,6 +7,7 @@ import { asKeywardError } from "../../core/errors.js";
 import { type Json, type JsonObject, own } from "../../core/json.js";
 import type { Log } from "../../core/log.js";
 import { ProblemsError, formatPath } from "../../core/problems.js";
+import { makeTemporaryDirectory } from "../../core/processes.js";
 import type { Environment } from "../../core/settings.js";
 import type { ExecutionResult } from "../../engine/drivers/engine-types.js";
 import { removeTree } from "../../engine/tools/open-workspace.js";
@@ -70,7 +70,7 @@ export function testConfig({ file, config, place }: TestFile, env: Environment, 
 /** Runs one case in a directory and a store of its own, and removes both. */
 export async function runCase(file: TestFile, testCase: TestCase, options: TestOptions): Promise<TestResult> {
   const started = performance.now();
-  const root = await mkdtemp(join(tmpdir(), "keyward-test-"));
+  const root = await makeTemporaryDirectory();
   const run = new CaseRun(file, testCase, options, await CannedHttp.start(testCase.http));
   const failures = await run.failuresIn(root).finally(() => removeTree(root));
   const passed = failures.length === 0;

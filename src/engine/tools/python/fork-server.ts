@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { type Server, type Socket, createServer } from "node:net";
-import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
+import { makeTemporaryDirectory } from "../../../core/processes.js";
 import { programPath } from "../../../core/programs.js";
 import { KILLED } from "../../sandbox/child.js";
 import type { SandboxProcess, Sandbox } from "../../sandbox/types.js";
@@ -51,7 +51,7 @@ export class ForkServer {
 
   static async open(sandbox: Sandbox, interpreter: PythonInterpreter): Promise<ForkServer> {
     // Not in the work directory, whose path can be longer than a socket's may be.
-    const socketPath = join(await mkdtemp(join(tmpdir(), "keyward-python-")), "socket");
+    const socketPath = join(await makeTemporaryDirectory(), "socket");
     const listener = createServer({ allowHalfOpen: true }).listen(socketPath);
     await once(listener, "listening");
     return new ForkServer(sandbox, interpreter, listener, socketPath);
