@@ -1,8 +1,10 @@
 // Ten times the input may cost about ten times the CPU time. Name some kinds of input to measure only those.
+// Those on Temporal start a real one, take minutes, and run only when named: `node bench/scaling.mjs Temporal`.
 import { createKeyward, parseConfig } from "../dist/index.js";
 import { playbookOf, scratch } from "./support/command.mjs";
 import { report } from "./support/figures.mjs";
 import { inputs } from "./support/scaling-inputs.mjs";
+import { importServers } from "./support/servers.mjs";
 
 const FACTOR = 10;
 const AT_MOST = 13;
@@ -20,8 +22,16 @@ const bench = {
     opened.push(keyward);
     return keyward;
   },
-  async run(keyward, workflow, payload) {
-    const result = await keyward.run({ playbook: { content: playbookOf(workflow) }, payload });
+  /** The worker is in this process, so its time counts and Temporal's does not. */
+  async openOnTemporal(written = {}) {
+    const temporal = await (await importServers()).startTemporal();
+    opened.push({ close: () => temporal.stop() });
+    const keyward = await bench.open({ ...written, engine: { temporal: { address: temporal.address } } });
+    await keyward.engine.cluster.work();
+    return keyward;
+  },
+  async run(keyward, workflow, payload, keychain) {
+    const result = await keyward.run({ playbook: { content: playbookOf(workflow, keychain) }, payload });
     if (result.status !== "COMPLETED") throw new Error(result.error.message);
     return result.execution_id;
   },
@@ -37,6 +47,7 @@ async function cpuMs(work, times) {
 
 const asked = process.argv.slice(2);
 for (const [name, { usual, prepare }] of Object.entries(inputs)) {
+  if (name.includes("Temporal") !== asked.some((word) => word.includes("Temporal"))) continue;
   if (asked.length > 0 && !asked.some((word) => name.includes(word))) continue;
   const [small, large] = [await prepare(usual, bench), await prepare(usual * FACTOR, bench)];
   let [smallMs, largeMs] = [Infinity, Infinity];

@@ -5,9 +5,9 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { Client } from "@temporalio/client";
-import { build } from "esbuild";
 import { KEYWARD, playbookOf, scratch } from "./support/command.mjs";
 import { median, report, timeMs } from "./support/figures.mjs";
+import { importServers } from "./support/servers.mjs";
 
 const small = process.argv.includes("--small");
 const ROUNDS = small ? 3 : 5;
@@ -34,15 +34,6 @@ function chain(count) {
     next: n + 1 < count ? [`s${n + 1}`] : [],
   });
   return playbookOf(Array.from({ length: count }, step));
-}
-
-/** The tests' own way of starting the servers. */
-async function importServers() {
-  const contents = 'export * from "./postgres.ts"; export * from "./temporal.ts";';
-  const outfile = here("../.cache/bench-servers.mjs");
-  const stdin = { contents, resolveDir: here("../test/support") };
-  await build({ stdin, outfile, bundle: true, format: "esm", platform: "node", packages: "external" });
-  return import(outfile);
 }
 
 async function runBareWorker(address) {

@@ -17,8 +17,8 @@ export function scratch(files = {}) {
   return directory;
 }
 
-export function playbookOf(workflow) {
-  return JSON.stringify({ apiVersion: "noetl.io/v2", kind: "Playbook", metadata: { name: "bench" }, workflow });
+export function playbookOf(workflow, keychain) {
+  return JSON.stringify({ apiVersion: "noetl.io/v2", kind: "Playbook", metadata: { name: "bench" }, keychain, workflow });
 }
 
 /** Runs `keyward serve` on a free port. `config` gives one of its clients `TOKEN`. */

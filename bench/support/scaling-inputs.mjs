@@ -76,6 +76,14 @@ const withSecrets = (usual, workflowOf) => ({
   },
 });
 
+const onTemporal = ({ usual, prepare }) => ({
+  usual,
+  prepare: (size, bench) => prepare(size, { ...bench, open: bench.openOnTemporal }),
+});
+
+const pipeline = (size, taskOf) => [{ step: "start", tool: times(size, (n) => ({ name: `task${n}`, ...taskOf(n) })) }];
+const withKey = (n) => ({ ...noop({ [`key${n}`]: n }), set: { [`ctx.v${n}`]: n } });
+
 const configuring = (usual, settingsOf) => ({
   usual,
   async prepare(size, { open, configure }) {
@@ -106,12 +114,7 @@ export const inputs = {
   "loop items": running(50, (size) => [
     { step: "start", loop: { in: `{{ ${size} }}`, iterator: "n" }, tool: noop("{{ n }}") },
   ]),
-  "tasks of a pipeline, with distinct keys": running(500, (size) => [
-    {
-      step: "start",
-      tool: times(size, (n) => ({ name: `task${n}`, ...noop({ [`key${n}`]: n }), set: { [`ctx.v${n}`]: n } })),
-    },
-  ]),
+  "tasks of a pipeline, with distinct keys": running(500, (size) => pipeline(size, withKey)),
   "parallel steps before a join": running(500, (size) => fan(size, () => ({ tool: noop(1) }))),
   "parallel branches of two steps, with arcs not taken": running(200, (size) => [
     ...fan(size, (n) => ({
@@ -120,9 +123,23 @@ export const inputs = {
     })),
     ...times(size, (n) => ["yes", "no"].map((name) => ({ step: name + n, tool: noop(2), next: "end" }))).flat(),
   ]),
-  "distinct secrets in a pipeline": withSecrets(300, (size) => [
-    { step: "start", tool: times(size, (n) => ({ name: `task${n}`, ...secretOf(n) })) },
-  ]),
+  "steps that time out together": running(300, (size) =>
+    fan(size, () => ({
+      spec: { timeout: 0.05 },
+      tool: { ...noop(1), eval: [{ expr: "true", do: "retry", attempts: 2, delay: 3_600 }] },
+      next: { arcs: [{ step: "end", when: "{{ error.code == 'STEP_TIMEOUT' }}" }] },
+    })),
+  ),
+  "entries of a playbook, and tasks that read them": {
+    usual: 200,
+    async prepare(size, { open, run }) {
+      const [keyward, workflow] = [await open(), pipeline(size, (n) => noop(`{{ keychain.entry${n}.token | length }}`))];
+      return () => run(keyward, workflow, {}, entries(size));
+    },
+  },
+  "tasks of a pipeline on Temporal": onTemporal(running(200, (size) => pipeline(size, withKey))),
+  "distinct secrets on Temporal": onTemporal(withSecrets(150, (size) => pipeline(size, secretOf))),
+  "distinct secrets in a pipeline": withSecrets(300, (size) => pipeline(size, secretOf)),
   "distinct secrets in parallel steps": withSecrets(300, (size) => fan(size, (n) => ({ tool: secretOf(n) }))),
   "rows in a result": running(
     3_000,
@@ -170,6 +187,25 @@ export const inputs = {
         const region = fresh++ % 2 === 0 ? "eu-west-1" : "us-east-1";
         writeFileSync(file, `tenant,region\n${times(size, (n) => `tenant${n},${region}\n`).join("")}`);
         return keyward.reload(configure({ tenants: { file } }));
+      };
+    },
+  },
+  "entries, rules and tenants together, each decided": {
+    usual: 500,
+    async prepare(size, { open, configure }) {
+      const [keyward, file] = [await open({ region: "eu-west-1" }), join(scratch(), "tenants.csv")];
+      const keychain = times(size, (n) => ({ name: `db${n}`, provider: "vault", ref: `kv/{{ tenant }}/app${n}/db` }));
+      const rules = times(size, (n) => ({ match: `vault:kv/{tenant}/app${n}/**`, residency: "strict" }));
+      const text = JSON.stringify({ region: "eu-west-1", keychain, rules, tenants: { file } });
+      return async () => {
+        const region = fresh++ % 2 === 0 ? "eu-west-1" : "us-east-1";
+        writeFileSync(file, `tenant,region\n${times(10 * size, (n) => `tenant${n},${region}\n`).join("")}`);
+        await keyward.reload(configure(text));
+        for (let n = 0; n < size; n++) {
+          const request = { name: `db${n}`, workload: { tenant: `tenant${10 * n}` }, caller: keyward.operator };
+          const { outcome } = await keyward.keychain.plan(request);
+          if (outcome !== (region === "eu-west-1" ? "allowed" : "denied")) throw new Error("A tenant's home is wrong.");
+        }
       };
     },
   },

@@ -91,9 +91,14 @@ export function saveSecret(rows: ExecutionRows, id: string, secret: unknown): St
   return rows.statement(sql, id, rows.seal(secret, `secret ${id}`));
 }
 
-/** Each with its id, but for those whose ids are in `except`. */
-export async function readSecrets(rows: ExecutionRows, except: ReadonlySet<string>): Promise<[string, unknown][]> {
-  const sql = "SELECT id, body FROM execution_secrets WHERE execution_id = ?";
-  const found = await rows.query<{ id: string; body: Buffer }>(sql);
-  return found.filter(({ id }) => !except.has(id)).map(({ id, body }) => [id, rows.open(body, `secret ${id}`)]);
+/** The newest secrets' rows, and how many the execution had at that same instant. */
+export async function newestSecrets(
+  rows: ExecutionRows,
+  limit: number,
+): Promise<{ newest: { id: string; open: () => unknown }[]; total: number }> {
+  const sql = `SELECT id, body, (SELECT count(*) FROM execution_secrets WHERE execution_id = ?) AS total
+    FROM execution_secrets WHERE execution_id = ? ORDER BY id DESC LIMIT ?`;
+  const found = await rows.query<{ id: string; body: Buffer; total: number }>(sql, rows.id, limit);
+  const newest = found.map(({ id, body }) => ({ id, open: () => rows.open(body, `secret ${id}`) }));
+  return { newest, total: found[0]?.total ?? 0 };
 }
