@@ -18,7 +18,13 @@ export function scratch(files = {}) {
 }
 
 export function playbookOf(workflow, keychain) {
-  return JSON.stringify({ apiVersion: "noetl.io/v2", kind: "Playbook", metadata: { name: "bench" }, keychain, workflow });
+  return JSON.stringify({
+    apiVersion: "noetl.io/v2",
+    kind: "Playbook",
+    metadata: { name: "bench" },
+    keychain,
+    workflow,
+  });
 }
 
 /** Runs `keyward serve` on a free port. `config` gives one of its clients `TOKEN`. */

@@ -133,7 +133,10 @@ export const inputs = {
   "entries of a playbook, and tasks that read them": {
     usual: 200,
     async prepare(size, { open, run }) {
-      const [keyward, workflow] = [await open(), pipeline(size, (n) => noop(`{{ keychain.entry${n}.token | length }}`))];
+      const [keyward, workflow] = [
+        await open(),
+        pipeline(size, (n) => noop(`{{ keychain.entry${n}.token | length }}`)),
+      ];
       return () => run(keyward, workflow, {}, entries(size));
     },
   },

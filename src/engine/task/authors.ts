@@ -60,7 +60,7 @@ export async function checkChildInput(
       name,
       caller: runtime.callerOf(definition.inherited.starter),
       authors,
-      entries: definition.playbook.keychain,
+      entries: parent.entries.reachedFrom(name),
       workload: await workloadOf(parent),
       executionId: parent.id,
       fixtures: definition.inherited.fixtures?.entries,

@@ -1,7 +1,7 @@
 import type { Author, Caller } from "../../core/caller.js";
 import type { Credential } from "../../core/credential.js";
 import type { Json, JsonObject } from "../../core/json.js";
-import type { Entry } from "../../keychain/entries/schema.js";
+import type { PlaybookEntries } from "../../keychain/entries/playbook-entries.js";
 import type { Needs, Scope, UndefinedPolicy } from "../../template/types.js";
 import type { Outcome } from "../machine/outcome.js";
 import type { Task } from "../playbook/model.js";
@@ -46,7 +46,7 @@ export interface Call extends Pick<
   /** In a retry, the others whose grants bind it. */
   readonly earlierStarters?: readonly Caller[];
   readonly authors?: readonly Author[];
-  readonly entries: readonly Entry[];
+  readonly entries: PlaybookEntries;
   readonly workload: JsonObject;
   readonly fixtures?: Fixtures;
   /** Secrets that the execution's data already holds. This call is masked against them too. */

@@ -1,6 +1,7 @@
 import type { LRUCache } from "lru-cache";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { type Json, type JsonObject, MAX_STORED_DEPTH, parseVerbatim, stringifyJson } from "../../core/json.js";
+import { PlaybookEntries } from "../../keychain/entries/playbook-entries.js";
 import type { Statement } from "../../store/database.js";
 import { saveEvents } from "../../store/engine/events.js";
 import { ExecutionRows } from "../../store/engine/rows.js";
@@ -42,6 +43,7 @@ export class Execution {
   #statements: Statement[] = [];
   #events: Event[] = [];
   #secretsFound = 0;
+  #entries: PlaybookEntries | undefined;
   #workspace: Workspace | undefined;
   #workDirectory: WorkDirectory | undefined;
 
@@ -91,6 +93,10 @@ export class Execution {
     const execution = new Execution(runtime, rows, definition);
     await execution.secrets.load();
     return execution;
+  }
+
+  get entries(): PlaybookEntries {
+    return (this.#entries ??= new PlaybookEntries(this.definition.playbook.keychain));
   }
 
   get workspace(): Workspace {

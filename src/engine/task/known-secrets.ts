@@ -30,7 +30,7 @@ export class KnownSecrets extends SecretSet {
 
   /** Reads from the newest back until none is missing, so that catching up costs no more than what is new. */
   async load(): Promise<void> {
-    for (let limit = FIRST_READ; ; ) {
+    for (let limit = FIRST_READ; ;) {
       const before = this.#read.size;
       const { newest, total } = await newestSecrets(this.rows, limit);
       // A load beside this one may meanwhile have read rows that `total` does not count.

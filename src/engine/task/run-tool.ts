@@ -61,7 +61,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
     caller,
     earlierStarters: definition.inherited.earlierStarters?.map((starter) => runtime.callerOf(starter)),
     authors: await authorsOf(execution, caller.region),
-    entries: definition.playbook.keychain,
+    entries: execution.entries,
     workload: await workloadOf(execution),
     fixtures: definition.inherited.fixtures,
     knownSecrets: secrets,

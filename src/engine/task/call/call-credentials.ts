@@ -60,7 +60,7 @@ export class CallCredentials {
     const { workspace, fixtures, step, caller, executionId, entries } = this.call;
     const [{ CodeCall }, sandbox] = await Promise.all([import("../../tools/code-call.js"), workspace.sandbox()]);
     // This step may load its trust store before a concurrent one asks for a placeholder.
-    if (entries.some(({ destinations }) => destinations)) await sandbox.relay?.authority();
+    if (entries.haveDestinations) await sandbox.relay?.authority();
     return (this.#code = await CodeCall.start(sandbox, {
       step,
       fixtureOrigins: fixtures?.origins,
@@ -114,7 +114,7 @@ export class CallCredentials {
       authors,
       throughAuth,
       workload,
-      entries,
+      entries: entries.reachedFrom(source.name),
       executionId,
       step,
       signal,

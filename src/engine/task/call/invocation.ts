@@ -133,9 +133,7 @@ export class ToolInvocation {
       carried: (only) => {
         const { held, inData } = carriedBy(only);
         // The keys of an entry that the playbook composed are the playbook's, so its sources speak for themselves.
-        const sources = held.flatMap(({ name, ingredients = [] }) =>
-          call.entries.some((entry) => entry.name === name) ? ingredients : [],
-        );
+        const sources = held.flatMap(({ name, ingredients = [] }) => (call.entries.has(name) ? ingredients : []));
         return [...held, ...sources, ...inData.filter(({ name }) => !held.some((other) => other.name === name))];
       },
       checkRedirect: async (destination, { url, headers, body }) => {

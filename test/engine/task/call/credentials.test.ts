@@ -211,7 +211,7 @@ describe("auth", () => {
       {
         executionId: "7",
         step: "s",
-        entries: [{ name: "own" }],
+        entries: [],
         fixtures: { db: "x" },
         forFreeCode: true,
         inProcess: true,

@@ -7,6 +7,7 @@ import type { Call } from "../../../../src/engine/task/call-types.js";
 import { type CallOptions, createCallTool } from "../../../../src/engine/task/call/index.js";
 import { type KnownSecret, SecretSet } from "../../../../src/engine/task/secret-set.js";
 import type { Tool, ToolCall } from "../../../../src/engine/tools/tool.js";
+import { PlaybookEntries } from "../../../../src/keychain/entries/playbook-entries.js";
 import type { Release, ResolveRequest, Resolver } from "../../../../src/keychain/resolver-types.js";
 
 export interface Held {
@@ -80,7 +81,7 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
     stepInput: {},
     inputValues: {},
     caller: operatorIn("us-east-1"),
-    entries: [{ name: "own" }],
+    entries: new PlaybookEntries([{ name: "own" }]),
     workload: {},
     knownSecrets: known,
     storedLabels: [],
