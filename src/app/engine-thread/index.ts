@@ -5,7 +5,7 @@ import { programPath } from "../../core/programs.js";
 import type { Engine } from "../../engine/drivers/engine-types.js";
 import type { Keyward } from "../keyward.js";
 import { Channel } from "./channel.js";
-import { type EngineSide, type ServerSide, pack } from "./messages.js";
+import type { EngineSide, ServerSide } from "./messages.js";
 
 interface Thread {
   readonly worker: Worker;
@@ -87,10 +87,7 @@ export class EngineThread {
         const { error, ...facts } = await keychain.plan(request);
         return { ...facts, error: error?.toJSON() };
       },
-      async resolve(request) {
-        const { credential, ...facts } = await keychain.resolve(request);
-        return { ...facts, credential: pack(credential) };
-      },
+      resolve: (request) => keychain.resolve(request),
       recordUse: (receipt, use) => keychain.recordUse(receipt, use),
       recordRefusedConnection: (refusal) => keychain.recordRefusedConnection(refusal),
       log: (level, fields, message) => log[level](fields, message),

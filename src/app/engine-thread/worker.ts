@@ -13,7 +13,7 @@ import { storeFor } from "../audit-store.js";
 import { engineFor } from "../keyward.js";
 import { toolboxFor } from "../toolbox.js";
 import { Channel } from "./channel.js";
-import { type EngineSide, type ServerSide, unpack } from "./messages.js";
+import type { EngineSide, ServerSide } from "./messages.js";
 
 let config: Config;
 let clients: Clients;
@@ -50,9 +50,7 @@ const log: Log = {
 };
 
 async function resolve({ signal, ...request }: ResolveRequest): Promise<Release> {
-  const resolving = server
-    .call("resolve", request)
-    .then(({ credential, ...facts }): Release => ({ ...facts, credential: unpack(credential) }));
+  const resolving = server.call("resolve", request);
   return signal ? untilAborted(resolving, signal) : resolving;
 }
 

@@ -1,5 +1,5 @@
 import type { Credential } from "../../../core/credential.js";
-import { KeywardError } from "../../../core/errors.js";
+import { KeywardError, hasCode } from "../../../core/errors.js";
 import type { Json, JsonObject } from "../../../core/json.js";
 import type { Resolver } from "../../../keychain/resolver-types.js";
 import type { Failure, Outcome } from "../../machine/outcome.js";
@@ -169,7 +169,7 @@ export class ToolInvocation {
     if (!this.tool?.freeCode) return;
     for (const { entry: name } of bounds.filter(({ destinations }) => destinations.length > 0)) {
       await this.#callCredentials.resolveValue({ from: "entry", name }).catch((error: unknown) => {
-        throw error instanceof KeywardError && error.code === "destination_forbidden" ? heldInData(name) : error;
+        throw hasCode(error, "destination_forbidden") ? heldInData(name) : error;
       });
     }
   }
@@ -234,7 +234,7 @@ export class ToolInvocation {
 
 /** An outage of the store is no outcome of the task: the driver makes the call again. */
 function isOutage(error: unknown): boolean {
-  return error instanceof KeywardError && error.code === "store_unavailable";
+  return hasCode(error, "store_unavailable");
 }
 
 function heldInData(entry: string): KeywardError {
