@@ -8,9 +8,10 @@ import type { Environment } from "../core/settings.js";
 import type { Resolver } from "../keychain/resolver-types.js";
 import { CatalogTable, type StoredPlaybook } from "../store/engine/catalog.js";
 import { type ExecutionRow, ExecutionsTable } from "../store/engine/executions.js";
+import { discardUnstarted } from "../store/engine/prune.js";
 import type { Store } from "../store/index.js";
 import { isConflict } from "../store/statements.js";
-import type { Driver } from "./drivers/driver.js";
+import { type Driver, TooManyExecutions } from "./drivers/driver.js";
 import type { Catalog, CatalogEntry, Engine, StartRequest } from "./drivers/engine-types.js";
 import { Subscribers } from "./drivers/events.js";
 import { executionsIn, rowOf, rowUnder } from "./drivers/executions.js";
@@ -60,6 +61,8 @@ export function createEngine(options: EngineOptions): Engine {
     async retry(request) {
       const execution = await beginRetry(runtime, await rowOf(runtime, request.id), request);
       await driver.start(execution).catch(async (error: unknown) => {
+        if (isConflict(error) || error instanceof TooManyExecutions)
+          await discardUnstarted(runtime.database, execution.id);
         if (isConflict(error)) await refuseSecondRetry(runtime, request.id);
         throw error;
       });

@@ -68,6 +68,11 @@ export class FlowEvaluator {
 
   /** Text is a template or a bare expression. In any other value, each string is a template. */
   value(written: Json, from: ScopeContext, place: string): Promise<Evaluated> {
+    return this.#evaluate(written, from, place, (evaluated) => evaluated);
+  }
+
+  /** `use` follows the rendering at once, so that what it stores is counted before another command renders. */
+  #evaluate<T>(written: Json, from: ScopeContext, place: string, use: (evaluated: Evaluated) => T): Promise<T> {
     return within(place, async () => {
       const needs = typeof written === "string" ? needsOfExpression(written) : needsOf(written);
       const stored: StoredLabel[] = [];
@@ -82,9 +87,11 @@ export class FlowEvaluator {
       };
       const refuse = this.execution.definition.policy.lenient ? undefined : ("misspelt" as const);
       const options = { ...flowOptions, labels, onUndefined: { ...policy, note, refuse } };
-      const value =
-        typeof written === "string" ? evaluate(written, scope, options) : renderValue(written, scope, options);
-      return { value, labels, isIncomplete };
+      return this.execution.runtime.toolbox.budget.whenStoreHasRoom(() => {
+        const value =
+          typeof written === "string" ? evaluate(written, scope, options) : renderValue(written, scope, options);
+        return use({ value, labels, isIncomplete });
+      });
     });
   }
 
@@ -92,10 +99,11 @@ export class FlowEvaluator {
   async block(written: JsonObject, from: ScopeContext, place: string): Promise<Refs> {
     const refs: [string, Ref][] = [];
     for (const entry of Object.entries(written)) {
-      const { value, labels, isIncomplete } = await this.value(Object.fromEntries([entry]), from, place);
-      for (const [key, item] of Object.entries(value as JsonObject)) {
-        refs.push([key, this.execution.keep(this.newRef() + (isIncomplete ? INCOMPLETE : ""), item, labels)]);
-      }
+      await this.#evaluate(Object.fromEntries([entry]), from, place, ({ value, labels, isIncomplete }) => {
+        for (const [key, item] of Object.entries(value as JsonObject)) {
+          refs.push([key, this.execution.keep(this.newRef() + (isIncomplete ? INCOMPLETE : ""), item, labels)]);
+        }
+      });
     }
     return Object.fromEntries(refs);
   }

@@ -6,7 +6,7 @@ import type { Statement } from "../../store/database.js";
 import { saveEvents } from "../../store/engine/events.js";
 import { ExecutionRows } from "../../store/engine/rows.js";
 import { type StoredStep, saveStep } from "../../store/engine/steps.js";
-import { allValues, readValues, saveValue } from "../../store/engine/values.js";
+import { copyValues, readValues, saveValue } from "../../store/engine/values.js";
 import type { Event, Ref, TransitionReport } from "../machine/protocol.js";
 import { renameKey } from "../machine/upgrade.js";
 import type { Workspace } from "../tools/workspace.js";
@@ -53,7 +53,7 @@ export class Execution {
     readonly definition: Definition,
   ) {
     this.id = definition.id;
-    this.values = new ValueStore(rows, runtime.settings.max_result_bytes);
+    this.values = new ValueStore(rows, runtime.settings.max_result_bytes, runtime.toolbox.budget);
     this.secrets = new KnownSecrets(rows);
     this.ambient = ambientNames(definition, runtime);
     this.log = new ExecutionLog(runtime.database, rows, runtime.toolbox.budget, (error) =>
@@ -115,9 +115,7 @@ export class Execution {
 
   /** Takes over the results and variables of the execution that it retries, under the same references. */
   async copyValuesOf(earlier: Execution): Promise<void> {
-    for await (const [ref, text] of allValues(earlier.rows)) {
-      if (isPlaybookData(ref)) this.#statements.push(saveValue(this.rows, ref, text));
-    }
+    this.#statements = this.#statements.concat(await copyValues(earlier.rows, this.rows, isPlaybookData));
   }
 
   /** Reads the secrets again if results have held more on another worker. */

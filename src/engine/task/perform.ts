@@ -37,7 +37,11 @@ interface Context {
  * Carries out one command. The values that its reply refers to are among the execution's next writes.
  * It rejects only when aborted or when the store fails, and the command may then be performed again.
  */
-export async function perform(
+export function perform(execution: Execution, command: Work, names: Names, signal: AbortSignal): Promise<Performed> {
+  return execution.values.during(() => performAndLog(execution, command, names, signal));
+}
+
+async function performAndLog(
   execution: Execution,
   command: Work,
   names: Names,

@@ -39,7 +39,13 @@ export function keyOf(executionId: string, commandId: string): string {
 }
 
 /** Calls a tool with the starter's current grants, and stores its result beside the masked view. */
-export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: SideEffects): Promise<TaskResult> {
+export function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: SideEffects): Promise<TaskResult> {
+  const { id, workspace } = evaluator.execution;
+  // Only once the result counts in its place.
+  return callAndStore(evaluator, run, effects).finally(() => workspace.holding(keyOf(id, run.id)).release());
+}
+
+async function callAndStore(evaluator: FlowEvaluator, run: ToolRun, effects: SideEffects): Promise<TaskResult> {
   const { execution } = evaluator;
   const { runtime, definition, values, secrets } = execution;
   const { id, step, task, stepInput, signal, log } = run;
@@ -89,7 +95,7 @@ export async function runTool(evaluator: FlowEvaluator, run: ToolRun, effects: S
   effects.entries.push(...used.map(({ name, requestId, outcome }) => ({ name, request_id: requestId, outcome })));
   effects.secretsFound += secrets.keep(foundSecrets);
   values.put(id, outcome.data, maskedData, labels);
-  values.countUntilStored(id, runtime.toolbox.budget);
+  values.countUntilStored(id);
   return {
     result: id,
     fault: outcome.status === "error" ? { error: outcome.error, hard: outcome.hard } : undefined,

@@ -4,7 +4,7 @@ import { KeywardError } from "../../core/errors.js";
 import { type Json, MAX_STORED_DEPTH, checkDepth, isObject, parseVerbatim, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
-import { readValues, saveValueInParts } from "../../store/engine/values.js";
+import { needsParts, readValues, saveValue, saveValueInParts, storeParts } from "../../store/engine/values.js";
 import { type CompositeValue, type Ref, itemRef } from "../machine/protocol.js";
 import { renameKey } from "../machine/upgrade.js";
 import type { ReplyBudget } from "../tools/reply-budget.js";
@@ -21,6 +21,14 @@ export interface StoredValue {
 
 type Stored = StoredValue | { readonly composite: CompositeValue };
 
+interface Write {
+  readonly ref: Ref;
+  /** Undefined while its parts are being stored. */
+  statements: Statement[] | undefined;
+  /** The value, or once its parts are stored, the text that lists them. */
+  held: Stored | string;
+}
+
 const MOST_CACHED = 4096;
 /** What a small value takes in memory, about. */
 const BYTES_PER_VALUE = 512;
@@ -32,17 +40,22 @@ const NOTHING: StoredValue = { intact: null, shown: null, size: 4 };
 /** An execution's results and variables. New ones can be read at once, and are stored by the next commit. */
 export class ValueStore {
   readonly #cache: LRUCache<Ref, Stored>;
-  readonly #unsaved = new Map<Ref, Stored>();
+  /** The latest write of each value that the store does not have yet. */
+  readonly #unsaved = new Map<Ref, Write>();
+  readonly #storing = new Set<Promise<void>>();
   /** For each result that counts against the process's budget, what ends that. */
   readonly #counted = new Map<Ref, () => void>();
   /** The calls of a parallel loop often ask for the same value at once. */
   readonly #finding = new Map<Ref, Promise<StoredValue | undefined>>();
   readonly #leastWeight: number;
-  #writes: { ref: Ref; statements: Statement[] }[] = [];
+  #writes: Write[] = [];
+  #commands = 0;
+  #lastStored = Promise.resolve();
 
   constructor(
     private readonly rows: ExecutionRows,
     private readonly maxBytes: number,
+    private readonly budget: ReplyBudget,
   ) {
     const maxSize = 2 * maxBytes;
     const leastWeight = (this.#leastWeight = Math.ceil(maxSize / MOST_CACHED));
@@ -57,11 +70,26 @@ export class ValueStore {
     this.#cache.clear();
   }
 
+  /**
+   * While a command runs, large values go to the store at once, so that they leave memory without waiting for its reply.
+   * When it ends, all that it has put is among the next writes.
+   */
+  async during<T>(command: () => Promise<T>): Promise<T> {
+    this.#commands++;
+    try {
+      return await command();
+    } finally {
+      this.#commands--;
+      if (this.#storing.size > 0) await Promise.all(this.#storing);
+    }
+  }
+
   /** Counts a value that was just put against the budget, so that a slow store slows the readers down. */
-  countUntilStored(ref: Ref, budget: ReplyBudget): void {
-    const stored = this.#unsaved.get(ref);
+  countUntilStored(ref: Ref): void {
+    const { statements, held } = this.#unsaved.get(ref) ?? {};
     this.#uncount(ref);
-    if (stored && "size" in stored) this.#counted.set(ref, budget.holdUntilStored(stored.size));
+    if (statements && typeof held === "object" && "size" in held)
+      this.#counted.set(ref, this.budget.holdUntilStored(held.size));
   }
 
   /** What has not been stored by now never will be. */
@@ -88,17 +116,20 @@ export class ValueStore {
 
   /** Call `saved` once the statements are committed. */
   takeWrites(): { statements: Statement[]; saved: () => void } {
-    const writes = this.#writes;
-    this.#writes = [];
+    // An earlier write of a value must not follow the one that replaced it.
+    const latest = this.#writes.filter((write) => this.#unsaved.get(write.ref) === write);
+    const writes = latest.filter(({ statements }) => statements);
+    this.#writes = latest.filter(({ statements }) => !statements);
     return {
-      statements: writes.flatMap(({ statements }) => statements),
-      saved: () =>
-        writes.forEach(({ ref }) => {
-          const stored = this.#unsaved.get(ref);
-          if (stored && "size" in stored && stored.size > LARGEST_KEPT_UNREAD) this.#cache.delete(ref);
+      statements: writes.flatMap(({ statements = [] }) => statements),
+      saved: () => {
+        for (const { ref } of writes.filter((write) => this.#unsaved.get(write.ref) === write)) {
+          const cached = this.#cache.peek(ref);
+          if (cached && "size" in cached && cached.size > LARGEST_KEPT_UNREAD) this.#cache.delete(ref);
           this.#unsaved.delete(ref);
           this.#uncount(ref);
-        }),
+        }
+      },
     };
   }
 
@@ -136,8 +167,30 @@ export class ValueStore {
 
   #add(ref: Ref, stored: Stored, text: string): void {
     this.#cache.set(ref, stored);
-    this.#unsaved.set(ref, stored);
-    this.#writes.push({ ref, statements: saveValueInParts(this.rows, ref, text, "size" in stored ? stored.size : 0) });
+    const size = "size" in stored ? stored.size : 0;
+    const isStoredNow = this.#commands > 0 && "size" in stored && needsParts(text);
+    const statements = isStoredNow ? undefined : saveValueInParts(this.rows, ref, text, size);
+    const write = { ref, statements, held: stored };
+    this.#unsaved.set(ref, write);
+    this.#writes.push(write);
+    if (!isStoredNow) return;
+    const storing = this.#storeParts(write, text, size).finally(() => this.#storing.delete(storing));
+    this.#storing.add(storing);
+    this.budget.holdWhileStoring(size + text.length, storing);
+  }
+
+  /** One value at a time, so that each leaves memory as soon as it can. */
+  #storeParts(write: Write, text: string, size: number): Promise<void> {
+    return (this.#lastStored = this.#lastStored
+      .then(() => storeParts(this.rows, text, size))
+      .then(
+        (list) => {
+          [write.statements, write.held] = [[saveValue(this.rows, write.ref, list)], list];
+          if (this.budget.isFull || this.#storing.size > 1) this.#cache.delete(write.ref);
+        },
+        // The driver's commit waits an outage of the store out.
+        () => void (write.statements = saveValueInParts(this.rows, write.ref, text, size)),
+      ));
   }
 
   #uncount(ref: Ref): void {
@@ -154,15 +207,20 @@ export class ValueStore {
   }
 
   #inMemory(ref: Ref): Stored | undefined {
-    return this.#cache.get(ref) ?? this.#unsaved.get(ref);
+    const known = this.#cache.get(ref) ?? this.#unsaved.get(ref)?.held;
+    return typeof known === "string" ? undefined : known;
   }
 
   async #read(refs: readonly Ref[]): Promise<(Stored | undefined)[]> {
     const found = new Map(refs.map((ref) => [ref, this.#inMemory(ref)]));
-    const missing = refs.filter((ref) => !found.get(ref));
+    const absent = refs.filter((ref) => !found.get(ref));
+    const unsaved = absent.flatMap((ref): [Ref, string][] => {
+      const held = this.#unsaved.get(ref)?.held;
+      return typeof held === "string" ? [[ref, held]] : [];
+    });
     // Several values are only read together to make one, so large ones are refused before they are loaded.
     const checkLarge = refs.length > 1 ? (size: number): void => this.#checkSize(size) : undefined;
-    for (const [ref, text] of await readValues(this.rows, missing, checkLarge)) found.set(ref, decode(text));
+    for (const [ref, text] of await readValues(this.rows, absent, checkLarge, unsaved)) found.set(ref, decode(text));
     return refs.map((ref) => found.get(ref));
   }
 

@@ -11,6 +11,7 @@ interface WorkspaceOptions {
   readonly settings: ToolSettings;
   readonly network: NetworkGuard;
   readonly reserve: Workspace["reserve"];
+  readonly holding: Workspace["holding"];
   /** The execution's directory, which exists only once a sandbox has been opened, perhaps before a resume. */
   readonly root: string;
   readonly openSandbox: () => Promise<Sandbox & Resource>;
@@ -21,6 +22,7 @@ export function openWorkspace({
   settings,
   network,
   reserve,
+  holding,
   root,
   openSandbox,
   directories,
@@ -44,6 +46,7 @@ export function openWorkspace({
     settings,
     network,
     reserve,
+    holding,
     shared,
     root,
     sandbox: () => (codeEnded ? ended() : shared("sandbox", openSandbox)),

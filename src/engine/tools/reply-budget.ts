@@ -1,9 +1,12 @@
 import type { Readable } from "node:stream";
-import { KeywardError } from "../../core/errors.js";
+import type { KeywardError } from "../../core/errors.js";
+import { untilAborted } from "../../core/http-exchange.js";
+import { InputBudget, NEVER_WAITS_BYTES, STALLED_AFTER_MS, overloaded } from "./input-budget.js";
 
-/** A reply this small never waits, so that large ones cannot hold ordinary calls up. */
-const NEVER_WAITS_BYTES = 64 * 2 ** 10;
-const STALLED_AFTER_MS = 60_000;
+/** A call goes past the budget only when no more than this share of it is about to be freed anyway. */
+const SOON_FREE_SHARE = 1 / 8;
+/** A reply that has been read becomes a value, and the text of that value which is stored. */
+const READ_COPIES = 2;
 
 /** The bytes of one reply, while it is being read. */
 export interface Reservation {
@@ -22,19 +25,33 @@ interface Waiter {
 }
 
 /**
- * Bounds the replies that a process is reading and the results that it has yet to store. When it is full, readers
- * stop, and so their senders do. One call at a time may go past it: otherwise no half-read reply could ever end.
+ * Bounds the replies that a process is reading, its calls' inputs and the results that it has yet to store. When it is
+ * full, readers stop, and so their senders do. One call at a time may go past it: otherwise no half-read reply could end.
  */
 export class ReplyBudget {
   /** By execution id, what to await before a large reply is read further. */
   readonly gates = new Map<string, () => Promise<void>>();
+  readonly inputs: InputBudget;
   readonly #waiters = new Set<Waiter>();
   #reading = 0;
   #unstored = 0;
+  /** The part of that which is on its way to the store, and needs no command to end first. */
+  #storing = 0;
+  readonly #stores = new Set<Promise<unknown>>();
   #overdrawing: unknown;
   #stalled: NodeJS.Timeout | undefined;
 
-  constructor(private readonly limit: number) {}
+  constructor(private readonly limit: number) {
+    this.inputs = new InputBudget(
+      limit,
+      () => this.#storing,
+      (bytes) => this.#wake(bytes),
+    );
+  }
+
+  get isFull(): boolean {
+    return READ_COPIES * this.#reading + this.#unstored + this.inputs.held + this.inputs.queued > this.limit;
+  }
 
   /** Streams that only end together, as those of one child do, must name the same `call`. */
   reserve(executionId: string, call: unknown = {}): Reservation {
@@ -83,10 +100,28 @@ export class ReplyBudget {
     };
   }
 
+  /** Counts a large value until `stored` resolves. */
+  holdWhileStoring(bytes: number, stored: Promise<void>): void {
+    const release = this.holdUntilStored(bytes);
+    this.#storing += bytes;
+    const ended = stored.then(() => {
+      this.#stores.delete(ended);
+      this.#storing -= bytes;
+      release();
+    });
+    this.#stores.add(ended);
+  }
+
+  /** Calls `make` once the store has caught up, and with no pause between, so that one call's values hold the next up. */
+  async whenStoreHasRoom<T>(make: () => T): Promise<T> {
+    while (this.#storing > this.limit / 2) await this.#stores.values().next().value;
+    return make();
+  }
+
   #admits(call: unknown): boolean {
-    if (this.#reading + this.#unstored <= this.limit) return true;
-    if (this.#unstored <= this.limit) this.#overdrawing ??= call;
-    return this.#overdrawing === call;
+    if (!this.isFull) return true;
+    if (this.#unstored + this.inputs.queued > this.limit * SOON_FREE_SHARE) return false;
+    return (this.#overdrawing ??= call) === call;
   }
 
   #enqueue(waiter: Waiter): void {
@@ -95,6 +130,7 @@ export class ReplyBudget {
   }
 
   #wake(freed: number): void {
+    this.inputs.wake();
     for (const waiter of this.#waiters) {
       if (!this.#admits(waiter.call)) continue;
       this.#waiters.delete(waiter);
@@ -110,11 +146,16 @@ export class ReplyBudget {
 
   #refuseWaiters(): void {
     const message = `Unfinished replies have filled this process's ${this.limit} bytes for a minute.`;
-    const hint = "Run fewer large calls at once, or raise `engine.tool_limits.buffered_bytes`.";
-    for (const waiter of this.#waiters) waiter.reject(new KeywardError("overloaded", message, hint));
+    for (const waiter of this.#waiters) waiter.reject(overloaded(message));
     this.#waiters.clear();
     this.#stalled = undefined;
   }
+}
+
+/** Counts bytes that have arrived, and resolves when more may be read. */
+export async function counted(reservation: Reservation, bytes: number, signal: AbortSignal): Promise<void> {
+  const room = reservation.add(bytes);
+  if (room) await untilAborted(room, signal);
 }
 
 /** Pauses a flowing stream while there is no room. The returned function stops that, and releases the reservation. */

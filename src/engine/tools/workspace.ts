@@ -1,5 +1,6 @@
 import type { NetworkGuard } from "../../egress/guard.js";
 import type { CodeDirectories, Sandbox } from "../sandbox/types.js";
+import type { Holding } from "./input-budget.js";
 import type { Reservation } from "./reply-budget.js";
 import type { ToolSettings } from "./settings.js";
 
@@ -17,6 +18,8 @@ export interface Workspace {
   readonly network: NetworkGuard;
   /** Draws on the process's budget for replies. The streams of one child pass their call's key. */
   readonly reserve: (call?: string) => Reservation;
+  /** The same budget, for what the call with this key keeps until it ends. */
+  readonly holding: (call: string) => Holding;
   /** Where the playbook's code runs and its paths are opened. */
   sandbox(): Promise<Sandbox>;
   /** The resource under `key`, opened on first use and closed with the workspace. A failure to open is not kept. */

@@ -75,6 +75,12 @@ export async function pruneExecutions(
   }
 }
 
+/** Leaves the rows of an execution that was never started to the next pruning. */
+export async function discardUnstarted(database: Database, id: string): Promise<void> {
+  const sql = "INSERT INTO pruned_executions (id) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM executions WHERE id = ?)";
+  await database.commit([{ sql, params: [id, id] }]);
+}
+
 /** Whether `pruneExecutions` has executions to delete. */
 export async function hasPrunable(database: Database, before: string): Promise<boolean> {
   const sql = `SELECT id ${PRUNABLE} UNION ALL SELECT id FROM pruned_executions LIMIT 1`;

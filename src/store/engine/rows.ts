@@ -33,6 +33,10 @@ export class ExecutionRows {
     return this.database.query(sql, [this.id, ...params]);
   }
 
+  async commit(statements: readonly Statement[]): Promise<void> {
+    await this.database.commit(statements);
+  }
+
   statement(sql: string, ...params: SqlValue[]): Statement {
     return { sql, params: [this.id, ...params] };
   }

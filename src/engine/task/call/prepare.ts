@@ -1,6 +1,7 @@
 import type { Credential } from "../../../core/credential.js";
 import { type Json, type JsonObject, isObject } from "../../../core/json.js";
 import { needsOf } from "../../../template/index.js";
+import { roughSize } from "../../tools/input-budget.js";
 import { SCRIPT_CREDENTIAL } from "../../tools/scripts/source.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Call } from "../call-types.js";
@@ -45,7 +46,7 @@ export async function prepare(
   if (parts.some(({ secretStrings }) => secretStrings.length > 0)) {
     await resolveTogether(call, tool, parts, templates.auth.value, renderer, callCredentials);
   }
-  const { input, fields, auth } = await withCredentials(() => renderer.task(call.stepInput, templates, tool));
+  const { input, fields, auth } = await renderWithinBudget(call, () => renderer.task(call.stepInput, templates, tool));
   labels.maskFromNowOn([input, fields, auth]);
   const credentials = await resolveAuth(authsOf({ auth, fields }, tool), callCredentials, redactor);
 
@@ -54,6 +55,19 @@ export async function prepare(
   guardPublished(tool, labelled);
   if (tool.freeCode) redactor.shareWithOtherCode();
   return { input, fields, credentials, labels, fromData };
+}
+
+/** A size is known only after rendering. Without room for it, the rendering is dropped and made again when there is. */
+async function renderWithinBudget({ workspace, key, signal }: Call, render: () => Rendered): Promise<Rendered> {
+  const holding = workspace.holding(key);
+  const renderedOrSize = await withCredentials(() => {
+    const rendered = render();
+    const bytes = roughSize([rendered.input, rendered.fields], workspace.settings.tool_limits.buffered_bytes);
+    return holding.tryTake(bytes) ? rendered : bytes;
+  });
+  if (typeof renderedOrSize !== "number") return renderedOrSize;
+  await holding.take(renderedOrSize, signal);
+  return withCredentials(render);
 }
 
 export function authsOf(

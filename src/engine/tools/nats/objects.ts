@@ -6,6 +6,7 @@ import type { JsonObject } from "../../../core/json.js";
 import { configError, toolError } from "../errors.js";
 import { asText, text } from "../fields.js";
 import { byteBudget } from "../payload.js";
+import { counted } from "../reply-budget.js";
 import { bucketName } from "./fields.js";
 import { type NatsSession, operation, payload } from "./operation.js";
 
@@ -17,6 +18,12 @@ export const objectOperations = {
   object_get: operation(encoded, async ({ bucket, name, encoding }, session) => {
     const store = await open(session, bucket);
     const spend = byteBudget(session.call, "The object");
+    // Once asked for, the object arrives whether or not it is read.
+    const size = Math.min(
+      (await store.info(name))?.size ?? 0,
+      session.call.workspace.settings.tool_limits.response_bytes,
+    );
+    await counted(session.reservation, size, session.signal);
     const found = await store.get(name);
     if (!found) throw noObject(bucket, name);
     spend(found.info.size);

@@ -4,9 +4,10 @@ import type * as z from "zod";
 import type { JsonObject } from "../../../core/json.js";
 import { bytesIn } from "../bytes.js";
 import { anyJson, asText, parseFields } from "../fields.js";
+import type { Reading } from "../reading.js";
 import type { ToolCall } from "../tool.js";
 
-export interface NatsSession {
+export interface NatsSession extends Reading {
   readonly call: ToolCall;
   readonly connection: NatsConnection;
   readonly jetstream: JetStreamClient;

@@ -8,12 +8,15 @@ import { assetName } from "../nats/fields.js";
 import { natsLogin } from "../nats/login.js";
 import { fromHeaders } from "../nats/streams.js";
 import { byteBudget } from "../payload.js";
+import { counted } from "../reply-budget.js";
 import type { ToolCall } from "../tool.js";
 import type { Delivery, MessageSource, Acknowledgement } from "./source.js";
 
 /** The library asks the server for no shorter wait. */
 const SHORTEST_WAIT_MS = 1_000;
 const CONFIRM_WITHIN_MS = 5_000;
+/** The server drops a connection that is not read, so a backlog is pulled about this much at a time. */
+const BYTES_PER_PULL = 2 ** 20;
 
 const schema = z.object({ stream: assetName, consumer: assetName });
 
@@ -25,7 +28,7 @@ export function natsSource(call: ToolCall): MessageSource {
     /^\$JS\.ACK\.[^\s\p{Cc}*>]+$/u.test(id) && id.includes(`.${stream}.${consumer}.`);
 
   return {
-    receive: ({ batch, waitMs }, signal) =>
+    receive: ({ batch, waitMs, reservation }, signal) =>
       withNats(call, login, signal, async (connection) => {
         const client = jetstream(connection);
         const info = await (await client.jetstreamManager(false)).consumers.info(stream, consumer);
@@ -40,13 +43,21 @@ export function natsSource(call: ToolCall): MessageSource {
         const { max_batch: maxBatch, max_expires: maxWaitNanos } = info.config;
         const expires = Math.max(Math.min(waitMs, Math.floor((maxWaitNanos || Infinity) / 1e6)), SHORTEST_WAIT_MS);
         const until = performance.now() + expires;
-        for (let left = batch; left > 0 && performance.now() < until;) {
-          const wanted = Math.min(left, maxBatch || Infinity);
+        let largest = 0;
+        for (let left = batch; left > 0;) {
+          const isBacklog = batch - left < info.num_pending;
+          if (!isBacklog && performance.now() >= until + reservation.waitedMs) break;
+          const fitting = largest === 0 ? 1 : Math.ceil(BYTES_PER_PULL / largest);
+          const wanted = Math.min(left, maxBatch || Infinity, isBacklog ? fitting : Infinity);
           const messages = await puller.fetch({ max_messages: wanted, expires });
+          let bytes = 0;
           for await (const message of messages) {
             spend(message.data.length);
+            bytes += message.data.length;
+            largest = Math.max(largest, message.data.length + 1);
             deliveries.set(message.seq, deliveryOf(message));
           }
+          await counted(reservation, bytes, signal);
           left = messages.getProcessed() === wanted ? left - wanted : 0;
         }
         return [...deliveries.values()];

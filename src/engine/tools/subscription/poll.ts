@@ -3,6 +3,7 @@ import type { Json, JsonObject } from "../../../core/json.js";
 import { toolError } from "../errors.js";
 import { parseFields, positiveInteger } from "../fields.js";
 import { decodePayload } from "../payload.js";
+import type { Reading } from "../reading.js";
 import type { ToolCall } from "../tool.js";
 import type { MessageSource } from "./source.js";
 
@@ -20,10 +21,10 @@ export async function poll(
   call: ToolCall,
   source: MessageSource,
   acknowledge: boolean,
-  signal: AbortSignal,
+  { signal, reservation }: Reading,
 ): Promise<Message[]> {
   const { batch, timeout_ms: waitMs } = parseFields(schema, call.fields);
-  const wanted = { batch: Math.min(batch, MAX_BATCH), waitMs: Math.min(waitMs, MAX_WAIT_MS) };
+  const wanted = { batch: Math.min(batch, MAX_BATCH), waitMs: Math.min(waitMs, MAX_WAIT_MS), reservation };
   const messages = (await source.receive(wanted, signal)).map(({ id, payload, attributes, metadata, ackId }) => ({
     id,
     data: decodePayload(payload),

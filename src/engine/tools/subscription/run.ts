@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { JsonObject } from "../../../core/json.js";
 import type { Outcome } from "../../machine/outcome.js";
-import { withDeadline } from "../deadline.js";
 import { parseFields, timeoutFields, timeoutOf } from "../fields.js";
+import { type Reading, whileReading } from "../reading.js";
 import type { ToolCall } from "../tool.js";
 import { MAX_BATCH, poll } from "./poll.js";
 import type { MessageSource, Acknowledgement } from "./source.js";
@@ -28,17 +28,17 @@ export async function runSubscription(
   source: MessageSource,
 ): Promise<Outcome> {
   const ms = timeoutOf(parseFields(z.object(timeoutFields), call.fields), DEFAULT_TIMEOUT_MS);
-  const result = await withDeadline({ signal: call.signal, ms, what: `The \`${operation}\`` }, (signal) =>
-    operation === "poll" ? drain(call, source, signal) : settle(call, source, operation, signal),
+  const result = await whileReading(call, { ms, what: `The \`${operation}\`` }, (reading) =>
+    operation === "poll" ? drain(call, source, reading) : settle(call, source, operation, reading.signal),
   );
   return { status: "success", data: { status: "success", source: name, operation, ...result } };
 }
 
-async function drain(call: ToolCall, source: MessageSource, signal: AbortSignal): Promise<JsonObject> {
+async function drain(call: ToolCall, source: MessageSource, reading: Reading): Promise<JsonObject> {
   const { ack: mode } = parseFields(pollSchema, call.fields);
   const isAutomatic = mode === "on_success" || mode === "auto";
   const isLeftToPlaybook = mode === "manual" || mode === "defer";
-  const messages = await poll(call, source, isAutomatic, signal);
+  const messages = await poll(call, source, isAutomatic, reading);
   return {
     count: messages.length,
     messages: isLeftToPlaybook ? messages : messages.map((message) => ({ ...message, ack_id: null })),

@@ -1,4 +1,5 @@
 import type { JsonObject } from "../../../core/json.js";
+import type { Reservation } from "../reply-budget.js";
 
 /** A message as its queue gave it. */
 export interface Delivery {
@@ -14,6 +15,8 @@ export interface Delivery {
 export interface BatchRequest {
   readonly batch: number;
   readonly waitMs: number;
+  /** Counts the messages against the process's budget. */
+  readonly reservation: Reservation;
 }
 
 /** `ack`: it is done. `nack`: deliver it again. `term`: it is not done, and must not come again. */

@@ -4,6 +4,7 @@ import { asText } from "../fields.js";
 import { streamRequest } from "../http/request.js";
 import { factsOf, statusFailure } from "../http/response.js";
 import { requestOf } from "../http/run.js";
+import { counted } from "../reply-budget.js";
 import { type RecordBatch, type JsonRecord, recordsIn, valueAt } from "./records.js";
 import { type Row, type TransferEnd, type RowSource, sizeOf } from "./rows.js";
 
@@ -12,12 +13,15 @@ const SAMPLE_SIZE = 10_000;
 
 /** One response of any size, within the transfer's own deadline. */
 export const source: RowSource = async (side, use, wanted) =>
-  streamRequest(side, await requestOf(side, Infinity), async (response) => {
+  streamRequest(side, await requestOf(side, Infinity), async (response, signal) => {
     const failed = statusFailure(response);
     if (failed) throw new ToolError(failed, null, factsOf(response));
     const limit = side.workspace.settings.tool_limits.response_bytes;
     const incoming = recordsIn(response, asText(side.fields.data_path ?? ""), limit);
-    const { sample, isAll } = await sampleOf(incoming, limit);
+    const reservation = side.workspace.reserve();
+    const { sample, isAll } = await sampleOf(incoming, limit, (bytes) => counted(reservation, bytes, signal)).finally(
+      () => reservation.release(),
+    );
     const names = namesOf(sample, isAll, wanted);
     const records = matching(inOrder(sample, incoming), names, wanted !== undefined);
     await use({ columns: names.map((name) => ({ name, type: "value" })), batches: batchesOf(side, records, names) });
@@ -26,12 +30,14 @@ export const source: RowSource = async (side, use, wanted) =>
 async function sampleOf(
   incoming: AsyncIterator<RecordBatch>,
   limit: number,
+  count: (bytes: number) => Promise<void>,
 ): Promise<{ sample: JsonRecord[]; isAll: boolean }> {
   const sample: JsonRecord[] = [];
   for (let size = 0; size < limit && sample.length < SAMPLE_SIZE;) {
     const next = await incoming.next();
     if (next.done) return { sample, isAll: true };
     size += next.value.size;
+    await count(next.value.size);
     for (const record of next.value.records) sample.push(record);
   }
   return { sample, isAll: false };

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import Cursor from "pg-cursor";
+import { untilAborted } from "../../../core/http-exchange.js";
 import { soleCredential } from "../credentials.js";
 import { configError, tooLarge } from "../errors.js";
 import { asText } from "../fields.js";
@@ -9,6 +10,7 @@ import { limitReceived, withConnection } from "../postgres/connection.js";
 import { placeOfError, postgresError } from "../postgres/errors.js";
 import { type PostgresLogin, postgresLogin } from "../postgres/login.js";
 import { itemTypeOf } from "../postgres/types.js";
+import { meter } from "../reply-budget.js";
 import { tableParts } from "../sql/names.js";
 import { type ColumnFormat, convertRows } from "./cells.js";
 import type { Cell, CellType, Column, Row, TransferEnd, RowSource, RowTarget } from "./rows.js";
@@ -58,7 +60,8 @@ export const source: RowSource = (side, use) => {
           else resolve({ ...result, rows });
         });
       });
-    const first = await read();
+    const stopMetering = meter(client.connection.stream, side.workspace.reserve(), (error) => side.abort(error));
+    const first = await untilAborted(read(), side.signal).finally(stopMetering);
     if (first.fields.length === 0) throw configError("`source.query` gives no columns.", "Write a SELECT.");
     async function* batches(): AsyncGenerator<Row[]> {
       for (let { rows } = first; rows.length > 0; { rows } = await read()) yield rows;

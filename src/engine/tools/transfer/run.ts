@@ -6,13 +6,16 @@ import { ownCredentials } from "../credentials.js";
 import { withDeadline } from "../deadline.js";
 import { ToolError, configError, toolError } from "../errors.js";
 import { jsonObject, parseFields, positiveInteger, text, timeoutFields, timeoutOf } from "../fields.js";
+import type { Holding } from "../input-budget.js";
 import type { ToolCall } from "../tool.js";
-import { type Row, type Rows, type TransferEnd, type RowSource, type RowTarget, readAhead } from "./rows.js";
+import { type Row, type Rows, type TransferEnd, type RowSource, type RowTarget, readAhead, sizeOf } from "./rows.js";
 import { findColumn } from "./statements.js";
 import { MODES, SOURCE_TYPES, TARGET_TYPES, typeOf } from "./words.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 const MAX_CHUNK_SIZE = 100_000;
+/** One is being read, one is being written, and that one is also converted. */
+const CHUNKS_IN_MEMORY = 3;
 
 /** After these, a write that was sent may or may not have happened. */
 const UNANSWERED: readonly FailureKind[] = ["connection", "db_connection", "server_error", "timeout"];
@@ -81,10 +84,11 @@ export async function runTransfer(call: ToolCall): Promise<Outcome> {
       if (arrived) return void Object.assign(moved, interrupted.moved);
     }
     let writing: Promise<void> | undefined;
-    const write = (read: Rows): Promise<void> => {
+    const write = async (read: Rows): Promise<void> => {
       const { columns, pick } = mapped(read, pairs);
       moved.columns = columns.map(({ name }) => name);
-      const rows = { columns, batches: readAhead(chunksOf(read.batches, chunkSize, pick, moved)) };
+      const batches = await withinBudget(read.batches, call.workspace.holding(call.key), signal);
+      const rows = { columns, batches: readAhead(chunksOf(batches, chunkSize, pick, moved)) };
       writing = query
         ? target.runEach(writer, query, rows)
         : target.fill(writer, { name: table ?? "", mode, key: key ?? undefined }, rows);
@@ -154,6 +158,25 @@ function mapped(
     columns: chosen.map(({ name, from }) => ({ ...from, name })),
     pick: (row) => positions.map((at) => row[at] ?? null),
   };
+}
+
+/** Waits for room for batches like the first. That comes before the target is opened, where it may take locks. */
+async function withinBudget(batches: Rows["batches"], holding: Holding, signal: AbortSignal): Promise<Rows["batches"]> {
+  const counted = (async function* (): AsyncGenerator<Row[]> {
+    let isFirst = true;
+    for await (const batch of batches) {
+      const size = sizeOf(batch);
+      if (isFirst) {
+        await holding.take(CHUNKS_IN_MEMORY * size, signal, size);
+        isFirst = false;
+        // Where the caller stops, so that the batch itself is left for the target.
+        yield [];
+      } else holding.grow(CHUNKS_IN_MEMORY * size);
+      yield batch;
+    }
+  })();
+  await counted.next();
+  return counted;
 }
 
 async function* chunksOf(

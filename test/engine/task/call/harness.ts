@@ -70,7 +70,7 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
     step: "s",
     key: "7/s/1",
     recordedAt: "2030-01-01T00:00:00Z",
-    workspace: {} as Call["workspace"],
+    workspace: { settings: { tool_limits: {} }, holding: () => ({ tryTake: () => true }) } as any,
     signal: new AbortController().signal,
     results: {
       get: () => Promise.resolve(undefined),

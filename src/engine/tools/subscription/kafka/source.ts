@@ -3,6 +3,7 @@ import type { Json } from "../../../../core/json.js";
 import { textOrBytes } from "../../bytes.js";
 import { parseFields, text } from "../../fields.js";
 import { byteBudget } from "../../payload.js";
+import { counted } from "../../reply-budget.js";
 import type { ToolCall } from "../../tool.js";
 import type { Delivery, MessageSource } from "../source.js";
 import { withCluster } from "./cluster.js";
@@ -28,7 +29,7 @@ export function kafkaSource(call: ToolCall): MessageSource {
   const login = kafkaLogin(call);
 
   return {
-    receive: ({ batch, waitMs }, signal) =>
+    receive: ({ batch, waitMs, reservation }, signal) =>
       withCluster(call, login, signal, async (cluster) => {
         const reader = await TopicReader.open(cluster, names);
         const until = performance.now() + waitMs;
@@ -40,7 +41,9 @@ export function kafkaSource(call: ToolCall): MessageSource {
             spend(record.value?.length ?? 0);
             deliveries.push(deliveryOf(names.topic, record));
           }
-          const isLate = performance.now() >= until;
+          const fetched = records.reduce((sum, { value }) => sum + (value?.length ?? 0), 0);
+          await counted(reservation, fetched, signal);
+          const isLate = performance.now() >= until + reservation.waitedMs;
           // Offsets that hold no message are never committed, so each poll must get past them however long it takes.
           const isDone = deliveries.length === 0 ? isLate && !moved : isLate || !moved || deliveries.length === batch;
           if (isDone) return deliveries;
