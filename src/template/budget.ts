@@ -16,6 +16,8 @@ export class Budget {
   readonly maxNesting: number;
   /** Every operation is handed the budget, so it also brings the labels that the operation must pass on. */
   labels: Labels | undefined;
+  /** Hears of a comparison that fails only because one side is text. */
+  onTypeMismatch: (() => void) | undefined;
   #steps = 0;
   #nesting = 0;
 

@@ -41,6 +41,8 @@ export interface UndefinedUse {
   readonly meant: string | undefined;
   /** It only decided a condition. */
   readonly tested: boolean;
+  /** Only for a doubtful value that is not undefined, such as a null that is printed into SQL. */
+  readonly hint?: string;
 }
 
 export interface RenderOptions {

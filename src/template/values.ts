@@ -11,6 +11,7 @@ export interface Mapping {
 }
 
 const FALSE_WORDS = new Set(["", "false", "0", "no", "off", "none", "null", "{}", "[]"]);
+const ISO_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(\.\d{1,9})?(?:Z|([+-]\d\d)(?::?(\d\d))?)?$/i;
 const SURROGATE = /[\ud800-\udfff]/;
 /** Listing the keys of a mapping is several times slower than stepping through a list. */
 const STEPS_PER_KEY = 2;
@@ -196,6 +197,8 @@ export function compare(left: Value, right: Value, budget: Budget, depth: number
   if (isNumber(a) && isNumber(b)) return compareNumbers(a, b, budget);
   if (typeof left === "string" && typeof right === "string") {
     budget.text(Math.min(left.length, right.length));
+    const [first, second] = [instantOf(left), instantOf(right)];
+    if (first && second) return first.seconds - second.seconds || first.fraction - second.fraction;
     return left < right ? -1 : Number(left > right);
   }
   if (typeof left === "boolean" && typeof right === "boolean") return Number(left) - Number(right);
@@ -211,6 +214,13 @@ export function compare(left: Value, right: Value, budget: Budget, depth: number
     if (order !== 0) return order;
   }
   return left.length - right.length;
+}
+
+/** Times are ordered by their instants, since one instant has many spellings. Without an offset, a time is in UTC. */
+function instantOf(text: string): { seconds: number; fraction: number } | undefined {
+  const [, date, time, fraction = "0", hours = "+00", minutes = "00"] = ISO_TIME.exec(text) ?? [];
+  const seconds = date === undefined ? NaN : Date.parse(`${date}T${time}${hours}:${minutes}`) / 1000;
+  return Number.isNaN(seconds) ? undefined : { seconds, fraction: Number(fraction) };
 }
 
 export function contains(container: Value, item: Value, budget: Budget): boolean {

@@ -14,10 +14,14 @@ test("--set takes the default's type, and warnings are shown", async () => {
   const workload = "workload: { dry: true, n: 1, ids: [], db: {}, name: a, v: 3.10, account: 012345678901 }";
   const result = "{{ [dry, n, ids, db, name, 'v' ~ v, account] }}";
   const cwd = scratch({ "p.yaml": oneStep(`{ kind: noop, result: "${result}", assert: {} }`, workload) });
-  const sets = ["dry=False", "n=2.5", "ids=[1]", 'db={"a":1}', "name=5"].flatMap((pair) => ["--set", pair]);
+  const sets = ["dry=False", "n=2.5", "ids=[1]", 'db={"a":1}', "name=5", "dry_run=1"].flatMap((pair) => [
+    "--set",
+    pair,
+  ]);
   const { json, stderr } = await keywardJson(["run", "p.yaml", ...sets], { cwd });
   expect(json.steps.start.data).toEqual([false, 2.5, [1], { a: 1 }, "5", "v3.10", "012345678901"]);
   expect(stderr).toMatch(/p.yaml:5:\d+: warning: .*assert` has no effect/);
+  expect(stderr.match(/--set \w+: The playbook never/g)).toEqual(["--set dry_run: The playbook never"]);
   expect((await keyward(["validate", "--strict", "p.yaml"], { cwd })).status).toBe(2);
 });
 
@@ -28,6 +32,7 @@ test.each([
   [{ set: { n: "true" } }, "--set n must be a number"],
   [{ set: { ids: "1,2" } }, "--set ids must be a list"],
   [{ set: { "db.host": "x" } }, "cannot set one key of `db`"],
+  [{ set: { "workload.n": "2" } }, "without `workload.`"],
   [{ payload: '{"a": 1,\n "b": 2,}' }, "line 2, column 9"],
   [{ payload: '{"a": [1,]}' }, "line 1, column 10"],
   [{ payload: '{"a": True}' }, "line 1, column 7"],

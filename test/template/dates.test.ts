@@ -59,3 +59,12 @@ for s in sys.argv[2:]: print((d.datetime(1970, 1, 1, tzinfo=d.timezone.utc) + d.
   const expected = execFileSync("python3", ["-c", program, format, ...times.map(String)], { encoding: "utf8" });
   expect(times.map((time) => value("time | strftime(format)", { time, format }))).toEqual(expected.trim().split("\n"));
 });
+
+test.each([
+  "'2026-03-31T09:30:00+02:00' < '2026-03-31T08:00:00Z'",
+  "'2026-03-31 09:30:00' > '2026-03-31T08:00:00'",
+  "'2026-03-31T08:00:00.000001Z' > '2026-03-31T08:00:00Z'",
+  "['2026-03-31T09:00+05:30', '2026-03-31T04:00Z'] | max == '2026-03-31T04:00Z'",
+])("times are ordered by their instants: %s", (comparison) => {
+  expect(render(`{{ ${comparison} }}`, {})).toBe(true);
+});

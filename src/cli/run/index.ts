@@ -2,6 +2,7 @@ import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
 import { parseConfig } from "../../config/index.js";
 import { KeywardError } from "../../core/errors.js";
+import { listed } from "../../core/suggest.js";
 import type { StartRequest } from "../../engine/drivers/engine-types.js";
 import type { PlaybookHost } from "../../engine/playbook/index.js";
 import { command, jsonOption, listOption, pairsOption, setOption } from "../command.js";
@@ -93,6 +94,17 @@ function refuseLocalOptions({ catalog, fixtures, expose, passEnv }: Options): vo
 async function requestFor(file: string, options: Options, host: PlaybookHost): Promise<Omit<StartRequest, "starter">> {
   const content = await readText(file);
   const { workload } = readWithWarnings(content, file, host);
+  const words = new Set(
+    content
+      .replaceAll("\\n", " ")
+      .split(/[^\w.-]+/)
+      .flatMap((word) => [word, ...word.split(/[.-]/)]),
+  );
+  for (const key of Object.keys(options.set ?? {}).filter((name) => !words.has(name))) {
+    remark(
+      `warning: --set ${key}: The playbook never mentions it. Its workload has: ${listed(Object.keys(workload))}.`,
+    );
+  }
   return {
     playbook: { content, file },
     payload: await readWorkload(options, workload),

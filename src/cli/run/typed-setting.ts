@@ -33,6 +33,10 @@ export function typedSetting(key: string, text: string, defaults: JsonObject): J
     return isObject(object) ? object : refuse(key, "a mapping", `Write it as JSON: --set '${key}={"a": 1}'.`);
   }
   const [parent = ""] = key.split(".");
+  if (usual === undefined && ["workload", "ctx"].includes(parent) && key !== parent) {
+    const hint = `Write --set ${key.slice(parent.length + 1)}=VALUE.`;
+    throw new KeywardError("invalid_request", `--set names a key of the workload without \`${parent}.\`.`, hint);
+  }
   if (usual === undefined && isObject(own(defaults, parent))) {
     const hint = `Give the whole mapping as JSON: --set '${parent}={...}'.`;
     throw new KeywardError("invalid_request", `--set ${key} cannot set one key of \`${parent}\`.`, hint);

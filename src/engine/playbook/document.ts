@@ -5,6 +5,7 @@ import { type Entry, entrySchema } from "../../keychain/entries/schema.js";
 import { MAX_NAME_LENGTH, isStorableName } from "../../store/names.js";
 import { checkCapabilities } from "./capabilities.js";
 import { warnOfEmptyVariables } from "./empty-variables.js";
+import { checkLoop } from "./loop-checks.js";
 import type { Playbook, Step } from "./model.js";
 import { readOutputs } from "./outputs.js";
 import type { Placed, ParseContext } from "./parse-context.js";
@@ -70,7 +71,10 @@ export function readDocument(context: ParseContext, document: Json | undefined):
     steps: handOnResults(steps),
     ...readExecutor(context, outer.executor ?? {}, stepNames),
   };
-  if (steps.length === workflow.length) warnOfUnreachedSteps(context, playbook);
+  if (steps.length !== workflow.length) return playbook;
+  warnOfUnreachedSteps(context, playbook);
+  const isOuterName = (name: string): boolean => context.variables.has(name) || stepNames.has(name);
+  for (const [index, step] of steps.entries()) checkLoop(context, step, ["workflow", index], isOuterName);
   return playbook;
 }
 

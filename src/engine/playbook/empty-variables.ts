@@ -1,7 +1,7 @@
 import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import { listed } from "../../core/suggest.js";
-import type { Step } from "./model.js";
+import { type Step, variableOf } from "./model.js";
 import type { ParseContext, Placed } from "./parse-context.js";
 import type { NamePath } from "./templates.js";
 
@@ -43,7 +43,7 @@ function writesByName({ templates }: ParseContext): Map<string, Json[]> {
   for (const { use, value, path } of templates) {
     if (use !== "flow" || !isObject(value) || !SET_KEYS.includes(String(path.at(-1)))) continue;
     for (const [key, written] of Object.entries(value)) {
-      const name = key.replace(/^(ctx|iter|step)\./, "");
+      const name = variableOf(key);
       const earlier = writes.get(name) ?? [];
       earlier.push(written);
       writes.set(name, earlier);

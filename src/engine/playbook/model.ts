@@ -113,3 +113,8 @@ export type Action =
       readonly backoff: "none" | "fixed" | "linear" | "exponential";
       readonly delay: Count;
     };
+
+/** The variable that a key of a `set` writes. */
+export function variableOf(key: string): string {
+  return key.replace(/^(ctx|iter|step)\./, "");
+}

@@ -5,6 +5,7 @@ import { checkShape } from "../../core/shape.js";
 import { didYouMean, nearest } from "../../core/suggest.js";
 import type { Condition } from "../../template/types.js";
 import type { PlaybookHost } from "./host.js";
+import { variableOf } from "./model.js";
 
 /** A part of the document, with its place. */
 export interface Placed<T> {
@@ -19,6 +20,8 @@ export type TemplateUse =
 /** Each search passes over all of a playbook's names, so a generated one could ask for millions of comparisons. */
 const MOST_SEARCHES = 200;
 
+const COMPARISON = /(?<![\w.])(\w{1,20}\.\w{1,20}) ?[!=]= ?('[\w.]{1,40}'|"[\w.]{1,40}"|\d{1,3}\b)/g;
+
 /** A run does the same without these. */
 const DESCRIPTIVE_KEYS = ["desc", "description", "output"];
 
@@ -28,6 +31,8 @@ export class ParseContext {
   readonly templates: TemplateUse[] = [];
   /** Every name that some part of the playbook binds, other than in a tool's input. */
   readonly names = new Set<string>();
+  /** Those of them that the workload, a `set` or another block binds. */
+  readonly variables = new Set<string>();
   /** A tool's fields read these as bare names, and never under `ctx`. */
   readonly inputNames = new Set<string>();
   readonly kinds: Placed<string>[] = [];
@@ -98,6 +103,15 @@ export class ParseContext {
     return choice ?? choices[0];
   }
 
+  /** Refuses a guard that compares `subject`, a path, with a word that it never is. */
+  comparedWords(guard: Condition | null | undefined, subject: string, words: readonly string[], path: Path): void {
+    if (typeof guard !== "string") return;
+    for (const [, left, word = ""] of guard.matchAll(COMPARISON)) {
+      if (left !== subject || words.includes(word.replace(/['"]/g, ""))) continue;
+      this.error(path, `\`${subject}\` is never ${word}.`, `It is one of: ${words.join(", ")}.`);
+    }
+  }
+
   /** A condition that is not written holds. */
   condition(value: Condition | null | undefined, path: Path): Condition {
     if (value === null || value === undefined) return true;
@@ -109,8 +123,9 @@ export class ParseContext {
   /** A block such as `set` or `input`, whose keys become names and whose values are templates. */
   block(value: JsonObject | null | undefined, path: Path, use: "tool" | "flow" = "flow"): JsonObject {
     if (!value) return {};
-    const names = use === "tool" ? this.inputNames : this.names;
-    for (const key of Object.keys(value)) names.add(key.replace(/^(ctx|iter|step)\./, ""));
+    for (const names of use === "tool" ? [this.inputNames] : [this.names, this.variables]) {
+      for (const key of Object.keys(value)) names.add(variableOf(key));
+    }
     this.templates.push({ use, value, path });
     return value;
   }

@@ -53,6 +53,9 @@ export function readRule(context: ParseContext, rule: Placed<WrittenRule>, posit
 
   const fields = new ActionFields(rule);
   const guard = value.when === undefined ? "expr" : "when";
+  for (const subject of ["output.status", "outcome.status"]) {
+    context.comparedWords(value[guard], subject, ["success", "error"], [...path, guard]);
+  }
   const set = fields.get("set") ?? fields.get("set_vars");
   return {
     when: context.condition(value[guard], [...path, guard]),

@@ -147,6 +147,7 @@ function readArc(
   refuseGuardKeys(context, GUARD_KEYS, arc, path);
   if (arc.cond !== undefined && arc.when !== undefined) context.refusedKey([...path, "cond"], "Join it to `when`.");
   const guard = arc.when === undefined ? "cond" : "when";
+  context.comparedWords(arc[guard], "event.name", ["call.done", "call.error", "loop.done"], [...path, guard]);
   checkStepName(context, { value: arc.step, path: [...path, "step"] }, stepNames);
   return {
     step: arc.step,

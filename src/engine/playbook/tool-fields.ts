@@ -35,7 +35,14 @@ export const COMMON_KEYS = [
 /** They have warnings of their own. */
 const STEP_KEYS = ["loop", "iterator", "when", "next"];
 
-/** A field that resembles one of its kind's is an error. Any other that the kind does not read gets a warning. */
+/** Settings of other clients. Without its setting, a call would write, send or read something other than was meant. */
+const FOREIGN_SETTINGS = new Set(
+  `read_only readonly dry_run autocommit transaction isolation_level statement_timeout search_path role schema where
+   filter limit columns truncate on_conflict if_exists proxy proxies cookies content_type allow_redirects cert paginate
+   pagination retries stdin encoding env environment cwd workdir`.split(/\s+/),
+);
+
+/** A field that resembles one of its kind's, or another client's setting, is an error. Any other that the kind does not read gets a warning. */
 export function checkFields(context: ParseContext, { kind, fields }: WrittenTool): void {
   const known = ENGINE_FIELDS.get(kind.value) ?? context.host.kinds.get(kind.value)?.fields;
   if (!known) return;
@@ -82,7 +89,9 @@ function reportUnknown(
   const misplaced = prefix !== "" && known.includes(key) ? `Move it up, beside \`${prefix.slice(0, -1)}\`.` : undefined;
   const hint = misplaced ?? context.suggest(key, underSpec ? [...absent, "policy"] : absent);
   if (hint === undefined) {
-    context.ignoredKey(path, `Remove it. The fields here are: ${listed(fieldsBelow(known, prefix))}.`);
+    const remedy = `Remove it. The fields here are: ${listed(fieldsBelow(known, prefix))}.`;
+    if (FOREIGN_SETTINGS.has(key)) context.refusedKey(path, remedy);
+    else context.ignoredKey(path, remedy);
   } else {
     const message = `The \`${kind}\` tool has no field \`${prefix}${key}\`.`;
     context.findings.push({ path, atKey: true, message, hint });

@@ -8,6 +8,14 @@ import type { DataLabels } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
 import type { ScopeContext } from "./scope.js";
 
+/** Keys by which the results of SQL, HTTP, a shell and a loop are known. The first holds what authors mean to loop over. */
+const WHOLE_RESULTS = [
+  ["rows", "columns", "row_count", "affected_rows"],
+  ["data", "status_code", "headers", "elapsed"],
+  ["stdout", "exit_code", "returncode"],
+  ["results", "data", "stats"],
+];
+
 export async function planLoop(evaluator: FlowEvaluator, loop: Loop, from: ScopeContext): Promise<LoopPlan> {
   const most = evaluator.execution.runtime.settings.max_in_flight;
   const count = async (written: Count, field: string): Promise<number> =>
@@ -30,7 +38,7 @@ export async function collectItems(
   place: string,
 ): Promise<Items> {
   const { maxLoopItems } = evaluator.execution.definition.policy;
-  const { value: given, labels } = await evaluator.value(written, from, place);
+  const { value: given, labels } = await evaluator.value(written, { ...from, outbound: true }, place);
   const value = plainNumber(given);
   const items =
     typeof value === "number" && Number.isInteger(value) && value >= 0 ? value : listOf(value, labels, place);
@@ -48,12 +56,25 @@ export async function collectItems(
 
 function listOf(value: Json | undefined, labels: DataLabels, place: string): Json[] {
   if (Array.isArray(value)) return value;
+  const whole = isObject(value) && WHOLE_RESULTS.find((keys) => keys.every((key) => Object.hasOwn(value, key)));
+  if (whole) {
+    const message = `${place} gives a whole result, whose own keys would be the items.`;
+    throw new KeywardError("invalid_value", message, `Add \`.${whole[0]}\`.`);
+  }
   if (isObject(value)) return Object.entries(value).map(([key, item]) => ({ key, value: item }));
   if (typeof value === "string") {
     const parsed = parseVerbatim(value);
     if (Array.isArray(parsed)) {
       labelParsed(labels, value);
       return parsed;
+    }
+    if (/^\s*[[{]/.test(value)) {
+      const hint = "Give the list itself, or text that is a list in JSON. To split other text, apply `split`.";
+      throw new KeywardError(
+        "invalid_value",
+        `${place} gives text that opens with a bracket, and is no JSON list.`,
+        hint,
+      );
     }
     const parts = value
       .split(/[,\n]/)

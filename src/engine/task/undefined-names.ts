@@ -1,7 +1,7 @@
 import { own } from "../../core/json.js";
 import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
 import type { Ref } from "../machine/protocol.js";
-import type { Playbook, Step } from "../playbook/model.js";
+import { type Playbook, type Step, variableOf } from "../playbook/model.js";
 import type { ScopeContext } from "./scope.js";
 
 /** Ends the reference of a variable that was made from an undefined value. */
@@ -51,11 +51,12 @@ export function undefinedPolicy(
 function variablesOf({ set, arcs, body }: Step): string[] {
   const ofTasks = body.tasks.flatMap((task) => [task.set, ...task.rules.map((rule) => rule.set)]);
   const keys = [set, ...arcs.map((arc) => arc.set), ...ofTasks].flatMap((block) => Object.keys(block));
-  return keys.map((key) => key.replace(/^(ctx|iter|step)\./, ""));
+  return keys.map(variableOf);
 }
 
 /** Undefined for a test of a name that resembles no other, as that is how authors ask whether it exists. */
-export function warningOf({ message, meant, tested }: UndefinedUse): string | undefined {
+export function warningOf({ message, meant, tested, hint }: UndefinedUse): string | undefined {
+  if (hint !== undefined) return `${message} ${hint}`;
   if (meant !== undefined) return `${message} Did you mean \`${meant}\`?`;
   return tested ? undefined : `${message} If it may be absent, give it a \`default\`.`;
 }

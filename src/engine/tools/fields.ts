@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type Json, type JsonObject, stringifyJson } from "../../core/json.js";
+import { type Json, type JsonObject, VerbatimNumber, stringifyJson } from "../../core/json.js";
 import { missingPackages } from "../../core/optional.js";
 import type { Finding } from "../../core/problems.js";
 import { duration } from "../../core/settings.js";
@@ -18,6 +18,28 @@ export function parseFields<T>(schema: z.ZodType<T>, fields: JsonObject): T {
 export function needsOneOf(fields: JsonObject, names: readonly [string, ...string[]]): Finding[] {
   if (names.some((name) => (fields[name] ?? null) !== null)) return [];
   return [{ path: [], message: `This tool has no \`${names[0]}\`.`, hint: `Add one of: ${names.join(", ")}.` }];
+}
+
+/** For `Tool.check`: a finding if two of these are there, as only one would be used. `pending` ones may yet be null. */
+export function takesOneOf(
+  fields: Partial<JsonObject>,
+  names: readonly string[],
+  pending: (value: Json) => boolean = isUnrendered,
+): Finding[] {
+  const [first, second] = names.filter((name) => (fields[name] ?? null) !== null && !pending(fields[name] ?? null));
+  if (second === undefined) return [];
+  return [
+    {
+      path: [second],
+      message: `\`${first}\` and \`${second}\` cannot go together.`,
+      hint: "Only one is used. Remove the other.",
+    },
+  ];
+}
+
+/** The same as an error, for rendered fields. */
+export function refuseSeveral(fields: Partial<JsonObject>, names: readonly string[]): void {
+  refuseFirst(takesOneOf(fields, names, () => false));
 }
 
 /** For `Tool.check`: a finding unless these optional packages are installed. */
@@ -56,7 +78,7 @@ export const anyJson = z.custom<Json>((value) => value !== undefined);
 export const jsonObject = z.record(z.string(), anyJson);
 
 /** Text, which a template may have yielded as a number. */
-export const text = z.union([z.string(), z.number(), z.bigint()]).transform(String);
+export const text = z.union([z.string(), z.number(), z.bigint(), z.instanceof(VerbatimNumber)]).transform(String);
 
 /** A boolean, which a template or `--set` may have yielded as text. */
 export const flag = z.union([z.boolean(), z.stringbool()]);

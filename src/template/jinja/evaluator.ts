@@ -41,6 +41,7 @@ export abstract class JinjaEvaluator {
     protected readonly budget: Budget,
   ) {
     this.#check = options.onUndefined && new UndefinedCheck(options.onUndefined);
+    budget.onTypeMismatch = () => this.#check?.typeMismatch();
   }
 
   protected abstract print(block: Block, frame: Frame): string;
@@ -65,6 +66,13 @@ export abstract class JinjaEvaluator {
     } else if (!["choice", "and", "or"].includes(expression.kind)) {
       this.#missing(expression);
     }
+    return value;
+  }
+
+  /** The value of an expression that is written into a longer text. */
+  protected printed(expression: Expression, frame: Frame): Value {
+    const value = this.value(expression, frame);
+    if (value === null && isPath(expression)) this.#check?.printedNull(expression);
     return value;
   }
 
@@ -181,7 +189,7 @@ export abstract class JinjaEvaluator {
     const earlier = subject === undefined && isPath(expression.subject) ? this.#lastMiss : undefined;
     const key = this.value(expression.key, frame);
     if (expression.key.kind !== "literal") this.#noteTested([key]);
-    const member = memberOf(subject, key, this.budget);
+    const member = memberOf(subject, keyIn(expression.subject, subject, key), this.budget);
     if (member !== undefined) return this.#isGiven(subject) ? this.#fromScope(member) : member;
     const root = rootOf(expression);
     if (root.kind === "name" && this.options.strictRoots?.includes(root.name) && !frame.holding(root.name)) {
@@ -228,7 +236,7 @@ export abstract class JinjaEvaluator {
     for (const [operator, operand] of rest) {
       const right = this.value(operand, frame);
       this.#noteTested([left, right]);
-      if (!operator(left, right, this.budget)) return false;
+      if (!operator(keyIn(operand, right, left), right, this.budget)) return false;
       left = right;
     }
     return true;
@@ -279,6 +287,10 @@ export abstract class JinjaEvaluator {
     if (call.name === "cycle" && isMapping(subject) && typeof subject.index0 === "number") {
       return call.positional[subject.index0 % call.positional.length];
     }
+    if (call.name === "get" && call.positional.length > 0) {
+      const positional = call.positional.with(0, keyIn(method.subject, subject, call.positional[0]));
+      return callMethod(subject, { ...call, positional }, this.budget);
+    }
     if (changesSubject(call.name)) this.checkChangeable(subject);
     return callMethod(subject, call, this.budget);
   }
@@ -301,6 +313,13 @@ export abstract class JinjaEvaluator {
     if (call.keywords.length > 0) throw new TemplateFault(`\`${call.name}\` takes no named arguments.`);
     return hostFunction(...call.positional.map((value) => (value === undefined ? value : toJson(value, this.budget))));
   }
+}
+
+/** A reply's header names are in lower case, and `reply.headers['Link']` must find them. */
+function keyIn(holder: Expression, subject: Value, key: Value): Value {
+  const isHeaders = holder.kind === "member" && holder.key.kind === "literal" && holder.key.value === "headers";
+  if (!isHeaders || typeof key !== "string" || !isMapping(subject) || Object.hasOwn(subject, key)) return key;
+  return Object.hasOwn(subject, key.toLowerCase()) ? key.toLowerCase() : key;
 }
 
 function isPath({ kind }: Expression): boolean {

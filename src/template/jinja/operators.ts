@@ -22,18 +22,19 @@ import { type Value, compare, concatenate, contains, equals, isNumber, kindOf, t
 export type JinjaOperator = (left: Value, right: Value, budget: Budget) => Value;
 
 export const comparisons = {
-  "==": (left, right, budget) => equals(left, right, budget),
-  "!=": (left, right, budget) => !equals(left, right, budget),
+  "==": isEqual,
+  "!=": (left, right, budget) => !isEqual(left, right, budget),
   "<": (left, right, budget) => compare(left, right, budget) < 0,
   "<=": (left, right, budget) => compare(left, right, budget) <= 0,
   ">": (left, right, budget) => compare(left, right, budget) > 0,
   ">=": (left, right, budget) => compare(left, right, budget) >= 0,
-  in: (left, right, budget) => contains(right, left, budget),
-  "not in": (left, right, budget) => !contains(right, left, budget),
+  in: isIn,
+  "not in": (left, right, budget) => !isIn(left, right, budget),
 } satisfies Record<string, JinjaOperator>;
 
 const STEPS_PER_DECIMAL_OPERATION = 10;
 
+const LONGEST_NUMBER_TEXT = 40;
 const NUMBER_TEXT = /^-?\d{1,100}(?:\.\d{1,100})?$/;
 
 export const minus = numeric("-", subtract, decimals.subtract);
@@ -89,6 +90,24 @@ export const operators: Readonly<Record<string, readonly [number, JinjaOperator]
   "%": [3, formatOrRest],
   "**": [4, numeric("**", power, decimals.power)],
 };
+
+function isEqual(left: Value, right: Value, budget: Budget): boolean {
+  if (differInTypeOnly(left, right)) budget.onTypeMismatch?.();
+  return equals(left, right, budget);
+}
+
+function isIn(item: Value, container: Value, budget: Budget): boolean {
+  if (contains(container, item, budget)) return true;
+  if (Array.isArray(container) && container.some((each) => differInTypeOnly(item, each))) budget.onTypeMismatch?.();
+  return false;
+}
+
+/** As `7` and `'7'` do, or `true` and `'True'`. */
+function differInTypeOnly(left: Value, right: Value): boolean {
+  const [text, other] = typeof left === "string" ? [left, right] : [right, left];
+  if (typeof text !== "string" || text.length > LONGEST_NUMBER_TEXT) return false;
+  return (isNumber(other) || typeof other === "boolean") && String(other) === text.toLowerCase();
+}
 
 function numeric(symbol: string, calculate: Arithmetic, calculateExactly: DecimalArithmetic): JinjaOperator {
   const operandOf = (value: Value): Value => (typeof value === "boolean" ? Number(value) : readLongDecimal(value));

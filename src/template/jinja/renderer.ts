@@ -55,7 +55,7 @@ export class Renderer extends JinjaEvaluator {
         this.#write(textOf(statement.text, this.budget));
         break;
       case "print": {
-        const value = this.value(statement.value, frame);
+        const value = this.printed(statement.value, frame);
         const isData = typeof value === "string" && this.readsScope(statement.value, frame);
         if (this.#opener === undefined && isData && /\S/.test(value)) this.#opener = "data";
         this.#writeValue(value);

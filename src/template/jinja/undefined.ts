@@ -60,6 +60,28 @@ export class UndefinedCheck {
     this.#report({ message, meant: undefined, tested: false }, expression, isWhole, hint);
   }
 
+  /** Null prints as nothing, which turns `LIKE '{{ prefix }}%'` into every row. */
+  printedNull(expression: Expression): void {
+    if (this.policy.refuse !== "always") return;
+    const hint = "Pass it in `params`, or give it a `default`.";
+    this.policy.note({
+      message: `${describe(expression)} is null, and prints as nothing.`,
+      meant: undefined,
+      tested: true,
+      hint,
+    });
+  }
+
+  typeMismatch(): void {
+    const message = "Text is compared with the number or boolean that it spells, and they are not equal.";
+    this.policy.note({
+      message,
+      meant: undefined,
+      tested: true,
+      hint: "Convert one side with `int`, `bool` or `string`.",
+    });
+  }
+
   #report(use: UndefinedUse, { at }: Expression, isWhole: boolean, hint: string): void {
     const { refuse, note } = this.policy;
     const { meant, tested } = use;

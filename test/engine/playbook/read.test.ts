@@ -281,6 +281,21 @@ describe("errors point at the text and name the remedy", () => {
     [withStart(`${noop}, command: ls`), "command", "under `tool`"],
     [withStart("tool: { kind: noop, retry: { max_atempts: 2 } }"), "max_atempts", "`max_attempts`"],
     [withStart("tool: { kind: noop, sink: { table: t } }"), "sink", "later task"],
+    [withStart(`${noop}, loop: { in: [1], iterator: n }, when: "n > 1"`), "n > 1", "before the loop"],
+    [
+      withStart(
+        'loop: { in: [1], iterator: n, spec: { mode: parallel } }, tool: { kind: noop, set: { ctx.sum: "{{ sum + n }}" } }',
+      ),
+      "in: [1]",
+      "would be lost",
+    ],
+    [
+      withStart(`tool: { kind: noop, eval: [{ expr: "output.status == 'failed'", do: retry }] }`),
+      "output",
+      "success, error",
+    ],
+    [withStart(`${noop}, next: [{ step: start, when: "event.name != 'call.failed'" }]`), "event", "call.error"],
+    [withStart("tool: { kind: playbook, path: p, dry_run: true }"), "dry_run", "no effect"],
   ])("a key or word that would change the run is an error: %s", (body, at, says) => {
     expect(problemsOf(body)).toEqual([problem("error", at, says)]);
   });

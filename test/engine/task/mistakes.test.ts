@@ -56,7 +56,10 @@ describe("an undefined name", () => {
       after(`query: "${query}", params: { cursor: "{{ iter.cursor | default(none) }}" }, json: { b: "{{ b }}" }`),
     );
     expect(world.calls[0]?.fields).toEqual({ query: "123", params: { cursor: null }, json: { b: null } });
-    expect(warnings(world)).toEqual(["Step `use`: `b` is undefined. If it may be absent, give it a `default`."]);
+    expect(warnings(world)).toEqual([
+      "Step `use`: `start.empty` is null, and prints as nothing. Pass it in `params`, or give it a `default`.",
+      "Step `use`: `b` is undefined. If it may be absent, give it a `default`.",
+    ]);
   });
 
   test("gets one warning in a guard, where it looks misspelt", async () => {
@@ -186,4 +189,34 @@ workflow:
     ["/", '{"a":1234.123456789012345678,"p":1.10}'],
   ]);
   expect(stringifyJson(steps.start?.data)).toContain("1234.123456789012345678");
+});
+
+test.each([
+  ["start.rows[0].id == '1'", 1],
+  ["start.rows | selectattr('id', 'in', ['1'])", 1],
+  ["true != 'True'", 1],
+  ["1 in [1, '1'] and 1 != '01'", 0],
+])("text that is compared with the value that it spells gets a warning: %s", async (guard, count) => {
+  const world = await testEngine();
+  await world.run(after("", "", `when: "${guard}"`));
+  expect(warnings(world)).toEqual(Array(count).fill(expect.stringContaining("Convert one side")));
+});
+
+test("a loop takes a result's own entries, and refuses what would give stray items", async () => {
+  await using api = await startHttp(() => [1, 2]);
+  const { run } = await testEngine();
+  const over = (items: string) =>
+    after('result: "{{ item.key }}"', "", `loop: { in: "{{ ${items} }}", iterator: item }`);
+  expect((await run(over("start"))).steps.use?.data).toMatchObject({ results: ["prefix", "rows", "empty"] });
+  expect((await run(over("'[1, 2,'"))).error?.message).toContain("no JSON list");
+  const fetched = over("start").replace(/kind: noop, result: .*null \}/, `kind: http, url: "${api.url}"`);
+  expect((await run(fetched)).error?.hint).toBe("Add `.data`.");
+});
+
+test("a payload's text must fit a default that is a boolean or a number", async () => {
+  const { run } = await testEngine();
+  const flow = "workload: { full: false, n: 1 }\nworkflow: [{ step: start, tool: { kind: noop } }]";
+  await expect(run(flow, { payload: { full: "N" } })).rejects.toThrow("must be a boolean");
+  await expect(run(flow, { payload: { n: "n/a" } })).rejects.toThrow("must be a number");
+  expect((await run(flow, { payload: { full: "False", n: "007" } })).status).toBe("COMPLETED");
 });

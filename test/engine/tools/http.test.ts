@@ -27,11 +27,11 @@ describe("an HTTP request", () => {
     [{ params: { n: 1, no: null, list: ["x y", true] } }, { url: "/p?a=%7e&n=1&list=x+y&list=true" }],
     [{ data: { q: "&" } }, { method: "GET", url: "/p?a=%7e&q=%26", body: "" }],
     [
-      { ...post, json: { id: 9007199254740993n }, form: { a: 1 } },
+      { ...post, json: { id: 9007199254740993n }, form: null },
       { method: "POST", body: '{"id":9007199254740993}' },
     ],
     [
-      { ...post, form: { a: "1&2" }, data: 1 },
+      { ...post, form: { a: "1&2" }, data: null },
       { body: "a=1%262", headers: { "content-type": form } },
     ],
     [

@@ -31,7 +31,7 @@ test.each([
   );
   const [, body, form, converted] = api.requests;
   expect([error, body?.bytes, body?.headers["content-type"]]).toEqual([undefined, file, type]);
-  expect([form?.bytes.includes(file), converted?.bytes.equals(file)]).toEqual([true, false]);
+  expect([form?.bytes.includes(file), converted?.bytes.equals(file)]).toEqual([true, name === "count"]);
 });
 
 test("a command's output that is not UTF-8 keeps its bytes", async () => {
@@ -73,4 +73,44 @@ test("a transfer keeps the digits and bytes inside DuckDB's lists and structures
   expect(error).toBeUndefined();
   const { rows, command_0: bytes } = steps.s4?.data as any;
   expect([stringifyJson(rows), bytes.rows]).toEqual([`[${row}]`, [{ h: "00FF5C27" }]]);
+});
+
+test("a reply is read by its declared type, and its headers in any letter case", async () => {
+  const replies: Record<string, [string, string]> = {
+    "/csv": ["text/csv", '"Name"\n'],
+    "/cut": ["application/json", '{"a": 1'],
+  };
+  await using api = await startHttp(({ url }, response) =>
+    response.writeHead(200, { "content-type": replies[url]![0], link: "next" }).end(replies[url]![1]),
+  );
+  const { steps, warnings } = await runInOrder(
+    `{ kind: http, url: "${api.url}/csv" }`,
+    `{ kind: http, url: "${api.url}/cut" }`,
+    `{ kind: noop, result: "{{ [start.data, start.headers.Link, s1.headers.get('LINK'), 'Link' in s1.headers] }}" }`,
+  );
+  expect(steps.s2?.data).toEqual(['"Name"\n', "next", "next", true]);
+  expect(warnings).toEqual([expect.stringMatching(/`s1`.*declared as JSON/)]);
+});
+
+test("DuckDB's endless dates stay so", async () => {
+  const query =
+    "SELECT 'infinity'::DATE AS a, ['-infinity'::DATE] AS b, 'infinity'::TIMESTAMPTZ AS c, '-infinity'::TIMESTAMP AS d";
+  const { steps } = await runInOrder(`{ kind: duckdb, query: "${query}" }`);
+  expect(steps.start?.data).toMatchObject({
+    rows: [{ a: "infinity", b: ["-infinity"], c: "infinity", d: "-infinity" }],
+  });
+});
+
+test.each([
+  [`{ kind: http, method: POST, url: "http://127.0.0.1:1", json: { a: 1 }, data: "{{ 'b' }}" }`, "cannot go together"],
+  [`{ kind: duckdb, query: "SELECT {{ 1 }}", command: SELECT 2 }`, "cannot go together"],
+  [`{ kind: shell, cmd: "echo {{ 1 }}", command: echo 2 }`, "cannot go together"],
+  [`{ kind: duckdb, query: "SELECT 'a' NOT IN ($1)", params: [[a]] }`, "is given a list"],
+  [`{ kind: python, input: { tenant: a }, code: "def main(tenatn=None): pass" }`, "the input has `tenant`"],
+  [
+    `{ kind: transfer, source: { type: duckdb, query: FROM a }, target: { type: duckdb, table: b, schema: "{{ 's' }}" } }`,
+    "does not apply",
+  ],
+])("what would be dropped or misread is refused: %s", async (tool, message) => {
+  expect((await runInOrder(tool)).error?.message).toContain(message);
 });

@@ -38,6 +38,7 @@ const toJson: DuckDB.DuckDBValueConverter<Json> = (value, type, convert) => {
     binaryCells.add(base64);
     return base64;
   }
+  if (value instanceof duckdb.DuckDBDateValue && !value.isFinite) return value.days < 0 ? "-infinity" : "infinity";
   if (value instanceof duckdb.DuckDBIntervalValue) return value.toString();
   const plain = duckdb.JsonDuckDBValueConverter(value, type, convert as DuckDB.DuckDBValueConverter<DuckDB.Json>);
   const isTimestamp = duckdb.DuckDBTypeId[type.typeId].startsWith("TIMESTAMP");

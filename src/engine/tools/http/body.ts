@@ -1,8 +1,8 @@
-import { type Json, type JsonObject, isObject, parseJson, stringifyJson } from "../../../core/json.js";
+import { type Json, type JsonObject, isObject, parseJson, parseVerbatim, stringifyJson } from "../../../core/json.js";
 import { bytesIn } from "../bytes.js";
 import { charsetIn, encodeText } from "../charset.js";
 import { configError } from "../errors.js";
-import { asText } from "../fields.js";
+import { asText, refuseSeveral } from "../fields.js";
 import { type FilePart, multipart } from "./multipart.js";
 import type { Original } from "./originals.js";
 
@@ -19,7 +19,7 @@ const MULTIPART = "multipart/form-data";
 const JSON_TYPE = "application/json";
 const OPENS_DOCUMENT = /^\s*[[{]/;
 
-/** What the fields `json`, `form`, `data`, `payload` and `body` send. The first that is present gives the body. */
+/** What the fields `json`, `form`, `data`, `payload` and `body` send. Only one may give a body. */
 export async function contentOf(
   fields: Partial<JsonObject>,
   files: readonly FilePart[],
@@ -28,6 +28,7 @@ export async function contentOf(
   originalOf: (value: Json) => Promise<Original | undefined>,
 ): Promise<RequestContent> {
   const { query, body: data } = splitData(fields.data, method);
+  refuseSeveral({ ...fields, data }, ["json", "form", "data", "payload", "body"]);
   const value = fields.form ?? data ?? fields.payload ?? fields.body;
   if (files.length > 0) {
     if (fields.json !== undefined || !(contentType ?? MULTIPART).toLowerCase().startsWith(MULTIPART)) {
@@ -70,7 +71,7 @@ function itemsOf(values: JsonObject): [string, Json][] {
 function splitData(data: Json | undefined, method: string): { query: JsonObject; body?: Json } {
   const isQuery = ["GET", "HEAD", "DELETE"].includes(method);
   if (isQuery && typeof data === "string" && data.trimStart().startsWith("{")) {
-    const parsed = parseJson(data);
+    const parsed = parseVerbatim(data);
     if (parsed !== undefined) return splitData(parsed, method);
   }
   if (!isObject(data) || bytesIn(data)) return { query: {}, body: data };

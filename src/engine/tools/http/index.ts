@@ -1,4 +1,4 @@
-import { TIMEOUT_FIELDS, needsOneOf } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf, takesOneOf } from "../fields.js";
 import type { Tool } from "../tool.js";
 
 export const REQUEST_FIELDS = [
@@ -20,7 +20,11 @@ export const http: Tool = {
   kind: "http",
   fields: [...REQUEST_FIELDS, "response_type"],
   verbatim: VERBATIM_REQUEST_FIELDS,
-  check: (fields) => needsOneOf(fields, ["url", "endpoint"]),
+  check: (fields) => [
+    ...needsOneOf(fields, ["url", "endpoint"]),
+    ...takesOneOf(fields, ["url", "endpoint"]),
+    ...takesOneOf(fields, ["json", "form", "payload", "body"]),
+  ],
   run: async (call) => (await import("./run.js")).runHttp(call),
 };
 

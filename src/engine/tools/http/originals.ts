@@ -13,12 +13,12 @@ export interface Original {
   readonly contentType: string | undefined;
 }
 
-/** Keeps a file's bytes if `content`, which they were decoded to, would be sent as others. */
+/** Keeps a file's type, and its bytes if `content`, which they were decoded to, would be sent as others. */
 export async function keepOriginal(call: ToolCall, response: ToolHttpResponse, content: Json): Promise<void> {
   const { body, headers } = response;
   if (content === null || bytesIn(content) || (typeof content !== "string" && isApiReply(response))) return;
-  if (body.equals(Buffer.from(asText(content)))) return;
-  await call.results.put({ bytes: bytesAsJson(body), contentType: headers["content-type"] ?? null }, nameOf(content));
+  const bytes = body.equals(Buffer.from(asText(content))) ? null : bytesAsJson(body);
+  await call.results.put({ bytes, contentType: headers["content-type"] ?? null }, nameOf(content));
 }
 
 /** The file that this execution downloaded and decoded to exactly this value. */
@@ -26,7 +26,7 @@ export async function originalOf(call: ToolCall, content: Json | undefined): Pro
   if (content === undefined || content === null || bytesIn(content)) return undefined;
   const kept = await call.results.get(nameOf(content));
   if (!isObject(kept)) return undefined;
-  const bytes = bytesIn(kept.bytes);
+  const bytes = kept.bytes === null ? Buffer.from(asText(content)) : bytesIn(kept.bytes);
   return bytes && { bytes, contentType: typeof kept.contentType === "string" ? kept.contentType : undefined };
 }
 

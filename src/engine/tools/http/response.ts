@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, parseVerbatim } from "../../../core/json.js";
+import { type Json, type JsonObject, isObject, parseVerbatim } from "../../../core/json.js";
 import { type Failure, type FailureKind, failure } from "../../machine/outcome.js";
 import { bytesAsJson } from "../bytes.js";
 import { charsetIn, decodeText } from "../charset.js";
@@ -40,7 +40,9 @@ export function decodeBody(response: ToolHttpResponse, type?: "json" | "text" | 
   if (type === "text") return textOf(response);
   const text = type === "binary" ? undefined : decodeText(response.body, charsetOf(response));
   const parsed = text === undefined ? undefined : parseVerbatim(text);
-  if (parsed !== undefined) return parsed;
+  // A text file that holds only `12345` or `"Name"` is no JSON.
+  const isPlainText = type === undefined && /^text\/(?!json)/i.test(response.headers["content-type"] ?? "");
+  if (parsed !== undefined && (!isPlainText || isObject(parsed) || Array.isArray(parsed))) return parsed;
   if (type !== "json") return text === undefined || isBinary(response) ? bytesAsJson(response.body) : text;
   if (text === "") return null;
   const message = `The response of ${response.url.origin} is not JSON.`;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { JsonObject } from "../../../core/json.js";
+import { type Json, type JsonObject, parseJson } from "../../../core/json.js";
 import type { Outcome } from "../../machine/outcome.js";
 import { ownCredentials, switchesOff } from "../credentials.js";
 import { anyJson, asText, flag, jsonObject, parseFields, timeoutFields, timeoutOf } from "../fields.js";
@@ -8,7 +8,13 @@ import { authHeaders, tlsFilesOf } from "./auth.js";
 import { contentOf, pairsOf } from "./body.js";
 import { readFiles } from "./multipart.js";
 import { keepOriginal, originalOf } from "./originals.js";
-import { DEFAULT_TIMEOUT_MS, type ToolHttpRequest, parseHttpUrl, sendRequest } from "./request.js";
+import {
+  DEFAULT_TIMEOUT_MS,
+  type ToolHttpRequest,
+  type ToolHttpResponse,
+  parseHttpUrl,
+  sendRequest,
+} from "./request.js";
 import { decodeBody, factsOf, statusFailure } from "./response.js";
 
 const schema = z.object({
@@ -39,6 +45,7 @@ export async function runHttp(call: ToolCall): Promise<Outcome> {
   const error = statusFailure(response);
   // An error page seldom has the type that was asked for, and its status says more than a failure to read it.
   const content = decodeBody(response, error && type !== "binary" ? undefined : type);
+  if (!error && type === undefined) warnOfBrokenJson(call, response, content);
   if (!error) await keepOriginal(call, response, content);
   const data = {
     status_code: response.status,
@@ -50,6 +57,15 @@ export async function runHttp(call: ToolCall): Promise<Outcome> {
   };
   const facts = factsOf(response);
   return error ? { status: "error", hard: false, error, data, facts } : { status: "success", data, facts };
+}
+
+/** A reply that was cut short, or has a `NaN`, would pass for text, and a `default` would then hide its loss. */
+function warnOfBrokenJson(call: ToolCall, { headers }: ToolHttpResponse, content: Json): void {
+  if (typeof content !== "string" || !/^\s*[[{]/.test(content) || parseJson(content) !== undefined) return;
+  if (!/^application\/([\w.-]+\+)?json\b(?!-)/i.test(headers["content-type"] ?? "")) return;
+  const message =
+    "The reply is declared as JSON and is not, so it is kept as text. Set `response_type` to `json` to fail, or to `text`.";
+  call.emit("warning", { message: `Step \`${call.step}\`: ${message}` });
 }
 
 /** The request that a call's fields and credentials describe. */

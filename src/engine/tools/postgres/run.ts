@@ -49,6 +49,9 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
         abort(error);
         client.connection.stream.destroy();
       });
+      const show = ({ severity, message }: { severity?: string; message?: string }): void =>
+        call.output("stderr", Buffer.from(`${severity}:  ${message}\n`));
+      client.on("notice", show);
       const finished: StatementResult[] = [];
       try {
         for (const [index, statement] of statements.entries()) {
@@ -64,6 +67,7 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
           finished.push(result);
         }
       } finally {
+        client.off("notice", show);
         stopMetering();
       }
       stopCounting();

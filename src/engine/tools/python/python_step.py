@@ -20,6 +20,7 @@ BODY = "__step__"
 KEEP_RETURN = "__keep_return__"
 CO_VARKEYWORDS = 0x08
 CO_COROUTINE = 0x80
+MISSPELLING_RATIO = 0.82
 IMPORTED = {"datetime": datetime, "json": json, "os": os, "sys": sys, "uuid": uuid}
 # Types whose `str()` is the whole value.
 TEXT_TYPES = {
@@ -174,15 +175,28 @@ def call_main(namespace, given):
     offered = {name: namespace[name] for name in ("args", "input_data", "context") if name in namespace}
     offered.update(given)
     arguments = dict(given) if code.co_flags & CO_VARKEYWORDS else {}
-    for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    for name in parameters:
         if name in offered:
             arguments[name] = offered[name]
+        else:
+            refuse_misspelt(name, [key for key in given if key not in parameters and key not in code.co_names])
     result = main(**arguments)
     if isinstance(result, types.CoroutineType):
         import asyncio
 
         return asyncio.run(result)
     return result
+
+
+def refuse_misspelt(parameter: str, unused: list) -> None:
+    """A parameter's default would otherwise stand in for the input that was meant for it."""
+    if not unused:
+        return
+    import difflib
+
+    for key in difflib.get_close_matches(parameter, unused, 1, MISSPELLING_RATIO):
+        raise TypeError(f"main() takes `{parameter}`, and the input has `{key}`. Give both the same name")
 
 
 class SpeltFloat(float):
@@ -268,7 +282,10 @@ def from_pandas(table: object, path: str) -> object:
     if table.ndim == 1 and not has_labels:
         return list(table)
     if table.ndim == 2 and has_labels:
-        repeated = all(name in table.columns for name in index.names)
+        repeated = all(
+            name in table.columns and list(map(str, table[name])) == list(map(str, index.get_level_values(name)))
+            for name in index.names
+        )
         table = table.reset_index(drop=repeated)
     labels = index if table.ndim == 1 else table.columns
     if not labels.is_unique:

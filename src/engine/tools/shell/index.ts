@@ -1,5 +1,7 @@
-import { TIMEOUT_FIELDS, needsOneOf } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf, takesOneOf } from "../fields.js";
 import type { Tool } from "../tool.js";
+
+const COMMAND_FIELDS = ["command", "cmds", "cmd"] as const;
 
 export const shell: Tool = {
   kind: "shell",
@@ -8,6 +10,6 @@ export const shell: Tool = {
   freeCode: true,
   sandboxed: true,
   programs: { command: "shell", cmds: "shell", cmd: "shell" },
-  check: (fields) => needsOneOf(fields, ["command", "cmds", "cmd"]),
+  check: (fields) => [...needsOneOf(fields, COMMAND_FIELDS), ...takesOneOf(fields, COMMAND_FIELDS)],
   run: async (call) => (await import("./run.js")).runShell(call),
 };

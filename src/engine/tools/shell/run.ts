@@ -8,7 +8,7 @@ import { textOrBytes } from "../bytes.js";
 import { childVariables, refuseNul } from "../child-environment.js";
 import { captureOutput } from "../child-output.js";
 import { untilSettled, withDeadline } from "../deadline.js";
-import { flag, jsonObject, parseFields, text, timeoutFields, timeoutOf } from "../fields.js";
+import { flag, jsonObject, parseFields, refuseSeveral, text, timeoutFields, timeoutOf } from "../fields.js";
 import type { ToolCall } from "../tool.js";
 
 const DEFAULT_TIMEOUT_MS = 600_000;
@@ -32,6 +32,7 @@ type Finished = Record<"exit_code" | "returncode" | "duration_ms", number> & { s
 
 export async function runShell(call: ToolCall): Promise<Outcome> {
   const { cmds, cmd, command } = call.fields;
+  refuseSeveral({ command, cmds, cmd }, ["command", "cmds", "cmd"]);
   const fields = parseFields(schema, { ...call.fields, command: cmds ?? cmd ?? command ?? null });
   const preamble = preambleOf(childVariables(call, fields.env), fields.cwd);
   const sandbox = await call.workspace.sandbox();

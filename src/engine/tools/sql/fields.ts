@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../../core/json.js";
 import type { Finding } from "../../../core/problems.js";
-import { TIMEOUT_FIELDS, needsOneOf } from "../fields.js";
+import { TIMEOUT_FIELDS, needsOneOf, takesOneOf } from "../fields.js";
 import { checkScript } from "../scripts/index.js";
 import { SCRIPT_AUTH_PATH, SCRIPT_FIELDS } from "../scripts/source.js";
 import type { Tool } from "../tool.js";
@@ -16,6 +16,7 @@ export const sqlTool = {
   authPaths: [SCRIPT_AUTH_PATH],
   check: (fields: JsonObject): Finding[] => [
     ...needsOneOf(fields, [...SQL_FIELDS, "script", ...ENCODED_SQL_FIELDS]),
+    ...takesOneOf(fields, [...SQL_FIELDS, ...ENCODED_SQL_FIELDS]),
     ...checkScript(fields),
   ],
 } satisfies Partial<Tool>;

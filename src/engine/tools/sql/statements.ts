@@ -2,11 +2,11 @@ import * as z from "zod";
 import type { Json, JsonObject } from "../../../core/json.js";
 import { refuseNul } from "../child-environment.js";
 import { type ToolError, configError, toolError } from "../errors.js";
-import { parseFields } from "../fields.js";
+import { parseFields, refuseSeveral } from "../fields.js";
 import { decodeProgram, loadScript } from "../scripts/index.js";
 import type { ToolCall } from "../tool.js";
 import { ENCODED_SQL_FIELDS, SQL_FIELDS } from "./fields.js";
-import { type Dialect, splitIn } from "./split.js";
+import { type Dialect, splitIn, tokensOf } from "./split.js";
 
 const texts = z.union([z.string().transform((one) => [one]), z.array(z.string())]);
 
@@ -29,7 +29,18 @@ export async function statementsOf(
     const message = `\`params\` needs a single statement, and there are ${statements.length}.`;
     throw configError(message, "Give each statement a task of its own.");
   }
+  if (params.some(Array.isArray)) refuseListAfterIn(statements[0] ?? "", params, dialect);
   return statements;
+}
+
+/** The list would be compared as one text, so `NOT IN ($1)` would hold for every row. */
+function refuseListAfterIn(statement: string, params: readonly Json[], dialect: Dialect): void {
+  const code = [...tokensOf(statement, dialect)].map(({ text }) => text).join(" ");
+  for (const [, position] of code.matchAll(/\bin \( \$ ?(\d+) \)/gi)) {
+    if (!Array.isArray(params[Number(position) - 1])) continue;
+    const hint = `Write \`= ANY($${position})\`, or \`<> ALL($${position})\` for NOT IN.`;
+    throw configError(`\`IN ($${position})\` takes one value, and is given a list.`, hint);
+  }
 }
 
 /** The last statement's result, and every statement's under `command_<i>`. */
@@ -61,6 +72,7 @@ export function openTransaction(): ToolError {
 async function sqlOf(call: ToolCall): Promise<string[]> {
   const script = await loadScript(call);
   if (script !== undefined) return [script];
+  refuseSeveral(call.fields, [...SQL_FIELDS, ...ENCODED_SQL_FIELDS]);
   const name =
     [...ENCODED_SQL_FIELDS, ...SQL_FIELDS].find((field) => (call.fields[field] ?? null) !== null) ?? "command";
   const written = parseFields(z.object({ [name]: texts }), call.fields)[name] ?? [];

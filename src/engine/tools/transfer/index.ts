@@ -1,8 +1,17 @@
 import { type Json, type JsonObject, isObject } from "../../../core/json.js";
 import type { Finding, Path } from "../../../core/problems.js";
+import { listed } from "../../../core/suggest.js";
 import { checkWord } from "../choices.js";
 import { DUCKDB_PACKAGE } from "../duckdb/extensions.js";
-import { TIMEOUT_FIELDS, isUnrendered, needsPackages, nested, refuseFirst, requirePackages } from "../fields.js";
+import {
+  TIMEOUT_FIELDS,
+  asText,
+  isUnrendered,
+  needsPackages,
+  nested,
+  refuseFirst,
+  requirePackages,
+} from "../fields.js";
 import { REQUEST_FIELDS, VERBATIM_REQUEST_FIELDS } from "../http/index.js";
 import { POSTGRES_CONNECTION_FIELDS } from "../postgres/index.js";
 import { SNOWFLAKE_CONNECTION_FIELDS } from "../snowflake/index.js";
@@ -15,14 +24,24 @@ const REPLACES_BY_QUERY: Finding = {
   message: "`replace` cannot go with `target.query`.",
   hint: "Name a `target.table` instead.",
 };
+const KEY_WITHOUT_UPSERT: Finding = {
+  path: ["target", "key"],
+  message: "`target.key` applies only to `upsert`, and the default mode is `append`.",
+  hint: "Add `mode: upsert`, or remove the key.",
+};
 
-const END_FIELDS = [
-  ...["type", "tool", "kind", "auth", "credential", "query", "db_path"],
-  ...new Set([...POSTGRES_CONNECTION_FIELDS, ...SNOWFLAKE_CONNECTION_FIELDS]),
-];
+/** The fields that only some types of end read. */
+const FIELDS_BY_TYPE: Readonly<Record<string, readonly string[]>> = {
+  postgres: ["query", ...POSTGRES_CONNECTION_FIELDS],
+  snowflake: ["query", ...SNOWFLAKE_CONNECTION_FIELDS],
+  duckdb: ["query", "database", "db_path"],
+  http: [...REQUEST_FIELDS, "data_path"],
+};
+const { http: HTTP_FIELDS = [], ...DATABASE_FIELDS } = FIELDS_BY_TYPE;
+const END_FIELDS = ["type", "tool", "kind", "auth", "credential", ...new Set(Object.values(DATABASE_FIELDS).flat())];
 const FIELDS = [
   ...["mode", "chunk_size", ...TIMEOUT_FIELDS],
-  ...nested("source", [...END_FIELDS, ...REQUEST_FIELDS, "data_path"]),
+  ...nested("source", [...END_FIELDS, ...HTTP_FIELDS]),
   ...nested("target", [...END_FIELDS, "table", "key", "mapping"]),
 ];
 
@@ -79,6 +98,7 @@ function check(fields: JsonObject, pending: Pending): Finding[] {
     ...checkSide("source", fields.source ?? null, SOURCE_TYPES, pending),
     ...checkSide("target", target ?? null, TARGET_TYPES, pending),
     ...oneOf(["mode"], mode ?? "append", MODES, pending),
+    ...(isObject(target) && (target.key ?? null) !== null && mode === null ? [KEY_WITHOUT_UPSERT] : []),
     ...(replacesByQuery ? [REPLACES_BY_QUERY] : []),
   ];
 }
@@ -92,6 +112,16 @@ function checkSide(name: "source" | "target", side: Json, types: readonly string
   const type = typeOf(side);
   const unknown = oneOf([name, "type"], type, types, pending);
   if (unknown.length > 0 || pending(type)) return unknown;
+  const own = FIELDS_BY_TYPE[asText(type)] ?? [];
+  const stray = Object.values(FIELDS_BY_TYPE)
+    .flat()
+    .find((key) => !own.includes(key) && (side[key] ?? null) !== null && !pending(side[key] ?? null));
+  if (stray !== undefined) {
+    const hint = `Remove it. This type reads: ${listed(own)}.`;
+    return [
+      { path: [name, stray], message: `\`${name}.${stray}\` does not apply to the type \`${asText(type)}\`.`, hint },
+    ];
+  }
   const needed = name === "target" ? ["table", "query"] : type === "http" ? ["url", "endpoint"] : ["query"];
   if (needed.some((key) => (side[key] ?? null) !== null)) return [];
   return [{ path: [name], message: `\`${name}\` has no \`${needed[0]}\`.`, hint: `Add one of: ${needed.join(", ")}.` }];
