@@ -54,6 +54,8 @@ export interface Location {
   readonly caseless?: boolean;
   /** Why another spelling could reach the same secret, when that cannot be ruled out offline. */
   readonly ambiguity?: string;
+  /** The reference names no vault, so where it leads depends on the settings. */
+  readonly isInDefaultVault?: boolean;
   /** The region written inside the reference, as in an ARN. */
   readonly region?: string;
   readonly endpoint: string;

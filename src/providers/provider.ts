@@ -69,7 +69,7 @@ export interface Routing extends RegionRoute {
 
 export interface Target extends Pick<
   Location,
-  "canonical" | "aliases" | "caseless" | "ambiguity" | "region" | "endpoint" | "fault"
+  "canonical" | "aliases" | "caseless" | "ambiguity" | "isInDefaultVault" | "region" | "endpoint" | "fault"
 > {
   /** What the backend is asked for, where `canonical` and the reference's version do not say it all. */
   readonly resource?: string;

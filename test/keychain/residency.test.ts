@@ -17,6 +17,9 @@ function withDb(config = {}, entry = {}) {
   return { ...bed, outcome };
 }
 
+/** One Vault that is listed for every home. */
+const providers = { vault: { regions: { [EU]: {}, [CENTRAL]: {}, [US]: {} } } };
+
 describe("an entry's policy", () => {
   test("a strict secret is refused abroad with no provider call and one record", async () => {
     const { resolve, calls, records } = withDb({ region: US }, strict);
@@ -27,13 +30,13 @@ describe("an entry's policy", () => {
   });
 
   test("an advisory secret is released abroad, and recorded as a violation", async () => {
-    const { resolve, records } = withDb({ region: US }, { region: EU, residency: "advisory" });
+    const { resolve, records } = withDb({ region: US, providers }, { region: EU, residency: "advisory" });
     expect(await resolve("db")).toMatchObject({ outcome: "advisory", region: EU, confinedTo: undefined });
     expect(records).toMatchObject([{ outcome: "advisory" }]);
   });
 
   test("regions compare without regard to case", async () => {
-    const { resolve } = withDb({ region: "EU-Central-1" }, { ...strict, allowed_regions: ["eu-CENTRAL-1"] });
+    const { resolve } = withDb({ region: "EU-Central-1", providers }, { ...strict, allowed_regions: ["eu-CENTRAL-1"] });
     expect(await resolve("db")).toMatchObject({ outcome: "allowed", confinedTo: [EU, CENTRAL] });
   });
 
@@ -102,7 +105,7 @@ describe("rules", () => {
 
   test("a playbook can tighten a rule, and so can another rule", async () => {
     const generous = { ...rule, allowed_regions: [CENTRAL] };
-    const { outcome } = withDb({ region: CENTRAL, rules: [generous] });
+    const { outcome } = withDb({ region: CENTRAL, providers, rules: [generous] });
     expect(await outcome({ provider: "vault", ref: "db" })).toBe("allowed");
     expect(await outcome({ provider: "vault", ref: "db", ...strict })).toBe("denied");
     const both = withDb({ region: CENTRAL, rules: [generous, { ...rule, match: ["aws:x", "vault:**"] }] });
@@ -280,14 +283,14 @@ describe("what if", () => {
   });
 
   test("an author at home does not turn a brokered release into a denial", async () => {
-    const { resolve, records, settingsOf } = withDb({ region: US, rules: [advisory] });
+    const { resolve, records, settingsOf } = withDb({ region: US, providers, rules: [advisory] });
     await resolve("db", { inProcess: true, authors: [client()] });
     const brokers = { [EU]: { url: "https://eu.test", token: "t" } };
     expect(records.map(judge(settingsOf({ region: US, keychain, rules: [rule], brokers })))).toEqual(["brokered"]);
   });
 
   test("a playbook's own policy is kept in the record", async () => {
-    const { resolve, records, settingsOf } = withDb({ region: US });
+    const { resolve, records, settingsOf } = withDb({ region: US, providers });
     await resolve("x", {
       entries: entries({ name: "x", provider: "vault", ref: "db", region: EU, residency: "advisory" }),
     });

@@ -157,10 +157,9 @@ describe("the endpoint that is contacted is the home that was judged", () => {
     expect(calls).toEqual([]);
   });
 
-  test("a home with its own keyward is not read from this server's only Vault, unless that is listed for it", async () => {
+  test("another home is not read from this server's only Vault, unless that is listed for it", async () => {
     const config = {
       region: US,
-      brokers: { [EU]: { url: "https://keyward.eu.test", token: "peer-token" } },
       keychain: [{ name: "db", provider: "vault", region: EU, residency: "advisory" }],
     };
     const unlisted = testKeychain(config);
@@ -169,6 +168,18 @@ describe("the endpoint that is contacted is the home that was judged", () => {
     const listed = testKeychain({ ...config, providers: { vault: { regions: { [EU]: {} } } } });
     listed.secrets["secret/db"] = { user: "u", password: "pw" };
     expect(await listed.read("db")).toEqual({ user: "u", password: "pw" });
+  });
+
+  test.each([
+    ["db", "failed"],
+    ["acme-eu/db", "allowed"],
+  ])("Azure's default vault serves no other home: %s is %s", async (ref, outcome) => {
+    const { keychain } = testKeychain({
+      region: US,
+      providers: { azure: { vault: "acme-us" } },
+      keychain: [{ name: "db", provider: "azure", ref, region: EU }],
+    });
+    expect((await keychain.plan({ name: "db", caller: client({ region: US }) })).outcome).toBe(outcome);
   });
 
   test("AWS needs no settings to reach a home of its own", async () => {

@@ -99,7 +99,8 @@ function route(
 ): RoutedReferences {
   const reading = locate(backend, references, routeTo(home, serverRegion, mode === "strict"));
   if (home === undefined || home === serverRegion) return reading;
-  if (backend.regions.length === 0 && SELF_HOSTED_TYPES.includes(backend.type) && brokers.includes(home)) {
+  const isElsewhere = serverRegion !== undefined || brokers.includes(home);
+  if (backend.regions.length === 0 && isElsewhere && usesDefaultAddress(reading)) {
     return withUnknownAddress(reading, home);
   }
   if (mode === "strict") return reading;
@@ -107,12 +108,16 @@ function route(
   return isAtHome ? reading : locate(backend, references, routeTo(home, serverRegion, true));
 }
 
-/** A home with a keyward of its own may have a Vault of its own too, and the same path here is then another secret. */
+function usesDefaultAddress({ backend, parts }: RoutedReferences): boolean {
+  return SELF_HOSTED_TYPES.includes(backend.type) || parts.some(({ location }) => location.isInDefaultVault);
+}
+
+/** Another region may have a Vault of its own, and the same path here is then another secret. */
 function withUnknownAddress(reading: RoutedReferences, home: string): RoutedReferences {
   const { name } = reading.backend;
   const fault = new KeywardError(
     "invalid_config",
-    `\`${name}\` has no settings for ${home}, which has its own keyward, so this server's may hold another secret at that path.`,
+    `\`${name}\` has no settings for ${home}, and this server's may hold another secret at that path.`,
     `List ${home} and this server's region under \`providers.${name}.regions\`. An empty mapping there means the default settings.`,
   );
   const read = (): Promise<never> => Promise.reject(fault);

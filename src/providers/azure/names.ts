@@ -38,6 +38,7 @@ export function parseName(reference: Reference, settings: AzureNameSettings): Az
     ...place,
     canonical,
     caseless: true,
+    isInDefaultVault: written === undefined,
     resource: `${canonical}/${version ?? ""}`,
     field: parseField(fragment),
     name,

@@ -81,6 +81,7 @@ export class RoutedBackend implements Backend {
       aliases,
       caseless,
       ambiguity,
+      isInDefaultVault: target.isInDefaultVault,
       region,
       endpoint,
       fault,
