@@ -25,7 +25,7 @@ function project(...steps: string[]) {
     (keys, index) => `  - { step: ${names[index]}, next: [${names[index + 1] ?? ""}], ${keys} }\n`,
   );
   const playbook = `apiVersion: noetl.io/v2\nkind: Playbook\nmetadata: { name: p }\nworkload: { tenant: acme, which: orders }\nworkflow:\n${workflow.join("")}`;
-  return { cwd: scratch({ "keyward.yaml": CONFIG, "p.yaml": playbook }) };
+  return { cwd: scratch({ "keyward.yaml": CONFIG, "p.yaml": playbook }), env: { KEYWARD_SANDBOX: undefined } };
 }
 
 async function explain(options: { cwd: string }, ...args: string[]) {

@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { orUndefined } from "../../core/errors.js";
@@ -20,6 +20,8 @@ const NAMED_BY_VARIABLE = [
   ...["AZURE_CONFIG_DIR", "AZURE_FEDERATED_TOKEN_FILE", "AZURE_CLIENT_CERTIFICATE_PATH", "KUBECONFIG"],
 ];
 
+const ENV_FILE = /^\.env(rc|\.(?!example$|sample$|template$).+)?$/;
+
 /** Where this machine's user keeps logins to clouds and other services. */
 export function ambientLogins(env: Environment): string[] {
   return [
@@ -27,6 +29,17 @@ export function ambientLogins(env: Environment): string[] {
     ...NAMED_BY_VARIABLE.flatMap((variable) => pathsIn(env, variable)),
     "/var/run/secrets",
   ];
+}
+
+/** The files in which a project keeps its variables, keyward's tokens and master key among them. */
+export function envFilesIn(directory: string): string[] {
+  try {
+    const names = readdirSync(directory).filter((name) => ENV_FILE.test(name));
+    // A virtual environment is often called `.env` too.
+    return names.map((name) => join(directory, name)).filter(isRegularFile);
+  } catch {
+    return [];
+  }
 }
 
 /** The token and key files that those logins point to, which may lie anywhere. Any of `ownFiles` may be a Google login. */

@@ -9,6 +9,7 @@ import { Cgroup } from "./cgroup.js";
 import { startChild } from "./child.js";
 import { checkShortfall } from "./fallback.js";
 import { LimitWatcher, codeLimits } from "./limits.js";
+import { envFilesIn } from "./logins.js";
 import { SYSTEM_PATHS, type MountPlan, checkExposed, isWithin, realPath, withTargets } from "./mounts.js";
 import { writeNetworkFiles } from "./network-files.js";
 import { socketFilter } from "./seccomp.js";
@@ -109,7 +110,7 @@ export async function codeDirectories(
   return {
     work,
     current: offeredDirectory(host.directory, hidden) ?? work,
-    hidden: [...hidden, ...logins].map(realPath),
+    hidden: [...hidden, ...logins, ...envFilesOf(host)].map(realPath),
   };
 }
 
@@ -166,7 +167,7 @@ function mountPlan({ settings, support, host }: SandboxOptions, own: MountPlan["
   for (const path of exposed) checkExposed(path, hidden);
   const asked = [...exposed, ...settings.sandbox_paths].map(realPath);
   const logins = [
-    ...support.logins.filter((login) => !asked.some((path) => isWithin(path, realPath(login)))),
+    ...[...support.logins, ...envFilesOf(host)].filter((login) => !asked.some((path) => isWithin(path, realPath(login)))),
     ...support.namedByLogins.filter((file) => !asked.some((path) => isWithin(realPath(file), path))),
   ];
   const directory = offeredDirectory(host.directory, hidden);
@@ -180,6 +181,10 @@ function mountPlan({ settings, support, host }: SandboxOptions, own: MountPlan["
     hideDirectories: host.directory === undefined,
     own,
   };
+}
+
+function envFilesOf({ directory, playbookDirectory }: HostAccess): string[] {
+  return [directory, playbookDirectory].flatMap((place) => (place === undefined ? [] : envFilesIn(place)));
 }
 
 /** A container often starts in `/`, which is not meant as an offer of the whole machine. */

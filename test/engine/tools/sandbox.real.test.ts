@@ -154,6 +154,14 @@ describe("the sandbox", () => {
     expect(await reloaded.sh(command)).toBe("notes");
   });
 
+  test("a project's `.env` files show only when they are exposed", async () => {
+    const directory = scratch({ ".env": "a", ".env.local": "b", ".envrc": "c", ".env.example": "d", "p/.env": "e" });
+    const host = { directory, playbookDirectory: join(directory, "p") };
+    const command = "cat .env .env.local .envrc .env.example p/.env || true";
+    expect(await sandboxed({ host }).sh(command)).toBe("d");
+    expect(await sandboxed({ host: { ...host, expose: [".env"] } }).sh(command)).toBe("ad");
+  });
+
   test("an execution's steps share /tmp and a work directory, which no other execution has", async () => {
     const first = sandboxed();
     const name = `/tmp/${sleeper().command.replace(" ", "-")}`;
