@@ -59,11 +59,15 @@ describe("outputs", () => {
 outputs: [a.txt]
 workflow:
   - { step: start, tool: { kind: shell, auth: key, command: "echo plain-words $AUTH > a.txt" }, next: end }
-  - { step: end, tool: { kind: probe } }`);
+  - { step: end, tool: { kind: probe }, next: show }
+  - { step: show, tool: { kind: shell, command: cat a.txt } }`);
     await first.called(1);
     await first.engine.close();
     const second = await testEngine({ directory });
-    expect((await second.engine.result(id)).status).toBe("COMPLETED");
+    expect(await second.engine.result(id)).toMatchObject({
+      status: "COMPLETED",
+      steps: { show: { data: { stdout: "plain-words [secret]\n" } } },
+    });
     expect(String(await outputOf(second, id, "a.txt"))).toBe("plain-words [secret]\n");
     for (const entry of readdirSync(directory, { recursive: true, withFileTypes: true }).filter((each) =>
       each.isFile(),

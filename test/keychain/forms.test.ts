@@ -291,7 +291,10 @@ test("an entry built from two homes leaves a record for each", async () => {
     { name: "b", provider: "vault", region: US },
     { name: "both", kind: "static", map: { a: "{{ keychain.a }}", b: "{{ keychain.b }}" } },
   ];
-  const { resolve, secrets, records } = testKeychain({ keychain, providers: { vault: { regions: { [CENTRAL]: {}, [US]: {} } } } });
+  const { resolve, secrets, records } = testKeychain({
+    keychain,
+    providers: { vault: { regions: { [CENTRAL]: {}, [US]: {} } } },
+  });
   Object.assign(secrets, { "secret/a": { v: "A" }, "secret/b": { v: "B" } });
   await resolve("both");
   expect(records).toMatchObject([

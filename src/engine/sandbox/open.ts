@@ -167,7 +167,9 @@ function mountPlan({ settings, support, host }: SandboxOptions, own: MountPlan["
   for (const path of exposed) checkExposed(path, hidden);
   const asked = [...exposed, ...settings.sandbox_paths].map(realPath);
   const logins = [
-    ...[...support.logins, ...envFilesOf(host)].filter((login) => !asked.some((path) => isWithin(path, realPath(login)))),
+    ...[...support.logins, ...envFilesOf(host)].filter(
+      (login) => !asked.some((path) => isWithin(path, realPath(login))),
+    ),
     ...support.namedByLogins.filter((file) => !asked.some((path) => isWithin(realPath(file), path))),
   ];
   const directory = offeredDirectory(host.directory, hidden);

@@ -54,6 +54,7 @@ export class WorkDirectory {
   /** To be awaited before each task that uses files. */
   prepare(): Promise<void> {
     return (this.#preparing ??= this.#restore()
+      .then(() => this.#recallHandedSecrets())
       .then(() => this.#findParents())
       .catch((error: unknown) => {
         this.#preparing = undefined;
@@ -69,6 +70,12 @@ export class WorkDirectory {
   async firstStart(): Promise<string> {
     const earlier = await this.#earlier();
     return earlier?.list.since ?? this.execution.definition.recordedAt;
+  }
+
+  /** A step may print a file in which code left one before a resume, or in an earlier attempt. */
+  async #recallHandedSecrets(): Promise<void> {
+    const { callHistory } = this.execution;
+    callHistory.handedToCode = [...callHistory.handedToCode, ...(await this.handedSecrets.read()).toReversed()];
   }
 
   /** Under `keyward run`, a child's steps start in the same directory as its parent's. */
@@ -90,14 +97,11 @@ export class WorkDirectory {
   }
 
   async #restore(): Promise<void> {
-    const { workspace, definition, callHistory } = this.execution;
+    const { workspace, definition } = this.execution;
     const work = join(workspace.root, "work");
     const earlier = !definition.retry || existsSync(work) ? undefined : await this.#earlier();
     if (!earlier) return;
-    const secrets = earlier.list.secrets.map(fromStored);
-    this.handedSecrets.note(secrets);
-    // A step may print a file in which an earlier attempt left one.
-    callHistory.handedToCode = [...callHistory.handedToCode, ...secrets];
+    this.handedSecrets.note(earlier.list.secrets.map(fromStored));
     // It gets its name only when it is whole, so that a crash leaves no part of it in use.
     const partial = join(workspace.root, "restoring");
     await rm(partial, { recursive: true, force: true });
