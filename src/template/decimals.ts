@@ -71,6 +71,12 @@ export function isLong(number: AnyNumber, budget: Budget): boolean {
   return decimal.digits.length > DOUBLE_DIGITS && !isRounded(number, decimal);
 }
 
+/** The power of ten of its first digit. */
+export function magnitudeOf(number: AnyNumber, budget: Budget): number {
+  const { sign, exponent } = decimalOf(number, budget);
+  return sign === 0 ? 0 : exponent - 1;
+}
+
 function isRounded(number: AnyNumber, { digits, exponent }: Decimal): boolean {
   if (typeof number !== "number" || digits.length <= DOUBLE_DIGITS) return false;
   return digits.length - exponent > AMOUNT_PLACES || Math.abs(number) > Number.MAX_SAFE_INTEGER;

@@ -1,12 +1,12 @@
 import { exactNumber, own } from "../../core/json.js";
 import type { Budget } from "../budget.js";
-import { type AnyNumber, fromScaled, isLong, scaledPair } from "../decimals.js";
+import { type AnyNumber, fromScaled, isLong, scaledPair, shortestNumber } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { applyLabelled } from "../labels/operations.js";
 import { exactNumberOf, truncate } from "../numbers.js";
 import { joinTexts, pad } from "../strings.js";
 import { type Mapping, type Value, charactersOf, isMapping, isNumber, jsonTextOf, textOf } from "../values.js";
-import { checkPrecision, fixed } from "./rounding.js";
+import { checkPrecision, exponential, fixed } from "./rounding.js";
 
 interface Specification {
   readonly type: string;
@@ -109,7 +109,8 @@ function formatValue(value: Value, specification: Specification, budget: Budget)
     return aligned(typeof kept === "string" ? kept : kept.join(""), align ?? "<");
   }
   const number = String(exactNumberOf(value));
-  const sign = Number(number) < 0 ? "-" : (specification.sign?.replace("-", "") ?? "");
+  const isNegative = Number(number) < 0 && (Number(number) <= -1 || !Object.hasOwn(BASES, type));
+  const sign = isNegative ? "-" : (specification.sign?.replace("-", "") ?? "");
   const plain = digitsOf(exactNumber(number.replace(/^-/, "")), type, precision, budget);
   budget.spend(plain.length);
   const digits = grouping ? plain.replace(/^\d+/, (whole) => groupDigits(whole, grouping)) : plain;
@@ -128,14 +129,10 @@ function digitsOf(number: AnyNumber, type: string, precision: number | undefined
     const pair = isLong(number, budget) ? scaledPair(number, 0, budget) : undefined;
     return `${fixed(pair ? fromScaled(pair.left, pair.scale - 2) : Number(number) * 100, precision ?? 6, budget)}%`;
   }
-  if (type === "e")
-    return Number(number)
-      .toExponential(precision ?? 6)
-      .replace(/(?<=e[+-])\d$/, "0$&");
+  if (type === "e") return exponential(number, precision ?? 6, budget);
   if (type !== "" && type !== "g") throw badFormat();
-  return String(
-    type === "" && precision === undefined ? number : Number(Number(number).toPrecision(Math.max(1, precision ?? 6))),
-  );
+  if (type === "" && precision === undefined) return String(number);
+  return String(shortestNumber(exponential(number, Math.max(1, precision ?? 6) - 1, budget), budget));
 }
 
 function groupDigits(digits: string, separator: string): string {

@@ -1,6 +1,7 @@
+import { VerbatimNumber } from "../../core/json.js";
 import type { Budget } from "../budget.js";
-import { type AnyNumber, fromScaled, isLong, printScaled, toScaled } from "../decimals.js";
-import { TemplateFault } from "../fault.js";
+import { type AnyNumber, fromScaled, isLong, magnitudeOf, printScaled, toScaled } from "../decimals.js";
+import { TemplateFault, tooLarge } from "../fault.js";
 import { checked } from "../numbers.js";
 
 const MAX_PRECISION = 100;
@@ -20,6 +21,21 @@ export function fixed(given: AnyNumber, precision: number, budget: Budget): stri
   return /^50*$/.test(exact.slice(cut)) && /[02468]$/.test(kept) ? kept : number.toFixed(precision);
 }
 
+/** `toExponential` for a number that is not negative, rounded and spelt as in Python. */
+export function exponential(number: AnyNumber, precision: number, budget: Budget): string {
+  budget.spend(STEPS_PER_ROUNDING);
+  const exact = isDouble(number, budget) ? new VerbatimNumber(Number(number).toExponential(MAX_PRECISION)) : number;
+  const magnitude = magnitudeOf(exact, budget);
+  const digits = String(toScaled(exact, precision - magnitude, "common", budget) ?? tooLong()).padEnd(
+    precision + 1,
+    "0",
+  );
+  // Rounding up may have given one more digit.
+  const power = magnitude + digits.length - (precision + 1);
+  const mantissa = printScaled(BigInt(digits.slice(0, precision + 1)), precision);
+  return `${mantissa}e${power < 0 ? "-" : "+"}${String(Math.abs(power)).padStart(2, "0")}`;
+}
+
 /** `common` rounds a double as Jinja does. `ceil` and `floor` go by the written digits, so 4.35 floors to itself. */
 export function roundDecimal(number: AnyNumber, precision: number, method: string, budget: Budget): AnyNumber {
   if (method !== "common" && method !== "ceil" && method !== "floor") {
@@ -32,6 +48,10 @@ export function roundDecimal(number: AnyNumber, precision: number, method: strin
   budget.spend(STEPS_PER_ROUNDING);
   const units = toScaled(number, precision, method, budget);
   return units === undefined ? checked(Number(number)) : fromScaled(units, precision);
+}
+
+function tooLong(): never {
+  throw tooLarge("The number is too large or too small to format.");
 }
 
 function isDouble(number: AnyNumber, budget: Budget): boolean {
