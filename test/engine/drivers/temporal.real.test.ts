@@ -4,10 +4,12 @@ import { join } from "node:path";
 import { Context } from "@temporalio/activity";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { createKeyward } from "../../../src/app/keyward.js";
+import { Scheduler } from "../../../src/app/scheduler.js";
 import { startService } from "../../../src/app/service.js";
 import { parseConfig } from "../../../src/config/index.js";
 import { operatorIn } from "../../../src/core/caller.js";
 import { KeywardError } from "../../../src/core/errors.js";
+import { silentLog } from "../../../src/core/log.js";
 import { Secret } from "../../../src/core/secret.js";
 import { TemporalClient } from "../../../src/engine/drivers/temporal/client.js";
 import { UNWANTED } from "../../../src/engine/tools/deadline.js";
@@ -49,7 +51,9 @@ async function client({ directory = scratch(), ...options }: WorldOptions = {}, 
 
 async function worker(options?: WorldOptions, settings?: object) {
   const world = await client(options, settings);
-  await world.engine.cluster!.work();
+  const scheduler = new Scheduler(world.store.database, silentLog);
+  scheduler.add((await world.engine.cluster!.work()).upkeep);
+  onTestFinished(() => scheduler.close());
   return world;
 }
 
