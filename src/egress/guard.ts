@@ -26,12 +26,70 @@ export interface NetworkGuard {
   readonly trust: Pick<Network, "authorities" | "secureContext">;
 }
 
+/** `closedPorts` are refused on loopback, unless `rules` allows the address. */
 export function createNetworkGuard(
   rules: AddressRules = { allow: [], deny: [] },
   trust: Network = new Network({}),
+  closedPorts: readonly number[] = [],
 ): NetworkGuard {
   const mayDial = addressFilter(rules);
+  const usual = checksOf(mayDial);
+  const closed = checksOf(addressFilter({ ...rules, deny: [...rules.deny, "127.0.0.0/8", "::1"] }));
+  const checksAt = (port: number): AddressChecks => (closedPorts.includes(port) ? closed : usual);
 
+  /** The proxy may dial any of a name's addresses. Behind a proxy, outside names often do not resolve here at all. */
+  async function checkProxied(host: string): Promise<void> {
+    const found = await dns.lookup(bareHost(host), { all: true }).catch((error: unknown) => {
+      if (rules.deny.length > 0) throw error;
+      return [];
+    });
+    if (!found.every(({ address }) => mayDial(address))) throw refusal(host);
+  }
+
+  return {
+    ...usual,
+    trust,
+    dial(host, port, onread) {
+      const checks = checksAt(port);
+      checks.checkLiteral(host);
+      return connect({ host: bareHost(host), port, lookup: checks.lookup, onread });
+    },
+    async dispatcher(tls = {}) {
+      const { Agent, Pool, buildConnector } = await import("undici");
+      const connectors = new Map<string, ReturnType<typeof buildConnector>>();
+      const proxiedPool = await trust.poolFactory(tls);
+      return new Agent({
+        factory(origin, options) {
+          const url = new URL(origin);
+          if (url.protocol !== "https:" || !trust.proxyFor(url)) return new Pool(origin, options);
+          return proxiedPool(url).compose(after(() => checkProxied(url.hostname)));
+        },
+        connect(options, done) {
+          try {
+            const isSecure = options.protocol === "https:";
+            const checks = checksAt(Number(options.port || (isSecure ? 443 : 80)));
+            checks.checkLiteral(options.hostname);
+            const key = `${options.protocol} ${checks === closed}`;
+            const dial =
+              connectors.get(key) ??
+              buildConnector({
+                ...(isSecure && { ...tls, secureContext: trust.secureContext(tls) }),
+                lookup: checks.lookup,
+              });
+            connectors.set(key, dial);
+            dial(options, done);
+          } catch (error) {
+            done(error as Error, null);
+          }
+        },
+      });
+    },
+  };
+}
+
+type AddressChecks = Pick<NetworkGuard, "lookup" | "checkLiteral">;
+
+function checksOf(mayDial: (address: string) => boolean): AddressChecks {
   const guardedLookup: LookupFunction = (host, options, done) => {
     lookup(host, { ...options, all: true }, (error, found) => {
       if (error) {
@@ -49,49 +107,7 @@ export function createNetworkGuard(
     if (isIP(bareHost(host)) !== 0 && !mayDial(bareHost(host))) throw refusal(host);
   }
 
-  /** The proxy may dial any of a name's addresses. Behind a proxy, outside names often do not resolve here at all. */
-  async function checkProxied(host: string): Promise<void> {
-    const found = await dns.lookup(bareHost(host), { all: true }).catch((error: unknown) => {
-      if (rules.deny.length > 0) throw error;
-      return [];
-    });
-    if (!found.every(({ address }) => mayDial(address))) throw refusal(host);
-  }
-
-  return {
-    lookup: guardedLookup,
-    checkLiteral,
-    trust,
-    dial(host, port, onread) {
-      checkLiteral(host);
-      return connect({ host: bareHost(host), port, lookup: guardedLookup, onread });
-    },
-    async dispatcher(tls = {}) {
-      const { Agent, Pool, buildConnector } = await import("undici");
-      const plain = buildConnector({ lookup: guardedLookup });
-      let secure: typeof plain | undefined;
-      const proxiedPool = await trust.poolFactory(tls);
-      return new Agent({
-        factory(origin, options) {
-          const url = new URL(origin);
-          if (url.protocol !== "https:" || !trust.proxyFor(url)) return new Pool(origin, options);
-          return proxiedPool(url).compose(after(() => checkProxied(url.hostname)));
-        },
-        connect(options, done) {
-          try {
-            checkLiteral(options.hostname);
-            const isSecure = options.protocol === "https:";
-            const dial = isSecure
-              ? (secure ??= buildConnector({ ...tls, secureContext: trust.secureContext(tls), lookup: guardedLookup }))
-              : plain;
-            dial(options, done);
-          } catch (error) {
-            done(error as Error, null);
-          }
-        },
-      });
-    },
-  };
+  return { lookup: guardedLookup, checkLiteral };
 }
 
 /** Holds each request back until `check` has passed. */

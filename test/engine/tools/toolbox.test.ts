@@ -1,6 +1,7 @@
 import { readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { startHttp } from "../../support/http.js";
 import { scratch } from "../../support/scratch.js";
 import { startTools } from "./harness.js";
 import { childrenDieWithKeyward } from "./own-process.js";
@@ -25,6 +26,19 @@ describe("the toolbox", () => {
     expect(startTools().toolbox.kinds.get(kind)?.check?.({})).toMatchObject([
       { hint: expect.stringContaining("Add one of") },
     ]);
+  });
+
+  test("no tool or code reaches the Vault agent that lends keyward its token", async () => {
+    await using agent = await startHttp(() => ({}));
+    await using other = await startHttp(() => ({}));
+    const env = { VAULT_AGENT_ADDR: agent.url };
+    const { run, workspace } = startTools({ env });
+    for (const url of [agent.url, `http://localhost:${agent.port}`])
+      expect((await run("http", { url })).error.code).toBe("destination_forbidden");
+    expect(() => workspace.network.dial("127.0.0.1", agent.port)).toThrow("denied address");
+    expect([agent.requests, (await run("http", { url: other.url })).status]).toEqual([[], "success"]);
+    const allowed = startTools({ env, settings: { network: { allow: ["127.0.0.1"] } } });
+    expect((await allowed.run("http", { url: agent.url })).status).toBe("success");
   });
 
   test("without bubblewrap, `required` runs nothing", async () => {
