@@ -11,6 +11,9 @@ export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<B
   return new Promise((resolve, reject) => {
     if (Number(incoming.headers["content-length"]) > maxBytes) throw tooLarge(maxBytes);
     if (incoming.destroyed) throw cutShort();
+    if (incoming.complete && incoming.readableLength <= maxBytes) {
+      return resolve((incoming.read() as Buffer | null) ?? Buffer.alloc(0));
+    }
     const chunks: Buffer[] = [];
     let size = 0;
     incoming.on("data", (chunk: Buffer) => {
@@ -19,7 +22,7 @@ export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<B
       if (size <= maxBytes) chunks.push(chunk);
       else if (fitted) reject(tooLarge(maxBytes));
     });
-    incoming.on("end", () => resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)));
+    incoming.on("end", () => resolve(Buffer.concat(chunks)));
     incoming.on("error", () => reject(cutShort()));
   });
 }

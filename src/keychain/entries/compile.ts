@@ -10,6 +10,7 @@ import {
   type KeyedReference,
   type Origin,
   type CompiledEntry,
+  type RoutedReferences,
   type WorkloadChoice,
   summarise,
 } from "./compiled-entry.js";
@@ -117,10 +118,7 @@ export class Compiler {
     const binding = this.#bind(declared, form, workload, inheritedHome, trail);
     const login = binding.reading && named(entry.auth);
     const { reading } = binding;
-    for (const { chosenBy: keys, location } of reading?.parts ?? []) {
-      if (reading && isConfigured && keys.length > 0)
-        choices.push({ keys, subject: subjectOf(reading.backend, location) });
-    }
+    if (reading && isConfigured) choices.push(...choicesOf(reading));
     return { ...binding, form, scope: scopeOf(workload), base, inputs, login, choices };
   }
 
@@ -204,4 +202,11 @@ export function pick(workload: Readonly<JsonObject>, keys: Iterable<string | und
     if (value !== undefined) setOwn(picked, key, value);
   }
   return picked;
+}
+
+/** The secrets that workload values picked. Several fields of one secret are one choice. */
+function choicesOf({ backend, parts }: RoutedReferences): Iterable<WorkloadChoice> {
+  const chosen = parts.filter(({ chosenBy }) => chosenBy.length > 0);
+  const choices = chosen.map(({ chosenBy, location }) => ({ keys: chosenBy, subject: subjectOf(backend, location) }));
+  return new Map(choices.map((choice) => [JSON.stringify(choice), choice])).values();
 }
