@@ -42,7 +42,7 @@ export function abandonChild(driver: Driver, { executionId }: ChildRequest): Pro
   return driver.cancel(executionId, "Its parent stopped waiting for it.");
 }
 
-/** Whoever asked for a cancel may have died since, and could not know of the children that began after it asked. */
+/** Cancels the children too. The process that asked may have died, and cannot know of children that began later. */
 export async function passOnCancel(driver: Driver, { id, runtime }: Execution, { status, error }: End): Promise<void> {
   if (!error || (status !== "CANCELLED" && error.code !== "PROCESS_CRASHED")) return;
   for (const each of await runtime.executions.unfinishedDescendants(id)) await driver.cancel(each, error.message);

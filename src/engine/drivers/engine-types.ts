@@ -1,9 +1,11 @@
 import type { Author, Caller, Identity } from "../../core/caller.js";
 import type { KeywardError } from "../../core/errors.js";
 import type { Json, JsonObject } from "../../core/json.js";
-import { type PeriodicJob } from "../../core/periodic.js";
+import type { PeriodicJob } from "../../core/periodic.js";
 import type { Secret } from "../../core/secret.js";
 import type { Entry } from "../../keychain/entries/schema.js";
+import type { StoredPlaybook } from "../../store/engine/catalog.js";
+import type { ExecutionQuery, ExecutionRow } from "../../store/engine/executions.js";
 import type { LogEntry, LogPage, LogQuery } from "../../store/engine/logs.js";
 import type { Failure } from "../machine/outcome.js";
 import type { ItemCounts } from "../machine/protocol.js";
@@ -15,18 +17,12 @@ import type { CatalogQuery } from "../task/sources.js";
 import type { HostAccess } from "../tools/workspace.js";
 import type { Timeline } from "./timeline.js";
 
-export type ExecutionStatus = "RUNNING" | "COMPLETED" | "FAILED" | "CANCELLED";
+export type ExecutionStatus = ExecutionRow["status"];
 
 export type { CatalogQuery, ItemCounts, LogEntry, LogQuery, RetryRequest };
 
-export interface CatalogEntry {
-  readonly catalogId: string;
-  readonly team?: string | undefined;
-  readonly path: string;
+export interface CatalogEntry extends Omit<StoredPlaybook, "registeredBy" | "author"> {
   readonly kind: string;
-  readonly version: number;
-  readonly content: string;
-  readonly createdAt: string;
 }
 
 export interface Catalog {
@@ -75,19 +71,10 @@ export interface StepResult {
   readonly items?: ItemCounts;
 }
 
-export interface ExecutionSummary {
+export interface ExecutionSummary extends Omit<ExecutionRow, "id" | "parent_id" | "starter"> {
   readonly execution_id: string;
-  readonly catalog_id: string | null;
   readonly parent_execution_id: string | null;
-  /** The execution that it goes on from. */
-  readonly retry_of: string | null;
-  readonly path: string;
-  readonly status: ExecutionStatus;
   readonly starter: Identity;
-  readonly team: string | null;
-  readonly started_at: string;
-  readonly completed_at: string | null;
-  readonly event_count: number;
 }
 
 export interface ExecutionDetail extends ExecutionSummary {
@@ -115,20 +102,9 @@ export interface ExecutionEvent {
   readonly error: string | null;
 }
 
-export interface ExecutionFilter {
-  /** A part of the path in any letter case, or a whole id. */
-  readonly search?: string;
-  readonly parentId?: string;
-  readonly retryOf?: string;
-  /** A substring of the path. */
-  readonly path?: string;
+export interface ExecutionFilter extends Omit<ExecutionQuery, "starter"> {
   readonly status?: ExecutionStatus;
-  readonly catalogId?: string;
   readonly starter?: Identity;
-  /** Widens `starter` to the runs of its team. */
-  readonly team?: string;
-  /** Unlike an `offset`, this keeps its place while executions start and are pruned. */
-  readonly olderThan?: Pick<ExecutionSummary, "started_at" | "execution_id">;
   readonly limit?: number;
   readonly offset?: number;
 }

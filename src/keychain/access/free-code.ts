@@ -26,7 +26,7 @@ export function checkFreeCode(context: AuthorizedContext): void {
   }
 }
 
-/** A playbook that limits its own secret has no reason to get round that. */
+/** Destinations that only the playbook sets do not count: it has no reason to get round its own limit. */
 function isLimitedByOperator(compiled: CompiledEntry): boolean {
   if (compiled.origin !== "playbook") return compiled.summary.destinations.length > 0;
   const sources = sourcesOf(compiled).filter((source) => source !== compiled.login);

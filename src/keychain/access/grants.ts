@@ -70,7 +70,10 @@ function checkDeclared(caller: Caller, compiled: CompiledEntry): void {
   if (compiled.origin !== "configuration") for (const source of sourcesOf(compiled)) checkDeclared(caller, source);
 }
 
-/** An entry that can carry another client's workload has no reference to grant, so it goes by name. */
+/**
+ * For a caller that names another client's execution. An entry that is made from that workload has no reference to
+ * grant, so the caller needs a grant of its name.
+ */
 export function checkGuestGrants(guest: Caller, starter: Caller, compiled: CompiledEntry): void {
   checkGrants(guest, compiled, { ...starter.workload, ...guest.workload });
   const { name } = compiled.entry;

@@ -8,14 +8,12 @@ export interface FailedCheck {
 
 /** An error that also tells the audit record which check failed. */
 export class AccessRefusal extends KeywardError {
-  readonly #check: FailedCheck;
-
-  constructor(check: FailedCheck, code: ErrorCode, message: string, hint: string) {
+  constructor(
+    readonly check: FailedCheck,
+    code: ErrorCode,
+    message: string,
+    hint: string,
+  ) {
     super(code, message, hint);
-    this.#check = check;
-  }
-
-  get check(): FailedCheck {
-    return this.#check;
   }
 }

@@ -28,6 +28,7 @@ export interface ExecutionQuery {
   readonly starter?: string;
   /** Adds those of this team to the starter's. */
   readonly team?: string;
+  /** Unlike an offset, this keeps its place while executions start and are pruned. */
   readonly olderThan?: { readonly started_at: string; readonly execution_id: string };
 }
 

@@ -131,7 +131,12 @@ workflow:
     const { start } = TemporalClient.prototype;
     vi.spyOn(TemporalClient.prototype, "start").mockImplementation(function (this: TemporalClient, input) {
       const old = JSON.stringify(input, (key, value) => (["version", "onItemError"].includes(key) ? undefined : value));
-      return start.call(this, JSON.parse(old));
+      const withOldNames = old
+        .replace('"settings":', '"terms":')
+        .replace('"tasksWithFiles":', '"sitesWithFiles":')
+        .replace('"events":', '"notices":');
+      // The client itself reads the present name.
+      return start.call(this, Object.defineProperty(JSON.parse(withOldNames), "settings", { value: input.settings }));
     });
     const world = await worker();
     await world.run(`

@@ -57,7 +57,7 @@ export class TaskRouter {
         place = await this.#place(task, within ?? [region]);
         continue;
       }
-      // A queue that is only long must not send a task to its end again and again.
+      // The wait doubles, so that a task in a queue that is merely long is not sent to its back for ever.
       const waitMs = taskQueue === this.#queueOf(settings.home) ? undefined : settings.lease * 2 ** misses;
       const send = (batches: readonly Batch[]): Promise<TaskJobResult> => {
         const job = { command: task.command, names: state.names, batches, within, stay, repeated };

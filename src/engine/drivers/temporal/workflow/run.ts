@@ -23,8 +23,8 @@ export class WorkflowRun {
   readonly #machine: Machine;
   readonly #router: TaskRouter;
   readonly #commands: PendingCommands;
-  /** By command, the tasks that have yet to be sent. */
-  readonly #held = new Map<string, RoutedTask>();
+  /** By command. */
+  readonly #unsent = new Map<string, RoutedTask>();
   readonly #followUps: { commandId: string; taskQueue: string }[] = [];
   #saving = false;
   /** The report that ends the execution. It is stored after the files, which may change it. */
@@ -72,7 +72,7 @@ export class WorkflowRun {
     if (reports.isFull) return () => this.#save();
     // Tasks wait for it, since it also stores the values that they may read.
     if (question?.type === "evaluate") return () => this.#evaluate(question);
-    if (this.#held.size > 0 && this.#room() > 0) return () => this.#launchHeld();
+    if (this.#unsent.size > 0 && this.#room() > 0) return () => this.#launchUnsent();
     if (reports.needsCarrier && !this.#saving) return () => this.#saveAside();
     return undefined;
   }
@@ -85,7 +85,7 @@ export class WorkflowRun {
     this.#reports.add({ events: report.events.slice(0, cut), composites: report.composites });
     if (report.end) this.#last ??= { ...report, events: report.events.slice(cut), composites: [] };
     for (const id of aborted) {
-      this.#held.delete(id);
+      this.#unsent.delete(id);
       this.#commands.abort(id);
     }
     for (const command of commands) this.#issue(command, true);
@@ -98,7 +98,7 @@ export class WorkflowRun {
   #issue(command: Command, isNew: boolean): void {
     const run = this.input.state.pending[command.id]?.run ?? "";
     if (command.type === "timer" || command.type === "child") this.#commands.wait(command, isNew);
-    else if (command.type !== "evaluate") this.#held.set(command.id, { command, run });
+    else if (command.type !== "evaluate") this.#unsent.set(command.id, { command, run });
   }
 
   async #evaluate(command: Command & { type: "evaluate" }): Promise<void> {
@@ -109,15 +109,15 @@ export class WorkflowRun {
     );
   }
 
-  async #launchHeld(): Promise<void> {
+  async #launchUnsent(): Promise<void> {
     const reports = this.#reports;
-    const [first] = this.#held.values();
-    const canCarry = first !== undefined && reports.isLight && this.#router.isReady(first);
-    if (reports.isUrgent && !(canCarry && this.#held.size === 1)) return this.#save();
+    const [first] = this.#unsent.values();
+    const canCarry = first !== undefined && reports.fitsInTask && this.#router.isReady(first);
+    if (reports.isUrgent && !(canCarry && this.#unsent.size === 1)) return this.#save();
     let room = this.#room();
-    for (const [id, task] of this.#held) {
+    for (const [id, task] of this.#unsent) {
       if (room-- <= 0) return;
-      this.#held.delete(id);
+      this.#unsent.delete(id);
       this.#launch(task, canCarry && task === first);
     }
   }

@@ -1,6 +1,6 @@
 import type { Batch } from "../protocol.js";
 
-/** A task carries no more than this, so that a wide loop does not repeat the same batches in every call. */
+/** No more than this go along with a task, so that a wide loop does not repeat the same batches in every call. */
 const MOST_CARRIED_BATCHES = 4;
 const MOST_UNSAVED_EVENTS = 1_000;
 
@@ -9,7 +9,7 @@ const MOST_UNSAVED_EVENTS = 1_000;
  * stored events have no gaps in whatever order the activities finish.
  */
 export class UnsavedReports {
-  #sealed: Batch[] = [];
+  #closed: Batch[] = [];
   #open: Batch = { events: [], composites: [] };
   #dropped = false;
 
@@ -19,16 +19,16 @@ export class UnsavedReports {
   }
 
   get isEmpty(): boolean {
-    return this.#sealed.length === 0 && !this.#hasNew;
+    return this.#closed.length === 0 && !this.#hasNew;
   }
 
-  /** Some are not being carried by any activity. */
+  /** Some are not on their way to the store with any activity. */
   get needsCarrier(): boolean {
-    return this.#hasNew || (this.#dropped && this.#sealed.length > 0);
+    return this.#hasNew || (this.#dropped && this.#closed.length > 0);
   }
 
-  get isLight(): boolean {
-    return this.#sealed.length < MOST_CARRIED_BATCHES;
+  get fitsInTask(): boolean {
+    return this.#closed.length < MOST_CARRIED_BATCHES;
   }
 
   get isFull(): boolean {
@@ -47,13 +47,13 @@ export class UnsavedReports {
 
   /** `send` resolves only once the batches are stored. */
   async carry<T>(send: (batches: readonly Batch[]) => Promise<T>): Promise<T> {
-    if (this.#hasNew) this.#sealed.push(this.#open);
+    if (this.#hasNew) this.#closed.push(this.#open);
     this.#open = { events: [], composites: [] };
     this.#dropped = false;
-    const batches = [...this.#sealed];
+    const batches = [...this.#closed];
     try {
       const result = await send(batches);
-      this.#sealed = this.#sealed.filter((batch) => !batches.includes(batch));
+      this.#closed = this.#closed.filter((batch) => !batches.includes(batch));
       return result;
     } catch (error) {
       this.#dropped = true;
@@ -62,7 +62,7 @@ export class UnsavedReports {
   }
 
   get #all(): Batch[] {
-    return [...this.#sealed, this.#open];
+    return [...this.#closed, this.#open];
   }
 
   get #hasNew(): boolean {
