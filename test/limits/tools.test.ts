@@ -32,7 +32,9 @@ test("a poll's wait is lowered to its limit, and acknowledging is given 10 secon
   const settle = async (_ids: string[], _verdict: object, signal: AbortSignal) => (signal.throwIfAborted(), []);
   const afterJournal = vi.fn();
   const { signal } = new AbortController();
-  await poll({ fields: { timeout_ms: 5_001 }, afterJournal } as any, { receive, settle } as any, true, signal);
+  await poll({ fields: { timeout_ms: 5_001 }, afterJournal } as any, { receive, settle } as any, true, {
+    signal,
+  } as any);
   expect(receive).toHaveBeenCalledWith({ batch: 100, waitMs: 5_000 }, signal);
   hurry(10_000);
   await expect(afterJournal.mock.calls[0][0]()).rejects.toThrow("deadline");

@@ -18,6 +18,11 @@ export interface Reservation {
   release(): void;
 }
 
+interface Gate {
+  readonly executionId: string;
+  readonly pass: () => Promise<void>;
+}
+
 interface Waiter {
   readonly call: unknown;
   readonly resolve: () => void;
@@ -29,9 +34,8 @@ interface Waiter {
  * full, readers stop, and so their senders do. One call at a time may go past it: otherwise no half-read reply could end.
  */
 export class ReplyBudget {
-  /** By execution id, what to await before a large reply is read further. */
-  readonly gates = new Map<string, () => Promise<void>>();
   readonly inputs: InputBudget;
+  readonly #gates = new Set<Gate>();
   readonly #waiters = new Set<Waiter>();
   #reading = 0;
   #unstored = 0;
@@ -51,6 +55,13 @@ export class ReplyBudget {
 
   get isFull(): boolean {
     return READ_COPIES * this.#reading + this.#unstored + this.inputs.held + this.inputs.queued > this.limit;
+  }
+
+  /** Has `pass` awaited before a large reply of the execution is read further, until the returned function is called. */
+  addGate(executionId: string, pass: Gate["pass"]): () => void {
+    const gate = { executionId, pass };
+    this.#gates.add(gate);
+    return () => this.#gates.delete(gate);
   }
 
   /** Streams that only end together, as those of one child do, must name the same `call`. */
@@ -77,7 +88,8 @@ export class ReplyBudget {
         held += bytes;
         this.#reading += bytes;
         if (held <= NEVER_WAITS_BYTES) return undefined;
-        return this.gates.get(executionId)?.().then(room) ?? room();
+        const gates = [...this.#gates].filter((gate) => gate.executionId === executionId);
+        return gates.length === 0 ? room() : Promise.all(gates.map(({ pass }) => pass())).then(room);
       },
       release: () => {
         if (isReleased) return;

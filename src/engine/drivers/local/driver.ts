@@ -144,11 +144,10 @@ export class LocalDriver implements Driver {
       probation,
     );
     this.#runs.set(id, run);
-    const { gates } = this.runtime.toolbox.budget;
-    if (probation) gates.set(id, () => probation.mark());
+    const removeGate = probation && this.runtime.toolbox.budget.addGate(id, () => probation.mark());
     const forget = (): void => {
       this.#runs.delete(id);
-      gates.delete(id);
+      removeGate?.();
     };
     run.stopped.then(forget, (error: unknown) => {
       forget();

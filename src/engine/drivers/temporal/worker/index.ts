@@ -40,7 +40,7 @@ export async function startWorker(setup: WorkerSetup): Promise<RunningWorker> {
   const { runtime, settings, driver, queue } = setup;
   const { log } = runtime;
   const identity = `${hostname()}-${newId()}`;
-  const host: WorkerHost = { ownQueue: `${queue}@${identity}`, leaving: false };
+  const host: WorkerHost = { ownQueue: `${queue}@${identity}`, leaving: false, lastTurn: Promise.resolve() };
   const sessions = new WorkerSessions(setup);
   const heartbeatMs = Math.ceil(Math.min(SLOWEST_HEARTBEAT_MS, settings.lease / HEARTBEATS_PER_LEASE));
   const apiKey = (): string | undefined => settings.api_key?.read().revealText();

@@ -1,18 +1,20 @@
 import { Context } from "@temporalio/activity";
 import { readReply, saveReply } from "../../../../store/engine/replies.js";
 import type { CommandReply } from "../../../machine/protocol.js";
-import { perform } from "../../../task/perform.js";
+import { type Performed, perform } from "../../../task/perform.js";
 import { WrongRegion } from "../../../task/placement.js";
 import { keyOf } from "../../../task/run-tool.js";
 import { UNWANTED } from "../../../tools/deadline.js";
+import type { MarkTurns } from "../../crash-mark.js";
 import type { TaskJob, TaskJobResult } from "../protocol.js";
+import { performAgain } from "./repeats.js";
 import type { WorkerSession } from "./session.js";
 
 /** A call that ends within this time has its earlier events stored with its result, in one commit. */
 const EVENTS_WAIT_MS = 100;
 
 /** The worker that runs a job. */
-export interface WorkerHost {
+export interface WorkerHost extends MarkTurns {
   /** Only this process polls it. */
   readonly ownQueue: string;
   leaving: boolean;
@@ -70,20 +72,27 @@ async function attempt(
     ? ((await readReply(session.execution.rows, command.id)) as CommandReply | undefined)
     : undefined;
   if (stored) await session.commit();
-  const reply = stored ?? (await runAndStore(session, job, signal));
+  const { execution } = session;
+  const once = (): Promise<Performed> => perform(execution, command, job.names, signal);
+  const work = isRepeat ? (): Promise<Performed> => performAgain(execution, command.id, host, once) : once;
+  const reply = stored ?? (await runAndStore(session, job, work));
   const followUpAt = session.followUps.has(command.id) ? host.ownQueue : undefined;
   return { type: "done", reply, followUpAt, leaving: host.leaving };
 }
 
-async function runAndStore(session: WorkerSession, job: TaskJob, signal: AbortSignal): Promise<CommandReply> {
+async function runAndStore(
+  session: WorkerSession,
+  job: TaskJob,
+  work: () => Promise<Performed>,
+): Promise<CommandReply> {
   const { execution, placementHints, followUps } = session;
-  const { command, names, batches } = job;
+  const { command, batches } = job;
   const key = keyOf(execution.id, command.id);
   // Should it fail, so does the commit of the result.
   const saveEvents = (): void => void session.commit().catch(() => undefined);
   const slow = batches.length > 0 ? setTimeout(saveEvents, EVENTS_WAIT_MS) : undefined;
   placementHints.set(key, job);
-  const performed = await perform(execution, command, names, signal).finally(() => {
+  const performed = await work().finally(() => {
     clearTimeout(slow);
     placementHints.delete(key);
   });
