@@ -7,6 +7,7 @@ import type { Expression, ExpressionOf } from "./syntax.js";
 
 /** Below these roots are the same variables that can be read by their bare names. */
 const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
+const INPUT_PATH = /^(?:(?:workload|ctx|vars|input)\.)?\w+$/;
 /** Authors test for these, so their absence is no sign of a misspelling. */
 const OPTIONAL_KEYS = ["error"];
 /** A shorter name is one slip away from too many others. */
@@ -60,16 +61,13 @@ export class UndefinedCheck {
     this.#report({ message, meant: undefined, tested: false }, expression, isWhole, hint);
   }
 
-  /** Null prints as nothing, which turns `LIKE '{{ prefix }}%'` into every row. */
+  /** Null prints as nothing, which turns `LIKE '{{ prefix }}%'` into every row. An input that is null was not given. */
   printedNull(expression: Expression): void {
     if (this.policy.refuse !== "always") return;
-    const hint = "Pass it in `params`, or give it a `default`.";
-    this.policy.note({
-      message: `${describe(expression)} is null, and prints as nothing.`,
-      meant: undefined,
-      tested: true,
-      hint,
-    });
+    const message = `${describe(expression)} is null, and would print as nothing.`;
+    const hint = "Give it a value or a `default`, or pass it in `params`.";
+    if (INPUT_PATH.test(pathOf(expression) ?? "")) throw new TemplateFault(message, hint).placed(expression.at);
+    this.policy.note({ message, meant: undefined, tested: true, hint });
   }
 
   typeMismatch(): void {

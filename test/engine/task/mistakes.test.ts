@@ -37,6 +37,7 @@ describe("an undefined name", () => {
     [`query: "LIKE '{{ p }}%'", input: { p: "{{ start.other }}" }`, "", "where `p` is set"],
     [`query: "LIKE '{{ ctx.p }}%'"`, `set: { p: "{{ output.other }}" }`, "where `p` is set"],
     [`query: "WHERE {{ w }}"`, `set: { w: "id LIKE '{{ output.other }}%'" }`, "where `w` is set"],
+    [`query: "LIKE '{{ p }}%'"`, "set: { p: null }", "Give it a value"],
     [`input: { p: "{{ start.prefx }}" }`, "", "`start.prefix`"],
     [`query: "DELETE FROM t {% if tenatn %}WHERE tenant = 1{% endif %}"`, "", "`tenant`"],
     ["", `set: { kept: "{{ output.rows | rejectattr('idd') }}" }`, "Did you mean `id`?"],
@@ -57,7 +58,7 @@ describe("an undefined name", () => {
     );
     expect(world.calls[0]?.fields).toEqual({ query: "123", params: { cursor: null }, json: { b: null } });
     expect(warnings(world)).toEqual([
-      "Step `use`: `start.empty` is null, and prints as nothing. Pass it in `params`, or give it a `default`.",
+      "Step `use`: `start.empty` is null, and would print as nothing. Give it a value or a `default`, or pass it in `params`.",
       "Step `use`: `b` is undefined. If it may be absent, give it a `default`.",
     ]);
   });
