@@ -12,7 +12,7 @@ const CLAIM_MS = 30_000;
 export interface TurnOptions {
   readonly signal?: AbortSignal;
   /** Is told once of each run that it waits for. */
-  waiting?(executionId: string): void;
+  readonly waiting?: (executionId: string) => void;
 }
 
 /** Keeps the runs of a schedule with `overlap: skip` apart, whether a server or a backfill starts them. */
@@ -46,7 +46,9 @@ export class Overlap {
   /** Waits until no run is going on, and then calls `start` with the id that the backfill's run must have. */
   async inTurn<T>(name: string, { signal, waiting }: TurnOptions, start: (id: string) => Promise<T>): Promise<T> {
     let awaited: string | undefined;
-    for (let freeSince = performance.now(); ; await sleep(POLL_MS, undefined, { signal })) {
+    let freeSince = performance.now();
+    for (let pauseMs = 0; ; pauseMs = POLL_MS) {
+      await sleep(pauseMs, undefined, { signal });
       const row = await this.table.findOrCreate(name);
       const running = await this.anyRun(row);
       if (running !== undefined) {
