@@ -11,7 +11,9 @@ export async function* readLines(file: string): AsyncGenerator<string[]> {
     for await (const chunk of createReadStream(file, "utf8") as AsyncIterable<string>) {
       const lines = (rest === undefined ? withoutBom(chunk) : rest + chunk).split("\n");
       rest = lines.pop() ?? "";
-      if (rest.length > MAX_LINE_LENGTH) throw new KeywardError("too_large", `${file} has a line longer than 2 MiB.`);
+      // Only the first and the last can be longer than a chunk.
+      if (Math.max(rest.length, lines[0]?.length ?? 0) > MAX_LINE_LENGTH)
+        throw new KeywardError("too_large", `${file} has a line longer than 2 MiB.`);
       yield lines.map(withoutReturn);
     }
   } catch (error) {

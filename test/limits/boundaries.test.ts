@@ -1,9 +1,17 @@
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { freePort } from "../../scripts/free-port.mjs";
+import { createKeyward } from "../../src/app/keyward.js";
+import { readLines } from "../../src/audit/lines.js";
 import { parseConfig } from "../../src/config/index.js";
 import { Secret } from "../../src/core/secret.js";
+import { decodePayload } from "../../src/engine/tools/payload.js";
+import { Geography } from "../../src/residency/geography.js";
+import { readTenantFile } from "../../src/residency/tenant-file.js";
 import { render } from "../../src/template/index.js";
 import { playbook, testEngine } from "../engine/support.js";
-import { startTools } from "../engine/tools/harness.js";
+import { credential, startTools } from "../engine/tools/harness.js";
 import { testKeychain } from "../keychain/support.js";
 import { testStore } from "../store/support.js";
 import { startHttp } from "../support/http.js";
@@ -30,6 +38,35 @@ async function call(kind: string, fields: object, tool_limits: object = {}) {
 
 const child = (levels: string) => `{ kind: playbook, path: child, input: { left: "{{ ${levels} }}" } }`;
 const nested = (depth: number) => `${"[".repeat(depth)}${"]".repeat(depth)}`;
+
+const fileOf = (content: string) => join(scratch({ file: content }), "file");
+const ENTRY_MAP = (keys: number) => Object.fromEntries(times(keys, (n) => [`k${n}`, "db#a"]));
+
+async function readFromVault(entry: object) {
+  const { read, secrets } = testKeychain({
+    providers: { vault: {} },
+    keychain: [{ name: "e", provider: "vault", ...entry }],
+  });
+  secrets["secret/db"] = { a: "value" };
+  await read("e").catch((error) => (error.code === "secret_not_found" ? undefined : Promise.reject(error)));
+}
+
+/** Resolves an entry whose server answers with JSON of this many bytes. */
+async function readReply(bytes: number, reply: object, settingsOf: (url: string) => object) {
+  await using api = await startHttp((_, response) => {
+    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(reply).padEnd(bytes));
+  });
+  const keyward = await createKeyward(configure(settingsOf(api.url)));
+  await keyward.resolve("e").finally(() => keyward.close());
+}
+
+/** A call that got as far as the server, which is not there, has passed the check of its fields. */
+async function callNobody(kind: string, fields: object) {
+  const address = `127.0.0.1:${await freePort()}`;
+  const credentials = { auth: credential(kind, { url: address, brokers: address }) };
+  const { error } = await startTools().run(kind, fields as any, { credentials });
+  if (error?.kind !== "connection") throw error;
+}
 
 // prettier-ignore
 test.each<[what: string, limit: number, code: string, attempt: (size: number) => unknown]>([
@@ -76,7 +113,84 @@ test.each<[what: string, limit: number, code: string, attempt: (size: number) =>
   ["entries that one is built on", 32, "too_large", (n) => testKeychain({
     keychain: times(n + 1, (e) => ({ name: `e${e}`, kind: "static", map: { v: e === n ? "value" : `{{ keychain.e${e + 1}.v }}` } })),
   }).read("e0")],
+  ["references in a map", 256, "too_large", (n) => readFromVault({ map: ENTRY_MAP(n) })],
+  ["a reference", 2_048, "invalid_reference", (n) => readFromVault({ ref: "secret/".padEnd(n, "x") })],
+  ["a provider's reply", 8 * MIB, "provider_unavailable", (n) => readReply(n, { data: { data: { a: "value" }, metadata: {} } }, (address) => ({
+    providers: { vault: { address, token: "token", attempts: 1 } }, keychain: [{ name: "e", provider: "vault", ref: "secret/db" }],
+  }))],
+  ["a token endpoint's reply", MIB, "provider_unavailable", (n) => readReply(n, { access_token: "value" }, (endpoint) => ({
+    keychain: [{ name: "e", kind: "oauth2", endpoint, data: { grant_type: "client_credentials" } }],
+  }))],
+  ["a provider's timeout, in seconds", 600, "invalid_config", (n) => configure({ providers: { vault: { timeout: `${n}s` } } })],
+  ...["receive", "send", "shutdown"].map((key) =>
+    [`limits.${key}, in seconds`, 3_600, "invalid_config", (n: number) => configure({ limits: { [key]: `${n}s` } })] as any),
+  ...["response_bytes", "output_bytes", "wasm_memory_bytes"].map((key) =>
+    [key, 500 * MIB, "invalid_config", (n: number) => configure({ engine: { tool_limits: { [key]: n } } })] as any),
+  ["max_result_bytes", 250 * MIB, "invalid_config", (n) => configure({ engine: { max_result_bytes: n } })],
+  ["history_events", 40_000, "invalid_config", (n) => configure({
+    engine: { temporal: { address: "127.0.0.1:1", history_events: n } },
+  })],
+  ["schedules", 1_000, "invalid_config", (n) => configure({
+    clients: [{ name: "c", token: x(32), roles: ["execute"] }],
+    schedules: times(n, (s) => ({ name: `s${s}`, playbook: "p", cron: "* * * * *", client: "c" })),
+  })],
+  ["a tenant's name", 256, "invalid_config", (n) => readTenantFile(fileOf(`tenant,region\n${x(n)},eu-west-1`), Geography.with(configure({})))],
+  ["a line of an export", 2 * MIB, "too_large", async (n) => {
+    for await (const lines of readLines(fileOf(`first\n${x(n)}\nlast\n`))) expect(lines).toBeInstanceOf(Array);
+  }],
+  ["KiB that aliases repeat", 4_096, "invalid_config", (n) =>
+    configure(`keychain: [{ name: e, kind: static, map: { a: &a ${x(1_024)}, ${times(n, (k) => `k${k}: *a`).join(", ")} } }]`)],
+  ["globs of outputs", 100, "invalid_playbook", (n) => register(playbook(`${ONE_STEP}\noutputs: [${times(n, (g) => `f${g}`)}]`))],
+  ["an output's glob", 1_000, "invalid_playbook", (n) => register(playbook(`${ONE_STEP}\noutputs: [${x(n)}]`))],
+  ["nesting of an expression", 200, "too_large", (n) => render(`{{ ${"(".repeat(n - 1)}1${")".repeat(n - 1)} }}`, {})],
+  ["nesting of blocks, with the innermost's condition,", 200, "too_large", (n) => render(`${"{% if true %}".repeat(n - 1)}text${"{% endif %}".repeat(n - 1)}`, {})],
+  ["nesting of a result", 200, "too_large", async (n) => {
+    await using api = await startHttp((_, response) => void response.end(nested(n - 1)));
+    await run({ network: { allow: ["127.0.0.1"] } }, `workflow: [{ step: start, tool: { kind: http, url: "${api.url}" } }]`);
+  }],
+  ["a response", 1_000, "too_large", async (n) => {
+    await using api = await startHttp((_, response) => void response.end(x(n)));
+    await call("http", { url: api.url }, { response_bytes: 1_000 });
+  }],
+  ["compressions of a body", 5, "BAD_ENCODING", async (n) => {
+    const body = times(n, String).reduce((bytes) => gzipSync(bytes), Buffer.from("text"));
+    await using api = await startHttp((_, response) => {
+      response.writeHead(200, { "content-encoding": times(n, () => "gzip").join(", ") }).end(body);
+    });
+    await call("http", { url: api.url });
+  }],
+  ["a NATS subject", 1_000, "CONFIG", (n) => callNobody("nats", { operation: "publish", subject: x(n) })],
+  ["a Kafka group", 255, "CONFIG", (n) => callNobody("subscription", { source: "kafka", topic: "a", group: x(n) })],
+  ["ids to acknowledge", 1_000, "CONFIG", (n) =>
+    callNobody("subscription", { source: "kafka", topic: "a", group: "g", operation: "ack", ack_ids: times(n, String) })],
+  ["rows in a transfer's chunk", 100_000, "CONFIG", async (chunk_size) =>
+    callNobody("transfer", { chunk_size, source: { type: "http", url: `http://127.0.0.1:${await freePort()}` }, target: { type: "duckdb", table: "t" } })],
 ])("%s may be %d, and one more is %s", async (_, limit, code, attempt) => {
   await attempt(limit);
   await expect((async () => void (await attempt(limit + 1)))()).rejects.toMatchObject({ code });
+});
+
+test("a message's JSON may be nested 100 deep, and one more leaves it as text", () => {
+  expect([100, 101].map((depth) => typeof decodePayload(Buffer.from(nested(depth))))).toEqual(["object", "string"]);
+});
+
+test("a result of 100 KiB is shown in its event, and one more byte shows its reference", async () => {
+  const shown = async (bytes: number) => {
+    const { run, events } = await testEngine();
+    await run(`workflow: [{ step: start, tool: { kind: noop, result: ${x(bytes - 2)} } }]`);
+    return JSON.stringify(events).includes(x(bytes - 2));
+  };
+  expect([await shown(100 * 1_024), await shown(100 * 1_024 + 1)]).toEqual([true, false]);
+});
+
+test("a loop's error names 10 failed items, of 60 characters each", async () => {
+  const items = times(11, (n) => String(n).padEnd(n === 0 ? 61 : 60, "x"));
+  const { run } = await testEngine();
+  const { error } = await run(`
+workflow:
+  - step: start
+    loop: { in: [${items}], iterator: n, spec: { mode: parallel, max_in_flight: 11 } }
+    tool: { kind: probe, fail: soft }`);
+  expect(items.map((item) => error!.message.includes(item))).toEqual([false, ...times(9, () => true), false]);
+  expect(error!.message).toContain(`${items[0].slice(0, 59)}…`);
 });

@@ -1,25 +1,13 @@
 import { expect, test, vi } from "vitest";
-import { freePort } from "../../scripts/free-port.mjs";
 import { decodeProgram } from "../../src/engine/tools/scripts/index.js";
 import { parseServers } from "../../src/engine/tools/sockets.js";
 import { poll } from "../../src/engine/tools/subscription/poll.js";
-import { credential, startTools } from "../engine/tools/harness.js";
 import { hurry } from "../support/deadlines.js";
 
 test("an address names at most 32 servers", () => {
   const parse = (count: number) => parseServers(Array(count).fill("example.com").join(), ["nats"], 4222);
   expect(parse(32)).toHaveLength(32);
   expect(() => parse(33)).toThrow("up to 32");
-});
-
-test.each([
-  ["nats", { operation: "publish", subject: "a".repeat(1_001) }, "at most 1000"],
-  ["subscription", { source: "kafka", topic: "a", group: "a".repeat(256) }, "at most 255"],
-])("a name that is too long for %s is refused", async (kind, fields, cause) => {
-  const address = `127.0.0.1:${await freePort()}`;
-  const credentials = { auth: credential(kind, { url: address, brokers: address }) };
-  const { error } = await startTools().run(kind, fields, { credentials });
-  expect(error).toMatchObject({ code: "CONFIG", message: expect.stringContaining(cause) });
 });
 
 test("a program that is a megabyte of space and no base64 is refused without backtracking", () => {
