@@ -57,7 +57,7 @@ function pairsOfUrl(text: string): Pair[] {
   const [, login, host = "", port = "", database = "", query = ""] = parts ?? [];
   // An unescaped `/` in the password would make the user name read as the host.
   if (!parts || (login === undefined && database.includes("@"))) throw unreadable();
-  const [user = "", password = ""] = splitAt(login ?? "", ":");
+  const [user, password = ""] = splitAt(login ?? "", ":");
   const decode = (part: string): string => unescape((jdbc ?? driver) ? part.replaceAll("+", " ") : part);
   const parameters = query
     .split("&")
