@@ -4,7 +4,6 @@ import { checkEntries } from "../../keychain/entries/check.js";
 import { type Entry, entrySchema } from "../../keychain/entries/schema.js";
 import { MAX_NAME_LENGTH, isStorableName } from "../../store/names.js";
 import { checkCapabilities } from "./capabilities.js";
-import { warnOfEmptyVariables } from "./empty-variables.js";
 import { checkLoop } from "./loop-checks.js";
 import type { Playbook, Step } from "./model.js";
 import { readOutputs } from "./outputs.js";
@@ -21,6 +20,7 @@ import {
 import { checkStepName, readStep } from "./steps.js";
 import { checkUncalledEntries } from "./tasks.js";
 import { checkTemplates } from "./templates.js";
+import { checkVariables } from "./variables.js";
 import { placeEach } from "./written-tool.js";
 
 // The lists are read item by item, so that one faulty item does not hide the faults of the others.
@@ -51,7 +51,7 @@ export function readDocument(context: ParseContext, document: Json | undefined):
   const vars = context.block(isObject(document.vars) ? document.vars : {}, ["vars"]);
   const { errors, warnings } = checkCapabilities(outer?.executor ?? {}, context.kinds, context.host);
   context.findings.push(...errors, ...warnings);
-  warnOfEmptyVariables(context, { steps, workload }, checkTemplates(context, keychain, workload));
+  checkVariables(context, { steps, workload }, checkTemplates(context, keychain, workload));
   if (!outer) return undefined;
 
   const { metadata } = outer;

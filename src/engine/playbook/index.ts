@@ -1,6 +1,7 @@
 import { type Problem, isError } from "../../core/problems.js";
 import { parseYaml } from "../../core/yaml.js";
 import { readDocument } from "./document.js";
+import { refuseFoldedComments } from "./folded-sql.js";
 import type { PlaybookHost } from "./host.js";
 import type { Playbook } from "./model.js";
 import { ParseContext } from "./parse-context.js";
@@ -20,6 +21,7 @@ export function readPlaybook(text: string, file: string, host: PlaybookHost): Re
 
   const context = new ParseContext(host);
   const playbook = readDocument(context, source.value);
+  refuseFoldedComments(context, source, text);
   // A workbook entry is read once for each of its callers.
   const distinct = new Map(context.findings.map((finding) => [`${finding.path.join()} ${finding.message}`, finding]));
   const problems = [...distinct.values()]

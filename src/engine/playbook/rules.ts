@@ -64,6 +64,13 @@ export function readRule(context: ParseContext, rule: Placed<WrittenRule>, posit
   };
 }
 
+export function warnOfRulesAfterElse(context: ParseContext, rules: readonly Placed<WrittenRule>[]): void {
+  const at = rules.findIndex(({ value }) => (value.when ?? value.expr ?? null) === null);
+  const next = at < 0 ? undefined : rules[at + 1];
+  if (next)
+    context.warn(next.path, "This rule never applies, since an earlier one always does.", "Put the `else` last.");
+}
+
 /** A tool's `retry` as a rule that comes first. It no longer matches the last run, which the tool's own rules judge. */
 export function readRetryKey(context: ParseContext, written: Placed<WrittenRetry> | undefined): TaskRule[] {
   if (written === undefined || written.value === false) return [];

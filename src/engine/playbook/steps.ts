@@ -41,6 +41,9 @@ export function readStep(
   if (!step) return undefined;
 
   const loop = step.loop && readLoop(context, step.loop, [...path, "loop"]);
+  const inclusive = isInclusive(context, step, path);
+  const arcs = writtenArcs(step.next, [...path, "next"]);
+  if (!inclusive) warnOfSecondDefault(context, arcs);
   return {
     name: step.step,
     ...(step.desc && { description: step.desc }),
@@ -53,8 +56,8 @@ export function readStep(
     body,
     vars: context.block(step.vars, [...path, "vars"]),
     set: context.block(step.set, [...path, "set"]),
-    inclusive: isInclusive(context, step, path),
-    arcs: writtenArcs(step.next, [...path, "next"]).map((arc) => readArc(context, arc, stepNames)),
+    inclusive,
+    arcs: arcs.map((arc) => readArc(context, arc, stepNames)),
     ...readSpec(context, step.spec, [...path, "spec"]),
   };
 }
@@ -135,6 +138,15 @@ function isInclusive(context: ParseContext, { next, spec }: WrittenStep, path: P
 function writtenArcs(next: WrittenStep["next"], path: Path): Placed<WrittenArc | string>[] {
   if (typeof next === "string") return [{ value: next, path }];
   return Array.isArray(next) ? placeEach(next, path) : placeEach(next?.arcs ?? [], [...path, "arcs"]);
+}
+
+function warnOfSecondDefault(context: ParseContext, arcs: readonly Placed<WrittenArc | string>[]): void {
+  const [, second] = arcs.filter(
+    ({ value }) => typeof value === "string" || (value.when ?? value.cond ?? null) === null,
+  );
+  if (!second) return;
+  const hint = "To take both, set `next.spec.mode` or the step's `spec.next_mode` to `inclusive`.";
+  context.warn(second.path, "This arc is never taken, since an earlier one has no `when`.", hint);
 }
 
 function readArc(

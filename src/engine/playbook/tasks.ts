@@ -2,7 +2,7 @@ import { type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { Body, Task } from "./model.js";
 import type { Placed, ParseContext } from "./parse-context.js";
-import { type PipelinePosition, readRetryKey, readRule } from "./rules.js";
+import { type PipelinePosition, readRetryKey, readRule, warnOfRulesAfterElse } from "./rules.js";
 import { checkFields } from "./tool-fields.js";
 import { type WrittenTool, placeEach, readTool } from "./written-tool.js";
 
@@ -27,6 +27,7 @@ export function readBody(context: ParseContext, written: Placed<unknown>, throug
     ? placeEach(value, path).flatMap((item, index) => unnest(context, item, index))
     : [labelled(written, 0)];
   const labels = items.map(({ label }) => label);
+  warnOfRepeatedLabels(context, items);
   const tasks = items.flatMap((item, index) => readTask(context, item, { labels, index }, through) ?? []);
   return { pipeline, tasks };
 }
@@ -35,6 +36,17 @@ export function readBody(context: ParseContext, written: Placed<unknown>, throug
 export function checkUncalledEntries(context: ParseContext): void {
   for (const [name, tool] of context.workbook) {
     if (!context.called.has(name)) readTask(context, { ...tool, label: name }, undefined, [name]);
+  }
+}
+
+function warnOfRepeatedLabels(context: ParseContext, items: readonly Labelled[]): void {
+  const seen = new Set<string>();
+  for (const { label, value, path } of items) {
+    // A workbook call is labelled by its entry, which may well be called twice.
+    if (seen.has(label) && !(isObject(value) && value.kind === "workbook")) {
+      context.warn(path, `An earlier task is named \`${label}\`, and loses its result to this one.`, "Rename one.");
+    }
+    seen.add(label);
   }
 }
 
@@ -76,6 +88,7 @@ function readTask(
   if (!tool || !hasRequiredFields(context, tool)) return undefined;
 
   context.names.add(item.label);
+  warnOfRulesAfterElse(context, tool.rules);
   const nested = readNested(context, tool);
   return {
     label: item.label,

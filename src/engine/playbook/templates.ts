@@ -21,7 +21,7 @@ const SUGGESTED_ROOTS = ["workload", "keychain", "execution_id", "output", "resu
 const RESULT_KEYS = ["exit_code", "returncode", "stdout", "stderr", "status_code", "row_count", "affected_rows"];
 
 /** A shorter name is one slip away from too many others. */
-const SHORTEST_CHECKED_NAME = 4;
+export const SHORTEST_CHECKED_NAME = 4;
 
 export type NamePath = Needs["paths"][number];
 
@@ -58,12 +58,16 @@ function parseTemplates(context: ParseContext, template: TemplateUse): Placed<Ne
   return [];
 }
 
-/** `{{ n }} > 3` is the text `1 > 3`, which is true. */
+/** `{{ n }} > 3` is the text `1 > 3`, which is true. A loop's `in` may be text, as in `a,{{ b }}`. */
 function refuseOperatorInText(context: ParseContext, condition: string, path: Path): void {
-  if (!condition.includes("{{") || condition.includes("{%")) return;
+  if (!condition.includes("{{") || /\{[%#]/.test(condition)) return;
   const outside = condition.split("{{").map((part, index) => (index === 0 ? part : part.split("}}").at(-1)));
-  if (!/[<>]|[=!]=|\b(and|or|not)\b/.test(outside.join(" "))) return;
-  const message = "An operator stands outside the braces, so this is plain text, and always true.";
+  const isText =
+    path.at(-1) === "in"
+      ? /[<>]|[=!]=|\b(and|or|not)\b/.test(outside.join(" "))
+      : !/^\s*\{\{.*\}\}\s*$/s.test(condition) || /\}\}[^'"{}]{0,100}\{\{/.test(condition);
+  if (!isText) return;
+  const message = "Something stands outside the braces, so this is plain text, and always true.";
   context.error(path, message, "Put the whole condition inside one `{{ }}`.");
 }
 

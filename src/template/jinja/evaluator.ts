@@ -235,6 +235,7 @@ export abstract class JinjaEvaluator {
     let left = this.value(first, frame);
     for (const [operator, operand] of rest) {
       const right = this.value(operand, frame);
+      if (right === undefined && operand.kind === "name" && operand.name === left) this.#check?.unquoted(operand);
       this.#noteTested([left, right]);
       if (!operator(keyIn(operand, right, left), right, this.budget)) return false;
       left = right;

@@ -70,6 +70,11 @@ export class UndefinedCheck {
     this.policy.note({ message, meant: undefined, tested: true, hint });
   }
 
+  /** `env != prod` holds even when `env` is `prod`. */
+  unquoted({ name, at }: ExpressionOf<"name">): never {
+    throw new TemplateFault(`\`${name}\` is undefined.`, `If it is meant as text, write \`'${name}'\`.`).placed(at);
+  }
+
   typeMismatch(): void {
     const message = "Text is compared with the number or boolean that it spells, and they are not equal.";
     this.policy.note({

@@ -296,6 +296,10 @@ describe("errors point at the text and name the remedy", () => {
     ],
     [withStart(`${noop}, next: [{ step: start, when: "event.name != 'call.failed'" }]`), "event", "call.error"],
     [withStart("tool: { kind: playbook, path: p, dry_run: true }"), "dry_run", "no effect"],
+    [withStart(`${noop}, when: "{{ a }} && {{ b }}"`), "{{ a", "always true"],
+    [withStart(`${noop}, when: "\${{ a }}"`), "{{ a", "always true"],
+    [withStart(`${noop}, set: { workload.n: 1 }`), "workload.n", "never the workload"],
+    [withStart(`${noop}, set: { ctx.db.host: 1 }`), "ctx.db", "whole variable"],
   ])("a key or word that would change the run is an error: %s", (body, at, says) => {
     expect(problemsOf(body)).toEqual([problem("error", at, says)]);
   });
@@ -324,6 +328,14 @@ describe("errors point at the text and name the remedy", () => {
     [withStart(noop, "executor: { version: noetl-runtime/9 }\n"), "noetl-runtime/9", "noetl-runtime/1"],
     [withStart(noop, `workbook: [{ name: a, ${noop}, sink: { to: db } }]\n`), "sink", "no effect"],
     [`${withStart(noop)}  - { step: lost, ${noop} }`, "lost", "never runs"],
+    [
+      withStart('tool: { kind: noop, result: "{{ ctx.total }}" }, set: { totl: 1 }', "workload: { total: 0 }\n"),
+      "1",
+      "`total`",
+    ],
+    [withStart(`${noop}, next: [{ step: start }, { step: start, args: {} }]`), "step: start", "never taken"],
+    [withStart("tool: { kind: noop, eval: [{ else: {} }, { expr: a, do: fail }] }"), "expr", "never applies"],
+    [withStart("tool: [{ name: a, kind: noop }, { name: a, kind: noop }]"), "name: a", "loses its result"],
   ])("a warning leaves the playbook usable: %s", (body, at, says) => {
     expect(problemsOf(body)).toEqual([problem("warning", at, says)]);
     expect(read(body).playbook).toBeDefined();

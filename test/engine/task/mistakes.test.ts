@@ -221,3 +221,17 @@ test("a payload's text must fit a default that is a boolean or a number", async 
   await expect(run(flow, { payload: { n: "n/a" } })).rejects.toThrow("must be a number");
   expect((await run(flow, { payload: { full: "False", n: "007" } })).status).toBe("COMPLETED");
 });
+
+test("a word that lacks its quotes fails the comparison that it would decide", async () => {
+  const { run } = await testEngine();
+  expect((await run(after("", "", "when: tenant != acme"))).error?.hint).toContain("write `'acme'`");
+});
+
+test("a comment may not swallow a line of folded SQL", async () => {
+  const { run } = await testEngine();
+  const flow = (style: string, first: string) =>
+    `workflow:\n  - step: start\n    tool:\n      kind: probe\n      query: ${style}\n        ${first}\n        WHERE id = 1\n`;
+  await expect(run(flow(">", "DELETE FROM t -- one row"))).rejects.toThrow("takes in the next line");
+  for (const text of [flow("|", "DELETE FROM t -- one row"), flow(">", "SELECT '--' FROM t")])
+    expect((await run(text)).status).toBe("COMPLETED");
+});

@@ -3,7 +3,7 @@ import type { Path } from "../../core/problems.js";
 import { listed } from "../../core/suggest.js";
 import { type Step, variableOf } from "./model.js";
 import type { ParseContext, Placed } from "./parse-context.js";
-import type { NamePath } from "./templates.js";
+import { type NamePath, SHORTEST_CHECKED_NAME } from "./templates.js";
 
 const SET_KEYS = ["set", "set_vars"];
 const EMPTY_TEMPLATE = /^\s*\{\{\s*(?:\[\s*\]|\{\s*\})\s*\}\}\s*$/;
@@ -14,8 +14,8 @@ const COMPUTING_KINDS = ["python", "rhai"];
 /** How a `set` leaves a variable empty: whatever the input is, or unless a payload replaces the workload's default. */
 type Emptiness = "always" | "by default";
 
-/** Warns of a variable that starts as an empty list or mapping and is read, though nothing ever adds to it. */
-export function warnOfEmptyVariables(
+/** Compares what each `set` writes with what templates read. */
+export function checkVariables(
   context: ParseContext,
   { steps, workload }: { readonly steps: readonly Step[]; readonly workload: JsonObject },
   reads: readonly Placed<NamePath>[],
@@ -26,6 +26,40 @@ export function warnOfEmptyVariables(
     const name = ["ctx", "iter", "steps"].includes(root) ? key : root;
     if (!readers.has(name)) readers.set(name, path);
   }
+  checkWrittenKeys(context, readers);
+  warnOfEmptyVariables(context, steps, workload, readers);
+}
+
+/** The first place that reads each name. */
+type Readers = ReadonlyMap<string | undefined, Path>;
+
+function checkWrittenKeys(context: ParseContext, readers: Readers): void {
+  const read = [...context.variables].filter((name) => readers.has(name));
+  for (const { value, path } of setBlocks(context)) {
+    for (const key of Object.keys(value)) {
+      const name = variableOf(key);
+      if (name.includes("{")) continue;
+      if (name.includes(".") || ["ctx", "iter", "workload"].includes(name)) {
+        context.refusedKey(
+          [...path, key],
+          "A `set` writes a whole variable, and never the workload: write `ctx.name`.",
+        );
+      } else if (!readers.has(name) && name.length >= SHORTEST_CHECKED_NAME) {
+        const meant = context.meant(name, read);
+        if (meant === undefined || name.startsWith(meant) || name.endsWith(meant)) continue;
+        context.warn([...path, key], `Nothing reads \`${name}\`.`, `Did you mean \`${meant}\`?`);
+      }
+    }
+  }
+}
+
+/** Warns of a variable that starts as an empty list or mapping and is read, though nothing ever adds to it. */
+function warnOfEmptyVariables(
+  context: ParseContext,
+  steps: readonly Step[],
+  workload: JsonObject,
+  readers: Readers,
+): void {
   const unread = steps.filter((step) => isUnread(step, readers)).map(({ name }) => name);
   for (const [name, writes] of writesByName(context)) {
     const [path, kinds] = [readers.get(name), writes.map((written) => emptinessOf(written, workload))];
@@ -38,10 +72,15 @@ export function warnOfEmptyVariables(
   }
 }
 
-function writesByName({ templates }: ParseContext): Map<string, Json[]> {
+function setBlocks({ templates }: ParseContext): Placed<JsonObject>[] {
+  return templates.flatMap(({ use, value, path }) =>
+    use === "flow" && isObject(value) && SET_KEYS.includes(String(path.at(-1))) ? [{ value, path }] : [],
+  );
+}
+
+function writesByName(context: ParseContext): Map<string, Json[]> {
   const writes = new Map<string, Json[]>();
-  for (const { use, value, path } of templates) {
-    if (use !== "flow" || !isObject(value) || !SET_KEYS.includes(String(path.at(-1)))) continue;
+  for (const { value } of setBlocks(context)) {
     for (const [key, written] of Object.entries(value)) {
       const name = variableOf(key);
       const earlier = writes.get(name) ?? [];
@@ -64,7 +103,7 @@ function isEmpty(value: Json | undefined): boolean {
 }
 
 /** Whether the step ends by computing a result that no name, `set` or arc takes on. A last step's is the run's. */
-function isUnread({ name, body, set, vars, arcs }: Step, readers: ReadonlyMap<string | undefined, Path>): boolean {
+function isUnread({ name, body, set, vars, arcs }: Step, readers: Readers): boolean {
   const last = body.tasks.at(-1);
   if (!last || !COMPUTING_KINDS.includes(last.kind) || readers.has(name) || arcs.length === 0) return false;
   const blocks = [
