@@ -1,6 +1,7 @@
 // How long a resolve can be kept waiting while the same server runs a heavy playbook, or reloads.
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { TOKEN, playbookOf, serve } from "./support/command.mjs";
+import { TOKEN, playbookOf, scratch, serve } from "./support/command.mjs";
 import { report, timeMs } from "./support/figures.mjs";
 
 const LONGEST_WAIT_MS = 50;
@@ -25,12 +26,17 @@ const settings = {
 };
 const keyward = await serve(settings);
 
-async function reloadLarge() {
+function largeSettings() {
   const strict = { region: "eu-west-1", residency: "strict" };
   const many = (make) => Array.from({ length: 10_000 }, (_, n) => ({ ...make(n), ...strict }));
   const entries = many((n) => ({ name: `db${n}`, provider: "vault", ref: `kv/{{ tenant }}/app${n}/db` }));
   const rules = many((n) => ({ match: `vault:kv/*/app${n}/**` }));
-  await keyward.reload({ ...settings, keychain: [...settings.keychain, ...entries], rules });
+  return { ...settings, keychain: [...settings.keychain, ...entries], rules };
+}
+
+function withTenants() {
+  const rows = Array.from({ length: 100_000 }, (_, n) => `tenant${n},eu-west-1\n`).join("");
+  return { ...settings, tenants: { file: join(scratch({ "tenants.csv": `tenant,region\n${rows}` }), "tenants.csv") } };
 }
 
 async function beside(name, work) {
@@ -68,7 +74,8 @@ try {
       if (status !== ends) throw new Error(`The playbook with ${name} ended as ${status}.`);
     });
   }
-  await beside("a reload of 10,000 entries and 10,000 rules", reloadLarge);
+  const reloads = { "10,000 entries and 10,000 rules": largeSettings(), "100,000 tenants": withTenants() };
+  for (const [name, next] of Object.entries(reloads)) await beside(`a reload of ${name}`, () => keyward.reload(next));
 } finally {
   await keyward.stop();
 }

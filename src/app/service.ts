@@ -38,6 +38,7 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
   const isolation = keyward.engine.cluster ? { sandbox: null } : await checkSandbox(keyward);
   await logWarnings(keyward);
 
+  await keyward.keychain.index();
   const { startServer } = await import("../api/index.js");
   const server = await startServer({ ...keyward, engine }, keyward.config.api);
   const { adminTokenFile } = keyward.config.api;

@@ -104,6 +104,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
       { name: "forget expired leases at brokers", everyMs: FORGET_EVERY_MS, run: async () => holders?.forgetOld() },
     ],
 
+    index: () => inSlices(resolver.snapshot.entryCache.compileContext.index()),
     async prepare(settings, next) {
       const snapshot = await inSlices(createSnapshot({ ...shared, settings, backends: next }));
       await inSlices(snapshot.entryCache.compileContext.index());

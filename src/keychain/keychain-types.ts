@@ -67,6 +67,8 @@ export interface Keychain extends Resolver {
    * applies it to every later request, and keeps what unchanged providers have given. The caller closes the old backends.
    */
   prepare(settings: KeychainSettings, backends: Backends): Promise<() => void>;
+  /** Indexes the rules of the first configuration, which a request would otherwise wait for. */
+  index(): Promise<void>;
   /** Strict entries that no rule covers, and rules that match no entry. Paths start at the configuration's top. */
   warnings(): Finding[];
   policy(): PolicyDocument;
