@@ -81,6 +81,13 @@ export function setOwn<T>(object: Record<string, T>, key: string, value: T): voi
   else Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
+/** Removes `key`, and returns what it held. */
+export function takeOwn<T>(object: Record<string, T>, key: string | number): T | undefined {
+  const value = own(object, String(key));
+  Reflect.deleteProperty(object, key);
+  return value;
+}
+
 /** A copy with `change` applied to all that is neither an array nor a plain object. */
 export function mapLeaves(value: unknown, change: (leaf: unknown) => unknown): unknown {
   if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));

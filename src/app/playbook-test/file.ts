@@ -6,7 +6,7 @@ import type { Path } from "../../core/problems.js";
 import { duration } from "../../core/settings.js";
 import { type Checked, checkShape } from "../../core/shape.js";
 import { type YamlSource, parseYamlAs } from "../../core/yaml.js";
-import { FAILURE_KINDS } from "../../engine/machine/outcome.js";
+import { FAILURE_KINDS } from "../../engine/playbook/failure-kinds.js";
 import { fixturesSchema } from "../../engine/task/fixtures.js";
 
 const MAX_FILE_MIB = 8;

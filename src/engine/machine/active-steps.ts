@@ -1,8 +1,8 @@
+import { takeOwn } from "../../core/json.js";
 import { type Links, componentLinks, forwardLinks } from "./graph.js";
 import { at } from "./outline.js";
 import type { StepToken } from "./protocol.js";
 import type { MachineState, StepRun } from "./state.js";
-import { take } from "./turn.js";
 
 /**
  * The steps that run or hold a token. `state.steps` and `state.tokens` change only through it, so that an event
@@ -32,7 +32,7 @@ export class ActiveSteps {
   }
 
   removeRun({ id, step }: StepRun): void {
-    if (take(this.state.steps, id)) this.#countRun(step, -1);
+    if (takeOwn(this.state.steps, id)) this.#countRun(step, -1);
   }
 
   runsOf(step: number): number {
@@ -50,7 +50,7 @@ export class ActiveSteps {
     const ready = [...this.#candidates].filter((step) => !this.#forward.follows(step)).sort((a, b) => a - b);
     this.#candidates.clear();
     return ready.flatMap((step) => {
-      const token = take(this.state.tokens, step);
+      const token = takeOwn(this.state.tokens, step);
       if (token) this.#countToken(step, -1);
       return token ? [[step, token] as [number, StepToken]] : [];
     });

@@ -1,4 +1,4 @@
-import { own } from "../../core/json.js";
+import { own, setOwn } from "../../core/json.js";
 import { failure } from "./outcome.js";
 import { type BodyOutline, type TaskOutline, at } from "./outline.js";
 import { positionOf } from "./positions.js";
@@ -20,7 +20,6 @@ import {
   ON_ERROR_ATTEMPTS,
   type Turn,
   ask,
-  bind,
   compose,
   existing,
   faultAt,
@@ -186,10 +185,10 @@ function remember(body: BodyRun, label: string, { result, fault, ctx, iter }: Se
   if (result !== undefined) {
     if (Object.hasOwn(locals.labels, label) && order.includes(label)) order.splice(order.lastIndexOf(label), 1);
     order.push(label);
-    bind(locals.labels, label, result);
+    setOwn(locals.labels, label, result);
   }
-  for (const [name, ref] of Object.entries(iter)) bind(locals.iter, name, ref);
-  for (const [name, ref] of Object.entries(ctx)) bind(locals.ctx, name, ref);
+  for (const [name, ref] of Object.entries(iter)) setOwn(locals.iter, name, ref);
+  for (const [name, ref] of Object.entries(ctx)) setOwn(locals.ctx, name, ref);
   if (!fault) body.locals = { ...locals, previous: result };
 }
 

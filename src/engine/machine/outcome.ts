@@ -1,21 +1,5 @@
 import type { Json, JsonObject } from "../../core/json.js";
-
-export const FAILURE_KINDS = [
-  "rate_limit",
-  "server_error",
-  "connection",
-  "timeout",
-  "db_connection",
-  "db_deadlock",
-  "db_timeout",
-  "auth",
-  "not_found",
-  "client_error",
-  "db_constraint",
-  "parse",
-  "schema",
-  "unknown",
-] as const;
+import type { FAILURE_KINDS } from "../playbook/failure-kinds.js";
 
 export type FailureKind = (typeof FAILURE_KINDS)[number];
 

@@ -1,3 +1,4 @@
+import { setOwn } from "../../core/json.js";
 import { resumeBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { resumeLoop } from "./loop.js";
@@ -5,7 +6,7 @@ import { at } from "./outline.js";
 import type { RetryPosition, UnfinishedStep } from "./protocol.js";
 import type { StepRun } from "./state.js";
 import { enterStep, passOver } from "./step.js";
-import { type Turn, bind, notify } from "./turn.js";
+import { type Turn, notify } from "./turn.js";
 
 /** Starts an execution where an earlier one stopped. Unfinished runs keep their ids, which name their items' results. */
 export function beginRetry(turn: Turn, position: RetryPosition): void {
@@ -14,11 +15,11 @@ export function beginRetry(turn: Turn, position: RetryPosition): void {
   const indexOf = (name: string): number => indexes.get(name) ?? -1;
   state.counts.stepRuns = position.stepRuns;
   state.counts.commands = position.commands;
-  for (const [name, ref] of Object.entries(position.variables)) bind(state.names.variables, name, ref);
-  for (const [name, ref] of Object.entries(position.vars)) bind(state.names.vars, name, ref);
+  for (const [name, ref] of Object.entries(position.variables)) setOwn(state.names.variables, name, ref);
+  for (const [name, ref] of Object.entries(position.vars)) setOwn(state.names.vars, name, ref);
   for (const { step, stepStatus, ending, next } of position.kept) {
     state.visited[indexOf(step)] = true;
-    if (ending) bind(state.names.results, step, ending);
+    if (ending) setOwn(state.names.results, step, ending);
     notify(turn, { type: "step.kept", status: "KEPT", step, context: { next: [...next] }, stepStatus });
   }
   for (const { step, token } of position.waiting) turn.active.giveToken(indexOf(step), token);

@@ -1,4 +1,5 @@
 import { formatDuration } from "../../core/duration.js";
+import { setOwn } from "../../core/json.js";
 import { localsOf, startBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { startLoop } from "./loop.js";
@@ -20,7 +21,6 @@ import {
   type Turn,
   abort,
   ask,
-  bind,
   hardFault,
   limitReached,
   notify,
@@ -139,7 +139,7 @@ export function stepClosed(turn: Turn, run: StepRun, routed: Routed): void {
 
 export function writeVariables(turn: Turn, step: string, values: Refs, checkpoint?: RetryCheckpoint): void {
   if (isEmpty(values)) return;
-  for (const [name, ref] of Object.entries(values)) bind(turn.state.names.variables, name, ref);
+  for (const [name, ref] of Object.entries(values)) setOwn(turn.state.names.variables, name, ref);
   notify(turn, { type: "ctx.updated", status: "CONTEXT", step, context: { step }, values, checkpoint });
 }
 
@@ -203,7 +203,7 @@ function close(turn: Turn, run: StepRun, ending: Completion): void {
   const step = stepOf(turn, run.id);
   const { fault } = ending;
   run.ending = ending;
-  bind(turn.state.names.results, step.name, ending);
+  setOwn(turn.state.names.results, step.name, ending);
   const open = !fault || isTolerated(turn, run, fault);
   const arcs = step.arcs.flatMap((arc, index) => (open || arc.readsOutcome ? [index] : []));
   const considered = step.inclusive || !step.arcs[arcs[0] ?? -1]?.plain ? arcs : arcs.slice(0, 1);
@@ -220,7 +220,7 @@ function close(turn: Turn, run: StepRun, ending: Completion): void {
 function follow(turn: Turn, run: StepRun, { variables, vars, taken }: Routed): void {
   const { state } = turn;
   const step = stepOf(turn, run.id);
-  for (const [name, ref] of Object.entries(vars)) bind(state.names.vars, name, ref);
+  for (const [name, ref] of Object.entries(vars)) setOwn(state.names.vars, name, ref);
   writeVariables(turn, step.name, variables);
   for (const { index, args } of taken) {
     const { to } = at(step.arcs, index);

@@ -83,19 +83,6 @@ export function existing<T>(runs: Readonly<Record<string, T>>, id: string): T {
   return run;
 }
 
-export function take<Key extends string | number, T>(record: Record<Key, T>, key: Key): T | undefined {
-  const value = record[key];
-  Reflect.deleteProperty(record, key);
-  return value;
-}
-
-/** Assignment that is safe for a name that an author chose, such as `__proto__`. */
-export function bind<T>(record: Record<string, T>, name: string, value: T): void {
-  // Defining a property costs as much as the record is long, up to a thousand keys.
-  if (name !== "__proto__") record[name] = value;
-  else Object.defineProperty(record, name, { value, enumerable: true, writable: true, configurable: true });
-}
-
 export function hardFault(kind: FailureKind, code: string, message: string, hint: string): RunFault {
   return { error: failure(kind, code, message, hint), hard: true };
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { JsonObject } from "../../core/json.js";
 import { entrySchema } from "../../keychain/entries/schema.js";
-import { FAILURE_KINDS } from "../machine/outcome.js";
+import { FAILURE_KINDS } from "./failure-kinds.js";
 
 // Playbooks may hold keys that keyward does not know, so every object here is loose.
 

@@ -1,9 +1,9 @@
 import { CancellationScope, condition } from "@temporalio/workflow";
 import { formatDuration } from "../../../../core/duration.js";
+import { takeOwn } from "../../../../core/json.js";
 import { failure } from "../../../machine/outcome.js";
 import { at } from "../../../machine/outline.js";
 import type { Command, Event } from "../../../machine/protocol.js";
-import { take } from "../../../machine/turn.js";
 import {
   type Batch,
   type TaskJob,
@@ -77,7 +77,7 @@ export class TaskRouter {
   /** Drops what is known of step runs that are over. */
   #tidy(): void {
     const { routes, state } = this.input;
-    for (const run of Object.keys(routes.places)) if (!state.steps[run]) take(routes.places, run);
+    for (const run of Object.keys(routes.places)) if (!state.steps[run]) takeOwn(routes.places, run);
   }
 
   #lastPlace({ command, run }: RoutedTask): TaskPlacement {
@@ -106,7 +106,7 @@ export class TaskRouter {
   }
 
   #unpin({ run }: RoutedTask, region: string): void {
-    take(this.input.routes.pins, region);
+    takeOwn(this.input.routes.pins, region);
     const message = "The worker that had this execution's work directory is gone.";
     const hint = "Files that earlier tasks wrote there may be missing on the next worker.";
     this.#notify(run, { type: "warning", status: "INFO", context: { message, hint } });
