@@ -1,4 +1,13 @@
-import { type Json, MAX_JSON_DEPTH, VerbatimNumber, isObject, own, plainNumber, stringifyJson } from "../core/json.js";
+import {
+  type Json,
+  MAX_JSON_DEPTH,
+  VerbatimNumber,
+  isObject,
+  own,
+  plainNumber,
+  stringifyJson,
+  setOwn,
+} from "../core/json.js";
 import { type Budget, checkTextLength } from "./budget.js";
 import { type AnyNumber, compareNumbers, readLongDecimal } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
@@ -40,12 +49,6 @@ export function kindOf(value: Value): string {
 
 export function wrongKind(wanted: string, value: Value): TemplateFault {
   return new TemplateFault(`Expected ${wanted}, but found ${kindOf(value)}.`, "Check the value, or convert it first.");
-}
-
-/** Assigning to the key `__proto__` would change the prototype. */
-export function setKey(mapping: Mapping, key: string, value: Value): void {
-  if (key !== "__proto__") mapping[key] = value;
-  else Object.defineProperty(mapping, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
 export function keysOf(mapping: Mapping, budget: Budget): string[] {
@@ -166,7 +169,7 @@ export function toJson(value: Value, budget: Budget, indent: number = 0): Json {
       const inner = visit(item[key], depth + 1);
       if (inner === item[key]) continue;
       if (copy === item) copy = { ...item };
-      setKey(copy, key, inner);
+      setOwn(copy, key, inner);
     }
     return copy;
   };

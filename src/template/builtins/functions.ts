@@ -1,7 +1,8 @@
+import { setOwn } from "../../core/json.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
 import { wholeNumberOf } from "../numbers.js";
-import { type Mapping, type Value, entriesOf, itemsOf, setKey, textOf } from "../values.js";
+import { type Mapping, type Value, entriesOf, itemsOf, textOf } from "../values.js";
 import { type Builtins, type Keywords, builtin } from "./builtin.js";
 
 const mapping = builtin<undefined>(["*", "**"], (_, budget, sources, keywords) =>
@@ -32,7 +33,7 @@ export function update(target: Mapping, budget: Budget, sources: readonly Value[
     Array.isArray(source) ? source.map((pair) => itemsOf(pair, budget)) : entriesOf(source, budget);
   for (const [key, value] of [...sources.flatMap(pairsOf), ...keywords]) {
     budget.spend(4);
-    setKey(target, textOf(key, budget), value);
+    setOwn(target, textOf(key, budget), value);
   }
   return target;
 }

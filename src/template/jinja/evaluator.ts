@@ -1,4 +1,4 @@
-import { type Json, own } from "../../core/json.js";
+import { type Json, own, setOwn } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
 import { memberOf, sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
@@ -12,7 +12,7 @@ import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
 import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
-import { type Mapping, type Value, isMapping, isTruthy, needsFallback, setKey, textOf, toJson } from "../values.js";
+import { type Mapping, type Value, isMapping, isTruthy, needsFallback, textOf, toJson } from "../values.js";
 import { absentAttribute } from "./attributes.js";
 import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
 import { type Miss, UndefinedCheck, describe } from "./undefined.js";
@@ -227,7 +227,7 @@ export abstract class JinjaEvaluator {
   #mapping({ entries }: ExpressionOf<"mapping">, frame: Frame): Mapping {
     const mapping: Mapping = {};
     for (const [key, value] of entries)
-      setKey(mapping, textOf(this.value(key, frame), this.budget), this.value(value, frame));
+      setOwn(mapping, textOf(this.value(key, frame), this.budget), this.value(value, frame));
     return mapping;
   }
 

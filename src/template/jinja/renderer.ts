@@ -1,9 +1,10 @@
+import { setOwn } from "../../core/json.js";
 import { checkTextLength } from "../budget.js";
 import { type BuiltinCall, arrange } from "../builtins/builtin.js";
 import { TemplateFault } from "../fault.js";
 import { Frame } from "../frame.js";
 import { type Span, shifted } from "../labels/spans.js";
-import { type Mapping, type Value, isMapping, itemsOf, setKey, textOf, wrongKind } from "../values.js";
+import { type Mapping, type Value, isMapping, itemsOf, textOf, wrongKind } from "../values.js";
 import { JinjaEvaluator } from "./evaluator.js";
 import type { Block, JinjaStatement, StatementOf } from "./syntax.js";
 
@@ -115,7 +116,7 @@ export class Renderer extends JinjaEvaluator {
     const mapping = this.value(subject, frame);
     if (!isMapping(mapping)) throw wrongKind("a namespace", mapping);
     this.checkChangeable(mapping);
-    setKey(mapping, key, this.value(value, frame));
+    setOwn(mapping, key, this.value(value, frame));
   }
 
   #loop({ target, items, filter, body, otherwise }: StatementOf<"for">, frame: Frame): Jump {

@@ -1,4 +1,4 @@
-import { own } from "../../core/json.js";
+import { own, setOwn } from "../../core/json.js";
 import type { Budget } from "../budget.js";
 import { type DecimalArithmetic, decimals } from "../decimal-arithmetic.js";
 import { scaledPair } from "../decimals.js";
@@ -14,7 +14,6 @@ import {
   isMapping,
   isNumber,
   keysOf,
-  setKey,
 } from "../values.js";
 import { arrayOf, checkedInteger, display, floatOf, integerOf, stringOf, typeOf } from "./values.js";
 
@@ -108,7 +107,7 @@ export function readMember(subject: Value, key: Value, budget: Budget): Value {
 }
 
 export function writeMember(subject: Value, key: Value, value: Value, budget: Budget): void {
-  if (isMapping(subject)) setKey(subject, stringOf(key, budget), value);
+  if (isMapping(subject)) setOwn(subject, stringOf(key, budget), value);
   else arrayOf(subject)[indexIn(arrayOf(subject), key)] = value;
 }
 

@@ -1,4 +1,4 @@
-import { type Json, VerbatimNumber, exactInteger } from "../../core/json.js";
+import { type Json, VerbatimNumber, exactInteger, setOwn } from "../../core/json.js";
 import type { Budget } from "../budget.js";
 import type { AnyNumber } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
@@ -12,7 +12,6 @@ import {
   isMapping,
   isNumber,
   keysOf,
-  setKey,
   textOf,
   toJson,
   wrongKind,
@@ -45,7 +44,7 @@ function mapLeaves(value: Value, change: (leaf: Value) => Value, budget: Budget,
   budget.spend(2);
   if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change, budget, depth + 1));
   const copy: Mapping = {};
-  for (const key of keysOf(value, budget)) setKey(copy, key, mapLeaves(value[key], change, budget, depth + 1));
+  for (const key of keysOf(value, budget)) setOwn(copy, key, mapLeaves(value[key], change, budget, depth + 1));
   return copy;
 }
 
