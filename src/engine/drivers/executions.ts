@@ -20,6 +20,7 @@ import { eventOf, shown } from "./events.js";
 import { timelineOf } from "./timeline.js";
 
 const USUAL_PAGE = 50;
+const STEPS_PER_QUERY = 64;
 const MOST_NAMED_STEPS = 30;
 const REMEMBERED_CHARACTERS = 8_000_000;
 
@@ -116,7 +117,11 @@ export function executionsIn(runtime: Runtime): Executions {
 
 async function stepsOf(execution: Execution, withData: boolean): Promise<Record<string, StepResult>> {
   const steps: [string, StepResult][] = [];
-  for (const step of await readSteps(execution.rows)) {
+  const stored = await readSteps(execution.rows);
+  for (const [index, step] of stored.entries()) {
+    if (withData && index % STEPS_PER_QUERY === 0) {
+      await execution.values.preload(stored.slice(index, index + STEPS_PER_QUERY).flatMap(({ result = [] }) => result));
+    }
     const { status, result, error, items } = step as StepStatus;
     const data = withData && result !== undefined ? await shown(execution, result, true) : undefined;
     const hasData = data !== undefined && (data !== null || !error);

@@ -34,10 +34,9 @@ export function taskRoots(task: Task, { attempt, locals }: TaskLocation): Record
 /** Binds the task's label, applies its `set`, and finds what its first matching rule says to do. */
 export async function settle(evaluator: FlowEvaluator, located: TaskInContext, attempt: TaskResult): Promise<Settled> {
   const { result } = attempt;
-  const outside = withOwnStep(located, attempt);
   const fault = attempt.fault && { ...attempt.fault, error: abridged(attempt.fault.error) };
   try {
-    return { type: "settled", result, fault, ...(await applyRules(evaluator, located.task, attempt, outside)) };
+    return { type: "settled", result, fault, ...(await applyRules(evaluator, located, attempt)) };
   } catch (error) {
     throwIfInterrupted(error);
     return {
@@ -60,11 +59,14 @@ function withOwnStep({ step, task, from }: TaskInContext, { result, fault }: Tas
 
 async function applyRules(
   evaluator: FlowEvaluator,
-  task: Task,
+  located: TaskInContext,
   attempt: TaskResult,
-  outside: ScopeContext,
 ): Promise<Pick<Settled, "ctx" | "iter" | "move">> {
+  const { task } = located;
   const { result, fault } = attempt;
+  const otherwise = { do: fault ? "fail" : "continue" } as const;
+  if (task.rules.length === 0 && Object.keys(task.set).length === 0) return { ctx: {}, iter: {}, move: otherwise };
+  const outside = withOwnStep(located, attempt);
   const data = async ({ values }: ExecutionData): Promise<Json> => (await values.get(result)).intact;
   const envelope: Root = async (_, execution) => envelopeOf(attempt, await data(execution));
   const labels = result === undefined ? {} : { [task.label]: result };
@@ -91,7 +93,7 @@ async function applyRules(
     const ruleWritten = await evaluator.block(rule.set, from, place);
     return { ...byScope({ ...written, ...ruleWritten }), move: await moveOf(evaluator, rule.action, from, place) };
   }
-  return { ...byScope(written), move: { do: fault ? "fail" : "continue" } };
+  return { ...byScope(written), move: otherwise };
 }
 
 /** Authors write `output.data.x` in a `set` as they do in a rule. */

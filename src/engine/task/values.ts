@@ -4,7 +4,14 @@ import { KeywardError } from "../../core/errors.js";
 import { type Json, MAX_STORED_DEPTH, checkDepth, isObject, parseVerbatim, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../../store/database.js";
 import type { ExecutionRows } from "../../store/engine/rows.js";
-import { needsParts, readValues, saveValue, saveValueInParts, storeParts } from "../../store/engine/values.js";
+import {
+  needsParts,
+  readSmallValues,
+  readValues,
+  saveValue,
+  saveValueInParts,
+  storeParts,
+} from "../../store/engine/values.js";
 import { type CompositeValue, type Ref, itemRef } from "../machine/protocol.js";
 import { renameKey } from "../machine/upgrade.js";
 import type { ReplyBudget } from "../tools/reply-budget.js";
@@ -136,6 +143,13 @@ export class ValueStore {
   /** For a value that can be replaced, perhaps by another worker. */
   uncache(ref: Ref): void {
     this.#cache.delete(ref);
+  }
+
+  /** Caches the small ones of these values with one query, for a caller that is about to get each. */
+  async preload(refs: readonly Ref[]): Promise<void> {
+    for (const [ref, text] of await readSmallValues(this.rows, refs)) {
+      if (!this.#inMemory(ref)) this.#cache.set(ref, decode(text));
+    }
   }
 
   async get(ref: Ref | undefined): Promise<StoredValue> {

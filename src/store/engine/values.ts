@@ -83,6 +83,14 @@ export async function readValues(
   return texts;
 }
 
+/** The text of those that exist and are not stored in parts. */
+export async function readSmallValues(
+  rows: ExecutionRows,
+  refs: readonly string[],
+): Promise<[ref: string, text: string][]> {
+  return [...(await readRows(rows, refs))].filter(([, text]) => !text.startsWith(PART_LIST));
+}
+
 async function readRows(rows: ExecutionRows, refs: readonly string[]): Promise<Map<string, string>> {
   const texts = new Map<string, string>();
   for (let start = 0; start < refs.length; start += REFS_PER_QUERY) {
