@@ -140,8 +140,8 @@ export const inputs = {
       return () => run(keyward, workflow, {}, entries(size));
     },
   },
-  "tasks of a pipeline on Temporal": onTemporal(running(200, (size) => pipeline(size, withKey))),
-  "distinct secrets on Temporal": onTemporal(withSecrets(150, (size) => pipeline(size, secretOf))),
+  "tasks of a pipeline on Temporal": onTemporal(running(100, (size) => pipeline(size, withKey))),
+  "distinct secrets on Temporal": onTemporal(withSecrets(100, (size) => pipeline(size, secretOf))),
   "distinct secrets in a pipeline": withSecrets(300, (size) => pipeline(size, secretOf)),
   "distinct secrets in parallel steps": withSecrets(300, (size) => fan(size, (n) => ({ tool: secretOf(n) }))),
   "rows in a result": running(

@@ -162,6 +162,27 @@ workflow:
     expect(await Promise.all(ids.map(async (id) => (await temporal.histories(id)).length))).toEqual([1, 2]);
   });
 
+  test("tasks read names that their jobs leave to a stored copy, and later writes win over it", async () => {
+    const block = (task: number) => Array.from({ length: 50 }, (_, n) => `ctx.v${task}_${n}: ${task * 100 + n}`);
+    const tasks = [0, 1, 2].map(
+      (task) => `{ name: t${task}, kind: noop, result: ${task}, set: { ${block(task).join(", ")} } }`,
+    );
+    const read = '"{{ [v0_0, v0_1, v2_49] }}"';
+    const { steps } = await (
+      await worker()
+    ).run(`
+workflow:
+  - step: start
+    tool: [${tasks.join(", ")}, { name: again, kind: noop, set: { ctx.v0_0: new } }, { name: last, kind: noop, result: ${read} }]
+    next: second
+  - { step: second, tool: { kind: noop }, set: { v0_1: newer }, next: end }
+  - { step: end, tool: { kind: noop, result: ${read} } }`);
+    expect([(steps.start.data as any).last, steps.end.data]).toEqual([
+      ["new", 1, 249],
+      ["new", "newer", 249],
+    ]);
+  });
+
   test("a 30 MB result and a large state go by reference, and a call is one activity", async () => {
     const world = await worker({ probe: ({ step }) => (step === "start" ? "x".repeat(30e6) : undefined) });
     const unreached = Array.from(

@@ -95,11 +95,24 @@ export type TaskJobResult =
   /** The worker is shutting down, or has closed the execution. */
   | { readonly type: "left" };
 
+export interface Abridgement {
+  /** The stored copy that the job's names are laid over. */
+  readonly base?: string;
+  /** Under which to store a copy of the whole. */
+  readonly storeAs?: string;
+}
+
+/** The execution's names, or those of one run of a pipeline. */
+export type NameScope = "shared" | "local";
+
+/** A job, whole or with only the names that differ from stored copies. */
+export type SentJob = TaskJob | { readonly job: TaskJob; readonly scopes: Partial<Record<NameScope, Abridgement>> };
+
 /** Each activity is given one payload, with the execution's id and its argument. */
 export interface Activities {
-  perform(job: TaskJob): Promise<TaskJobResult>;
+  perform(job: SentJob): Promise<TaskJobResult>;
   /** A local activity. It stores no events, as a workflow task that fails may decide otherwise the next time. */
-  evaluate(job: TaskJob): Promise<CommandReply>;
+  evaluate(job: SentJob): Promise<CommandReply>;
   record(batches: readonly Batch[]): Promise<null>;
   followUp(commandId: string): Promise<null>;
   /** Gives the reason why an output could not be kept. `lostIn` is a region whose worker did not answer. */

@@ -51,8 +51,9 @@ export function activitiesFor(around: ActivityDependencies): object {
 
 function handlersFor({ sessions, driver, host }: ActivityDependencies): Handlers {
   return {
-    perform: (session, job) => performJob(session, job, host),
-    async evaluate(session, { command, names, batches }) {
+    perform: async (session, sent) => performJob(session, await session.names.restore(sent), host),
+    async evaluate(session, sent) {
+      const { command, names, batches } = await session.names.restore(sent);
       session.record(batches);
       const { reply } = await perform(session.execution, command, names, Context.current().cancellationSignal);
       await session.commit();

@@ -9,6 +9,7 @@ import { type PlacementHints, callInPlace } from "../../../task/placement.js";
 import type { Runtime } from "../../../task/runtime.js";
 import type { Toolbox } from "../../../tools/index.js";
 import type { HostAccess } from "../../../tools/workspace.js";
+import { NameCopies } from "./name-copies.js";
 
 const PAUSE_BETWEEN_COMMITS_MS = 500;
 
@@ -18,6 +19,7 @@ export class WorkerSession {
   readonly followUps = new Map<string, readonly (() => Promise<void>)[]>();
   /** By command, the attempt that is under way here. */
   readonly attempts = new Map<string, { readonly controller: AbortController; readonly finished: Promise<unknown> }>();
+  readonly names: NameCopies;
   /** A commit has failed, so what it has in memory may not be what the store has. */
   isSpoiled = false;
   #unsaved: Pick<Writes, "statements" | "saved">[] = [];
@@ -30,7 +32,9 @@ export class WorkerSession {
     /** By idempotency key, for each call that is under way. */
     readonly placementHints: Map<string, PlacementHints>,
     private readonly stopped: AbortSignal,
-  ) {}
+  ) {
+    this.names = new NameCopies(execution.rows);
+  }
 
   static async open(runtime: Runtime, calls: CallOptions, id: string, stopped: AbortSignal): Promise<WorkerSession> {
     const placementHints = new Map<string, PlacementHints>();

@@ -9,7 +9,7 @@ import type { CommandReply } from "../../../machine/protocol.js";
 import {
   type Activities,
   type ArgumentOf,
-  type TaskJob,
+  type SentJob,
   type Packed,
   type ResultOf,
   type WorkflowSettings,
@@ -44,7 +44,7 @@ export async function call<Name extends keyof Activities>(
   return unpack(await scheduleActivity<Packed<ResultOf<Name>>>(name, [pack([executionId, argument])], options));
 }
 
-export async function evaluate({ executionId }: WorkflowSettings, job: TaskJob): Promise<CommandReply> {
+export async function evaluate({ executionId }: WorkflowSettings, job: SentJob): Promise<CommandReply> {
   const options = { retry, startToCloseTimeout: LONGEST_EVALUATION_MS };
   return unpack(await scheduleLocalActivity<Packed<CommandReply>>("evaluate", [pack([executionId, job])], options));
 }

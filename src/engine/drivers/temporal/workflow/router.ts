@@ -13,6 +13,7 @@ import {
   queueOf,
   taskKey,
 } from "../protocol.js";
+import type { Abridger } from "./abridger.js";
 import { call, unlessUntaken } from "./calls.js";
 import type { UnsavedReports } from "./unsaved-reports.js";
 
@@ -37,6 +38,7 @@ export class TaskRouter {
   constructor(
     private readonly input: WorkflowInput,
     private readonly reports: UnsavedReports,
+    private readonly abridger: Abridger,
   ) {}
 
   /** Whether it can be sent without a search for a worker first. */
@@ -59,9 +61,12 @@ export class TaskRouter {
       }
       // The wait doubles, so that a task in a queue that is merely long is not sent to its back for ever.
       const waitMs = taskQueue === this.#queueOf(settings.home) ? undefined : settings.lease * 2 ** misses;
-      const send = (batches: readonly Batch[]): Promise<TaskJobResult> => {
+      const send = async (batches: readonly Batch[]): Promise<TaskJobResult> => {
         const job = { command: task.command, names: state.names, batches, within, stay, repeated };
-        return call(settings, "perform", job, { taskQueue, scheduleToStartTimeout: waitMs });
+        const { sent, stored } = this.abridger.abridge(job, true);
+        const answer = await call(settings, "perform", sent, { taskQueue, scheduleToStartTimeout: waitMs });
+        stored();
+        return answer;
       };
       const result = await (carrying && !repeated ? this.reports.carry(send) : send([])).catch(unlessUntaken);
 

@@ -4,6 +4,7 @@ import { failedAtEnd } from "../../../machine/ending.js";
 import type { Failure } from "../../../machine/outcome.js";
 import type { Command, End, MachineEvent, CommandReply, TransitionReport } from "../../../machine/protocol.js";
 import { CHILD_ENDED, type WorkflowInput, workflowIdOf } from "../protocol.js";
+import { Abridger } from "./abridger.js";
 import { call, evaluate, unlessUntaken } from "./calls.js";
 import { PendingCommands } from "./pending-commands.js";
 import { type RoutedTask, TaskRouter } from "./router.js";
@@ -21,6 +22,7 @@ const MOST_HISTORY_BYTES = 16 * 2 ** 20;
 export class WorkflowRun {
   readonly #reports = new UnsavedReports();
   readonly #machine: Machine;
+  readonly #abridger: Abridger;
   readonly #router: TaskRouter;
   readonly #commands: PendingCommands;
   /** By command. */
@@ -33,7 +35,8 @@ export class WorkflowRun {
   constructor(private readonly input: WorkflowInput) {
     const { state } = input;
     this.#machine = machineOf(state);
-    this.#router = new TaskRouter(input, this.#reports);
+    this.#abridger = new Abridger(state);
+    this.#router = new TaskRouter(input, this.#reports, this.#abridger);
     this.#commands = new PendingCommands(input, (id, reply) => this.#reply(id, reply));
     for (const { command } of Object.values(state.pending)) this.#issue(command, false);
     if (state.counts.events === 0) this.#receive({ type: "start", at: Date.now() });
@@ -103,10 +106,11 @@ export class WorkflowRun {
 
   async #evaluate(command: Command & { type: "evaluate" }): Promise<void> {
     const { settings, state } = this.input;
-    this.#reply(
-      command.id,
-      await evaluate(settings, { command, names: state.names, batches: [this.#reports.composites] }),
+    const { sent } = this.#abridger.abridge(
+      { command, names: state.names, batches: [this.#reports.composites] },
+      false,
     );
+    this.#reply(command.id, await evaluate(settings, sent));
   }
 
   async #launchUnsent(): Promise<void> {
