@@ -114,6 +114,18 @@ export const inputs = {
   "loop items": running(50, (size) => [
     { step: "start", loop: { in: `{{ ${size} }}`, iterator: "n" }, tool: noop("{{ n }}") },
   ]),
+  "loop items, with all of them as the step's input": running(
+    1_000,
+    () => [
+      {
+        step: "start",
+        input: { rows: "{{ workload.rows }}" },
+        loop: { in: "{{ workload.rows }}", iterator: "row", spec: { mode: "parallel", max_in_flight: 64 } },
+        tool: noop("{{ row.id }}"),
+      },
+    ],
+    (size) => ({ rows: times(size, (id) => ({ id, text: "x" })) }),
+  ),
   "tasks of a pipeline, with distinct keys": running(500, (size) => pipeline(size, withKey)),
   "parallel steps before a join": running(500, (size) => fan(size, () => ({ tool: noop(1) }))),
   "parallel branches of two steps, with arcs not taken": running(200, (size) => [

@@ -4,6 +4,7 @@ import { type Json, isObject } from "../../core/json.js";
 /** A call with no more than this never waits, so that large ones cannot hold ordinary calls up. */
 export const NEVER_WAITS_BYTES = 64 * 2 ** 10;
 export const STALLED_AFTER_MS = 60_000;
+const BYTES_PER_ITEM = 16;
 
 /** What one call keeps in memory for as long as it runs: its rendered fields, or a transfer's chunks. */
 export interface Holding {
@@ -26,14 +27,17 @@ interface Waiter extends Holder {
   readonly settle: (error?: Error) => void;
 }
 
-/** About the bytes that a value takes in memory. It stops counting once it is past `most`. */
-export function roughSize(value: Json | undefined, most: number): number {
-  if (typeof value === "string") return value.length + 16;
-  let size = 16;
-  for (const item of Array.isArray(value) ? value : isObject(value) ? Object.values(value) : []) {
-    size += roughSize(item, most - size);
-    if (size > most) break;
-  }
+/** About the bytes that a value takes in memory, as far as its first `mostItems` show. */
+export function roughSize(value: Json, mostItems: number = Infinity): number {
+  let [size, left] = [0, mostItems];
+  const add = (item: Json): void => {
+    size += BYTES_PER_ITEM + (typeof item === "string" ? item.length : 0);
+    for (const inner of Array.isArray(item) ? item : isObject(item) ? Object.values(item) : []) {
+      if (--left < 0) return;
+      add(inner);
+    }
+  };
+  add(value);
   return size;
 }
 

@@ -15,6 +15,11 @@ import { type Rendered, TaskRenderer } from "./render.js";
 import { resolveAuth } from "./resolve-auth.js";
 import { type TaskPart, joinNeeds, partOf, templatesOf } from "./task-templates.js";
 
+/** A template can repeat one list inside another, and so make far more items than it took work. */
+const MOST_MEASURED = 4_000_000;
+/** Only code gets a copy of its input. Measuring a large one for each item of a loop would cost more than the calls. */
+const MOST_GLANCED_AT = 1_000;
+
 /** A task with its templates rendered and its credentials resolved. */
 export interface Prepared {
   readonly input: JsonObject;
@@ -46,7 +51,9 @@ export async function prepare(
   if (parts.some(({ secretStrings }) => secretStrings.length > 0)) {
     await resolveTogether(call, tool, parts, templates.auth.value, renderer, callCredentials);
   }
-  const { input, fields, auth } = await renderWithinBudget(call, () => renderer.task(call.stepInput, templates, tool));
+  const { input, fields, auth } = await renderWithinBudget(call, tool, () =>
+    renderer.task(call.stepInput, templates, tool),
+  );
   labels.maskFromNowOn([input, fields, auth]);
   const credentials = await resolveAuth(authsOf({ auth, fields }, tool), callCredentials, redactor);
 
@@ -58,11 +65,17 @@ export async function prepare(
 }
 
 /** A size is known only after rendering. Without room for it, the rendering is dropped and made again when there is. */
-async function renderWithinBudget({ workspace, key, signal }: Call, render: () => Rendered): Promise<Rendered> {
+async function renderWithinBudget(
+  { workspace, key, signal }: Call,
+  tool: Tool,
+  render: () => Rendered,
+): Promise<Rendered> {
   const holding = workspace.holding(key);
   const renderedOrSize = await withCredentials(() => {
     const rendered = render();
-    const bytes = roughSize([rendered.input, rendered.fields], workspace.settings.tool_limits.buffered_bytes);
+    const bytes =
+      roughSize(rendered.fields, MOST_MEASURED) +
+      roughSize(rendered.input, tool.freeCode ? MOST_MEASURED : MOST_GLANCED_AT);
     return holding.tryTake(bytes) ? rendered : bytes;
   });
   if (typeof renderedOrSize !== "number") return renderedOrSize;
