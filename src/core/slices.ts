@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 
-const SLICE_MS = 4;
+/** A resolve takes about six turns of the event loop, and waits for a slice in each. */
+const SLICE_MS = 1;
 
 /** Long work that may be paused wherever it yields. */
 export type Pausable<T> = Generator<undefined, T, undefined>;

@@ -1,6 +1,9 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { parseJson, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../database.js";
 import type { ExecutionRows } from "./rows.js";
+
+const STEPS_PER_QUERY = 500;
 
 /** A step's status after an event. */
 export interface StoredStep {
@@ -41,7 +44,16 @@ export function saveStep(rows: ExecutionRows, { name, eventId, status, result, e
 
 /** In the order in which they last changed. */
 export async function readSteps(rows: ExecutionRows): Promise<StoredStep[]> {
-  const found = await rows.query<Row>("SELECT * FROM execution_steps WHERE execution_id = ? ORDER BY event_id");
+  const sql = "SELECT * FROM execution_steps WHERE execution_id = ? AND name > ? ORDER BY name LIMIT ?";
+  const found: Row[] = [];
+  for (;;) {
+    const page = await rows.query<Row>(sql, found.at(-1)?.name ?? "", STEPS_PER_QUERY);
+    found.push(...page);
+    if (page.length < STEPS_PER_QUERY) break;
+    // A server reads these on the resolver's thread.
+    await nextTurn();
+  }
+  found.sort((a, b) => a.event_id - b.event_id);
   return found.map(({ name, event_id, status, result, error, items }) => ({
     name,
     eventId: event_id,

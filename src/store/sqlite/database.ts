@@ -7,9 +7,10 @@ import type { Database, SqlValue, Statement } from "../database.js";
 import { createPrivateFile } from "../files.js";
 import { rowConflict, storeClosed } from "../statements.js";
 import { SqliteConnection, fileGone } from "./connection.js";
+import { giveWay, noteLockedOut } from "./right-of-way.js";
 
 const LONGEST_PAUSE_MS = 8;
-/** A busy writer frees the lock for under a millisecond at a time, so the first tries for it come that often. */
+/** Another process that is busy frees the lock for under a millisecond at a time, so the first tries for it come that often. */
 const QUICK_TRIES = 100;
 const PAUSE_FOR_OTHERS_MS = 2;
 
@@ -113,6 +114,7 @@ class SqliteDatabase implements Database {
       const group = this.#waiting;
       this.#waiting = [];
       try {
+        giveWay();
         this.#write(group);
       } catch (error) {
         const now = performance.now();
@@ -120,8 +122,9 @@ class SqliteDatabase implements Database {
           if (isLocked(error) && now < commit.deadline) this.#waiting.push(commit);
           else commit.reject(this.#explain(error));
         }
-        if (this.#waiting.length > 0) await sleep(++tries <= QUICK_TRIES ? 1 : Math.random() * LONGEST_PAUSE_MS);
       }
+      noteLockedOut(this.#waiting.length > 0);
+      if (this.#waiting.length > 0) await sleep(++tries <= QUICK_TRIES ? 1 : Math.random() * LONGEST_PAUSE_MS);
     }
     this.#writing = undefined;
   }

@@ -21,6 +21,13 @@ describe("the local driver", () => {
     expect(commit.mock.calls.length).toBeLessThanOrEqual(53);
   });
 
+  test("gives every step of a long playbook, in the order in which they ran, with its own result", async () => {
+    const names = Array.from({ length: 520 }, (_, index) => (index ? `s${index}` : "start"));
+    const workflow = names.map((step, n) => ({ step, tool: { kind: "noop", result: { n } }, next: names[n + 1] }));
+    const { steps } = await (await testEngine()).run(`workflow: ${JSON.stringify(workflow)}`);
+    expect(Object.entries(steps)).toMatchObject(names.map((name, n) => [name, { data: { n } }]));
+  });
+
   test("keeps its lease through a call that is longer than the lease", async () => {
     const held = gate();
     const first = await testEngine({ engine: { lease: "1500ms" }, probe: () => held.opened });
