@@ -101,6 +101,24 @@ workflow:
   expect(most).toBe(1);
 });
 
+test("transfers whose chunks are over the budget take turns, and each copies all its rows", async () => {
+  const records = Array.from({ length: 300 }, (_, n) => ({ n, note: "x".repeat(1_000) }));
+  await using api = await startHttp(() => records);
+  const { run } = await testEngine({
+    engine: { sandbox: "off", tool_limits: { buffered_bytes: 1 }, network: { allow: ["127.0.0.1"] } },
+  });
+  const result = await run(`
+workflow:
+  - { step: start, tool: { kind: duckdb, command: "CREATE TABLE t (n INT, note TEXT)" }, next: copy }
+  - step: copy
+    loop: { in: "{{ 3 }}", iterator: n, spec: { mode: parallel } }
+    tool: { kind: transfer, chunk_size: 100, source: { type: http, url: "${api.url}" }, target: { type: duckdb, table: t } }
+    next: end
+  - { step: end, tool: { kind: duckdb, query: "SELECT count(*) AS n FROM t" } }`);
+  expect(result.error).toBeFalsy();
+  expect(result.steps.end.data).toMatchObject({ rows: [{ n: 900 }] });
+});
+
 test("a retry copies large and many earlier values ahead of its first commit, and reads them whole", async () => {
   await using api = await startHttp(
     (_, response) => void response.writeHead(api.requests.length > 1 ? 200 : 400).end(),

@@ -113,12 +113,12 @@ export class ValueStore {
     const masked = shown === intact ? "" : `,"shown":${stringifyJson(shown)}`;
     const labelled = labels.length === 0 ? "" : `,"labels":${JSON.stringify(labels)}`;
     const rest = `${masked}${labelled}${bodyIsData ? ',"bodyIsData":true' : ""}`;
-    this.#add(ref, { intact, shown, labels, size: text.length }, `{"intact":${text}${rest}}`);
+    this.#add(ref, { intact, shown, labels, size: text.length }, ['{"intact":', text, rest, "}"]);
     return ref;
   }
 
   compose(ref: Ref, composite: CompositeValue): void {
-    this.#add(ref, { composite }, stringifyJson({ composite }));
+    this.#add(ref, { composite }, [stringifyJson({ composite })]);
   }
 
   /** Call `saved` once the statements are committed. */
@@ -179,31 +179,34 @@ export class ValueStore {
     return composite?.of === "loop" ? combine([], () => ({ stats: { ...composite.stats } })) : this.get(ref);
   }
 
-  #add(ref: Ref, stored: Stored, text: string): void {
+  #add(ref: Ref, stored: Stored, pieces: readonly string[]): void {
     this.#cache.set(ref, stored);
     const size = "size" in stored ? stored.size : 0;
-    const isStoredNow = this.#commands > 0 && "size" in stored && needsParts(text);
-    const statements = isStoredNow ? undefined : saveValueInParts(this.rows, ref, text, size);
+    const isStoredNow = this.#commands > 0 && "size" in stored && needsParts(pieces);
+    const statements = isStoredNow ? undefined : saveValueInParts(this.rows, ref, pieces.join(""), size);
     const write = { ref, statements, held: stored };
     this.#unsaved.set(ref, write);
     this.#writes.push(write);
     if (!isStoredNow) return;
-    const storing = this.#storeParts(write, text, size).finally(() => this.#storing.delete(storing));
+    const storing = this.#storeParts(write, pieces, size).finally(() => this.#storing.delete(storing));
     this.#storing.add(storing);
-    this.budget.holdWhileStoring(size + text.length, storing);
+    this.budget.holdWhileStoring(
+      pieces.reduce((sum, { length }) => sum + length, size),
+      storing,
+    );
   }
 
   /** One value at a time, so that each leaves memory as soon as it can. */
-  #storeParts(write: Write, text: string, size: number): Promise<void> {
+  #storeParts(write: Write, pieces: readonly string[], size: number): Promise<void> {
     return (this.#lastStored = this.#lastStored
-      .then(() => storeParts(this.rows, text, size))
+      .then(() => storeParts(this.rows, pieces, size))
       .then(
         (list) => {
           [write.statements, write.held] = [[saveValue(this.rows, write.ref, list)], list];
           if (this.budget.isFull || this.#storing.size > 1) this.#cache.delete(write.ref);
         },
         // The driver's commit waits an outage of the store out.
-        () => void (write.statements = saveValueInParts(this.rows, write.ref, text, size)),
+        () => void (write.statements = saveValueInParts(this.rows, write.ref, pieces.join(""), size)),
       ));
   }
 

@@ -29,34 +29,41 @@ export function saveValue(rows: ExecutionRows, ref: string, text: string): State
   );
 }
 
-export function needsParts(text: string): boolean {
-  return text.length > LONGEST_WHOLE;
+/** A text may come in pieces, which spares a copy of a large one. */
+export function needsParts(pieces: readonly string[]): boolean {
+  return pieces.reduce((sum, { length }) => sum + length, 0) > LONGEST_WHOLE;
 }
 
 /** Like `saveValue`, but a large value does not hold SQLite's one write lock, and so every resolve, for long. */
 export function saveValueInParts(rows: ExecutionRows, ref: string, text: string, size: number): Statement[] {
-  if (!needsParts(text)) return [saveValue(rows, ref, text)];
+  if (!needsParts([text])) return [saveValue(rows, ref, text)];
   const partsId = newId();
-  const parts = Array.from(bytesOf(text), (bytes, index) => savePart(rows, partsId, index, bytes));
+  const parts = Array.from(bytesOf([text]), (bytes, index) => savePart(rows, partsId, index, bytes));
   return [...parts, saveValue(rows, ref, JSON.stringify({ partsId, count: parts.length, size } satisfies PartList))];
 }
 
 /** Commits the parts, each as it is made. Gives the text that stands for the value, which nothing refers to until it is saved. */
-export async function storeParts(rows: ExecutionRows, text: string, size: number): Promise<string> {
+export async function storeParts(rows: ExecutionRows, pieces: readonly string[], size: number): Promise<string> {
   const partsId = newId();
   let count = 0;
-  for (const bytes of bytesOf(text)) await rows.commit([savePart(rows, partsId, count++, bytes)]);
+  for (const bytes of bytesOf(pieces)) await rows.commit([savePart(rows, partsId, count++, bytes)]);
   return JSON.stringify({ partsId, count, size } satisfies PartList);
 }
 
 /** Each part overwrites the one before. */
-function* bytesOf(text: string): Generator<Buffer> {
+function* bytesOf(pieces: readonly string[]): Generator<Buffer> {
   const buffer = Buffer.allocUnsafe(PART_BYTES);
-  for (let start = 0; start < text.length;) {
-    const { read, written } = new TextEncoder().encodeInto(text.slice(start, start + PART_BYTES + 1), buffer);
-    start += read;
-    yield buffer.subarray(0, written);
+  let filled = 0;
+  for (let rest of pieces) {
+    for (;;) {
+      const { read, written } = new TextEncoder().encodeInto(rest.slice(0, PART_BYTES + 1), buffer.subarray(filled));
+      [rest, filled] = [rest.slice(read), filled + written];
+      if (rest === "") break;
+      yield buffer.subarray(0, filled);
+      filled = 0;
+    }
   }
+  yield buffer.subarray(0, filled);
 }
 
 function savePart(rows: ExecutionRows, partsId: string, index: number, bytes: Buffer): Statement {
@@ -140,7 +147,7 @@ export async function copyValues(
     for (const [ref, text] of texts) {
       let own = text;
       if (text.startsWith(PART_LIST)) own = await copyParts(from, to, JSON.parse(text) as PartList);
-      else if (needsParts(text)) own = await storeParts(to, text, 0);
+      else if (needsParts([text])) own = await storeParts(to, [text], 0);
       else if (text.length > PART_LIST_BYTES && (kept += text.length) > COPY_BATCH_BYTES) {
         const list: PartList = { partsId: newId(), count: 1, size: 0 };
         parts.push({ ...savePart(to, list.partsId, 0, Buffer.from(text)), ahead: false });
