@@ -140,6 +140,8 @@ test.each<[what: string, limit: number, code: string, attempt: (size: number) =>
   }],
   ["KiB that aliases repeat", 4_096, "invalid_config", (n) =>
     configure(`keychain: [{ name: e, kind: static, map: { a: &a ${x(1_024)}, ${times(n, (k) => `k${k}: *a`).join(", ")} } }]`)],
+  ["tasks in a playbook", 10_000, "invalid_playbook", (n) =>
+    register(playbook(`workflow: [{ step: start, tool: [&t { kind: noop }${", *t".repeat(n - 1)}] }]`))],
   ["globs of outputs", 100, "invalid_playbook", (n) => register(playbook(`${ONE_STEP}\noutputs: [${times(n, (g) => `f${g}`)}]`))],
   ["an output's glob", 1_000, "invalid_playbook", (n) => register(playbook(`${ONE_STEP}\noutputs: [${x(n)}]`))],
   ["nesting of an expression", 200, "too_large", (n) => render(`{{ ${"(".repeat(n - 1)}1${")".repeat(n - 1)} }}`, {})],
@@ -193,4 +195,39 @@ workflow:
     tool: { kind: probe, fail: soft }`);
   expect(items.map((item) => error!.message.includes(item))).toEqual([false, ...times(9, () => true), false]);
   expect(error!.message).toContain(`${items[0].slice(0, 59)}…`);
+});
+
+test("the limits that have a setting start at the manual's values", () => {
+  const broker = { "eu-west-1": { url: "https://broker.example" } };
+  expect(configure({ brokers: broker, engine: { temporal: { address: "127.0.0.1:1" } } })).toMatchObject({
+    api: {
+      limits: {
+        body_bytes: 4 * MIB,
+        in_flight: 4_096,
+        reply_bytes: 128 * MIB,
+        streams: 8_192,
+        batch: 100,
+        receive: 30_000,
+        send: 30_000,
+        shutdown: 10_000,
+      },
+    },
+    cache: { max_entries: 10_000 },
+    store: { timeout: 3_000 },
+    brokers: { "eu-west-1": { timeout: 10_000 } },
+    engine: {
+      ...{ max_step_runs: 100_000, max_task_runs: 1_000_000, max_loop_items: 1_000_000, max_in_flight: 64 },
+      ...{ max_result_bytes: 128 * MIB, max_output_bytes: 1_024 * MIB, max_child_depth: 16, max_running: 5_000 },
+      shutdown_grace: 5_000,
+      temporal: { history_events: 4_000, concurrency: 100, placement_timeout: 300_000 },
+      code_limits: { processes: 8_192, work_bytes: 64 * 1_024 * MIB },
+      tool_limits: {
+        response_bytes: 64 * MIB,
+        output_bytes: 16 * MIB,
+        buffered_bytes: 256 * MIB,
+        wasm_memory_bytes: 256 * MIB,
+        connections: 10,
+      },
+    },
+  });
 });

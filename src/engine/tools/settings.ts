@@ -13,7 +13,9 @@ const limits = z.strictObject({
     .int()
     .min(1)
     .default(256 * MIB)
-    .describe("Replies being read and results not yet stored, of all calls in the process. Further ones wait."),
+    .describe(
+      "Replies being read, large inputs and results not yet stored, of all calls in the process. Further ones wait.",
+    ),
   wasm_memory_bytes: byteLimit(256).describe("The most memory that a WebAssembly module may have."),
   connections: z.int().min(1).default(10).describe("Connections of one execution to one PostgreSQL login."),
 });

@@ -87,6 +87,14 @@ test("an effect with too long a key is refused to the module", async () => {
   expect([await stored(1_024), await stored(1_025)]).toEqual([1, 0]);
 });
 
+test("a module may have 10 tables of 100,000 entries and 1,000 effects, and no more", async () => {
+  const { run } = startTools();
+  const codeOf = async (body: string, head: string) => (await run("wasm", running(body + ECHO, { head }))).error?.code;
+  expect(await codeOf(PUBLISH.repeat(1_000), EFFECTS + "(table 100000 funcref)".repeat(10))).toBeUndefined();
+  expect(await codeOf("", "(table 100001 funcref)")).toBe("WASM_INVALID");
+  expect(await codeOf(PUBLISH.repeat(1_001), EFFECTS)).toBe("WASM_OUTPUT");
+});
+
 test("output is limited in size", async () => {
   const { run } = startTools({ settings: { tool_limits: { response_bytes: 1000 } } });
   expect((await run("wasm", running("(i64.const 1001)"))).error.code).toBe("WASM_OUTPUT");

@@ -28,7 +28,7 @@ export function limitMemory(module: Uint8Array, maxPages: number): Uint8Array {
 
 function limitedMemories(section: Reader, maxPages: number): Uint8Array {
   if (section.number() !== 1) throw new ModuleFault("WASM_INVALID", "The module must have exactly one memory.");
-  return Uint8Array.of(1, ...limited(section, maxPages));
+  return Uint8Array.of(1, ...limited(section, maxPages, tooMuchMemory));
 }
 
 function limitedTables(section: Reader): Uint8Array {
@@ -37,18 +37,26 @@ function limitedTables(section: Reader): Uint8Array {
   const tables = Array.from({ length: count }, () => {
     const type = section.number();
     if (!PLAIN_REFERENCE_TYPES.includes(type)) throw new ModuleFault("WASM_INVALID", "The module has a typed table.");
-    return [type, ...limited(section, MAX_TABLE_ENTRIES)];
+    return [type, ...limited(section, MAX_TABLE_ENTRIES, tableTooLong)];
   });
   return Uint8Array.of(count, ...tables.flat());
 }
 
-function limited(section: Reader, cap: number): number[] {
+function limited(section: Reader, cap: number, startsLarger: () => ModuleFault): number[] {
   const flags = section.number();
   if (flags > 1) throw new ModuleFault("WASM_INVALID", "The module has shared or 64-bit memory.");
   const initial = section.number();
-  if (initial > cap) throw new ModuleFault("WASM_MEMORY", "The module starts with more memory than it may have.");
+  if (initial > cap) throw startsLarger();
   const maximum = flags === 1 ? Math.min(section.number(), cap) : cap;
   return [1, ...encode(initial), ...encode(maximum)];
+}
+
+function tooMuchMemory(): ModuleFault {
+  return new ModuleFault("WASM_MEMORY", "The module starts with more memory than it may have.");
+}
+
+function tableTooLong(): ModuleFault {
+  return new ModuleFault("WASM_INVALID", `A table of the module starts with more than ${MAX_TABLE_ENTRIES} entries.`);
 }
 
 /** As unsigned LEB128. */
