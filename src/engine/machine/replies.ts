@@ -12,7 +12,7 @@ import {
 import { notifyCompleted } from "./command-events.js";
 import { claimEnded, itemEnded, fillLoop, startLoop } from "./loop.js";
 import { itemCountsOf, positionOf } from "./positions.js";
-import type { Completion, CommandReply, CallTrace } from "./protocol.js";
+import type { Completion, CommandReply } from "./protocol.js";
 import type { BodyRun, LoopRun, Pending, StepRun } from "./state.js";
 import { closingFailed, endStep, stepClosed, stepOpened, stepSkipped, stepTimedOut, writeVariables } from "./step.js";
 import { type Finished, type Turn, ask, existing, notify, stepOf } from "./turn.js";
@@ -80,7 +80,7 @@ function toCursor(turn: Turn, loop: LoopRun, id: string, reply: CommandReply): v
 }
 
 function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: CommandReply): void {
-  noteEntries(body, reply.traces?.entries ?? []);
+  turn.work.noteEntries(body, reply.traces?.entries ?? []);
   if (reply.item !== undefined) body.item = reply.item;
   if (reply.type === "settled") {
     taskSettled(turn, body, reply);
@@ -104,7 +104,7 @@ function toBody(turn: Turn, body: BodyRun, { command }: Pending, reply: CommandR
 function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
   const { steps, loops, bodies } = turn.state;
   const { id, owner, entries } = body;
-  turn.work.bodies.take(id);
+  turn.work.removeBody(id);
   const loop = owner.is === "loop" ? existing(loops, owner.id) : undefined;
   if (loop) itemEnded(turn, loop, body, ending);
 
@@ -112,7 +112,7 @@ function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
   const parent = parentId === undefined ? undefined : existing(bodies, parentId);
   if (parent) {
     parent.locals = { ...parent.locals, ctx: { ...body.locals.ctx } };
-    noteEntries(parent, entries);
+    turn.work.noteEntries(parent, entries);
   } else {
     const { name } = stepOf(turn, body.run);
     const { run } = body;
@@ -127,11 +127,4 @@ function bodyEnded(turn: Turn, body: BodyRun, ending: Completion): void {
   if (loop) fillLoop(turn, loop);
   else if (parent) settleNested(turn, parent, ending);
   else endStep(turn, existing(steps, body.run), ending);
-}
-
-/** Keeps the latest use of each entry, so that a long pipeline does not grow the state. */
-function noteEntries(body: BodyRun, used: CallTrace["entries"]): void {
-  if (used.length === 0) return;
-  const names = new Set(used.map(({ name }) => name));
-  body.entries = body.entries.filter((old) => !names.has(old.name)).concat(used);
 }

@@ -153,7 +153,7 @@ export interface BodyRun {
   taskRuns: number;
   /** The labels that have run, with the latest last. */
   order: string[];
-  entries: CallTrace["entries"];
+  entries: CallTrace["entries"][number][];
   /** Set when a task fails it, as `locals` then hold what that task wrote. */
   failedAt?: BodyPosition;
   /** The name of its loop item, once a task has failed. */

@@ -147,7 +147,7 @@ export function writeVariables(turn: Turn, step: string, values: Refs, checkpoin
 export function abandonWork(turn: Turn, run: StepRun): void {
   const { bodies, loops, pending, questions, inbox } = turn.work;
   noteUnfinished(turn.state, run, bodies.of(run.id));
-  for (const { id } of bodies.of(run.id)) bodies.take(id);
+  for (const { id } of bodies.of(run.id)) turn.work.removeBody(id);
   for (const { id } of loops.of(run.id)) loops.take(id);
   for (const { command } of pending.of(run.id)) abort(turn, command.id);
   questions.drop(run.id);

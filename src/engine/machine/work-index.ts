@@ -1,3 +1,4 @@
+import type { CallTrace } from "./protocol.js";
 import type { BodyRun, LoopRun, MachineState, Pending } from "./state.js";
 
 /** What the step runs have under way. Those parts of the state change only through it, so that one run's share is found at once. */
@@ -7,6 +8,8 @@ export class WorkIndex {
   readonly pending: RecordByRun<Pending>;
   readonly questions: QueueByRun<MachineState["questions"][number]>;
   readonly inbox: QueueByRun<MachineState["inbox"][number]>;
+  /** By body, the names among its `entries`. */
+  readonly #entryNames = new Map<string, Set<string>>();
 
   constructor(state: MachineState) {
     this.bodies = new RecordByRun(state.bodies, ({ id }) => id);
@@ -14,6 +17,24 @@ export class WorkIndex {
     this.pending = new RecordByRun(state.pending, ({ command }) => command.id);
     this.questions = new QueueByRun(state.questions, ({ run }) => run);
     this.inbox = new QueueByRun(state.inbox, ({ pending }) => pending.run);
+  }
+
+  removeBody(id: string): void {
+    this.bodies.take(id);
+    this.#entryNames.delete(id);
+  }
+
+  /** Keeps the latest use of each entry, so that a long pipeline does not grow the state. */
+  noteEntries(body: BodyRun, used: CallTrace["entries"]): void {
+    if (used.length === 0) return;
+    const known = this.#entryNames.get(body.id) ?? new Set(body.entries.map(({ name }) => name));
+    this.#entryNames.set(body.id, known);
+    const repeated = new Set(used.map(({ name }) => name).filter((name) => known.has(name)));
+    if (repeated.size > 0) body.entries = body.entries.filter(({ name }) => !repeated.has(name));
+    for (const use of used) {
+      known.add(use.name);
+      body.entries.push(use);
+    }
   }
 }
 
