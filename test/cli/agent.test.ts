@@ -79,7 +79,7 @@ test("it follows a revocation, an emptied secret, a withdrawn grant and a server
   await holds("run/pg", "password=third-password\n");
 
   const { api } = parseConfig({ ...settings, clients: [client("app", { allow: ["db"] })] });
-  await restarted.reload(api);
+  (await restarted.prepare(api))();
   await rotate("fourth-password");
   await agent.printed(/\[forbidden\]/);
   agent.child.kill("SIGTERM");
