@@ -13,7 +13,7 @@ export function nearest(word: string, known: Iterable<string>): string | undefin
     if (Math.abs(name.length - word.length) >= bestDistance) continue;
     compared += word.length * name.length;
     if (compared > MAX_COMPARED_LETTERS) break;
-    const distance = editDistance(word.toLowerCase(), name.toLowerCase());
+    const distance = editDistance(word.toLowerCase(), name.toLowerCase(), bestDistance);
     if (distance < bestDistance) [best, bestDistance] = [name, distance];
   }
   return best;
@@ -34,8 +34,13 @@ export function listed(names: Iterable<string>): string {
   return first.join(", ");
 }
 
-/** Insertions, deletions, replacements and swaps of neighbours. */
-function editDistance(a: string, b: string): number {
+/** Insertions, deletions, replacements and swaps of neighbours. A distance of `enough` or more need not be exact. */
+function editDistance(whole: string, other: string, enough: number): number {
+  let shared = 0;
+  while (shared < whole.length && whole[shared] === other[shared]) shared++;
+  const [a, b] = [whole.slice(shared), other.slice(shared)];
+  if (a === "" || b === "") return a.length + b.length;
+  if (enough === 1) return enough;
   const width = b.length + 1;
   const table = new Uint8Array((a.length + 1) * width);
   const at = (i: number, j: number): number => (i === 0 || j === 0 ? i + j : (table[i * width + j] ?? 0));
