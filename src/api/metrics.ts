@@ -46,24 +46,21 @@ export class Metrics {
     const registers = [this.#registry];
     this.noteReload(true);
     collectDefaultMetrics({ register: this.#registry });
-    new Gauge({
-      name: "keyward_http_requests_in_flight",
-      help: "Requests in progress, which `limits.in_flight` bounds.",
-      registers,
-      collect(): void {
-        this.set(guard.inFlight);
-      },
-    });
-    new Gauge({
-      name: "keyward_http_unsent_bytes",
-      help: "Bytes of replies that clients have not read yet, which `limits.reply_bytes` bounds.",
-      registers,
-      collect(): void {
-        this.set(outbox.unsentBytes);
-      },
-    });
-    watchKeychain(guard.services, registers);
-    watchAudit(guard.services, registers);
+    const gauge = (name: string, help: string, read: () => number): Gauge => {
+      const metric: Gauge = new Gauge({ name, help, registers, collect: () => metric.set(read()) });
+      return metric;
+    };
+    gauge(
+      "keyward_http_requests_in_flight",
+      "Requests in progress, which `limits.in_flight` bounds.",
+      () => guard.inFlight,
+    );
+    gauge(
+      "keyward_http_unsent_bytes",
+      "Bytes of replies that clients have not read yet, which `limits.reply_bytes` bounds.",
+      () => outbox.unsentBytes,
+    );
+    countEvents(guard.services, registers);
   }
 
   noteReload(succeeded: boolean): void {
@@ -75,8 +72,8 @@ export class Metrics {
   }
 }
 
-function watchKeychain({ keychain }: Services, registers: Registry[]): void {
-  const counter = (name: string, help: string, labelNames: string[]): Counter =>
+function countEvents({ keychain, audit }: Services, registers: Registry[]): void {
+  const counter = (name: string, help: string, labelNames: string[] = []): Counter =>
     new Counter({ name, help, labelNames, registers });
   const histogram = (name: string, help: string, labelNames: string[]): Histogram =>
     new Histogram({ name, help, labelNames, buckets: SECONDS, registers });
@@ -108,15 +105,9 @@ function watchKeychain({ keychain }: Services, registers: Registry[]): void {
     brokerCall: ({ region, code = "ok", seconds }) =>
       brokerCalls.observe({ region: regionLabel(region), code }, seconds),
   });
-}
 
-function watchAudit({ audit }: Services, registers: Registry[]): void {
-  const written = new Counter({ name: "keyward_audit_records_total", help: "Audit records made durable.", registers });
-  const failed = new Counter({
-    name: "keyward_audit_failures_total",
-    help: "Audit records that could not be written.",
-    registers,
-  });
+  const written = counter("keyward_audit_records_total", "Audit records made durable.");
+  const failed = counter("keyward_audit_failures_total", "Audit records that could not be written.");
   audit.observe((drafts, durable) => (durable ? written : failed).inc(drafts.length));
 }
 

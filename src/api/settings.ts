@@ -3,7 +3,7 @@ import { clientSettings } from "../auth/clients/settings.js";
 import type { AuthSettings } from "../auth/settings.js";
 import { isLoopback } from "../core/loopback.js";
 import type { Finding, Path } from "../core/problems.js";
-import { type SettingsContext, duration } from "../core/settings.js";
+import { type SettingsContext, duration, complain } from "../core/settings.js";
 
 const DEFAULT_LISTEN = "127.0.0.1:8082";
 
@@ -15,12 +15,8 @@ const listenAddress = z.union([z.string(), z.number()]).transform((value, contex
   const match = /^(?:(?:\[([0-9a-f:.]+)\]|([\w.-]+)):)?(\d{1,5})$/i.exec(String(value));
   if (match && Number(match[3]) <= MAX_PORT)
     return { host: match[1] ?? match[2] ?? "127.0.0.1", port: Number(match[3]) };
-  context.addIssue({
-    code: "custom",
-    message: "must be an address and a port",
-    params: { hint: `Write it as ${DEFAULT_LISTEN}, 0.0.0.0:8082 or "[::1]:8082".` },
-  });
-  return z.NEVER;
+  const hint = `Write it as ${DEFAULT_LISTEN}, 0.0.0.0:8082 or "[::1]:8082".`;
+  return complain(context, [], "must be an address and a port", hint);
 });
 
 const timeout = duration.refine((ms) => ms >= 1 && ms <= MAX_WAIT_MS, "must be from 1ms to 1h");

@@ -62,10 +62,7 @@ export function storeFor(config: Config): Promise<Store> {
 
 /** Read past the resolver, which cannot record anything until the store is open. */
 async function readMasterKey(config: Config, { provider, ref }: ProviderKeySetting): Promise<Secret> {
-  const backends = createBackends({
-    settings: config.providers,
-    credentials: { get: () => Promise.resolve(undefined) },
-  });
+  const backends = createBackends({ settings: config.providers });
   try {
     const location = backends.get(provider).locate(ref, { region: config.region, explicit: false, strict: false });
     const key = location.pick(await location.read());

@@ -19,10 +19,7 @@ export interface OfflinePolicy {
 /** Throws `invalid_config` when the tenant file is broken. */
 export async function readOffline(config: Config): Promise<OfflinePolicy> {
   const file = config.tenants && (await readTenantFile(config.tenants.file, Geography.with(config)));
-  const backends = createBackends({
-    settings: config.providers,
-    credentials: { get: () => Promise.resolve(undefined) },
-  });
+  const backends = createBackends({ settings: config.providers });
   const entryCache = new EntryCache(config, backends, { ...emptyLivePolicy, ...(file && { tenants: file.tenants }) });
   const entryWarnings = (): Problem[] =>
     warningsOf(config, entryCache.compileContext).map((finding) => config.place(finding));

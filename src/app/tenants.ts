@@ -5,7 +5,7 @@ import type { Config } from "../config/index.js";
 import { KeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
 import type { PeriodicJob } from "../core/periodic.js";
-import { type Problem, ProblemsError, isError, placeOf } from "../core/problems.js";
+import { type Problem, isError, placeOf, problemsOf } from "../core/problems.js";
 import { Geography } from "../residency/geography.js";
 import { emptyLivePolicy } from "../residency/live-policy.js";
 import { type TenantFile, readTenantFile } from "../residency/tenant-file.js";
@@ -81,8 +81,7 @@ export class TenantWatcher implements PeriodicJob {
       this.log.error({ code, hint }, `The tenant file was refused, and the last good one stays in force. ${message}`);
       const act = administrative("tenant_change", { client: "operator", detail: { error: message } });
       await audit.append({ ...act, outcome: "failed", code });
-      const whole = { severity: "error", file: path, line: 1, column: 1, message, hint } as const;
-      const problems = fault instanceof ProblemsError ? fault.problems : [whole];
+      const problems = problemsOf(fault, path);
       return { digest: lastGood.digest, tenants: lastGood.tenants, config, version, problems };
     }
     await adoptTenants(store.database, audit, file, this.#loaded);

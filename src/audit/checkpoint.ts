@@ -1,7 +1,7 @@
 import { appendFile, mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import * as z from "zod";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, systemCause } from "../core/errors.js";
 import { parseJson } from "../core/json.js";
 import type { Database, SqlValue, Statement } from "../store/database.js";
 import { type LogIdentity, isSignedBy } from "./identity.js";
@@ -107,7 +107,7 @@ export async function copyCheckpoint(checkpoint: Checkpoint, file: string): Prom
     await mkdir(dirname(file), { recursive: true });
     await appendFile(file, `${JSON.stringify(checkpoint)}\n`, { flush: true });
   } catch (error) {
-    const message = `The checkpoint cannot be copied to ${file} (${systemCode(error) ?? "unknown cause"}).`;
+    const message = `The checkpoint cannot be copied to ${file} (${systemCause(error)}).`;
     throw new KeywardError(
       "audit_unavailable",
       message,

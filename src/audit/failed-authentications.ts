@@ -18,21 +18,18 @@ export interface FailedAuthentication {
 
 /** Records the first few failures of each minute and one summary of the rest, so a flood cannot fill the disk. */
 export class FailedAuthentications {
-  readonly #write: (draft: AdministrativeDraft) => void;
   #window: { readonly since: string; readonly timer: NodeJS.Timeout } | undefined;
   #seen = 0;
   #byKind = new Map<string, number>();
 
-  constructor(write: (draft: AdministrativeDraft) => void) {
-    this.#write = write;
-  }
+  constructor(private readonly write: (draft: AdministrativeDraft) => void) {}
 
   note({ client = ANONYMOUS, code, reason, address }: FailedAuthentication): void {
     this.#window ??= { since: new Date().toISOString(), timer: setTimeout(() => this.flush(), WINDOW_MS).unref() };
     if (++this.#seen <= RECORDS_PER_WINDOW) {
       const detail = { reason: clip(reason), ...(address !== undefined && { address: clip(address) }) };
       const draft = administrative("authentication", { client: clip(client), detail });
-      this.#write({ ...draft, outcome: code === "forbidden" ? "forbidden" : "failed", code });
+      this.write({ ...draft, outcome: code === "forbidden" ? "forbidden" : "failed", code });
       return;
     }
     const kind = `${clip(client)}: ${clip(reason)}`;
@@ -46,7 +43,7 @@ export class FailedAuthentications {
     if (this.#seen > RECORDS_PER_WINDOW) {
       const count = this.#seen - RECORDS_PER_WINDOW;
       const detail = { since: this.#window.since, count, kinds: Object.fromEntries(this.#byKind) };
-      this.#write({
+      this.write({
         ...administrative("authentication", { client: ANONYMOUS, detail }),
         outcome: "failed",
         code: "unauthenticated",

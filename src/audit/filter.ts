@@ -2,13 +2,13 @@ import * as z from "zod";
 import { KeywardError } from "../core/errors.js";
 import { compileGlob } from "../core/glob.js";
 import { isObject } from "../core/json.js";
+import { complain } from "../core/settings.js";
 import { type Geography, builtInGeography, isArea } from "../residency/geography.js";
 import type { Database } from "../store/database.js";
 import { currentGeography } from "./geographies.js";
 import { groupId } from "./groups.js";
 import {
   type AuditDraft,
-  type AuditOutcome,
   type AuditRecord,
   type ReadRecord,
   type SecretVersion,
@@ -20,36 +20,6 @@ import { TIME_FORMS, isoTime, parseTime } from "./times.js";
 import { type UnmarkedPeriod, unmarkedPeriod } from "./unmarked-period.js";
 
 export const UNKNOWN_REGION = "unknown";
-
-/** All that is given must hold. */
-export interface AuditFilter {
-  /** An instant, which is included. */
-  readonly since?: string | undefined;
-  /** An instant, which is not included. */
-  readonly until?: string | undefined;
-  readonly outcome?: readonly AuditOutcome[] | undefined;
-  readonly operation?: readonly AuditDraft["operation"][] | undefined;
-  /** A glob over the entry's name, in any letter case. */
-  readonly entry?: string | undefined;
-  /** A glob over the client's name, in any letter case. `pods` also finds `pods/<subject>`. */
-  readonly client?: string | undefined;
-  /** A place or glob that the home, server or client region matches. */
-  readonly region?: string | undefined;
-  /** A place or glob for the home region of a read, or `unknown`. */
-  readonly home_region?: string | undefined;
-  /** A place or glob for the client's region in a read, or `unknown`. */
-  readonly client_region?: string | undefined;
-  readonly execution?: string | undefined;
-  readonly request?: string | undefined;
-  /** A glob over the references of a read. */
-  readonly ref?: string | undefined;
-  /** The version, lease id or lease's user name that was released. With `ref`, of that reference. */
-  readonly secret_version?: string | undefined;
-  /** Only releases that crossed a border. */
-  readonly crossing?: "true" | undefined;
-  /** Only the records of one group of a report, by `groupId`. */
-  readonly group?: string | undefined;
-}
 
 /** A whole record, or the part of it that a report groups by. */
 interface Filterable extends Pick<AuditDraft, "outcome" | "operation" | "name" | "client" | "execution_id"> {
@@ -64,13 +34,13 @@ interface Filterable extends Pick<AuditDraft, "outcome" | "operation" | "name" |
 export function timeSchema(edge: "start" | "end"): z.ZodType<string, string> {
   return z.string().transform((text, context) => {
     const parsed = parseTime(text);
-    if (!("problem" in parsed)) return isoTime(parsed[edge]);
-    context.addIssue({ code: "custom", message: parsed.problem, params: { hint: `Write it like ${TIME_FORMS}.` } });
-    return z.NEVER;
+    return "problem" in parsed
+      ? complain(context, [], parsed.problem, `Write it like ${TIME_FORMS}.`)
+      : isoTime(parsed[edge]);
   });
 }
 
-function commaList<const Choice extends string>(choices: readonly Choice[]): z.ZodType<Choice[], string> {
+function commaList<const Choice extends string>(choices: readonly Choice[]): z.ZodType<readonly Choice[], string> {
   return z
     .string()
     .transform((text) => text.split(",").map((item) => item.trim().toLowerCase()))
@@ -115,6 +85,12 @@ export const filterSchema = z
     error: "is later than `until`",
     params: { hint: "Swap the two." },
   });
+
+/**
+ * All that is given must hold. `since` is included, and `until` is not. `entry` and `client` match in any letter case,
+ * and the client `pods` also finds `pods/<subject>`. With `ref`, `secret_version` is a version of that reference.
+ */
+export type AuditFilter = Readonly<z.output<typeof filterSchema>>;
 
 /** Tests everything but time, which bounds the search instead. */
 export async function compileFilter(database: Database, filter: AuditFilter): Promise<(record: Filterable) => boolean> {
@@ -189,10 +165,13 @@ export function needsWholeRecords({ execution, request, ref, secret_version, cro
   return (execution ?? request ?? ref ?? secret_version ?? crossing ?? group) !== undefined;
 }
 
-export function isWithin(
-  time: string | undefined,
-  { since, until }: { readonly since?: string | null | undefined; readonly until?: string | undefined },
-): boolean {
+/** A period whose ends may be open. */
+export interface TimeBounds {
+  readonly since?: string | null | undefined;
+  readonly until?: string | undefined;
+}
+
+export function isWithin(time: string | undefined, { since, until }: TimeBounds): boolean {
   return time !== undefined && time >= (since ?? "") && (until === undefined || time < until);
 }
 

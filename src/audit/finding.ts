@@ -53,17 +53,8 @@ export function findingColumn(draft: AuditDraft): string | null {
 export function findingKey(draft: AuditDraft): string {
   const { home_region = null, server_region = null, client_region = null, rules = [] } = draft as Partial<ReadDraft>;
   const { outcome, operation, code = null, name, client } = draft;
-  const finding: AuditFinding = {
-    outcome,
-    operation,
-    code,
-    name,
-    client,
-    home_region,
-    server_region,
-    client_region,
-    rules,
-  };
+  const regions = { home_region, server_region, client_region };
+  const finding: AuditFinding = { outcome, operation, code, name, client, ...regions, rules };
   const key = JSON.stringify(finding);
   if (Buffer.byteLength(key) <= MAX_KEY_BYTES) return key;
   return JSON.stringify({ ...finding, name: clip(name), client: clip(client), rules: [clip(rules.join(", "))] });

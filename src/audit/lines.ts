@@ -9,7 +9,7 @@ export async function* readLines(file: string): AsyncGenerator<string[]> {
   let rest: string | undefined;
   try {
     for await (const chunk of createReadStream(file, "utf8") as AsyncIterable<string>) {
-      const lines = (rest === undefined ? withoutBom(chunk) : rest + chunk).split("\n");
+      const lines = (rest === undefined ? chunk.replace(/^\uFEFF/, "") : rest + chunk).split("\n");
       rest = lines.pop() ?? "";
       // Only the first and the last can be longer than a chunk.
       if (Math.max(rest.length, lines[0]?.length ?? 0) > MAX_LINE_LENGTH)
@@ -26,10 +26,6 @@ export function unreadable(file: string, error: unknown): KeywardError {
   const code = systemCode(error);
   const cause = code === "ENOENT" ? "does not exist" : `cannot be read (${code ?? "unknown cause"})`;
   return new KeywardError("not_found", `${file} ${cause}.`, "Check the path and its permissions.");
-}
-
-function withoutBom(text: string): string {
-  return text.replace(/^\uFEFF/, "");
 }
 
 function withoutReturn(line: string): string {

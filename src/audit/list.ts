@@ -105,9 +105,7 @@ export async function countRecords(
 ): Promise<RecordCount> {
   let count = 0;
   for (const range of await rangesOf(database, filter)) {
-    for await (const some of isSelective(filter)
-      ? countByReading(database, range, filter)
-      : countRows(database, range)) {
+    for await (const some of countsIn(database, range, filter)) {
       count += some;
       if (signal?.aborted) return { count, isWhole: false };
     }
@@ -115,11 +113,12 @@ export async function countRecords(
   return { count, isWhole: true };
 }
 
-async function* countByReading(database: Database, range: ChainRange, filter: AuditFilter): AsyncGenerator<number> {
-  for await (const records of recordsOf(database, range, filter, "ASC", () => undefined)) yield records.length;
-}
-
-async function* countRows(database: Database, range: ChainRange): AsyncGenerator<number> {
+/** A count for each piece of the range. */
+async function* countsIn(database: Database, range: ChainRange, filter: AuditFilter): AsyncGenerator<number> {
+  if (isSelective(filter)) {
+    for await (const records of recordsOf(database, range, filter, "ASC", () => undefined)) yield records.length;
+    return;
+  }
   const sql = `SELECT count(*) AS count FROM audit_records WHERE ${IN_RANGE}`;
   for await (const { writer, first, last } of piecesOf(database, range, ROWS_PER_COUNT)) {
     yield (await database.query<{ count: number }>(sql, [writer, first, last]))[0]?.count ?? 0;

@@ -15,7 +15,7 @@ import { type ChainPlace, checkpointAt } from "./commitment.js";
 import { type FailedAuthentication, FailedAuthentications } from "./failed-authentications.js";
 import { type LogIdentity, identityOf } from "./identity.js";
 import { type AuditDraft, type AuditWriter, administrative } from "./record.js";
-import { nearest, writersOf } from "./scan.js";
+import { writersOf, newestRow } from "./scan.js";
 import type { AuditSettings } from "./settings.js";
 import { isoTime } from "./times.js";
 
@@ -74,7 +74,7 @@ export class Recorder implements AuditWriter {
     const checkpoints: Checkpoint[] = [];
     for (const writer of await writersOf(database)) {
       const last = await lastCheckpoint(database, writer, "head");
-      const head = await nearest(database, writer, Number.MAX_SAFE_INTEGER, "DESC");
+      const head = await newestRow(database, writer);
       if (!head) continue;
       const isCurrent = last?.hash === head.hash && commitmentIn(last) && isGenuine(last, identity.publicKey);
       checkpoints.push(isCurrent ? last : await this.#sign(identity, head));

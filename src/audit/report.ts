@@ -13,7 +13,7 @@ import {
   isRelease,
 } from "./record.js";
 import { IN_RANGE, type ChainRange, allRecords, rangesOf } from "./scan.js";
-import { unmarkedCrossings } from "./unmarked-crossings.js";
+import { unmarkedPeriod } from "./unmarked-period.js";
 
 const FINDINGS_PER_QUERY = 20_000;
 
@@ -63,39 +63,44 @@ const TITLES: Record<Section, [recorded: string, proposed: string]> = {
   crossings: ["Crossed a border", "Would be brokered across a border"],
 };
 
-type Sections = Record<Section, Groups>;
-
 export async function report(database: Database, filter: AuditFilter): Promise<AuditReport> {
-  const sections = newSections();
+  const counts = new ReportCounts();
   const outcome = reportedOutcomes.filter((one) => filter.outcome?.includes(one) ?? true);
   if (needsWholeRecords(filter)) {
-    await countRecords(database, { ...filter, outcome }, sections);
+    await countRecords(database, { ...filter, outcome }, counts);
   } else if ((filter.region ?? filter.client_region) === undefined) {
-    await countFindings(database, { ...filter, outcome }, sections);
+    await countFindings(database, { ...filter, outcome }, counts);
   } else {
     // The index does not hold the region that a peer claims for its client, so a broker's records are read.
     const only = (one: ReadOperation): ReadOperation[] => (filter.operation?.includes(one) === false ? [] : [one]);
     const [allowed, others] = [outcome.filter((one) => one === "allowed"), outcome.filter((one) => one !== "allowed")];
-    await countFindings(database, { ...filter, outcome: allowed }, sections);
-    await countFindings(database, { ...filter, outcome: others, operation: only("resolve") }, sections);
-    await countRecords(database, { ...filter, outcome: others, operation: only("broker_serve") }, sections);
+    await countFindings(database, { ...filter, outcome: allowed }, counts);
+    await countFindings(database, { ...filter, outcome: others, operation: only("resolve") }, counts);
+    await countRecords(database, { ...filter, outcome: others, operation: only("broker_serve") }, counts);
   }
-  if (outcome.includes("allowed")) {
-    for await (const record of unmarkedCrossings(database, filter)) sections.crossings.addRecord(record);
-  }
-  return reportOf(filter, sections);
+  if (outcome.includes("allowed")) await countUnmarkedCrossings(database, filter, counts);
+  return counts.report(filter);
 }
 
 /** Builds a report from the reads that it is handed. */
 export class ReportCounts {
-  readonly #sections = newSections();
+  readonly #sections = mapValues(TITLES, () => new Groups()) as Record<Section, Groups>;
 
   add(record: ReadRecord): void {
-    countRecord(this.#sections, record);
+    if (record.outcome !== "allowed" || record.crossing) this.groupsFor(record.outcome)?.addRecord(record);
+  }
+
+  groupsFor(outcome: AuditOutcome): Groups | undefined {
+    return outcome === "failed" ? undefined : this.#sections[sectionOf[outcome]];
   }
 
   report(filter: AuditFilter): AuditReport {
-    return reportOf(filter, this.#sections);
+    return {
+      filter,
+      totals: mapValues(this.#sections, ({ total }) => total) as AuditReport["totals"],
+      ...(mapValues(this.#sections, (groups) => groups.list()) as Record<Section, Group[]>),
+      ungrouped: Object.values(this.#sections).reduce((sum, groups) => sum + groups.ungrouped, 0),
+    };
   }
 }
 
@@ -105,7 +110,7 @@ export async function whatIf(
   filter: AuditFilter,
   judge: RecordEvaluator,
 ): Promise<WhatIf> {
-  const sections = newSections();
+  const counts = new ReportCounts();
   const failures = new Groups();
   let replayed = 0;
   for await (const records of pages) {
@@ -114,10 +119,10 @@ export async function whatIf(
       replayed++;
       const outcome = judge(record);
       if (outcome === record.outcome || outcome === "allowed") continue;
-      (outcome === "failed" ? failures : groupsFor(sections, outcome))?.addRecord({ ...record, outcome });
+      (outcome === "failed" ? failures : counts.groupsFor(outcome))?.addRecord({ ...record, outcome });
     }
   }
-  const result = reportOf(filter, sections);
+  const result = counts.report(filter);
   return { ...result, ungrouped: result.ungrouped + failures.ungrouped, replayed, failures: failures.list() };
 }
 
@@ -141,18 +146,25 @@ export function partsOf(result: AuditReport | WhatIf): ReportSection[] {
   ];
 }
 
-async function countRecords(database: Database, filter: AuditFilter, sections: Sections): Promise<void> {
+async function countRecords(database: Database, filter: AuditFilter, counts: ReportCounts): Promise<void> {
   for await (const records of allRecords(database, filter)) {
-    for (const record of records.filter(isRead)) countRecord(sections, record);
+    for (const record of records.filter(isRead)) counts.add(record);
   }
 }
 
-function countRecord(sections: Sections, record: ReadRecord): void {
-  if (record.outcome !== "allowed" || record.crossing) groupsFor(sections, record.outcome)?.addRecord(record);
+/** Records of release 0.1 have no `crossing` and so are not indexed. Their allowed releases are read one by one. */
+async function countUnmarkedCrossings(database: Database, filter: AuditFilter, counts: ReportCounts): Promise<void> {
+  const period = await unmarkedPeriod(database);
+  if (!period) return;
+  const until = filter.until !== undefined && filter.until < period.end ? filter.until : period.end;
+  for await (const records of allRecords(database, { ...filter, until, outcome: ["allowed"] })) {
+    for (const record of records.filter(isRead))
+      if (period.isCrossing(record)) counts.add({ ...record, crossing: true });
+  }
 }
 
 /** The database groups the index of findings, and no record is read. */
-async function countFindings(database: Database, filter: AuditFilter, sections: Sections): Promise<void> {
+async function countFindings(database: Database, filter: AuditFilter, counts: ReportCounts): Promise<void> {
   const passes = await compileFilter(database, filter);
   const sql = `SELECT finding AS key, count(*) AS count, min(time) AS earliest, max(time) AS latest
                FROM audit_records WHERE ${IN_RANGE} AND ${hasOutcome(filter.outcome ?? [])} GROUP BY finding`;
@@ -160,7 +172,7 @@ async function countFindings(database: Database, filter: AuditFilter, sections: 
     for await (const { writer, first, last } of piecesOfFindings(database, range)) {
       for (const row of await database.query<GroupCount & { key: string }>(sql, [writer, first, last])) {
         const finding = parseFinding(row.key);
-        if (isRead(finding) && passes(finding)) groupsFor(sections, finding.outcome)?.add(row.key, row);
+        if (isRead(finding) && passes(finding)) counts.groupsFor(finding.outcome)?.add(row.key, row);
       }
     }
   }
@@ -176,21 +188,4 @@ async function* piecesOfFindings(database: Database, { writer, first, last }: Ch
     start = next;
     await nextTurn();
   }
-}
-
-function newSections(): Sections {
-  return mapValues(TITLES, () => new Groups()) as Sections;
-}
-
-function groupsFor(sections: Sections, outcome: AuditOutcome): Groups | undefined {
-  return outcome === "failed" ? undefined : sections[sectionOf[outcome]];
-}
-
-function reportOf(filter: AuditFilter, sections: Sections): AuditReport {
-  return {
-    filter,
-    totals: mapValues(sections, ({ total }) => total) as AuditReport["totals"],
-    ...(mapValues(sections, (groups) => groups.list()) as Record<Section, Group[]>),
-    ungrouped: Object.values(sections).reduce((sum, groups) => sum + groups.ungrouped, 0),
-  };
 }

@@ -39,7 +39,7 @@ export async function rangesOf(database: Database, period: AuditFilter): Promise
 
 export async function rangeOf(database: Database, writer: string, { since, until }: AuditFilter): Promise<ChainRange> {
   const oldest = await nearest(database, writer, Number.MIN_SAFE_INTEGER, "ASC");
-  const newest = await nearest(database, writer, Number.MAX_SAFE_INTEGER, "DESC");
+  const newest = await newestRow(database, writer);
   const whole = { writer, first: oldest?.seq ?? 1, last: newest?.seq ?? 0 };
   return {
     writer,
@@ -57,6 +57,10 @@ export async function nearest(
 ): Promise<RecordRow | undefined> {
   const sql = `SELECT * FROM audit_records WHERE writer = ? AND seq ${order === "ASC" ? ">=" : "<="} ? ORDER BY seq ${order} LIMIT 1`;
   return (await database.query<RecordRow>(sql, [writer, seq]))[0];
+}
+
+export function newestRow(database: Database, writer: string): Promise<RecordRow | undefined> {
+  return nearest(database, writer, Number.MAX_SAFE_INTEGER, "DESC");
 }
 
 /** Splits a range and yields to the event loop between pieces, so that a long read does not delay resolves. */
@@ -84,12 +88,9 @@ export async function* piecesOf(
 
 /** Every row of a range, as it is stored. */
 export async function* rowsOf(database: Database, range: ChainRange): AsyncGenerator<RecordRow[]> {
+  const sql = `SELECT * FROM audit_records WHERE ${IN_RANGE} ORDER BY seq`;
   for await (const { writer, first, last } of piecesOf(database, range, PAGE_SIZE)) {
-    yield await database.query<RecordRow>(`SELECT * FROM audit_records WHERE ${IN_RANGE} ORDER BY seq`, [
-      writer,
-      first,
-      last,
-    ]);
+    yield await database.query<RecordRow>(sql, [writer, first, last]);
   }
 }
 

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, systemCause } from "../core/errors.js";
 
 /** The text of a file that `setting` names, without a byte order mark. */
 export function readSettingFile(file: string, setting: string): string {
@@ -8,7 +8,7 @@ export function readSettingFile(file: string, setting: string): string {
   } catch (error) {
     throw new KeywardError(
       "invalid_config",
-      `\`${setting}\` names ${file}, which cannot be read (${systemCode(error) ?? "unknown cause"}).`,
+      `\`${setting}\` names ${file}, which cannot be read (${systemCause(error)}).`,
       "Check its path and owner.",
     );
   }

@@ -2,7 +2,7 @@ import { hash, randomBytes } from "node:crypto";
 import { existsSync, linkSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Caller } from "../core/caller.js";
-import { KeywardError, asKeywardError, orUndefined, systemCode } from "../core/errors.js";
+import { KeywardError, asKeywardError, orUndefined, systemCause } from "../core/errors.js";
 import type { Log } from "../core/log.js";
 import { callerFor } from "./clients/caller.js";
 import type { ClientSettings } from "./clients/settings.js";
@@ -99,7 +99,7 @@ export function ensureTokenFile(file: string): void {
     if (existsSync(file)) return;
     throw new KeywardError(
       "invalid_config",
-      `The admin token cannot be written to ${file} (${systemCode(error) ?? "unknown cause"}).`,
+      `The admin token cannot be written to ${file} (${systemCause(error)}).`,
       "Set `data` to a directory that keyward may write, or configure `clients`.",
     );
   } finally {

@@ -3,6 +3,7 @@ import { loadConfigOnThread } from "../app/config-thread/index.js";
 import type { Service } from "../app/service.js";
 import { asKeywardError } from "../core/errors.js";
 import type { Log } from "../core/log.js";
+import { configOption } from "./open.js";
 import { onSignals } from "./signals.js";
 
 export async function jsonLog(): Promise<Log> {
@@ -36,7 +37,7 @@ export function reloadOnHangUp(self: Command): (service: Pick<Service, "reload">
   return (service, log) =>
     started(async () => {
       try {
-        await service.reload(() => loadConfigOnThread({ file: self.optsWithGlobals<{ config?: string }>().config }));
+        await service.reload(() => loadConfigOnThread({ file: configOption(self) }));
         log.info({}, "Reloaded the configuration.");
       } catch (thrown) {
         const { code, message, hint } = asKeywardError(thrown);

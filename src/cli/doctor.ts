@@ -59,12 +59,8 @@ function checkConfiguration(keyward: Keyward): Check[] {
       ? { subject: "region", status: "warning", message: "None is set.", hint: "Set `region`: strict entries need it." }
       : { subject: "region", status: "ok", message: config.region };
   const warnings = keyward.warnings().map((problem): Check => {
-    return {
-      subject: placeOf(problem),
-      status: isError(problem) ? "failed" : "warning",
-      message: problem.message,
-      hint: problem.hint,
-    };
+    const { message, hint } = problem;
+    return { subject: placeOf(problem), status: isError(problem) ? "failed" : "warning", message, hint };
   });
   return [
     config.file !== undefined && isEmpty(config)

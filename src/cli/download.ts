@@ -2,10 +2,11 @@ import { createHash, randomUUID } from "node:crypto";
 import { lstat, mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, systemCause } from "../core/errors.js";
 import { isPlainPath } from "../core/path-globs.js";
 import type { OutputFile } from "../engine/task/files/list.js";
 import { command, jsonOption } from "./command.js";
+import { cannotWrite } from "./files.js";
 import { withRuns } from "./target/index.js";
 import type { RunsTarget } from "./target/types.js";
 import { counted, print, printJson, printable, remark, warn } from "./terminal.js";
@@ -83,8 +84,6 @@ async function save(path: string, { sha256 }: OutputFile, content: AsyncIterable
     await rename(partial, path);
   } catch (error) {
     await rm(partial, { force: true }).catch(() => undefined);
-    if (error instanceof KeywardError) throw error;
-    const message = `Cannot write ${path}: ${systemCode(error) ?? "unknown cause"}.`;
-    throw new KeywardError("invalid_request", message, "Check that --out is a directory that you can write to.");
+    throw error instanceof KeywardError ? error : cannotWrite(path, systemCause(error));
   }
 }

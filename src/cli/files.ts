@@ -1,5 +1,7 @@
 import { createReadStream } from "node:fs";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { KeywardError, systemCause } from "../core/errors.js";
 import { readAtMost } from "../core/streams.js";
 
 const MAX_INPUT_MIB = 64;
@@ -14,7 +16,7 @@ const CAUSES: Readonly<Record<string, string>> = {
 export async function readBytes(file: string): Promise<Buffer> {
   const stream = file === "-" ? process.stdin : createReadStream(file);
   const bytes = await readAtMost(stream, MAX_INPUT_MIB * 2 ** 20).catch((error: unknown) => {
-    const code = systemCode(error) ?? "unknown cause";
+    const code = systemCause(error);
     throw new KeywardError("invalid_request", `Cannot read ${file}: ${CAUSES[code] ?? code}.`, "Check the path.");
   });
   if (bytes) return bytes;
@@ -33,4 +35,22 @@ export async function readText(file: string): Promise<string> {
 
 function nameOf(file: string): string {
   return file === "-" ? "Standard input" : file;
+}
+
+/** Creates the file's directory too. */
+export async function writeText(file: string, text: string): Promise<void> {
+  try {
+    await mkdir(dirname(file), { recursive: true });
+    await writeFile(file, text);
+  } catch (error) {
+    throw cannotWrite(file, systemCause(error));
+  }
+}
+
+export function cannotWrite(
+  file: string,
+  cause: string,
+  hint = "Name a directory that you may write to.",
+): KeywardError {
+  return new KeywardError("invalid_request", `Cannot write ${file} (${cause}).`, hint);
 }

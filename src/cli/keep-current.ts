@@ -29,21 +29,17 @@ export interface RefreshResult {
   readonly failures: readonly KeywardError[];
 }
 
-export interface KeepCurrentOptions {
-  readonly names: readonly string[];
-  readonly workload: JsonObject | undefined;
-  readonly intervalMs: number;
-  readonly signal: AbortSignal;
-  /** Resolves the entries and applies their values. What it throws ends the loop. */
-  readonly refresh: () => Promise<RefreshResult>;
-}
-
 /**
  * Refreshes at each change, at the interval and before a value expires, until the signal fires.
  * Each round opens its watch before it reads, so no change can fall between two rounds or into an outage.
+ * `refresh` resolves the entries and applies their values. What it throws ends the loop.
  */
-export async function keepCurrent(target: SecretsTarget, options: KeepCurrentOptions): Promise<void> {
-  const { names, workload, intervalMs, signal, refresh } = options;
+export async function keepCurrent(
+  target: SecretsTarget,
+  names: readonly string[],
+  refresh: () => Promise<RefreshResult>,
+  { set: workload, interval: intervalMs, signal }: { set?: JsonObject; interval: number; signal: AbortSignal },
+): Promise<void> {
   const report = failureReporter();
   let failedRounds = 0;
   let selfTriggeredRounds = 0;

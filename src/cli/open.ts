@@ -8,9 +8,13 @@ import { warn } from "./terminal.js";
 
 const terminalLog: Log = { ...silentLog, warn: (_, message) => warn(message), error: (_, message) => warn(message) };
 
+export function configOption(command: Command): string | undefined {
+  return command.optsWithGlobals<{ config?: string }>().config;
+}
+
 export function configOf(command: Command): Config {
   if (command.optsWithGlobals<{ url?: string }>().url !== undefined) refuseServer(command);
-  return loadConfig({ file: command.optsWithGlobals<{ config?: string }>().config });
+  return loadConfig({ file: configOption(command) });
 }
 
 /** Opens keyward for the length of one command. */

@@ -35,15 +35,8 @@ function listCommand(): Command {
       const schedules = await withKeyward(self, (keyward) => keyward.schedules.list());
       if (json) return printJson(schedules);
       const rows = schedules.map(({ name, playbook, cron, timezone, last_run: last, next_at, problem }) => {
-        return [
-          name,
-          playbook,
-          `${cron} ${timezone}`,
-          last?.scheduled_at,
-          last?.execution_id,
-          last?.status,
-          problem ? "cannot start" : next_at,
-        ];
+        const next = problem ? "cannot start" : next_at;
+        return [name, playbook, `${cron} ${timezone}`, last?.scheduled_at, last?.execution_id, last?.status, next];
       });
       await printTable(["name", "playbook", "when", "last", "execution", "status", "next"], rows);
       for (const { name, problem, skipped_at } of schedules) {
@@ -85,11 +78,10 @@ function timesIn(times: CronTimes, { since, until }: Period): number[] {
       throw new KeywardError("invalid_request", `\`${option}\` ${parsed.problem}.`, `Write it like ${TIME_FORMS}.`);
     return isCalendarTime(text) ? times.startOfDay(parsed[side]) : parsed[side];
   };
+  const after = edge("--since", since, "start") - 1;
+  const last = Math.min(edge("--until", until, "end") - 1, Date.now());
   const found: number[] = [];
-  for (const time of times.between(
-    edge("--since", since, "start") - 1,
-    Math.min(edge("--until", until, "end") - 1, Date.now()),
-  )) {
+  for (const time of times.between(after, last)) {
     if (found.push(time) > MAX_BACKFILL) {
       throw new KeywardError(
         "too_large",

@@ -2,15 +2,15 @@ import type { Command } from "commander";
 import { readOffline } from "../app/offline.js";
 import { toolboxFor } from "../app/toolbox.js";
 import { type Config, configFile, isConfiguration, parseConfig } from "../config/index.js";
-import { type KeywardError, asKeywardError } from "../core/errors.js";
-import { type Problem, ProblemsError, isError } from "../core/problems.js";
+import { asKeywardError } from "../core/errors.js";
+import { type Problem, ProblemsError, isError, problemsOf } from "../core/problems.js";
 import { type PlaybookHost, readPlaybook } from "../engine/playbook/index.js";
 import type { Playbook } from "../engine/playbook/model.js";
 import { profileOf } from "../engine/settings.js";
 import { command, jsonOption } from "./command.js";
 import { exitStatus, formatProblem } from "./failure.js";
 import { readText } from "./files.js";
-import { configOf } from "./open.js";
+import { configOf, configOption } from "./open.js";
 import { counted, print, printJson, remark, styled } from "./terminal.js";
 
 interface Validation {
@@ -33,7 +33,7 @@ export function validateCommand(): Command {
       let host: PlaybookHost | undefined;
       const hostOf = (): PlaybookHost => (host ??= playbookHostFor(configOf(self)));
       const results: Validation[] = [];
-      for (const file of files.length > 0 ? files : [configFileOf(self)]) {
+      for (const file of files.length > 0 ? files : [configFile({ file: configOption(self) })]) {
         const problems = await problemsIn(file, files.length > 0 ? hostOf : undefined);
         results.push({ file, valid: options.strict ? problems.length === 0 : !problems.some(isError), problems });
       }
@@ -59,13 +59,10 @@ export function playbookHostFor(config: Config): PlaybookHost {
   };
 }
 
-function configFileOf(self: Command): string {
-  return configFile({ file: self.optsWithGlobals<{ config?: string }>().config });
-}
-
 /** Without `hostOf`, the file is a configuration whatever it holds. */
 async function problemsIn(file: string, hostOf: (() => PlaybookHost) | undefined): Promise<readonly Problem[]> {
   const text = await readText(file).catch(asKeywardError);
+  // One unreadable file does not hide the problems in the others.
   if (typeof text !== "string") return problemsOf(text, file);
   // Outside the `try`, since a broken configuration is not a problem of this playbook.
   const host = isConfiguration(text, file) ? undefined : hostOf?.();
@@ -74,12 +71,6 @@ async function problemsIn(file: string, hostOf: (() => PlaybookHost) | undefined
   } catch (thrown) {
     return problemsOf(asKeywardError(thrown), file);
   }
-}
-
-/** One unreadable file does not hide the problems in the others. */
-function problemsOf(error: KeywardError, file: string): readonly Problem[] {
-  if (error instanceof ProblemsError) return error.problems;
-  return [{ severity: "error", file, line: 1, column: 1, message: error.message, hint: error.hint }];
 }
 
 async function printValidation({ file, valid, problems }: Validation): Promise<void> {

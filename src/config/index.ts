@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import * as z from "zod";
 import type { ApiSettings } from "../api/settings.js";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, systemCause } from "../core/errors.js";
 import { type Json, type JsonObject, isObject } from "../core/json.js";
 import { type Finding, type Problem, ProblemsError, isError } from "../core/problems.js";
 import type { Environment } from "../core/settings.js";
@@ -165,7 +165,7 @@ function readConfigFile(file: string, cwd: string): string {
   } catch (error) {
     throw new KeywardError(
       "invalid_config",
-      `The configuration file ${file} cannot be read (${systemCode(error) ?? "unknown cause"}).`,
+      `The configuration file ${file} cannot be read (${systemCause(error)}).`,
       "Check --config or KEYWARD_CONFIG, or write one with `keyward init`.",
     );
   }

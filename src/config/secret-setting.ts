@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { readFileSync, statSync } from "node:fs";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, systemCause } from "../core/errors.js";
 import { Secret } from "../core/secret.js";
 import type { Environment, SecretSetting } from "../core/settings.js";
 
@@ -35,7 +35,7 @@ export function fileSecret(file: string): SecretSetting {
         const version = [ino, size, mtimeNs, ctimeNs].join();
         if (last?.version !== version) last = { version, secret: asSaved(readFileSync(file)) };
       } catch (error) {
-        throw unusable(file, `cannot be read (${systemCode(error) ?? "unknown cause"})`, "Check its path and owner.");
+        throw unusable(file, `cannot be read (${systemCause(error)})`, "Check its path and owner.");
       }
       if (last.secret.byteLength === 0) throw unusable(file, "is empty", "Write the secret into it.");
       if (last.secret.isText) return last.secret;

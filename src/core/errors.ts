@@ -111,6 +111,11 @@ export function systemCode(error: unknown): string | undefined {
   return typeof code === "string" ? code : undefined;
 }
 
+/** The same code, for a message. */
+export function systemCause(error: unknown): string {
+  return systemCode(error) ?? "unknown cause";
+}
+
 /** An unexpected error keeps only its class, system code and origin: its message may quote a secret. */
 export function asKeywardError(error: unknown): KeywardError {
   if (error instanceof KeywardError) return error;

@@ -47,3 +47,9 @@ export function placeOf({ file, line, column }: Problem): string {
 export function formatPath(path: Path): string {
   return path.map((key, index) => (typeof key === "number" ? `[${key}]` : index === 0 ? key : `.${key}`)).join("");
 }
+
+/** An error that has no position is placed at the start of the file. */
+export function problemsOf(error: KeywardError, file: string): readonly Problem[] {
+  if (error instanceof ProblemsError) return error.problems;
+  return [{ severity: "error", file, line: 1, column: 1, message: error.message, hint: error.hint }];
+}

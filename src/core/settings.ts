@@ -37,3 +37,9 @@ export const regionName = z
   .string()
   .regex(/^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$/, "must be a region name such as eu-west-1")
   .toLowerCase();
+
+/** Reports a problem from a zod refinement or transform. A transform returns the result in place of its value. */
+export function complain(context: z.RefinementCtx, path: string[], message: string, hint: string): never {
+  context.addIssue({ code: "custom", path, message, params: { hint } });
+  return z.NEVER;
+}

@@ -12,12 +12,7 @@ export async function serveBroker(body: BrokerRequest, peer: Caller, resolver: K
     const conflicts = body.homes && conflictingHomes(resolver.snapshot.entryCache.compileContext, body.homes);
     return seal(Buffer.from(conflicts ? JSON.stringify(conflicts) : ""), parseRecipient(body.worker_public_key_b64));
   }
-  const {
-    sealed,
-    expiresAt,
-    stale,
-    versions = [],
-  } = await resolver.resolve({
+  const release = await resolver.resolve({
     name: body.alias,
     caller: peer,
     recipient: body.worker_public_key_b64,
@@ -26,6 +21,7 @@ export async function serveBroker(body: BrokerRequest, peer: Caller, resolver: K
     asToken: body.as_token,
     fromPeer: body,
   });
+  const { sealed, expiresAt, stale, versions = [] } = release;
   const named = versions.flatMap(({ ref, version }) => (version === undefined ? [] : { ref, version }));
   return {
     ...sealed,

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { Json } from "../core/json.js";
-import { type SecretSetting, type SettingsContext, duration } from "../core/settings.js";
+import { type SecretSetting, type SettingsContext, duration, complain } from "../core/settings.js";
 import { type ResidencySettings, allowFreeCode } from "../residency/settings.js";
-import { type Entry, type EntryForm, checkForm, complain, entryShape, formOf, kinds } from "./entries/schema.js";
+import { type Entry, type EntryForm, checkForm, entryShape, formOf, kinds } from "./entries/schema.js";
 
 /** An entry of the configuration, which alone may reach keyward's variables, files and ambient login. */
 export interface ConfiguredEntry extends Omit<Entry, "kind"> {

@@ -4,6 +4,7 @@ import type { NetworkGuard } from "../egress/guard.js";
 import type { Backends } from "../providers/backend.js";
 import { BrokerClient } from "../residency/broker-client.js";
 import type { LivePolicy } from "../residency/live-policy.js";
+import type { BrokerRequest, BrokerReply } from "../residency/wire.js";
 import type { ServerSituation } from "./access/residency.js";
 import { EntryCache } from "./entries/entry-cache.js";
 import { BrokerFetcher } from "./fetch/broker.js";
@@ -39,28 +40,16 @@ interface SnapshotOptions {
   readonly holders: LeaseHolders | undefined;
 }
 
-export function* createSnapshot({
-  settings,
-  backends,
-  credentials,
-  reads,
-  network,
-  observers,
-  live,
-  holders,
-}: SnapshotOptions): Pausable<ConfigSnapshot> {
+export function* createSnapshot(options: SnapshotOptions): Pausable<ConfigSnapshot> {
+  const { settings, backends, credentials, reads, network, observers, live, holders } = options;
   const policy = yield* policyDocument(settings);
   const brokerClient = new BrokerClient(settings.brokers);
-  const broker = new BrokerFetcher(
-    settings.region,
-    (request) =>
-      timeCall(
-        () => brokerClient.ask(request),
-        (result) =>
-          observers.forEach((observer) => observer.brokerCall({ region: request.expected_entry_region, ...result })),
-      ),
-    holders,
-  );
+  const ask = (request: BrokerRequest): Promise<BrokerReply> =>
+    timeCall(
+      () => brokerClient.ask(request),
+      (result) => observers.forEach((each) => each.brokerCall({ region: request.expected_entry_region, ...result })),
+    );
+  const broker = new BrokerFetcher(settings.region, ask, holders);
   return {
     policy,
     digest: policy.digest,

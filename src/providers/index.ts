@@ -11,7 +11,8 @@ import { type ProviderSettings, type ProvidersSettings, namesOf } from "./settin
 
 export interface BackendsOptions {
   readonly settings: ProvidersSettings;
-  readonly credentials: CredentialSource;
+  /** Default: none are stored. */
+  readonly credentials?: CredentialSource;
   /** At a reload. Those whose settings are unchanged are taken over, with their sessions. */
   readonly previous?: Backends;
 }
@@ -53,7 +54,7 @@ export function createBackends({ settings, credentials, previous }: BackendsOpti
   };
 }
 
-function localSettings(credentials: CredentialSource): ProviderSettings {
+function localSettings(credentials: CredentialSource = { get: () => Promise.resolve(undefined) }): ProviderSettings {
   const base = { ...DEFAULT_RETRY_POLICY, network: new Network({}) };
   return { name: "local", type: local(credentials), configured: false, base, regions: new Map() };
 }

@@ -5,11 +5,7 @@ import { refuseVersion } from "./reference.js";
 
 /** The part of the store's table of credentials that this provider reads. */
 export interface CredentialSource {
-  get(
-    nameOrId: string,
-  ): Promise<
-    { readonly name: string; readonly type: string; readonly data: Secret; readonly updated_at?: string } | undefined
-  >;
+  get(nameOrId: string): Promise<{ name: string; type: string; data: Secret; updated_at?: string } | undefined>;
 }
 
 /** The store finds a credential by its id too, which no grant, rule or entry for its name would see. */

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { KeywardError } from "../core/errors.js";
 import { isObject, mapValues, own } from "../core/json.js";
-import { type SettingsContext, regionName } from "../core/settings.js";
+import { type SettingsContext, regionName, complain } from "../core/settings.js";
 import { didYouMean } from "../core/suggest.js";
 import { builtInTypes } from "./built-in.js";
 import type { CommonSettings, ProviderType } from "./provider.js";
@@ -80,21 +80,20 @@ function checkAlternatives(layer: Layer, { alternatives = [] }: ProviderType, is
     const [first, second] = group.filter((key) => layer[key] !== undefined);
     if (second === undefined) continue;
     const message = `cannot be set together with \`${String(first)}\``;
-    issues.addIssue({ code: "custom", path: [second], message, params: { hint: "Keep one of the two." } });
+    complain(issues, [second], message, "Keep one of the two.");
   }
 }
 
 /** The union of all types would only say that nothing fits. */
 function checkNames(providers: unknown, known: readonly string[], issues: z.RefinementCtx): unknown {
   for (const [name, settings] of Object.entries(isObject(providers) ? providers : {})) {
-    const refuse = (path: string[], message: string, hint: string): void =>
-      issues.addIssue({ code: "custom", path, message, params: { hint } });
     const written = isObject(settings) ? own(settings, "type") : undefined;
     const type = typeof written === "string" ? written : name;
-    if (name === "local") refuse([name], "is built in and has no settings", "Remove it, or choose another name.");
+    if (name === "local")
+      complain(issues, [name], "is built in and has no settings", "Remove it, or choose another name.");
     else if (!known.includes(type)) {
       const hint = didYouMean(type, known) ?? `Set \`type\` to one of: ${known.join(", ")}.`;
-      refuse(type === name ? [name] : [name, "type"], "is not a type of provider", hint);
+      complain(issues, type === name ? [name] : [name, "type"], "is not a type of provider", hint);
     }
   }
   return providers ?? {};

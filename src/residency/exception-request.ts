@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Caller } from "../core/caller.js";
 import { parseDuration } from "../core/duration.js";
+import { complain } from "../core/settings.js";
 import type { ResidencyException } from "../store/exceptions.js";
 
 export const MAX_EXCEPTION_MS = 30 * 86_400_000;
@@ -12,8 +13,7 @@ const length = z.string().transform((written, context): number => {
   const ms = /[a-z]\s*$/i.test(written) ? parseDuration(written) : undefined;
   if (ms !== undefined && ms > 0 && ms <= MAX_EXCEPTION_MS) return ms;
   const message = ms === undefined || ms === 0 ? "must be a duration with its unit" : "is longer than 30 days";
-  context.addIssue({ code: "custom", message, params: { hint: "Write it like 30m, 2h or 7d, up to 30d." } });
-  return z.NEVER;
+  return complain(context, [], message, "Write it like 30m, 2h or 7d, up to 30d.");
 });
 
 export const exceptionRequestSchema = z.strictObject({

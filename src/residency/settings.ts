@@ -3,7 +3,7 @@ import { destinationList } from "../core/destination.js";
 import { isObject, parseJson } from "../core/json.js";
 import { isExposed } from "../core/loopback.js";
 import type { Network } from "../core/network/index.js";
-import { type SecretSetting, type SettingsContext, regionName } from "../core/settings.js";
+import { type SecretSetting, type SettingsContext, regionName, complain } from "../core/settings.js";
 import { address, deadline, pem } from "../providers/setting-types.js";
 import { isCountryCode } from "./geography.js";
 import { TENANT } from "./tenants.js";
@@ -66,18 +66,19 @@ export const ruleSchema = z
     allow_free_code: allowFreeCode,
   })
   .superRefine((rule, context) => {
-    const refuse = (path: string[], message: string, hint: string): void =>
-      context.addIssue({ code: "custom", path, message, params: { hint } });
     const globs = [rule.match].flat();
     const byTenant = globs.filter((glob) => glob.includes(TENANT)).length;
     if (byTenant === 0) {
       const needsHome = (rule.residency ?? "none") !== "none" || (rule.allowed_regions ?? rule.replicas);
-      if (needsHome && rule.region === undefined) refuse([], "has a policy but no home region", "Add `region`.");
+      if (needsHome && rule.region === undefined)
+        complain(context, [], "has a policy but no home region", "Add `region`.");
       return;
     }
-    if (byTenant < globs.length) refuse(["match"], `has ${TENANT} in only some of its globs`, "Split the rule in two.");
+    if (byTenant < globs.length)
+      complain(context, ["match"], `has ${TENANT} in only some of its globs`, "Split the rule in two.");
     for (const key of ["region", "allowed_regions", "replicas"] as const) {
-      if (rule[key]) refuse([key], `cannot go with ${TENANT}`, "Remove it. Each tenant's regions come from its row.");
+      if (rule[key])
+        complain(context, [key], `cannot go with ${TENANT}`, "Remove it. Each tenant's regions come from its row.");
     }
   });
 

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { readFile, stat } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { CsvError, Options } from "csv-parse";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, systemCause } from "../core/errors.js";
 import { type Finding, type Problem, ProblemsError, isError } from "../core/problems.js";
 import { regionName } from "../core/settings.js";
 import { PlaceChecker } from "./check-places.js";
@@ -19,6 +19,7 @@ const DELIMITERS = [",", ";", "\t", "|"];
 const CSV_OPTIONS: Options = {
   bom: true,
   relax_column_count: true,
+  relax_quotes: true,
   trim: true,
   record_delimiter: ["\r\n", "\n", "\r"],
 };
@@ -46,11 +47,7 @@ export async function readTenantFile(file: string, geography: Geography): Promis
   const header = await findHeader(bytes, file);
   const rows = new TenantRows(file, header, geography);
   const { parse } = await import("csv-parse");
-  const parser = parse({
-    ...CSV_OPTIONS,
-    delimiter: header.delimiter,
-    relax_quotes: true,
-  });
+  const parser = parse({ ...CSV_OPTIONS, delimiter: header.delimiter });
   parser.on("data", (cells: string[]) => rows.add(cells));
   const parsed = new Promise<CsvError | undefined>((resolve) => parser.on("error", resolve).on("end", resolve));
   const hash = createHash("sha256");
@@ -61,7 +58,7 @@ export async function readTenantFile(file: string, geography: Geography): Promis
     await nextTurn();
   }
   parser.end();
-  if (await parsed) rows.refuseNext("A quote is opened and not closed.", "Close it, or save the file again as CSV.");
+  if (await parsed) rows.refuseOpenQuote();
   if (rows.problems.some(isError)) throw new ProblemsError("invalid_config", rows.problems);
   return { tenants: rows.tenants, digest: hash.digest("hex"), warnings: rows.problems };
 }
@@ -70,7 +67,7 @@ async function readBytes(file: string): Promise<Buffer> {
   try {
     if ((await stat(file)).size <= MAX_TENANT_FILE_BYTES) return await readFile(file);
   } catch (error) {
-    const message = `The tenant file ${file} cannot be read (${systemCode(error) ?? "unknown cause"}).`;
+    const message = `The tenant file ${file} cannot be read (${systemCause(error)}).`;
     throw new KeywardError("invalid_config", message, "Check `tenants.file`.");
   }
   throw new KeywardError("invalid_config", `The tenant file ${file} is larger than 64 MiB.`, "Remove unused columns.");
@@ -80,7 +77,7 @@ async function readBytes(file: string): Promise<Buffer> {
 async function findHeader(bytes: Buffer, file: string): Promise<Header> {
   const { parse } = await import("csv-parse/sync");
   for (const delimiter of DELIMITERS) {
-    const options = { ...CSV_OPTIONS, delimiter, relax_quotes: true, skip_records_with_error: true };
+    const options = { ...CSV_OPTIONS, delimiter, skip_records_with_error: true };
     let line = 1;
     for (const cells of parse(bytes, { ...options, to: MAX_TITLE_LINES })) {
       const names = cells.map((cell) =>
@@ -126,8 +123,9 @@ class TenantRows {
     this.#line += linesIn(cells);
   }
 
-  refuseNext(message: string, hint: string): void {
-    this.#report("tenant", { message, hint });
+  refuseOpenQuote(): void {
+    const hint = "Close it, or save the file again as CSV.";
+    this.#report("tenant", { message: "A quote is opened and not closed.", hint });
   }
 
   #checkHeader(): void {

@@ -16,11 +16,6 @@ export interface ResidencyException {
   readonly revoked_at: string | null;
 }
 
-interface ExceptionRow {
-  readonly body: string;
-  readonly revoked_at: string | null;
-}
-
 const COUNTER = "residency_exceptions";
 
 export class ExceptionTable {
@@ -63,7 +58,7 @@ export class ExceptionTable {
 
   async #select(where: string, params: string[]): Promise<ResidencyException[]> {
     const sql = `SELECT body, revoked_at FROM residency_exceptions ${where} ORDER BY expires_at, id`;
-    const rows = await this.database.query<ExceptionRow>(sql, params);
+    const rows = await this.database.query<{ body: string; revoked_at: string | null }>(sql, params);
     return rows.map(({ body, revoked_at }) => ({ ...(JSON.parse(body) as ResidencyException), revoked_at }));
   }
 }

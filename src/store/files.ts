@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
-import { KeywardError, systemCode } from "../core/errors.js";
+import { KeywardError, systemCode, systemCause } from "../core/errors.js";
 
 const OWNER_ONLY = 0o700;
 const OTHERS = 0o077;
@@ -53,7 +53,7 @@ function syncDirectory(directory: string): void {
 function unwritable(path: string, error: unknown): KeywardError {
   return new KeywardError(
     "store_unavailable",
-    `${path} cannot be created (${systemCode(error) ?? "unknown cause"}).`,
+    `${path} cannot be created (${systemCause(error)}).`,
     "Set `data` to a directory that this user may write to, on a disk with free space.",
   );
 }

@@ -11,18 +11,13 @@ export class JobLeases {
   constructor(private readonly database: Database) {}
 
   /** Takes or extends the lease. False when another process holds it. */
-  async acquire(name: string): Promise<boolean> {
+  acquire(name: string): Promise<boolean> {
     const now = Date.now();
-    const [changed] = await this.database.commit([
-      {
-        // A lease that ends too far ahead was taken before the clock was set back.
-        sql: `INSERT INTO job_leases (name, holder, expires_at) VALUES (?, ?, ?)
-          ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
-          WHERE job_leases.holder = excluded.holder OR job_leases.expires_at NOT BETWEEN ? AND ?`,
-        params: [name, this.#holder, now + JOB_LEASE_MS, now, now + 2 * JOB_LEASE_MS],
-      },
-    ]);
-    return changed === 1;
+    // A lease that ends too far ahead was taken before the clock was set back.
+    const sql = `INSERT INTO job_leases (name, holder, expires_at) VALUES (?, ?, ?)
+      ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
+      WHERE job_leases.holder = excluded.holder OR job_leases.expires_at NOT BETWEEN ? AND ?`;
+    return changeOne(this.database, sql, [name, this.#holder, now + JOB_LEASE_MS, now, now + 2 * JOB_LEASE_MS]);
   }
 
   async release(name: string): Promise<void> {

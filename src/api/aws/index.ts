@@ -54,11 +54,8 @@ async function perform(target: string, body: unknown, signer: Signer, guard: Req
       return getSecretValue(services, signer, parseShape(getRequest, body, "invalid_request"));
     case "secretsmanager.DescribeSecret": {
       // Only a read tells the current version, so this is judged and recorded as one.
-      const { ARN, Name, VersionId, VersionStages } = await getSecretValue(
-        services,
-        signer,
-        parseShape(describeRequest, body, "invalid_request"),
-      );
+      const query = parseShape(describeRequest, body, "invalid_request");
+      const { ARN, Name, VersionId, VersionStages } = await getSecretValue(services, signer, query);
       return { ARN, Name, VersionIdsToStages: { [VersionId]: VersionStages } };
     }
     case "secretsmanager.BatchGetSecretValue":

@@ -19,51 +19,36 @@ export const ROWS_PER_CHUNK = 500;
 
 export type DownloadHandler = (request: PageRequest, incoming: IncomingMessage) => Promise<Reply>;
 
+const groupsCsv: DownloadHandler = async ({ query, services: { audit } }) => {
+  const csv = await reportCsv(await audit.report(filterOf(query)));
+  return new Reply(csv, { type: CSV, headers: attachment("groups", "csv") });
+};
+
+const reportHtml: DownloadHandler = async ({ query, services: { audit } }) => {
+  const page = await htmlReport(audit, filterOf(query));
+  return new Reply(page, { type: "text/html; charset=utf-8", headers: attachment("report", "html") });
+};
+
+const roster: DownloadHandler = async ({ services: { audit, keychain } }) => {
+  const { region } = keychain.policy();
+  const chains = await audit.evidence.chains();
+  const lines = chains.map(({ writer, public_key }) => `${JSON.stringify({ writer, public_key, region })}\n`);
+  return new Reply(lines.join(""), { type: JSON_LINES, headers: attachment("roster", "jsonl") });
+};
+
+const signedExport: DownloadHandler = ({ caller, query: { findings, ...query }, services: { audit } }, incoming) =>
+  exportArchive(audit, { filter: filterOf(query), client: caller.name, findings: findings === "true" }, incoming);
+
 /** An export is recorded, so a link from another site must not start one. */
 export const DOWNLOADS: readonly (readonly [method: "GET" | "POST", name: string, handle: DownloadHandler])[] = [
   ["GET", "records", ({ query, services }) => recordsCsv(services.audit, filterOf(query))],
-  [
-    "GET",
-    "groups",
-    async ({ query, services: { audit } }) =>
-      new Reply(await reportCsv(await audit.report(filterOf(query))), {
-        type: CSV,
-        headers: attachment("groups", "csv"),
-      }),
-  ],
-  [
-    "GET",
-    "report",
-    async ({ query, services: { audit } }) =>
-      new Reply(await htmlReport(audit, filterOf(query)), {
-        type: "text/html; charset=utf-8",
-        headers: attachment("report", "html"),
-      }),
-  ],
-  [
-    "GET",
-    "roster",
-    async ({ services: { audit, keychain } }) => {
-      const { region } = keychain.policy();
-      const lines = (await audit.evidence.chains()).map(
-        ({ writer, public_key }) => `${JSON.stringify({ writer, public_key, region })}\n`,
-      );
-      return new Reply(lines.join(""), { type: JSON_LINES, headers: attachment("roster", "jsonl") });
-    },
-  ],
-  [
-    "POST",
-    "export",
-    ({ caller, query: { findings, ...query }, services }, incoming) =>
-      exportArchive(
-        services.audit,
-        { filter: filterOf(query), client: caller.name, findings: findings === "true" },
-        incoming,
-      ),
-  ],
+  ["GET", "groups", groupsCsv],
+  ["GET", "report", reportHtml],
+  ["GET", "roster", roster],
+  ["POST", "export", signedExport],
 ];
 
-/** What a view can be taken away as. `records` is the query of the records that it counts. */
+/** The links that download a view. `records` is the query of the records that it counts. */
 export function downloadBar(query: PageQuery, records: PageQuery = query): Markup {
   return html`<div class="downloads" role="group" aria-label="Downloads">
     <span class="quiet">Download</span>

@@ -121,17 +121,7 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     await sessions.signOut(context);
     return context.redirect(hrefOf("/sign-in"), SEE_OTHER);
   });
-  app.get("/executions/:id/outputs/:name{.+}", async (context) => {
-    const caller = await sessions.identify(context, VIEWERS).catch(ignoring("unauthenticated"));
-    if (!caller) return sendToSignIn(context);
-    const { id, name } = context.req.param();
-    const { engine } = guard.services;
-    const file = await guard.inSlot(async () => {
-      await findExecution(engine, caller, id, "audit");
-      return engine.executions.output(id, name);
-    });
-    return new Response(ReadableStream.from(file.content), { headers: downloadHeaders(file) });
-  });
+  app.get("/executions/:id/outputs/:name{.+}", (context) => serve(context, VIEWERS, outputFile));
   for (const [method, name, download] of DOWNLOADS) {
     app.on(method, `/download/${name}`, (context) => serveDownload(context, AUDITORS, download));
   }
@@ -142,6 +132,12 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     throw new KeywardError("method_not_allowed", "The console is read-only.", "Use GET.");
   });
   return app.onError(showError);
+}
+
+async function outputFile({ caller, params: { id = "", name = "" }, services }: PageRequest): Promise<Response> {
+  await findExecution(services.engine, caller, id, "audit");
+  const file = await services.engine.executions.output(id, name);
+  return new Response(ReadableStream.from(file.content), { headers: downloadHeaders(file) });
 }
 
 /** A field that is given twice shows in its form as a list, so that neither value is silently dropped. */

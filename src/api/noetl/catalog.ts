@@ -103,27 +103,9 @@ function decodeContent(content: string): string {
   );
 }
 
-function describeEntry({
-  catalogId,
-  team,
-  path,
-  kind,
-  version,
-  content,
-  createdAt,
-}: CatalogEntry): z.input<typeof catalogEntry> {
-  const { workflow = [], workload = {}, metadata } = parseYaml(content, path).value as JsonObject;
+function describeEntry(entry: CatalogEntry): z.input<typeof catalogEntry> {
+  const { catalogId: catalog_id, team, path, kind, version, content, createdAt: created_at } = entry;
+  const { workflow: layout = [], workload: payload = {}, metadata } = parseYaml(content, path).value as JsonObject;
   const meta = isObject(metadata) && isObject(metadata.labels) ? metadata.labels : {};
-  return {
-    catalog_id: catalogId,
-    team,
-    path,
-    kind,
-    version,
-    content,
-    layout: workflow,
-    payload: workload,
-    meta,
-    created_at: createdAt,
-  };
+  return { catalog_id, team, path, kind, version, content, layout, payload, meta, created_at };
 }

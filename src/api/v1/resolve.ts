@@ -54,14 +54,10 @@ export const resolveRoutes: readonly Route[] = [
         throw new KeywardError("too_large", message, "Split it, or raise `limits.batch`.");
       }
       const results = requests.map((request, index) => {
-        const work = async (): Promise<object> =>
-          replyFor(
-            await resolve(
-              guard.services,
-              caller,
-              parseShape(resolveBody, request, "invalid_request", ["requests", index]),
-            ),
-          );
+        const work = async (): Promise<object> => {
+          const body = parseShape(resolveBody, request, "invalid_request", ["requests", index]);
+          return replyFor(await resolve(guard.services, caller, body));
+        };
         // The batch itself was counted as its first request.
         return (index === 0 ? work() : guard.acquireSlot(caller, work)).catch(asKeywardError);
       });

@@ -54,9 +54,8 @@ async function resolve({ signal, ...request }: ResolveRequest): Promise<Release>
   return signal ? untilAborted(resolving, signal) : resolving;
 }
 
-async function plan(request: ResolveRequest): Promise<Plan> {
-  const plain = { ...request, signal: undefined };
-  const { error, ...facts } = await server.call("plan", plain);
+async function plan({ signal: _, ...request }: ResolveRequest): Promise<Plan> {
+  const { error, ...facts } = await server.call("plan", request);
   return { ...facts, error: error && new KeywardError(error.code, error.error, error.hint) };
 }
 

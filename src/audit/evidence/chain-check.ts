@@ -74,11 +74,8 @@ export class ChainCheck {
     if (last && seq > last.seq + 1 && !this.#sparse) {
       this.fault(last.seq + 1, `is missing or out of order: record ${seq} is in its place`, line);
     } else if (last && seq === last.seq + 1 && record.previous !== last.hash) {
-      this.fault(
-        Math.max(last.seq, 1),
-        `is not the record that record ${seq} was chained to: one of them was replaced`,
-        line,
-      );
+      const what = `is not the record that record ${seq} was chained to: one of them was replaced`;
+      this.fault(Math.max(last.seq, 1), what, line);
     } else if (record.time < this.#lastTime) {
       this.fault(seq, "is dated before the record that it follows", line);
     }
@@ -117,13 +114,9 @@ export class ChainCheck {
     for (let next = this.#ahead.at(-1); next && next.seq <= seq; next = this.#ahead.at(-1)) {
       this.#ahead.pop();
       if (next.seq < seq) continue;
+      const what = `or one up to record ${seq} was rewritten: a checkpoint has another hash`;
       if (next.hash === hash) this.#trustedThrough = seq;
-      else
-        this.fault(
-          Math.min(this.#trustedThrough + 1, seq),
-          `or one up to record ${seq} was rewritten: a checkpoint has another hash`,
-          line,
-        );
+      else this.fault(Math.min(this.#trustedThrough + 1, seq), what, line);
     }
   }
 }

@@ -1,6 +1,6 @@
 import type { Checkpoint } from "../checkpoint.js";
 import { type ClockJump, describeJump } from "../clock-jumps.js";
-import { isWithin } from "../filter.js";
+import { isWithin, type TimeBounds } from "../filter.js";
 import { isoTime } from "../times.js";
 import { type Loss, describeLoss } from "../witness/statements.js";
 import type { Manifest } from "./manifest.js";
@@ -87,7 +87,7 @@ export function lossGaps(losses: readonly Loss[], wanted: Period): string[] {
 }
 
 /** The jumps that may have moved records into or out of a period. */
-export function jumpsIn(jumps: readonly ClockJump[], period: Parameters<typeof isWithin>[1]): ClockJump[] {
+export function jumpsIn(jumps: readonly ClockJump[], period: TimeBounds): ClockJump[] {
   return jumps.filter(({ time, clock }) => isWithin(time, period) || isWithin(clock, period));
 }
 

@@ -85,7 +85,6 @@ interface PolicyJudge {
 
 /** Sorts releases by where their value was in the clear, whatever the policy said of it. */
 export class Exposure {
-  readonly #claim: AttestedClaim;
   /** By policy digest. */
   readonly #judges = new Map<string, PolicyJudge>();
   readonly #defaultJudge: PolicyJudge;
@@ -99,14 +98,14 @@ export class Exposure {
   readonly #assumed = new Groups();
   readonly #unknownHome = new Groups();
   readonly #pairs = new CrossingPairs();
-  readonly #evidence: EvidenceFacts;
   #paired = 0;
   #excepted = 0;
   #withheld = 0;
 
-  constructor(claim: AttestedClaim, evidence: EvidenceFacts) {
-    this.#evidence = evidence;
-    this.#claim = claim;
+  constructor(
+    private readonly claim: AttestedClaim,
+    private readonly evidence: EvidenceFacts,
+  ) {
     this.#defaultJudge = this.#judgeFor(builtInGeography);
   }
 
@@ -119,7 +118,7 @@ export class Exposure {
   }
 
   add(record: AuditRecord): void {
-    if (record.operation === "policy_change" && this.#evidence.findingsOnly && isWithin(record.time, this.#claim)) {
+    if (record.operation === "policy_change" && this.evidence.findingsOnly && isWithin(record.time, this.claim)) {
       for (const digest of [record.detail?.from, record.detail?.to])
         if (typeof digest === "string") this.#judgeOf(digest);
     }
@@ -149,7 +148,7 @@ export class Exposure {
           : `A server in ${client_region ?? "an unknown region"} was served secrets, and no evidence holds its record of where they went.`,
       );
     }
-    if (this.#evidence.findingsOnly) this.#doubtDomesticReleases();
+    if (this.evidence.findingsOnly) this.#doubtDomesticReleases();
     return {
       releases: this.#releases,
       excepted: this.#excepted,
@@ -166,8 +165,8 @@ export class Exposure {
   }
 
   #judgeFor({ table }: Geography): PolicyJudge {
-    const geography = new Geography({ ...table, regions: { ...this.#claim.countries, ...table.regions } });
-    return { geography, claim: new ClaimJudge(this.#claim, geography) };
+    const geography = new Geography({ ...table, regions: { ...this.claim.countries, ...table.regions } });
+    return { geography, claim: new ClaimJudge(this.claim, geography) };
   }
 
   /** A missing policy may have put a region in another country than the built-in table does. */
@@ -181,15 +180,15 @@ export class Exposure {
   /** A record that a clock dated ahead was written no later than the jump was noticed. */
   #isInPeriod({ writer, seq, time, clock }: ReadRecord): boolean {
     const isMisdated = (jump: ClockJump): boolean =>
-      jump.writer === writer && seq <= jump.seq && time > jump.clock && isWithin(jump.clock, this.#claim);
-    return isWithin(time, this.#claim) || isWithin(clock, this.#claim) || this.#evidence.jumps.some(isMisdated);
+      jump.writer === writer && seq <= jump.seq && time > jump.clock && isWithin(jump.clock, this.claim);
+    return isWithin(time, this.claim) || isWithin(clock, this.claim) || this.evidence.jumps.some(isMisdated);
   }
 
   /** A sample stands for the rest of its hour, which can lie inside the period. */
   #doubtEarlierSample({ time, home_region }: ReadRecord): void {
-    const { since } = this.#claim;
+    const { since } = this.claim;
     if (
-      !this.#evidence.findingsOnly ||
+      !this.evidence.findingsOnly ||
       since === undefined ||
       !isWithin(time, { since: sampleStart(since), until: since })
     )
@@ -202,7 +201,7 @@ export class Exposure {
   /** Findings leave out the releases that stayed in their home's country, so the claim must allow those. */
   #doubtDomesticReleases(): void {
     for (const { geography, claim } of [this.#defaultJudge, ...this.#judges.values()]) {
-      const named = this.#claim.home.filter((place) => !/[*:]/.test(place));
+      const named = this.claim.home.filter((place) => !/[*:]/.test(place));
       for (const home of [...named, ...this.#servers, ...Object.keys(geography.table.regions)]) {
         const barred =
           claim.isHome(home) === true && [...geography.sameCountry(home)].find((one) => claim.isBarred(one) === true);

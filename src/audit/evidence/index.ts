@@ -7,7 +7,7 @@ import { CLOCK_SLACK_MS, type ClockJump, storedClockJumps } from "../clock-jumps
 import type { AuditFilter } from "../filter.js";
 import { identityOf } from "../identity.js";
 import type { Recorder } from "../recorder.js";
-import { nearest, writersOf } from "../scan.js";
+import { writersOf, newestRow } from "../scan.js";
 import type { AuditSettings } from "../settings.js";
 import { isoTime } from "../times.js";
 import { type AcknowledgeRequest, type RestoreAcknowledgement, acknowledgeRestore } from "../witness/acknowledge.js";
@@ -42,29 +42,28 @@ export function lastPruned(chains: readonly ChainState[], { since = "" }: AuditF
 
 /** What can be proved from a store's own log. Exports are checked without one, by `verifyExport` and `attestExports`. */
 export class Evidence {
-  readonly #store: Store;
-  readonly #recorder: Recorder;
-  readonly #settings: AuditSettings;
   readonly witnesses: Witnesses;
   /** This store as the witness of other regions. */
   readonly keeper: CheckpointKeeper;
 
-  constructor(store: Store, recorder: Recorder, settings: AuditSettings, link: WitnessLink) {
+  constructor(
+    private readonly store: Store,
+    private readonly recorder: Recorder,
+    private readonly settings: AuditSettings,
+    link: WitnessLink,
+  ) {
     this.witnesses = new Witnesses(store, link);
     this.keeper = new CheckpointKeeper(store, recorder);
-    this.#store = store;
-    this.#recorder = recorder;
-    this.#settings = settings;
   }
 
   /** How far each chain has come. It reads a few rows and verifies nothing. */
   async chains(): Promise<ChainState[]> {
-    const { database } = this.#store;
-    const { name, publicKey } = await identityOf(this.#store);
+    const { database } = this.store;
+    const { name, publicKey } = await identityOf(this.store);
     const writers = await writersOf(database);
     return Promise.all(
       (writers.length > 0 ? writers : [`${name}-1`]).map(async (writer) => {
-        const head = await nearest(database, writer, Number.MAX_SAFE_INTEGER, "DESC");
+        const head = await newestRow(database, writer);
         return {
           writer,
           public_key: publicKey,
@@ -83,7 +82,7 @@ export class Evidence {
 
   /** The jumps of the clock that bear on a period, with one that no record has noted yet. */
   async clockJumps(period: AuditFilter = {}): Promise<ClockJump[]> {
-    const jumps = await storedClockJumps(this.#store.database);
+    const jumps = await storedClockJumps(this.store.database);
     const now = Date.now();
     for (const { writer, head } of await this.chains()) {
       if (!head || Date.parse(head.time) - now <= CLOCK_SLACK_MS) continue;
@@ -115,7 +114,7 @@ export class Evidence {
 
   /** Has the witnesses countersign each chain's newest record, and throws if one does not. */
   async sendToWitnesses(): Promise<void> {
-    const statuses = await this.witnesses.send(await this.#recorder.checkpointAll());
+    const statuses = await this.witnesses.send(await this.recorder.checkpointAll());
     const messages = statuses.flatMap(({ state, message }) => (state === "agrees" ? [] : message));
     if (messages.length > 0) throw new KeywardError("broker_unavailable", messages.join(" "));
   }
@@ -141,7 +140,7 @@ export class Evidence {
 
   async prune(request: PruneRequest): Promise<Pruning> {
     const pruning = await prune(await this.#ownLog(), request);
-    for (const marker of pruning.markers) await this.#recorder.copyOutside(marker);
+    for (const marker of pruning.markers) await this.recorder.copyOutside(marker);
     return pruning;
   }
 
@@ -150,19 +149,19 @@ export class Evidence {
     given: readonly Checkpoint[] = [],
     readCopy = true,
   ): Promise<OwnLog> {
-    const { database } = this.#store;
-    const identity = await identityOf(this.#store);
+    const { database } = this.store;
+    const identity = await identityOf(this.store);
     const { publicKey } = identity;
-    const { copy_to } = this.#settings.checkpoints;
+    const { copy_to } = this.settings.checkpoints;
     const copied = readCopy && copy_to !== undefined && existsSync(copy_to) ? await readCheckpoints(copy_to) : [];
     const losses = (await storedLosses(database)).filter((loss) => isAcknowledged(loss, publicKey));
     const outside = [...withoutLost([...copied, ...given], losses), ...witnesses.flatMap((one) => one.checkpoints)];
     const seal = async (): Promise<Checkpoint[]> => {
-      const heads = await this.#recorder.checkpointAll();
+      const heads = await this.recorder.checkpointAll();
       await this.witnesses.send(heads);
       return heads;
     };
-    return { database, identity, publicKey, outside, losses, seal, writer: this.#recorder };
+    return { database, identity, publicKey, outside, losses, seal, writer: this.recorder };
   }
 }
 

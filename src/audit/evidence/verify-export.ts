@@ -70,32 +70,30 @@ export async function verifyExport(
   for (const chain of manifest.chains) checkProof(manifest, chain, faults);
   const firstTimes = new Map<string, string>();
   const starts = new Map(manifest.chains.map(({ writer, proof }) => [writer, proof?.start?.seq ?? 0]));
-  const visitRecord = (record: AuditRecord): void => {
+
+  const checks = new Map(
+    manifest.chains.map(({ writer, first_seq, previous, proof }) => {
+      const start = { seq: first_seq - 1, hash: previous };
+      const expectations = { writer, start, checkpoints: own, sparse: !manifest.complete, proof: proof ?? undefined };
+      return [writer, new ChainCheck(expectations, faults)];
+    }),
+  );
+  const checkLine: LineChecker = (text, line) => {
+    const sealed = splitLine(text);
+    const record = sealed && parseRecord(sealed);
+    const check = record && checks.get(record.writer);
+    if (!check) {
+      faults.add({ line, message: `Line ${line} of ${RECORDS} is not a record of any writer in the manifest.` });
+      return record;
+    }
+    check.check(record, sealed, line);
     const { writer, seq, time } = record;
     if (!firstTimes.has(writer) && seq > (starts.get(writer) ?? 0)) firstTimes.set(writer, time);
     if (record.operation === "clock_jump") checkJumpListed(manifest, record, faults);
     visit?.record(record);
+    return record;
   };
-  const checks = new Map(
-    manifest.chains.map((chain) => {
-      const start = { seq: chain.first_seq - 1, hash: chain.previous };
-      const expectations = {
-        writer: chain.writer,
-        start,
-        checkpoints: own,
-        sparse: !manifest.complete,
-        proof: chain.proof ?? undefined,
-      };
-      return [chain.writer, new ChainCheck(expectations, faults)];
-    }),
-  );
-  const changed = await checkFiles(
-    directory,
-    manifest,
-    faults,
-    lineChecker(checks, faults, visitRecord),
-    visit?.policy,
-  );
+  const changed = await checkFiles(directory, manifest, faults, checkLine, visit?.policy);
   for (const chain of manifest.chains) checkEnd(checks.get(chain.writer), chain, manifest.complete, faults);
   checkPeriod(manifest, own, checks, faults);
   for (const message of changed) faults.add({ message });
@@ -173,25 +171,6 @@ async function checkFiles(
   if (changed.length > 0) return changed.map((name) => `${name} is not the file that the manifest describes.`);
   // Checkpoints vouch for the records alone, and the spreadsheet is what an auditor reads.
   return expectedCsv.digest("hex") === files[RECORDS_CSV] ? [] : [`${RECORDS_CSV} does not say what ${RECORDS} says.`];
-}
-
-function lineChecker(
-  checks: ReadonlyMap<string, ChainCheck>,
-  faults: EvidenceFaults,
-  visit: ((record: AuditRecord) => void) | undefined,
-): LineChecker {
-  return (text, line) => {
-    const sealed = splitLine(text);
-    const record = sealed && parseRecord(sealed);
-    const check = record && checks.get(record.writer);
-    if (check) {
-      check.check(record, sealed, line);
-      visit?.(record);
-    } else {
-      faults.add({ line, message: `Line ${line} of ${RECORDS} is not a record of any writer in the manifest.` });
-    }
-    return record;
-  };
 }
 
 type LinesReader = (lines: readonly { text: string; line: number }[]) => void;

@@ -6,7 +6,7 @@ import type { AuditFilter } from "../filter.js";
 import { UNGROUPED, findingColumn } from "../finding.js";
 import { storedPolicies } from "../policies.js";
 import type { AuditRecord } from "../record.js";
-import { nearest, rangeOf, rowsOf, writersOf } from "../scan.js";
+import { nearest, rangeOf, rowsOf, writersOf, newestRow } from "../scan.js";
 import { ChainCheck, checkPolicy, checkPruning, newestSigned } from "./chain-check.js";
 import { type ChainSummary, EvidenceFaults, type Verification, verificationOf } from "./faults.js";
 
@@ -120,19 +120,13 @@ export async function walkStore(
   return chains;
 }
 
-interface ChainFacts {
-  readonly writer: string;
-  readonly pruned: Checkpoint | null;
-  readonly checkpoints: readonly Checkpoint[];
-}
-
 /**
  * The walk takes in the record on either side of the period, which proves that nothing was cut from
  * its ends, and goes on to the next checkpoint, which proves that nothing in it was rewritten.
  */
 async function walkChain(
   database: Database,
-  { writer, pruned, checkpoints }: ChainFacts,
+  { writer, pruned, checkpoints }: { writer: string; pruned: Checkpoint | null; checkpoints: readonly Checkpoint[] },
   period: AuditFilter,
   faults: EvidenceFaults,
   visit: Visit | undefined,
@@ -140,7 +134,7 @@ async function walkChain(
   const origin: Link = pruned ?? { seq: 0, hash: GENESIS };
   const range = await rangeOf(database, writer, period);
   const before = await nearest(database, writer, range.first - 1, "DESC");
-  const newest: Link = (await nearest(database, writer, Number.MAX_SAFE_INTEGER, "DESC")) ?? origin;
+  const newest: Link = (await newestRow(database, writer)) ?? origin;
   const check = new ChainCheck({ writer, start: before ? undefined : origin, checkpoints }, faults);
   const end = Math.min(check.ahead.findLast(({ seq }) => seq > range.last)?.seq ?? newest.seq, newest.seq);
   const start = before ?? origin;

@@ -5,7 +5,7 @@ import type { Store } from "../../store/index.js";
 import { type Checkpoint, hashAt, isGenuine } from "../checkpoint.js";
 import { checkpointAt, findingRows } from "../commitment.js";
 import { type LogIdentity, identityOf } from "../identity.js";
-import { nearest, writersOf } from "../scan.js";
+import { nearest, writersOf, newestRow } from "../scan.js";
 import { isoTime } from "../times.js";
 import { findCountersigned, saveCountersignature } from "./countersigned.js";
 import { type Countersignature, type Loss, isAcknowledged, isCountersigned, saveLoss } from "./statements.js";
@@ -155,7 +155,7 @@ export class Witnesses {
     for (const writer of await writersOf(this.#database)) {
       const seq = held.find((one) => one.writer === writer)?.seq ?? 0;
       const next = await nearest(this.#database, writer, seq + 1, "ASC");
-      const head = await nearest(this.#database, writer, Number.MAX_SAFE_INTEGER, "DESC");
+      const head = await newestRow(this.#database, writer);
       if (!next || !head) continue;
       unwitnessed += head.seq - next.seq + 1;
       since = Math.min(since, next.time);

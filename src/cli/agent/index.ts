@@ -45,9 +45,7 @@ export function agentCommand(): Command {
           return;
         }
         void untilAskedToStop().then(() => stop.abort());
-        const { names } = agent;
-        const refresh = (): ReturnType<Agent["refresh"]> => agent.refresh();
-        await keepCurrent(target, { names, workload: options.set, intervalMs: options.interval, signal, refresh });
+        await keepCurrent(target, agent.names, () => agent.refresh(), { ...options, signal });
       });
     });
 }

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { constants } from "node:os";
 import { InvalidArgumentError } from "commander";
 import { processEnvironment } from "../../config/process.js";
-import { KeywardError, systemCode } from "../../core/errors.js";
+import { KeywardError, systemCause } from "../../core/errors.js";
 import type { Secret } from "../../core/secret.js";
 import { startChild } from "../exec/child.js";
 import { readText } from "../files.js";
@@ -56,10 +56,6 @@ async function sendSignal(pidFile: string, signal: NodeJS.Signals): Promise<void
   try {
     process.kill(Number(pid), signal);
   } catch (error) {
-    throw new KeywardError(
-      "conflict",
-      `Cannot send ${signal} to ${pid} (${systemCode(error) ?? "unknown cause"}).`,
-      hint,
-    );
+    throw new KeywardError("conflict", `Cannot send ${signal} to ${pid} (${systemCause(error)}).`, hint);
   }
 }

@@ -1,3 +1,4 @@
+import type { TimeBounds } from "../../audit/filter.js";
 import type { Group } from "../../audit/groups.js";
 import { printTable } from "../table.js";
 import { print, styled } from "../terminal.js";
@@ -24,13 +25,7 @@ export function printGroups(groups: readonly Group[]): Promise<void> {
   );
 }
 
-export function describePeriod({
-  since,
-  until,
-}: {
-  since?: string | null | undefined;
-  until?: string | undefined;
-}): string {
+export function describePeriod({ since, until }: TimeBounds): string {
   return `from ${since ? toTheSecond(since) : "the first record"} until ${until ? toTheSecond(until) : "now"}`;
 }
 

@@ -22,6 +22,7 @@ import { describePeriod, printGroups, printHeading } from "./groups.js";
 import { checkpointsIn, checkpointsOption, filterOf, withFilterOptions } from "./options.js";
 import { UNVOUCHED_HINT } from "./witnesses.js";
 
+const printCsv = async (report: AuditReport): Promise<void> => print((await reportCsv(report)).slice(0, -1));
 const printers = { table: printTables, json: printJson, csv: printCsv };
 
 interface Options {
@@ -135,8 +136,4 @@ async function printTables(report: AuditReport | WhatIf | ExportsReport): Promis
     await printHeading(`${title}: ${total.toLocaleString("en")}`);
     if (groups.length > 0) await printGroups(groups);
   }
-}
-
-async function printCsv(report: AuditReport): Promise<void> {
-  await print((await reportCsv(report)).slice(0, -1));
 }

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fstatSync } from "node:fs";
 import { constants } from "node:os";
-import { KeywardError, systemCode } from "../../core/errors.js";
+import { KeywardError, systemCause } from "../../core/errors.js";
 import type { Secret } from "../../core/secret.js";
 import type { Inherited } from "./inherited.js";
 import { MaskedOutput } from "./masked-output.js";
@@ -36,7 +36,7 @@ export interface Child {
 export function startChild(options: ChildOptions): Child {
   const stdout = new MaskedOutput(process.stdout, options.secrets);
   // Under `2>&1` one pipe keeps the order of the two streams.
-  const stderr = isSameFile(1, 2) ? stdout : new MaskedOutput(process.stderr, options.secrets);
+  const stderr = outputsAreOneFile() ? stdout : new MaskedOutput(process.stderr, options.secrets);
   const outputs = [...new Set([stdout, stderr])];
   const signals = new SignalRelay();
 
@@ -103,7 +103,7 @@ async function statusOf(shell: ChildProcess): Promise<number> {
 }
 
 function cannotStart(error: unknown, env: CommandVariables): KeywardError {
-  const code = systemCode(error) ?? "unknown cause";
+  const code = systemCause(error);
   if (code !== "E2BIG") {
     return new KeywardError("missing_dependency", `Cannot start /bin/sh (${code}).`, "`exec` needs a POSIX shell.");
   }
@@ -115,7 +115,7 @@ function cannotStart(error: unknown, env: CommandVariables): KeywardError {
   return new KeywardError("too_large", message, "Write a large secret to a file, with `keyward agent`.");
 }
 
-function isSameFile(a: number, b: number): boolean {
-  const [first, second] = [fstatSync(a, { bigint: true }), fstatSync(b, { bigint: true })];
-  return first.dev === second.dev && first.ino === second.ino;
+function outputsAreOneFile(): boolean {
+  const [out, err] = [fstatSync(1, { bigint: true }), fstatSync(2, { bigint: true })];
+  return out.dev === err.dev && out.ino === err.ino;
 }

@@ -70,6 +70,6 @@ async function runRestarting(supervisor: Supervisor, target: SecretsTarget, opti
   const names = current.credentials.map(({ name }) => name);
   await Promise.all([
     supervisor.run(current).finally(() => ended.abort()),
-    keepCurrent(target, { names, workload: options.set, intervalMs: options.interval, signal, refresh }),
+    keepCurrent(target, names, refresh, { ...options, signal }),
   ]);
 }

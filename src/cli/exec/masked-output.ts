@@ -5,7 +5,7 @@ import { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { KeywardError, systemCode } from "../../core/errors.js";
+import { KeywardError, systemCode, systemCause } from "../../core/errors.js";
 import { type MaskStream, Masker } from "../../core/mask/masker.js";
 import { programPath } from "../../core/programs.js";
 import type { Secret } from "../../core/secret.js";
@@ -59,7 +59,7 @@ export class MaskedOutput {
 
   /** The reader has gone, as `head` does. The command gets SIGPIPE at its next write. */
   readonly #breakPipe = (error: unknown): void => {
-    this.#writeError ??= systemCode(error) ?? "unknown cause";
+    this.#writeError ??= systemCause(error);
     this.#source.destroy();
   };
 

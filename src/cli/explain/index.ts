@@ -19,8 +19,7 @@ import { command, jsonOption, setOption } from "../command.js";
 import { exitStatus, wasRefused } from "../failure.js";
 import { readText } from "../files.js";
 import { withAuditStore } from "../open.js";
-import { readFixtures } from "../run/fixtures.js";
-import { readWorkload } from "../run/inputs.js";
+import { readWorkload, readFixtures } from "../run/inputs.js";
 import { print, printJson } from "../terminal.js";
 import { playbookHostFor, readWithWarnings } from "../validate.js";
 import { mermaidGraph } from "./mermaid.js";
@@ -31,6 +30,8 @@ const PRINTERS = {
   json: printJson,
   mermaid: (explanation: Explanation): Promise<void> => print(mermaidGraph(explanation)),
 };
+
+const claimsSchema = z.record(z.string(), z.custom<Json>());
 
 interface Options {
   readonly region?: string;
@@ -73,12 +74,7 @@ async function explain(file: string, options: Options, { config, store, audit }:
   const playbook = readWithWarnings(await readText(file), file, playbookHostFor(config));
 
   const region = parseShape(regionName.optional(), options.region, "invalid_request", ["--region"]) ?? config.region;
-  const claims = parseShape(
-    z.record(z.string(), z.custom<Json>()),
-    parseJson(options.claims ?? "{}"),
-    "invalid_request",
-    ["--claims"],
-  );
+  const claims = parseShape(claimsSchema, parseJson(options.claims ?? "{}"), "invalid_request", ["--claims"]);
   const client = options.client === undefined ? undefined : supposeCaller(config.api, options.client, claims);
   const live: LivePolicy = {
     tenants: (await readOffline(config)).entryCache.live.tenants,

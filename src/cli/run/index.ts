@@ -13,9 +13,8 @@ import { localRuns } from "../target/local.js";
 import { serverUrl } from "../target/server-url.js";
 import { remark } from "../terminal.js";
 import { playbookHostFor, readWithWarnings } from "../validate.js";
-import { readFixtures } from "./fixtures.js";
 import { follow } from "./follow.js";
-import { readSecrets, readWorkload } from "./inputs.js";
+import { readSecrets, readWorkload, readFixtures } from "./inputs.js";
 
 interface Options {
   readonly set?: Record<string, string>;

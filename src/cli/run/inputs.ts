@@ -3,6 +3,10 @@ import { KeywardError } from "../../core/errors.js";
 import { describeJsonError } from "../../core/json-error.js";
 import { type JsonObject, isObject, mapValues, parseVerbatim } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
+import { checkShape } from "../../core/shape.js";
+import { parseYamlAs } from "../../core/yaml.js";
+import type { Fixtures } from "../../engine/task/call-types.js";
+import { fixturesSchema } from "../../engine/task/fixtures.js";
 import { readBytes, readText } from "../files.js";
 import { typedSetting } from "./typed-setting.js";
 
@@ -48,4 +52,9 @@ export async function readSecrets(options: Readonly<Record<string, string>> = {}
 function secretIn(bytes: Buffer): Secret {
   const line = isUtf8(bytes) ? /^\uFEFF?([^\r\n]*)(?:\r?\n)?$/.exec(bytes.toString())?.[1] : undefined;
   return new Secret(line ?? bytes);
+}
+
+/** `--fixtures`. The file is YAML or JSON. */
+export async function readFixtures(file: string): Promise<Fixtures> {
+  return parseYamlAs(await readText(file), file, (value) => checkShape(fixturesSchema, value ?? {})).value;
 }

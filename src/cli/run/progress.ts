@@ -16,7 +16,6 @@ interface Running {
 
 /** A line on standard error for each step that ends and, in a terminal, a live line for the steps that run. */
 export class Progress implements EventSink {
-  readonly #stream: NodeJS.WriteStream;
   readonly #running = new Map<string, Running>();
   /** The paths of child executions. Their steps are shown under them. */
   readonly #children = new Map<string, string>();
@@ -26,9 +25,7 @@ export class Progress implements EventSink {
   #midLine = false;
   #redraw: NodeJS.Timeout | undefined;
 
-  constructor(stream: NodeJS.WriteStream = process.stderr) {
-    this.#stream = stream;
-  }
+  constructor(private readonly stream: NodeJS.WriteStream = process.stderr) {}
 
   event(event: ExecutionEvent): void {
     const { context } = event.result;
@@ -73,20 +70,20 @@ export class Progress implements EventSink {
         this.#line(`${this.#styled("yellow", "warning:")} ${textOf(context.message)}`);
         break;
     }
-    if (this.#stream.isTTY) this.#redraw ??= setTimeout(() => this.#draw(), REDRAW_MS).unref();
+    if (this.stream.isTTY) this.#redraw ??= setTimeout(() => this.#draw(), REDRAW_MS).unref();
   }
 
   output(_execution: string, _step: string, _stream: string, chunk: Buffer): void {
     if (chunk.length === 0) return;
     this.#erase();
-    this.#stream.write(chunk);
+    this.stream.write(chunk);
     this.#midLine = chunk.at(-1) !== NEWLINE;
   }
 
   close(): void {
     clearTimeout(this.#redraw);
     this.#erase();
-    if (this.#midLine) this.#stream.write("\n");
+    if (this.#midLine) this.stream.write("\n");
   }
 
   #count(running: Running, { result: { context } }: ExecutionEvent): void {
@@ -97,7 +94,7 @@ export class Progress implements EventSink {
       failed: countOf(context.failed) ?? 0,
       total: countOf(context.total) ?? running.items.total,
     };
-    if (this.#stream.isTTY || Date.now() - running.reportedAt < REPORT_MS) return;
+    if (this.stream.isTTY || Date.now() - running.reportedAt < REPORT_MS) return;
     running.reportedAt = Date.now();
     this.#line(`… ${running.label} ${describeItems(running.items)}`);
   }
@@ -116,7 +113,7 @@ export class Progress implements EventSink {
 
   #line(text: string): void {
     this.#erase();
-    this.#stream.write(`${this.#midLine ? "\n" : ""}${text}\n`);
+    this.stream.write(`${this.#midLine ? "\n" : ""}${text}\n`);
     this.#midLine = false;
   }
 
@@ -125,17 +122,17 @@ export class Progress implements EventSink {
     if (this.#midLine || this.#running.size === 0) return;
     const line = `… ${[...this.#running.values()].map(describe).join("  ")}`;
     this.#erase();
-    this.#stream.write(this.#styled("cyan", line.slice(0, (this.#stream.columns || 80) - 1)));
+    this.stream.write(this.#styled("cyan", line.slice(0, (this.stream.columns || 80) - 1)));
     this.#liveLineShown = true;
   }
 
   #erase(): void {
-    if (this.#liveLineShown) this.#stream.write("\r\x1b[K");
+    if (this.#liveLineShown) this.stream.write("\r\x1b[K");
     this.#liveLineShown = false;
   }
 
   #styled(style: Parameters<typeof styled>[0], text: string): string {
-    return styled(style, text, this.#stream);
+    return styled(style, text, this.stream);
   }
 }
 

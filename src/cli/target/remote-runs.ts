@@ -33,14 +33,12 @@ export function remoteRuns(server: ServerConnection): RunsTarget {
     server.read(`/api${pathOf(id)}/events${query(page)}`, { retryForMs });
 
   // A first page that fails is more likely a wrong address than a restart.
-  const logs = (id: string, page: LogQuery = {}): Promise<ExecutionLogs> =>
-    server.read(`/v1${pathOf(id)}/logs${query(page)}`, { retryForMs: page.after ? OUTAGE_MS : undefined });
+  const logs = (id: string, page: LogQuery = {}, isFollowing = Boolean(page.after)): Promise<ExecutionLogs> =>
+    server.read(`/v1${pathOf(id)}/logs${query(page)}`, { retryForMs: isFollowing ? OUTAGE_MS : undefined });
 
   /** Passes on the output that is new, and gives the place to go on from. */
   async function publishOutput(id: string, after: number): Promise<number> {
-    const { entries, next, more } = await server.read<ExecutionLogs>(`/v1${pathOf(id)}/logs${query({ after })}`, {
-      retryForMs: OUTAGE_MS,
-    });
+    const { entries, next, more } = await logs(id, { after }, true);
     for (const { step, stream, text } of entries) {
       if (stream !== "stdout" && stream !== "stderr") continue;
       for (const sink of sinks) sink.output?.(id, step, stream, Buffer.from(text));

@@ -12,15 +12,8 @@ export function remoteSecrets(server: ServerConnection): SecretsTarget {
     const reply = asResolveReply(await server.read("/v1/resolve", { body, signal }));
     const credential = openReply(reply, name, keys);
     const { outcome, region, stale, request_id: requestId } = reply;
-    return {
-      name,
-      credential,
-      outcome,
-      region: region ?? undefined,
-      expiresAt: credential.expiresAt,
-      stale,
-      requestId,
-    };
+    const { expiresAt } = credential;
+    return { name, credential, outcome, region: region ?? undefined, expiresAt, stale, requestId };
   }
 
   return {

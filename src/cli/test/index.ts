@@ -1,16 +1,16 @@
-import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
 import { type TestFile, readTestFile } from "../../app/playbook-test/file.js";
 import { type TestResult, playbookFileOf, runCase, testConfig } from "../../app/playbook-test/index.js";
 import { configFile, loadConfig } from "../../config/index.js";
 import { processEnvironment } from "../../config/process.js";
-import { KeywardError, asKeywardError, systemCode } from "../../core/errors.js";
+import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { type Log, silentLog } from "../../core/log.js";
 import { ProblemsError } from "../../core/problems.js";
 import { command, jsonOption } from "../command.js";
 import { exitStatus } from "../failure.js";
-import { readText } from "../files.js";
+import { readText, writeText } from "../files.js";
+import { configOption } from "../open.js";
 import { onSignals } from "../signals.js";
 import { counted, print, printJson, printable, styled, warn } from "../terminal.js";
 import { playbookHostFor, readWithWarnings } from "../validate.js";
@@ -38,7 +38,7 @@ export function testCommand(): Command {
     .addOption(jsonOption())
     .action(async (files: string[], options: Options, self: Command) => {
       const results = await runAll(await readAll(files, options.only), userFiles(self), options.json);
-      if (options.junit !== undefined) await writeReport(options.junit, junit(results));
+      if (options.junit !== undefined) await writeText(options.junit, junit(results));
       const failed = results.filter(({ passed }) => !passed).length;
       if (failed > 0) process.exitCode = exitStatus.failed;
       if (options.json) await printJson(results);
@@ -100,7 +100,7 @@ async function printResult(result: TestResult): Promise<void> {
 
 /** The configuration is read only to hide its files, so one that lacks its variables here is no obstacle. */
 function userFiles(self: Command): readonly string[] {
-  const file = self.optsWithGlobals<{ config?: string }>().config;
+  const file = configOption(self);
   try {
     return loadConfig({ file }).ownFiles;
   } catch {
@@ -116,17 +116,4 @@ function warningOnce(): Log {
     said.add(message);
   };
   return { ...silentLog, warn: say, error: say };
-}
-
-async function writeReport(file: string, content: string): Promise<void> {
-  try {
-    await mkdir(dirname(file), { recursive: true });
-    await writeFile(file, content);
-  } catch (error) {
-    throw new KeywardError(
-      "invalid_request",
-      `Cannot write ${file}: ${systemCode(error) ?? "unknown cause"}.`,
-      "Check the path.",
-    );
-  }
 }

@@ -56,14 +56,8 @@ class HttpRelay {
     const signature = findSignature(request.headers.authorization, credentials);
 
     // Node has answered `Expect` already, and neither an upgraded connection nor a transfer coding could be cleaned.
-    const written = without(
-      headersOf(request),
-      "expect",
-      "upgrade",
-      "te",
-      "http2-settings",
-      ...(signature ? ["authorization"] : []),
-    );
+    const dropped = ["expect", "upgrade", "te", "http2-settings", ...(signature ? ["authorization"] : [])];
+    const written = without(headersOf(request), ...dropped);
     const { target, used, ...filled } = substitute({ target: url, headers: written }, credentials);
     let headers: readonly Header[] = filled.headers;
     let body: Buffer | undefined;
@@ -74,11 +68,8 @@ class HttpRelay {
     }
     if (signature && destination) {
       used.add(signature.credential);
-      ({ headers, body } = await signAgain(
-        signature,
-        { method, origin: destination.origin, target, headers },
-        request,
-      ));
+      const head = { method, origin: destination.origin, target, headers };
+      ({ headers, body } = await signAgain(signature, head, request));
     }
     if (destination) await Promise.all([...used].map((credential) => credential.authorize(destination, this.client)));
 

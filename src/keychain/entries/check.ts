@@ -1,6 +1,6 @@
 import { asKeywardError } from "../../core/errors.js";
 import type { Finding } from "../../core/problems.js";
-import { isTemplate, needsOf } from "../../template/index.js";
+import { isTemplate } from "../../template/index.js";
 import type { ConfiguredEntry } from "../settings.js";
 import { type EntryTemplate, keychainReads, templatesOf } from "./templates.js";
 
@@ -20,7 +20,7 @@ export function checkEntries(entries: readonly ConfiguredEntry[]): Finding[] {
 
 /** Why a template may not read the keychain as it does. */
 export function keychainMisuse({ source, role }: EntryTemplate): Omit<Finding, "path"> | undefined {
-  const reads = keychainReads(needsOf(source));
+  const reads = keychainReads(source);
   if (reads.length > 0 && (role === "name" || role === "reference")) {
     const message = "A reference or a name cannot read `keychain`, since it is written to the audit log.";
     return { message, hint: "Build it from the workload." };
@@ -98,7 +98,7 @@ export function sourceNames(entry: ConfiguredEntry): string[] {
   const sound = templatesOf(entry).filter((template) => checkTemplate(template).length === 0);
   const names = sound.flatMap(({ source, role }) => {
     if (role === "name") return isTemplate(source) || source === entry.name ? [] : [source];
-    return keychainReads(needsOf(source)).filter((name) => name !== undefined);
+    return keychainReads(source).filter((name) => name !== undefined);
   });
   return [...new Set(names)];
 }

@@ -1,7 +1,6 @@
 import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, own, setOwn } from "../../core/json.js";
 import { formatPath } from "../../core/problems.js";
-import { needsOf } from "../../template/index.js";
 import type { ConfiguredEntry } from "../settings.js";
 import { type EntryBounds, bindLocally, bindStored, bindToProvider } from "./bind-rules.js";
 import { cycleOf, keychainMisuse } from "./check.js";
@@ -19,7 +18,7 @@ import type { EntryMap, OperatorPolicy } from "./operator-policy.js";
 import { checkName, renderName, renderReference, scopeOf } from "./references.js";
 import { subjectOf } from "./routing.js";
 import { formOf } from "./schema.js";
-import { type EntryTemplate, entryRendering, keychainReads, templatesOf, workloadReads } from "./templates.js";
+import { type EntryTemplate, entryRendering, keychainReads, templatesOf, workloadKeysIn } from "./templates.js";
 
 export const MAX_REFERENCES = 256;
 export const MAX_SOURCES = 32;
@@ -112,7 +111,7 @@ export class Compiler {
       form === "credential" && !(entry.ref ?? entry.credential)
         ? source(entry.name, entry)
         : named(baseOf(entry, form));
-    const inputNames = new Set(templates.flatMap((template) => keychainReads(needsOf(template.source))));
+    const inputNames = new Set(templates.flatMap((template) => keychainReads(template.source)));
     const inputs = [...inputNames].filter((name) => name !== undefined).map((name) => source(name));
     const inheritedHome = [base, ...inputs].find((compiled) => compiled?.policy.homeIsNamed)?.policy.home;
     const binding = this.#bind(declared, form, workload, inheritedHome, trail);
@@ -171,7 +170,7 @@ export class Compiler {
       const misuse = keychainMisuse(template);
       if (misuse)
         throw new KeywardError("invalid_reference", `\`${formatPath(template.path)}\`: ${misuse.message}`, misuse.hint);
-      return workloadReads(needsOf(template.source)).map(([key]) => key);
+      return workloadKeysIn(template.source);
     });
     for (const key of keys) this.keysRead.add(key);
     return pick(this.workload, keys);
@@ -185,12 +184,7 @@ function baseOf(entry: ConfiguredEntry, form: CompiledEntry["form"]): string | u
 
 /** The keys of the workload that a template reads. */
 function keysIn(source: string, workload: Readonly<JsonObject>): string[] {
-  return Object.keys(
-    pick(
-      workload,
-      workloadReads(needsOf(source)).map(([key]) => key),
-    ),
-  );
+  return Object.keys(pick(workload, workloadKeysIn(source)));
 }
 
 /** An undefined key stands for all of them. */

@@ -1,6 +1,6 @@
 import { KeywardError, hasCode } from "../../core/errors.js";
 import { type Json, type JsonObject, isObject, own, plainNumber, textsIn } from "../../core/json.js";
-import { needsOf, renderText } from "../../template/index.js";
+import { renderText } from "../../template/index.js";
 import type { RenderOptions, Scope } from "../../template/types.js";
 import { MAX_NAME_LENGTH } from "./schema.js";
 import { workloadReads } from "./templates.js";
@@ -41,7 +41,7 @@ export function renderReference(
     : hasPathNames(providerType)
       ? /[#?&:%\\]|(^|\/)\.\.?(\/|$)/
       : /[#?&:%\\/]|^\.\.?$/;
-  for (const path of workloadReads(needsOf(source))) {
+  for (const path of workloadReads(source)) {
     const addsVersion = (text: string): boolean => providerType === "gcp" && text.includes("/versions/");
     if (textsIn(valueAt(workload, path)).some((text) => forbidden.test(text) || addsVersion(text))) {
       throw new KeywardError(
@@ -73,7 +73,7 @@ export function checkName(name: string): string {
 function renderFilled(source: string, workload: Readonly<JsonObject>, options: RenderOptions): string {
   const text = asReferenceError(() => renderText(source, scopeOf(workload), options));
   const unconditional = source.includes("{%") ? [] : (source.match(PLAIN_VARIABLE) ?? []);
-  for (const path of unconditional.flatMap((variable) => workloadReads(needsOf(variable)))) {
+  for (const path of unconditional.flatMap((variable) => workloadReads(variable))) {
     const value = valueAt(workload, path);
     if (value === "" || typeof plainNumber(value) === "object") {
       const message = `\`${["workload", ...path].join(".")}\` is empty, a list or a mapping.`;

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { isObject } from "../../core/json.js";
+import { complain } from "../../core/settings.js";
 import { didYouMean } from "../../core/suggest.js";
 import { policyShape } from "../../residency/settings.js";
 
@@ -134,8 +135,4 @@ export function checkForm(entry: Omit<Entry, "kind"> & { kind?: string | undefin
     complain(context, ["map"], "needs a provider to read from", "Add `provider`, or `kind: static` for plain values.");
   }
   if (entry.map && entry.ref !== undefined) complain(context, ["ref"], "cannot go with `map`", "Remove one.");
-}
-
-export function complain(context: z.RefinementCtx, path: string[], message: string, hint: string): void {
-  context.addIssue({ code: "custom", path, message, params: { hint } });
 }

@@ -1,7 +1,7 @@
 import type { Path } from "../../core/problems.js";
 import { Budget } from "../../template/budget.js";
 import { needsOf } from "../../template/index.js";
-import type { Needs, RenderOptions } from "../../template/types.js";
+import type { RenderOptions } from "../../template/types.js";
 import type { ConfiguredEntry } from "../settings.js";
 import { formOf } from "./schema.js";
 
@@ -53,19 +53,27 @@ export function templatesOf(entry: ConfiguredEntry): EntryTemplate[] {
 }
 
 /** The entries that a template reads under `keychain`. One that it does not name outright is undefined. */
-export function keychainReads({ paths }: Needs): (string | undefined)[] {
-  return paths.filter(([root]) => root === "keychain").map(([, name]) => name);
+export function keychainReads(source: string): (string | undefined)[] {
+  return needsOf(source)
+    .paths.filter(([root]) => root === "keychain")
+    .map(([, name]) => name);
 }
 
 /** What a template reads of the workload, whose keys it sees both bare and under `workload`. */
-export function workloadReads({ paths }: Needs): string[][] {
-  return paths.filter(([root]) => root !== "keychain").map((path) => path.slice(path[0] === "workload" ? 1 : 0));
+export function workloadReads(source: string): string[][] {
+  const paths = needsOf(source).paths.filter(([root]) => root !== "keychain");
+  return paths.map((path) => path.slice(path[0] === "workload" ? 1 : 0));
+}
+
+/** The first key of each. Undefined stands for the whole workload. */
+export function workloadKeysIn(source: string): (string | undefined)[] {
+  return workloadReads(source).map(([key]) => key);
 }
 
 /** The workload keys that go into an entry's own references. Undefined stands for all of them. */
 export function referenceKeys(entry: ConfiguredEntry): (string | undefined)[] {
   const references = templatesOf(entry).filter(({ role }) => role === "reference");
-  return references.flatMap(({ source }) => workloadReads(needsOf(source)).map(([key]) => key));
+  return references.flatMap(({ source }) => workloadKeysIn(source));
 }
 
 /** The workload keys that a configured entry reads, with those of the entries that it names outright. */
@@ -75,9 +83,8 @@ export function workloadKeysOf(name: string, entries: ReadonlyMap<string, Config
   for (const each of names) {
     const entry = entries.get(each ?? "");
     for (const { source, role } of entry ? templatesOf(entry) : []) {
-      const needs = needsOf(source);
-      for (const [key] of workloadReads(needs)) keys.add(key);
-      for (const next of role === "name" ? [source] : keychainReads(needs)) names.add(next);
+      for (const key of workloadKeysIn(source)) keys.add(key);
+      for (const next of role === "name" ? [source] : keychainReads(source)) names.add(next);
     }
   }
   return keys;
@@ -88,6 +95,6 @@ export function secretWorkloadPaths(entries: readonly ConfiguredEntry[]): string
   return entries.flatMap((entry) =>
     templatesOf(entry)
       .filter(({ role, path }) => role === "value" && !entry.public?.includes(String(path.at(-1))))
-      .flatMap(({ source }) => workloadReads(needsOf(source))),
+      .flatMap(({ source }) => workloadReads(source)),
   );
 }

@@ -3,7 +3,6 @@ import { GlobIndex } from "../../core/glob-index.js";
 import { type JsonObject, isObject, own } from "../../core/json.js";
 import type { Finding, Path } from "../../core/problems.js";
 import { TENANT } from "../../residency/tenants.js";
-import { needsOf } from "../../template/index.js";
 import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
 import { Compiler } from "./compile.js";
 import { secretPatterns } from "./entry-rules.js";
@@ -60,7 +59,7 @@ function reachableBy(patterns: ReadonlySet<string>): (glob: string) => boolean {
 }
 
 function standInWorkload(entry: ConfiguredEntry): JsonObject {
-  const paths = templatesOf(entry).flatMap(({ source }) => workloadReads(needsOf(source)));
+  const paths = templatesOf(entry).flatMap(({ source }) => workloadReads(source));
   const fill = (object: JsonObject, [key, ...below]: readonly string[]): JsonObject => {
     if (key === undefined) return object;
     const inner = own(object, key);

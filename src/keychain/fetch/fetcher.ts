@@ -72,9 +72,8 @@ export class Fetcher {
 
       const resolved = typed(compiled, await this.#byForm(compiled));
       if (!wantsToken || !isGoogleKey(resolved.type)) return resolved;
-      return derive(await this.dependencies.tokens.googleAccess(context, compiled, credentialOf(compiled, resolved)), [
-        resolved,
-      ]);
+      const key = credentialOf(compiled, resolved);
+      return derive(await this.dependencies.tokens.googleAccess({ context, compiled }, key), [resolved]);
     } catch (error) {
       throw error instanceof KeywardError && compiled.form !== "stored"
         ? error.at(`Entry \`${compiled.entry.name}\``)
@@ -100,7 +99,7 @@ export class Fetcher {
       case "google_id_token":
         return this.#googleIdToken(compiled);
       case "gcp_adc":
-        return this.dependencies.tokens.googleAccess(this.context, compiled, undefined);
+        return this.dependencies.tokens.googleAccess({ context: this.context, compiled }, undefined);
     }
   }
 
@@ -186,7 +185,8 @@ export class Fetcher {
   async #oauth2(compiled: CompiledEntry): Promise<ResolvedValue> {
     const { scope, resolved, credentials } = await this.#inputs(compiled);
     const request = renderTokenRequest(compiled.entry, scope, this.#rendering);
-    return derive(await this.dependencies.tokens.oauth2(this.context, compiled, request, credentials), resolved);
+    const token = await this.dependencies.tokens.oauth2({ context: this.context, compiled }, request, credentials);
+    return derive(token, resolved);
   }
 
   async #googleIdToken(compiled: CompiledEntry): Promise<ResolvedValue> {
@@ -195,12 +195,8 @@ export class Fetcher {
     // The entry's own destinations are the token's. Those of its rules and its source bind the key too.
     const limits = credentialOf(compiled, key);
     const destinations = limits.destinations.filter((list) => list !== compiled.entry.destinations);
-    const token = await this.dependencies.tokens.googleId(
-      this.context,
-      compiled,
-      { ...limits, destinations },
-      audience,
-    );
+    const read = { context: this.context, compiled };
+    const token = await this.dependencies.tokens.googleId(read, { ...limits, destinations }, audience);
     return derive(token, [key, ...resolved]);
   }
 

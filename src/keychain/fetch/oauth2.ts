@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Dispatcher } from "undici";
 import type { SecretMap } from "../../core/credential.js";
 import { KeywardError } from "../../core/errors.js";
-import { exchange } from "../../core/http-exchange.js";
+import { exchange, type Exchange } from "../../core/http-exchange.js";
 import { isObject, mapValues, parseVerbatim, stringifyJson } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { originOf } from "../../egress/destinations.js";
@@ -83,12 +83,7 @@ function statedExpiry({ expires_on, expires_at = expires_on }: Partial<SecretMap
   return (/^\d{10}$/.test(text) ? Number(text) * 1000 : /^\d{4}-/.test(text) && Date.parse(text)) || undefined;
 }
 
-function encode({
-  url,
-  method,
-  headers,
-  fields,
-}: TokenRequest): Pick<TokenRequest, "url" | "method" | "headers"> & { body?: string } {
+function encode({ url, method, headers, fields }: TokenRequest): Pick<Exchange, "url" | "method" | "headers" | "body"> {
   const form = new URLSearchParams(fields);
   if (method === "GET") {
     const target = new URL(url);

@@ -9,7 +9,7 @@ import { googleTokenEndpoint, mintAccessToken, mintIdToken } from "../../provide
 import { loginDigest } from "../../providers/runtime/login.js";
 import type { ResolveContext } from "../context.js";
 import type { CompiledEntry } from "../entries/compiled-entry.js";
-import type { CachedReads } from "./cached-reads.js";
+import type { CachedReads, ReadFor } from "./cached-reads.js";
 import { refuseUnderFixtures, standInFor } from "./fixtures.js";
 import { type TokenRequest, digestOf, requestToken } from "./oauth2.js";
 import type { ResolvedValue } from "./resolved-value.js";
@@ -44,59 +44,39 @@ export class TokenMinter {
     private readonly network: NetworkGuard,
   ) {}
 
-  oauth2(
-    context: ResolveContext,
-    compiled: CompiledEntry,
-    written: TokenRequest,
-    sources: readonly Credential[],
-  ): Promise<ResolvedValue> {
-    checkTokenDestination(context, sources, written.url);
-    const request = { ...written, url: standInFor(written.url, context.request) };
-    return this.#mint(context, compiled, ["oauth2", digestOf(request)], (dispatcher) =>
-      requestToken(request, dispatcher),
-    );
+  oauth2(read: ReadFor, written: TokenRequest, sources: readonly Credential[]): Promise<ResolvedValue> {
+    checkTokenDestination(read.context, sources, written.url);
+    const request = { ...written, url: standInFor(written.url, read.context.request) };
+    return this.#mint(read, "oauth2", digestOf(request), (dispatcher) => requestToken(request, dispatcher));
   }
 
   /** With no key, for keyward's own ambient identity. */
-  googleAccess(context: ResolveContext, compiled: CompiledEntry, key: Credential | undefined): Promise<ResolvedValue> {
-    checkIssuer(context, key);
-    const { scopes } = compiled.entry;
+  googleAccess(read: ReadFor, key: Credential | undefined): Promise<ResolvedValue> {
+    checkIssuer(read.context, key);
+    const { scopes } = read.compiled.entry;
     const identity = `${key ? loginDigest(key) : "ambient"} ${String(scopes)}`;
-    return this.#mint(context, compiled, ["google_access_token", identity], (dispatcher) =>
-      mintAccessToken(key, scopes, dispatcher),
-    );
+    return this.#mint(read, "google_access_token", identity, (dispatcher) => mintAccessToken(key, scopes, dispatcher));
   }
 
-  googleId(
-    context: ResolveContext,
-    compiled: CompiledEntry,
-    key: Credential,
-    audience: string,
-  ): Promise<ResolvedValue> {
-    checkIssuer(context, key);
+  googleId(read: ReadFor, key: Credential, audience: string): Promise<ResolvedValue> {
+    checkIssuer(read.context, key);
     const identity = `${loginDigest(key)} ${audience}`;
-    return this.#mint(context, compiled, ["google_id_token", identity], (dispatcher) =>
-      mintIdToken(key, audience, dispatcher),
-    );
+    return this.#mint(read, "google_id_token", identity, (dispatcher) => mintIdToken(key, audience, dispatcher));
   }
 
   /** A playbook can choose the endpoint, directly or through a key's `token_uri`, so every call is guarded. */
   async #mint(
-    context: ResolveContext,
-    compiled: CompiledEntry,
-    [issuer, identity]: readonly [string, string],
+    read: ReadFor,
+    issuer: string,
+    identity: string,
     mint: (dispatcher: Dispatcher) => Promise<Reading>,
   ): Promise<ResolvedValue> {
-    const resolved = await this.reads.mint(issuer, identity, { context, compiled }, guarded(this.network, mint));
-    return asToken(compiled, resolved);
+    const resolved = await this.reads.mint(issuer, identity, read, async () => {
+      const dispatcher = await this.network.dispatcher();
+      return mint(dispatcher).finally(() => dispatcher.destroy());
+    });
+    return asToken(read.compiled, resolved);
   }
-}
-
-function guarded(network: NetworkGuard, mint: (dispatcher: Dispatcher) => Promise<Reading>): () => Promise<Reading> {
-  return async () => {
-    const dispatcher = await network.dispatcher();
-    return mint(dispatcher).finally(() => dispatcher.destroy());
-  };
 }
 
 function checkIssuer(context: ResolveContext, key: Credential | undefined): void {

@@ -13,6 +13,7 @@ import { referencesOf } from "../entries/peer-entry.js";
 import { checkName } from "../entries/references.js";
 import { noSuchEntry } from "../fetch/fetcher.js";
 import type { Leases } from "../fetch/leases.js";
+import { belongsTo } from "../fetch/secret-cache.js";
 import type { ConfigSnapshot } from "../snapshot.js";
 import type { LeaseHolders } from "./brokered.js";
 import { type Selection, coversLease, invalidationsOf, selectEntry } from "./selection.js";
@@ -68,9 +69,7 @@ export class Revoker {
     const result = await this.#end("invalidate", selection);
     if (!foundAny(result)) await this.#requireKnown(name, undefined);
     const invalidated = result.brokers.reduce((sum, { dropped = 0 }) => sum + dropped, result.dropped);
-    await this.options.audit.append(
-      administrative("cache_invalidate", { name: name ?? "*", client: caller.name, detail: { invalidated } }),
-    );
+    await this.#recordInvalidation(caller.name, name, invalidated);
     const failure = result.brokers.find(({ error }) => error !== undefined)?.error;
     if (failure !== undefined)
       throw new KeywardError("broker_unavailable", `It is dropped here, but a broker may still serve it. ${failure}`);
@@ -93,22 +92,9 @@ export class Revoker {
       narrowed: !names && !!body.entries,
     };
     const { dropped, leases } = await this.#endHere(action, selection, peer.name);
-    if (action === "revoke") {
-      await this.#record(
-        peer.name,
-        names?.[0],
-        { dropped, leases, brokers: [] },
-        { claimed: { recipient: client ?? null } },
-      );
-    } else {
-      await this.options.audit.append(
-        administrative("cache_invalidate", {
-          name: names?.[0] ?? "*",
-          client: peer.name,
-          detail: { invalidated: dropped },
-        }),
-      );
-    }
+    const claimed = { recipient: client ?? null };
+    if (action === "revoke") await this.#record(peer.name, names?.[0], { dropped, leases, brokers: [] }, { claimed });
+    else await this.#recordInvalidation(peer.name, names?.[0], dropped);
     const pending = leases.filter(({ error }) => error !== undefined).length;
     return { dropped, revoked: leases.length - pending, pending };
   }
@@ -177,13 +163,9 @@ export class Revoker {
   #askBrokers(action: Action, { client, names, compiled, narrowed }: Selection): Promise<BrokerRevocation[]> {
     const { brokering, brokers, brokerClient, serverRegion } = this.options.snapshot();
     const asked = (brokering ? brokers : []).flatMap((region) => {
-      const there = compiled.filter(
-        ({ policy, form }) =>
-          policy.mode === "strict" && policy.home === region && (form === "provider" || form === "stored"),
-      );
-      const isElsewhere =
-        (narrowed || compiled.length > 0) &&
-        !compiled.some(({ policy }) => policy.mode === "strict" && policy.home === region);
+      const homedThere = compiled.filter(({ policy }) => policy.mode === "strict" && policy.home === region);
+      const there = homedThere.filter(({ form }) => form === "provider" || form === "stored");
+      const isElsewhere = (narrowed || compiled.length > 0) && homedThere.length === 0;
       if (region === serverRegion || isElsewhere) return [];
       const entries = narrowed || there.length > 0 ? there.map(referencesOf) : undefined;
       const request = {
@@ -219,10 +201,15 @@ export class Revoker {
     const isDeclared = entry === undefined || entryCache.find(entry, undefined).origin !== "stored";
     if (!isDeclared && !(await dependencies.credentials.describe(entry))) throw noSuchEntry(entry);
     const names = ["operator", ...this.options.clientNames()];
-    if (client === undefined || names.some((name) => client === name || client.startsWith(`${name}/`))) return;
+    if (client === undefined || names.some((name) => belongsTo(client, name))) return;
     const hint =
       didYouMean(client, names) ?? "Name a configured client, or one of its subjects as `<client>/<subject>`.";
     throw new KeywardError("not_found", `There is no client \`${client}\`, and no lease of one.`, hint);
+  }
+
+  #recordInvalidation(client: string, entry: string | undefined, invalidated: number): Promise<void> {
+    const draft = administrative("cache_invalidate", { name: entry ?? "*", client, detail: { invalidated } });
+    return this.options.audit.append(draft);
   }
 
   #record(
@@ -261,9 +248,6 @@ function isComplete({ leases, brokers }: Pick<Revocation, "leases" | "brokers">)
 }
 
 function foundAny({ dropped, leases, brokers }: Revocation): boolean {
-  const atBrokers = brokers.reduce(
-    (sum, each) => sum + (each.dropped ?? 0) + (each.revoked ?? 0) + (each.pending ?? 0),
-    0,
-  );
-  return dropped + leases.length + atBrokers > 0;
+  const foundThere = brokers.some(({ dropped = 0, revoked = 0, pending = 0 }) => dropped + revoked + pending > 0);
+  return dropped + leases.length > 0 || foundThere;
 }

@@ -63,16 +63,12 @@ export function namedFailure(error: unknown): ProviderFailure | undefined {
   return known && new ProviderFailure(known[1], known[2]);
 }
 
-function awsFailure(error: unknown): ProviderFailure | KeywardError {
-  if (error instanceof ProviderFailure || error instanceof KeywardError) return error;
-  const known = namedFailure(error);
-  if (known) return known;
-  const { $metadata } = error as { $metadata?: { httpStatusCode?: number } };
-  // AWS names an absent secret. A bare 404 is a wrong address.
-  if ($metadata?.httpStatusCode === 404) return new ProviderFailure("broken", "it answered with status 404");
-  return $metadata?.httpStatusCode ? statusFailure($metadata.httpStatusCode) : asFailure(error);
-}
-
 export function rethrow(error: unknown): never {
-  throw awsFailure(error);
+  if (error instanceof ProviderFailure || error instanceof KeywardError) throw error;
+  const known = namedFailure(error);
+  if (known) throw known;
+  const status = (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+  // AWS names an absent secret. A bare 404 is a wrong address.
+  if (status === 404) throw new ProviderFailure("broken", "it answered with status 404");
+  throw status ? statusFailure(status) : asFailure(error);
 }

@@ -95,11 +95,8 @@ async function logIn(
   if (settings.role_arn !== undefined && !login) {
     const usual = isLoopbackUrl(target.endpoint) ? target.endpoint : serviceUrl("sts", target.scope, settings);
     const role = { arn: settings.role_arn, sessionName: DEFAULT_SESSION_NAME, externalId: settings.external_id };
-    return assumeRole(
-      identity,
-      role,
-      clientConfig(new LoginTransport(http), target.scope, settings.sts_endpoint ?? usual, signal),
-    );
+    const endpoint = settings.sts_endpoint ?? usual;
+    return assumeRole(identity, role, clientConfig(new LoginTransport(http), target.scope, endpoint, signal));
   }
   if ("webToken" in identity) throw missingSetting("`web_identity_token` needs a role.", "Set `role_arn`.");
   return identity;

@@ -144,12 +144,8 @@ async function keyFileToken(text: string, request: LoginRequest): Promise<Google
       (error: unknown) => Promise.reject(transport.failure ?? (error as Error)),
     );
   } else {
-    token = await accessToken(
-      http,
-      new Login({ name: "credentials", value: new Secret(text) }),
-      [CLOUD_PLATFORM],
-      signal,
-    );
+    const login = new Login({ name: "credentials", value: new Secret(text) });
+    token = await accessToken(http, login, [CLOUD_PLATFORM], signal);
   }
   return { ...token, quotaProject: typeof quota_project_id === "string" ? quota_project_id : undefined };
 }

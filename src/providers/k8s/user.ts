@@ -56,12 +56,8 @@ export async function identityOf(
   };
 }
 
-function fixedAuthorization({
-  tokenFile,
-  token,
-  username,
-  password = "",
-}: Partial<KubeconfigUser>): string | undefined {
+function fixedAuthorization(user: Partial<KubeconfigUser>): string | undefined {
+  const { tokenFile, token, username, password = "" } = user;
   if (tokenFile) return `Bearer ${revealToken(fileSetting(tokenFile))}`;
   if (token) return `Bearer ${token}`;
   return username && `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`;

@@ -1,4 +1,5 @@
 import { formatDuration } from "../../core/duration.js";
+import { untilAborted } from "../../core/http-exchange.js";
 import { retry } from "../../core/retry.js";
 import { ProviderFailure, asFailure, isFailure } from "../failure.js";
 
@@ -38,15 +39,11 @@ export async function withRetry<T>(action: string, { timeout, attempts }: RetryP
 /** Ends on time even when `work` ignores its signal, as some SDKs do. */
 export async function withDeadline<T>(timeout: number, work: Work<T>): Promise<T> {
   const controller = new AbortController();
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => {
-      reject(new ProviderFailure("transient", `it did not answer within ${formatDuration(timeout)}`));
-      controller.abort();
-    }, timeout);
-  });
+  const timer = setTimeout(() => {
+    controller.abort(new ProviderFailure("transient", `it did not answer within ${formatDuration(timeout)}`));
+  }, timeout);
   try {
-    return await Promise.race([late, work(controller.signal)]);
+    return await untilAborted(work(controller.signal), controller.signal);
   } finally {
     clearTimeout(timer);
   }

@@ -41,12 +41,8 @@ export const vault: ProviderType<VaultSettings, VaultTarget> = {
     },
     async connect({ endpoint }, login, signal) {
       const api = await openVault(http, endpoint, settings);
-      return new VaultSession(
-        api,
-        await logIn(api, { ...settings, endpoint }, login, signal),
-        new Mounts(api, settings),
-        endpoint,
-      );
+      const token = await logIn(api, { ...settings, endpoint }, login, signal);
+      return new VaultSession(api, token, new Mounts(api, settings), endpoint);
     },
     leases: {
       renew: async (lease, signal) => renewLease(await openVault(http, lease.endpoint, settings), lease, signal),

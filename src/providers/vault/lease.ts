@@ -2,7 +2,7 @@ import type { SecretMap } from "../../core/credential.js";
 import { Secret } from "../../core/secret.js";
 import type { Lease, Reading } from "../backend.js";
 import { ProviderFailure, statusFailure } from "../failure.js";
-import { type VaultApi, type VaultReply, bodyOf, endOf, isRefusal } from "./api.js";
+import { type VaultApi, type VaultReply, bodyOf, endOf, isRefusal, errorsIn } from "./api.js";
 import { renewToken } from "./token.js";
 
 /** Vault's own longest lifetime, for a lease that states none. */
@@ -69,7 +69,7 @@ export async function revokeLease(api: VaultApi, lease: Lease, signal: AbortSign
 
 /** Vault revokes a token's leases with it. */
 function saysGone({ body }: VaultReply): boolean {
-  return /lease not found|lease expired|invalid token/.test(JSON.stringify(body?.errors ?? ""));
+  return /lease not found|lease expired|invalid token/.test(errorsIn(body));
 }
 
 function leaseOf({ id, endpoint, renewable, endsAt, token, tokenEndsAt }: VaultLease): Lease {

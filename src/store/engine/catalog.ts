@@ -86,28 +86,21 @@ export class CatalogTable {
 
   async #select(clauses: string, params: readonly SqlValue[]): Promise<StoredPlaybook[]> {
     // PostgreSQL answers a value that it cannot hold with an error, which would look like an outage.
-    if (
-      params.some((param) =>
-        typeof param === "string" ? param !== "" && !isStorableName(param) : !Number.isSafeInteger(param),
-      )
-    )
-      return [];
+    const canBeStored = (param: SqlValue): boolean =>
+      typeof param === "string" ? param === "" || isStorableName(param) : Number.isSafeInteger(param);
+    if (!params.every(canBeStored)) return [];
     const rows = await this.database.query<Row>(`SELECT * FROM catalog ${clauses}`, params);
     return Promise.all(
-      rows.map(async ({ id, team, path, version, content, created_at, registered_by, author }) => {
-        const key = await this.dataKeys.open(ownerOf(id));
-        const text = key.decrypt(content, ownerOf(id)).toString();
-        const registrant = { registeredBy: registered_by, author: author ?? undefined };
-        return {
-          catalogId: id,
-          team: team || undefined,
-          path,
-          version,
-          content: text,
-          createdAt: created_at,
-          ...registrant,
-        };
-      }),
+      rows.map(async (row) => ({
+        catalogId: row.id,
+        team: row.team || undefined,
+        path: row.path,
+        version: row.version,
+        content: (await this.dataKeys.open(ownerOf(row.id))).decrypt(row.content, ownerOf(row.id)).toString(),
+        createdAt: row.created_at,
+        registeredBy: row.registered_by,
+        author: row.author ?? undefined,
+      })),
     );
   }
 }

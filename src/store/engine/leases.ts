@@ -1,4 +1,5 @@
 import type { Database, Statement } from "../database.js";
+import { changeOne } from "../statements.js";
 
 /** An engine in some process. */
 export interface LeaseHolder {
@@ -51,16 +52,13 @@ export class LeasesTable {
   }
 
   /** False if the lease got a new owner or was renewed since it was read. */
-  async takeOver(seen: ExecutionLease, expiresAt: number, crashes: number): Promise<boolean> {
+  takeOver(seen: ExecutionLease, expiresAt: number, crashes: number): Promise<boolean> {
     const { holder, host, pid } = this.self;
-    const [changed] = await this.database.commit([
-      {
-        sql: `UPDATE execution_leases SET holder = ?, host = ?, pid = ?, epoch = epoch + 1, expires_at = ?, crashes = ?, marked = 0
-          WHERE execution_id = ? AND epoch = ? AND expires_at = ?`,
-        params: [holder, host, pid, expiresAt, crashes, seen.execution_id, seen.epoch, seen.expires_at],
-      },
-    ]);
-    return changed === 1;
+    const sql = `UPDATE execution_leases
+      SET holder = ?, host = ?, pid = ?, epoch = epoch + 1, expires_at = ?, crashes = ?, marked = 0
+      WHERE execution_id = ? AND epoch = ? AND expires_at = ?`;
+    const params = [holder, host, pid, expiresAt, crashes, seen.execution_id, seen.epoch, seen.expires_at];
+    return changeOne(this.database, sql, params);
   }
 
   /** Fails the commit that it is part of, unless the lease is still at `epoch`. */

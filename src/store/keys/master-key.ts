@@ -1,7 +1,7 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { KeywardError, systemCode } from "../../core/errors.js";
+import { KeywardError, systemCause } from "../../core/errors.js";
 import { Secret } from "../../core/secret.js";
 import type { DataKey } from "../data-key.js";
 import { createPrivateFile, makePrivateDirectory } from "../files.js";
@@ -49,7 +49,7 @@ function readKeyFile(file: string): MasterKey {
   try {
     content = readFileSync(file);
   } catch (error) {
-    const message = `The master key ${file} cannot be read (${systemCode(error) ?? "unknown cause"}).`;
+    const message = `The master key ${file} cannot be read (${systemCause(error)}).`;
     throw new KeywardError("decryption_failed", message, "Run keyward as the user who owns the data directory.");
   }
   return parseMasterKey(new Secret(content), file);

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { TLSConfig } from "@temporalio/client";
-import { KeywardError, systemCode } from "../../../core/errors.js";
+import { KeywardError, systemCause } from "../../../core/errors.js";
 import type { TemporalSettings } from "./settings.js";
 
 const GRPC_CAUSES: Readonly<Record<number, string>> = {
@@ -35,7 +35,7 @@ function readPem(file: string, setting: string): Buffer {
   try {
     return readFileSync(file);
   } catch (error) {
-    const message = `\`engine.temporal.tls.${setting}\`: ${file} cannot be read (${systemCode(error) ?? "unknown cause"}).`;
+    const message = `\`engine.temporal.tls.${setting}\`: ${file} cannot be read (${systemCause(error)}).`;
     throw new KeywardError("invalid_config", message, "Check its path and owner.");
   }
 }
