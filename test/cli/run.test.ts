@@ -13,14 +13,14 @@ const oneStep = (tool: string, rest = "") => playbook(`${rest}\nworkflow: [{ ste
 test("--set takes the default's type, and warnings are shown", async () => {
   const workload = "workload: { dry: true, n: 1, ids: [], db: {}, name: a, v: 3.10, account: 012345678901 }";
   const result = "{{ [dry, n, ids, db, name, 'v' ~ v, account] }}";
-  const cwd = scratch({ "p.yaml": oneStep(`{ kind: noop, result: "${result}", assert: {} }`, workload) });
+  const cwd = scratch({ "p.yaml": oneStep(`{ kind: noop, result: "${result}", colour: red }`, workload) });
   const sets = ["dry=False", "n=2.5", "ids=[1]", 'db={"a":1}', "name=5", "dry_run=1"].flatMap((pair) => [
     "--set",
     pair,
   ]);
   const { json, stderr } = await keywardJson(["run", "p.yaml", ...sets], { cwd });
   expect(json.steps.start.data).toEqual([false, 2.5, [1], { a: 1 }, "5", "v3.10", "012345678901"]);
-  expect(stderr).toMatch(/p.yaml:5:\d+: warning: .*assert` has no effect/);
+  expect(stderr).toMatch(/p.yaml:5:\d+: warning: .*colour` has no effect/);
   expect(stderr.match(/--set \w+: The playbook never/g)).toEqual(["--set dry_run: The playbook never"]);
   expect((await keyward(["validate", "--strict", "p.yaml"], { cwd })).status).toBe(2);
 });

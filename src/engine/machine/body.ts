@@ -46,7 +46,10 @@ export function localsAround({ state }: Turn, loop: LoopRun): Locals {
     : existing(state.bodies, loop.parent).locals;
 }
 
-export function startBody(turn: Turn, start: Pick<BodyRun, "id" | "run" | "owner" | "path" | "locals">): void {
+export function startBody(
+  turn: Turn,
+  start: Pick<BodyRun, "id" | "run" | "owner" | "path" | "locals" | "repeats">,
+): void {
   const body: BodyRun = {
     ...start,
     locals: copyOf(start.locals),
@@ -104,7 +107,7 @@ export function runTask(turn: Turn, body: BodyRun): void {
       locals: body.locals,
     });
   } else {
-    issue(turn, waiter(body), { id, type: "task", location });
+    issue(turn, waiter(body), { id, type: "task", location, ...(body.repeats !== undefined && { repeats: body.repeats }) });
   }
 }
 
@@ -124,6 +127,7 @@ export function taskSettled(turn: Turn, body: BodyRun, settled: Settled): void {
     const before = { locals: copyOf(body.locals), order: [...body.order] };
     body.failedAt = { ...positionOf(body), ...before, ...(facts !== undefined && { called: { result, facts } }) };
   }
+  body.repeats = fault ? firstAttemptId(body) : undefined;
   remember(body, taskOf(turn, body).label, settled);
   switch (move.do) {
     case "continue":
@@ -150,12 +154,19 @@ export function endsInFailure(move: Move, attempt: number): boolean {
 
 export function endBody(turn: Turn, body: BodyRun, cause?: RunFault): void {
   let fault = cause;
-  if (fault && !fault.retried && body.owner.is === "loop" && stepOf(turn, body.run).onItemError === "retry") {
-    if ((body.restarts ?? 0) + 1 < ON_ERROR_ATTEMPTS && !turn.state.failure) {
-      restartItem(turn, body, existing(turn.state.loops, body.owner.id), fault);
+  if (fault && !fault.retried && stepOf(turn, body.run).onItemError === "retry") {
+    if (body.failedAt?.called) {
+      // The tool has had its effect, and its `set` or rules would fail in the same way again.
+      fault = { ...fault, retried: true };
+    } else if (body.owner.is === "step" && !outlineOf(turn, body).pipeline) {
+      // A lone tool runs again with its step, and so gets the step's whole timeout.
+      existing(turn.state.steps, body.run).repeats = body.repeats;
+    } else if ((body.restarts ?? 0) + 1 < ON_ERROR_ATTEMPTS && !turn.state.failure) {
+      restartTask(turn, body, fault);
       return;
+    } else {
+      fault = { ...fault, retried: true };
     }
-    fault = { ...fault, retried: true };
   }
   const placed =
     fault && outlineOf(turn, body).pipeline ? faultAt(`Task \`${taskOf(turn, body).label}\``, fault) : fault;
@@ -171,9 +182,14 @@ export function taskOf(turn: Turn, body: BodyRun): TaskOutline {
   return at(outlineOf(turn, body).tasks, body.task);
 }
 
-/** The step run, the loop item and the task-run number, which together make the idempotency key. */
+/** The step run, the loop item and the task-run number. */
 export function attemptId(body: BodyRun): string {
   return `${body.id}.t${body.taskRuns}`;
+}
+
+/** Makes the idempotency key. An attempt that failed may still have had its effect, so its repeats share its key. */
+export function firstAttemptId(body: BodyRun): string {
+  return body.repeats ?? attemptId(body);
 }
 
 export function waiter(body: BodyRun, wants: "task" | "retry" = "task"): Waiter {
@@ -198,8 +214,7 @@ function copyOf(locals: Locals): OwnLocals {
 
 function goTo(turn: Turn, body: BodyRun, task: number): void {
   if (task < outlineOf(turn, body).tasks.length) {
-    body.task = task;
-    body.attempt = 1;
+    Object.assign(body, { task, attempt: 1, restarts: undefined, repeats: undefined } satisfies Partial<BodyRun>);
     runTask(turn, body);
   } else {
     endBody(turn, body);
@@ -214,18 +229,17 @@ function retry(turn: Turn, body: BodyRun, delayMs: number, fault: RunFault | und
   else runTask(turn, body);
 }
 
-/** The failed attempt's variables are dropped, so that an item counts once. `taskRuns` goes on, so keys are new. */
-function restartItem(turn: Turn, body: BodyRun, loop: LoopRun, { error }: RunFault): void {
+/** The failed attempt's variables are dropped, so that it counts once. */
+function restartTask(turn: Turn, body: BodyRun, { error }: RunFault): void {
   const restarts = (body.restarts ?? 0) + 1;
   const context = { command_id: body.id, task: taskOf(turn, body).label, attempt: restarts + 1, delay_ms: 0 };
   notify(turn, { type: "task.retry", status: "RETRYING", step: stepOf(turn, body.run).name, context, error });
-  const locals = { ...copyOf(localsAround(turn, loop)), items: body.locals.items };
+  const { locals, order } = body.failedAt ?? body;
   Object.assign(body, {
     restarts,
-    locals,
-    task: 0,
+    locals: copyOf(locals),
     attempt: 1,
-    order: [],
+    order: [...order],
     failedAt: undefined,
   } satisfies Partial<BodyRun>);
   runTask(turn, body);

@@ -21,7 +21,7 @@ export interface StepOutline {
   readonly arcs: readonly ArcOutline[];
   readonly timeoutMs?: number;
   readonly onError: Step["onError"];
-  /** What follows when one item of the step's loop, or of an `iterator` in it, fails. */
+  /** What follows when one of the step's items or tasks fails. */
   readonly onItemError: Step["onError"];
 }
 

@@ -11,7 +11,7 @@ export type Refs = Readonly<Record<string, Ref>>;
 export interface RunFault {
   readonly error: Failure;
   readonly hard: boolean;
-  /** `on_error: retry` is done with it. Running the step or an outer loop again would repeat finished items. */
+  /** `on_error: retry` is done with it. Running the step or an outer loop again would repeat finished work. */
   readonly retried?: true;
 }
 
@@ -99,7 +99,12 @@ export interface ChildRequest {
 
 /** `id` is the same whenever the same work is issued again, and no other work has it. */
 export type Command = { readonly id: string } & (
-  | { readonly type: "task"; readonly location: TaskLocation }
+  | {
+      readonly type: "task";
+      readonly location: TaskLocation;
+      /** The id of the failed attempt whose idempotency key it has. */
+      readonly repeats?: string;
+    }
   | { readonly type: "claim"; readonly step: number; readonly token: StepToken; readonly maxRows: number }
   /** It has no effect but storing values, so it may run before the journal is durable. */
   | { readonly type: "evaluate"; readonly question: Evaluation }

@@ -85,6 +85,8 @@ export interface StepRun {
   readonly startedAt: number;
   entered: boolean;
   timer?: string;
+  /** The id of the failed attempt that the first task of the step's next attempt repeats. */
+  repeats?: string;
   /** Set once the work is over and only the arcs remain. */
   ending?: Completion;
   /** Both are set when its work stops. */
@@ -148,8 +150,10 @@ export interface BodyRun {
   locals: OwnLocals;
   task: number;
   attempt: number;
-  /** How often a loop item has started again from its first task, under `on_error: retry`. */
+  /** How often its task has started again under `on_error: retry`. */
   restarts?: number;
+  /** The id of the first of the failed attempts that its task is repeating. */
+  repeats?: string;
   taskRuns: number;
   /** The labels that have run, with the latest last. */
   order: string[];

@@ -1,6 +1,6 @@
 import { formatDuration } from "../../core/duration.js";
 import { setOwn } from "../../core/json.js";
-import { localsOf, startBody } from "./body.js";
+import { firstAttemptId, localsOf, startBody } from "./body.js";
 import { notifyIssued } from "./command-events.js";
 import { startLoop } from "./loop.js";
 import { at, isEmpty } from "./outline.js";
@@ -28,8 +28,9 @@ import {
   stepOf,
 } from "./turn.js";
 
-export function startStep(turn: Turn, index: number, token: StepToken, attempt: number = 1): void {
+export function startStep(turn: Turn, index: number, token: StepToken, failed?: StepRun): void {
   const { state } = turn;
+  const attempt = (failed?.attempt ?? 0) + 1;
   const step = at(state.outline.steps, index);
   const { maxStepRuns } = state.policy;
   if (state.counts.stepRuns >= maxStepRuns) {
@@ -38,7 +39,7 @@ export function startStep(turn: Turn, index: number, token: StepToken, attempt: 
     return;
   }
   const id = `s${++state.counts.stepRuns}`;
-  const run: StepRun = { id, step: index, token, attempt, startedAt: turn.now, entered: false };
+  const run: StepRun = { id, step: index, token, attempt, startedAt: turn.now, entered: false, repeats: failed?.repeats };
   turn.active.addRun(run);
   state.visited[index] = true;
   const guarded = step.guarded && attempt === 1;
@@ -54,7 +55,7 @@ export function stepOpened(turn: Turn, run: StepRun, plan: LoopPlan | undefined)
     startLoop(turn, { id, run: id, iterator: loop.iterator }, plan);
   } else {
     notifyIssued(turn, name, id);
-    startBody(turn, { id, run: id, owner: { is: "step" }, path: [], locals: localsOf(run.token) });
+    startBody(turn, { id, run: id, owner: { is: "step" }, path: [], locals: localsOf(run.token), repeats: run.repeats });
   }
 }
 
@@ -88,12 +89,18 @@ export function notifySkipped(turn: Turn, index: number, routed?: Routed, checkp
 export function stepTimedOut(turn: Turn, run: StepRun): void {
   if (run.ending) return;
   const { timeoutMs = 0, onItemError } = stepOf(turn, run.id);
-  const hasFinishedItems = turn.work.loops.of(run.id).some((loop) => !loop.cursor && loop.success > 0);
+  const [loops, bodies] = [turn.work.loops.of(run.id), turn.work.bodies.of(run.id)];
+  // A cursor's next attempt claims its rows anew.
+  const hasFinishedWork =
+    !loops.some(({ cursor }) => cursor) &&
+    (loops.some(({ success }) => success > 0) || bodies.some(({ task, order }) => task > 0 || order.length > 1));
+  const own = turn.state.bodies[run.id];
+  run.repeats = own && firstAttemptId(own);
   abandonWork(turn, run);
   const message = `The step did not end within ${formatDuration(timeoutMs)}.`;
   const fault = hardFault("timeout", "STEP_TIMEOUT", message, "Raise the step's `spec.timeout`.");
-  // Another attempt of the step would repeat those items.
-  endStep(turn, run, { fault: hasFinishedItems && onItemError === "retry" ? { ...fault, retried: true } : fault });
+  // Another attempt of the step would repeat that work.
+  endStep(turn, run, { fault: hasFinishedWork && onItemError === "retry" ? { ...fault, retried: true } : fault });
 }
 
 /** The step's work is over: run it again, or bind its result and find the arcs to take. */
@@ -105,7 +112,7 @@ export function endStep(turn: Turn, run: StepRun, ending: Completion): void {
   if (run.timer !== undefined) abort(turn, run.timer);
   if (ending.fault && !ending.fault.retried && mayRetry) {
     exit(turn, run, ending);
-    startStep(turn, run.step, run.token, run.attempt + 1);
+    startStep(turn, run.step, run.token, run);
   } else {
     close(turn, run, ending);
   }

@@ -14,7 +14,7 @@ import type {
 import type { MachineState, Waiter } from "./state.js";
 import type { WorkIndex } from "./work-index.js";
 
-/** Runs in all of a step or loop item under `on_error: retry`. */
+/** Runs in all of a step or task under `on_error: retry`. */
 export const ON_ERROR_ATTEMPTS = 3;
 
 /** Work that has ended, and has yet to be reported to its owner. */

@@ -102,7 +102,8 @@ function readWorkbook(context: ParseContext, written: readonly Placed<Json>[]): 
     if (context.workbook.has(entry.name)) {
       context.warn([...path, "name"], `An earlier workbook entry is named \`${entry.name}\`, and wins.`, "Rename one.");
     } else {
-      context.workbook.set(entry.name, { value: entry.tool, path: [...path, "tool"] });
+      const tool = entry.assert && isObject(entry.tool) ? { assert: entry.assert, ...entry.tool } : entry.tool;
+      context.workbook.set(entry.name, { value: tool, path: [...path, "tool"] });
     }
   }
 }

@@ -89,6 +89,8 @@ export interface Task {
   readonly set: JsonObject;
   /** `retry`, `spec.policy.rules`, then `eval`. */
   readonly rules: readonly TaskRule[];
+  /** Keys that its input must have a value for, and keys that its result must have. */
+  readonly assert?: { readonly expects: readonly string[]; readonly returns: readonly string[] };
   /** What a `task_sequence` runs once, and an `iterator` for each item of `collection`. */
   readonly nested?: { readonly body: Body; readonly each?: { readonly collection: Json; readonly element: string } };
 }

@@ -52,6 +52,16 @@ export const retrySchema = z.strictObject({
   ),
 });
 
+export const assertSchema = z.strictObject({
+  expects: optional(z.array(name), "Keys of the input that must have a value."),
+  returns: optional(z.array(name), "Keys that the result must have."),
+});
+
+export const toolIteratorSchema = z.strictObject({
+  items: z.unknown().nonoptional().describe("The items."),
+  item: optional(name, "The name of each. The default is `item`."),
+});
+
 export const toolSchema = z.looseObject({
   kind: name.describe("The kind of tool, such as `http`, `postgres` or `python`."),
   name: optional(z.string(), "The task's label in a pipeline. For `workbook` and `secrets`, the entry to use."),
@@ -63,6 +73,8 @@ export const toolSchema = z.looseObject({
   method: optional(z.string(), "The HTTP method."),
   set: optional(mapping, "Variables to write after the task has run. They read its result as `output`."),
   retry: optional(z.union([z.boolean(), z.int().min(1), retrySchema]), "Runs the task again after an error."),
+  assert: optional(assertSchema, "Fails the task unless its input and result have these keys."),
+  iterator: optional(toolIteratorSchema, "Runs the task for each item, as the kind `iterator` does."),
   eval: optional(z.array(ruleSchema), "More rules, tried after those of `spec.policy`."),
   spec: optional(
     z.looseObject({ policy: optional(taskPolicySchema, "What to do after each run.") }),
@@ -163,6 +175,7 @@ export const stepSchema = z.looseObject({
 export const workbookEntrySchema = z.looseObject({
   name: name.describe("What a `workbook` tool calls it."),
   tool: toolSchema.describe("The tool that takes the caller's place."),
+  assert: optional(assertSchema, "The `assert` of its tool."),
   sink: optional(z.unknown(), "Has no effect: save data with a later task."),
 });
 

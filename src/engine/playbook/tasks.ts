@@ -1,4 +1,4 @@
-import { type JsonObject, isObject } from "../../core/json.js";
+import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { Body, Task } from "./model.js";
 import type { Placed, ParseContext } from "./parse-context.js";
@@ -90,15 +90,31 @@ function readTask(
   context.names.add(item.label);
   warnOfRulesAfterElse(context, tool.rules);
   const nested = readNested(context, tool);
-  return {
+  if (tool.assert && (nested || tool.kind.value === "playbook")) {
+    context.refusedKey(tool.assert.path, "Check the result in a rule with `do: fail`.");
+  }
+  const { expects, returns } = tool.assert?.value ?? {};
+  const place = tool.iterator ? { labels: [item.label], index: 0 } : position;
+  const task: Task = {
     label: item.label,
     kind: tool.kind.value,
     fields: nested ? {} : readFields(context, tool),
     input: tool.input,
     set: tool.set,
-    rules: [...readRetryKey(context, tool.retry), ...tool.rules.map((rule) => readRule(context, rule, position))],
+    rules: [...readRetryKey(context, tool.retry), ...tool.rules.map((rule) => readRule(context, rule, place))],
+    ...(tool.assert && { assert: { expects: expects ?? [], returns: returns ?? [] } }),
     ...(nested && { nested }),
   };
+  return tool.iterator ? forEachItem(context, task, tool.iterator) : task;
+}
+
+/** A tool's `iterator` is a shorter spelling of the kind `iterator` around that tool. */
+function forEachItem(context: ParseContext, task: Task, { value, path }: NonNullable<WrittenTool["iterator"]>): Task {
+  const each = { collection: value.items as Json, element: value.item ?? "item" };
+  context.names.add(each.element);
+  context.templates.push({ use: "flow", value: each.collection, path: [...path, "items"] });
+  const nested = { body: { pipeline: false, tasks: [task] }, each };
+  return { label: task.label, kind: "iterator", fields: {}, input: {}, set: {}, rules: [], nested };
 }
 
 function hasRequiredFields(context: ParseContext, { kind, fields, path }: WrittenTool): boolean {

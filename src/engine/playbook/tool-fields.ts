@@ -28,12 +28,14 @@ export const COMMON_KEYS = [
   "credential",
   "set",
   "retry",
+  "assert",
+  "iterator",
   "eval",
   "spec",
 ];
 
 /** They have warnings of their own. */
-const STEP_KEYS = ["loop", "iterator", "when", "next"];
+const STEP_KEYS = ["loop", "when", "next"];
 
 /** Settings of other clients. Without its setting, a call would write, send or read something other than was meant. */
 const FOREIGN_SETTINGS = new Set(

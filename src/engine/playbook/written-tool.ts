@@ -3,7 +3,7 @@ import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { Placed, ParseContext } from "./parse-context.js";
 import type { WrittenRetry, WrittenRule } from "./rules.js";
-import { taskPolicySchema, toolSchema } from "./schema.js";
+import { type assertSchema, taskPolicySchema, type toolIteratorSchema, toolSchema } from "./schema.js";
 
 /** A tool with `spec` folded in and any workbook entry substituted. Each part remembers where it was written. */
 export interface WrittenTool {
@@ -13,6 +13,8 @@ export interface WrittenTool {
   readonly input: JsonObject | string;
   readonly set: JsonObject;
   readonly retry?: Placed<WrittenRetry>;
+  readonly assert?: Placed<z.infer<typeof assertSchema>>;
+  readonly iterator?: Placed<z.infer<typeof toolIteratorSchema>>;
   readonly rules: readonly Placed<WrittenRule>[];
   /** The workbook entries that it was reached through. */
   readonly through: readonly string[];
@@ -30,6 +32,7 @@ const NOT_FIELDS = [
   "retry",
   "desc",
   "assert",
+  "iterator",
   "sink",
   "output",
   "output_select",
@@ -54,6 +57,8 @@ export function readTool(
     fields,
     set: context.block(tool.set, [...path, "set"]),
     ...(tool.retry !== undefined && tool.retry !== null && { retry: { value: tool.retry, path: [...path, "retry"] } }),
+    ...(tool.assert && { assert: { value: tool.assert, path: [...path, "assert"] } }),
+    ...(tool.iterator && { iterator: { value: tool.iterator, path: [...path, "iterator"] } }),
     rules: [
       ...placeEach(tool.spec?.policy?.rules ?? [], [...path, "spec", "policy", "rules"]),
       ...placeEach(tool.eval ?? [], [...path, "eval"]),
@@ -70,11 +75,7 @@ export function placeEach<T>(values: readonly T[], path: Path): Placed<T>[] {
 function checkIgnoredKeys(context: ParseContext, tool: z.infer<typeof toolSchema>, path: Path): void {
   context.spelling(taskPolicySchema, tool.spec?.policy, [...path, "spec", "policy"]);
   if ("policy" in tool) context.refusedKey([...path, "policy"], "Move it under `spec`.");
-  const loopHint = "Give the step a `loop`, with `in` and `iterator`.";
-  if (isObject(tool.loop)) context.refusedKey([...path, "loop"], loopHint);
-  // NoETL's public playbooks have these two, so they stay valid.
-  if (isObject(tool.iterator)) context.ignoredKey([...path, "iterator"], loopHint);
-  if ("assert" in tool) context.ignoredKey([...path, "assert"], "Check the result in a rule with `do: fail`.");
+  if (isObject(tool.loop)) context.refusedKey([...path, "loop"], "Give the step a `loop`, with `in` and `iterator`.");
   if (isObject(tool.sink)) context.refusedKey([...path, "sink"], "Save the data with a later task of the pipeline.");
   for (const key of ["when", "next"]) {
     if (key in tool) context.refusedKey([...path, key], "Move it to the step. Within a pipeline, write a rule.");
@@ -117,6 +118,8 @@ function substitute(context: ParseContext, caller: WrittenTool): WrittenTool | u
     input: layInput(entry.input, caller.input),
     set: { ...entry.set, ...caller.set },
     retry: caller.retry ?? entry.retry,
+    assert: caller.assert ?? entry.assert,
+    iterator: caller.iterator ?? entry.iterator,
     rules: [...caller.rules, ...entry.rules],
   };
 }

@@ -100,7 +100,7 @@ function namesOf(
 function replyTo(command: Work, context: Context): Promise<CommandReply> {
   switch (command.type) {
     case "task":
-      return runTask(command.id, command.location, context);
+      return runTask(command, context);
     case "claim":
       return claimRows(command, context);
     case "evaluate":
@@ -108,11 +108,12 @@ function replyTo(command: Work, context: Context): Promise<CommandReply> {
   }
 }
 
-async function runTask(id: string, location: TaskLocation, context: Context): Promise<CommandReply> {
+async function runTask({ id, location, repeats }: Work & { type: "task" }, context: Context): Promise<CommandReply> {
   const { evaluator, signal, effects, log } = context;
   const located = locate(location, context);
   const { step, task, stepInput, from } = located;
-  const attempt = await runTool(evaluator, { id, step: step.name, task, stepInput, from, signal, log }, effects);
+  const run = { id, repeats, step: step.name, task, stepInput, from, signal, log };
+  const attempt = await runTool(evaluator, run, effects);
   if (task.kind === "playbook" && !attempt.fault)
     return { type: "child", child: await childOf(evaluator.execution, id) };
   return settle(evaluator, located, attempt);

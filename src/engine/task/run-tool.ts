@@ -18,6 +18,8 @@ const OUTBOUND_KINDS = "duckdb ducklake gateway gcs generate http nats postgres 
 export interface ToolRun {
   /** The command's id, under which the result is stored. */
   readonly id: Ref;
+  /** The id of the failed attempt whose idempotency key it has. */
+  readonly repeats?: string;
   readonly step: string;
   readonly task: Task;
   readonly stepInput: JsonObject;
@@ -61,6 +63,7 @@ async function callAndStore(evaluator: FlowEvaluator, run: ToolRun, effects: Sid
     stepInput,
     signal,
     key: keyOf(execution.id, id),
+    idempotencyKey: keyOf(execution.id, run.repeats ?? id),
     recordedAt: definition.recordedAt,
     workspace: execution.workspace,
     inputValues: { ...(await loadAll(from.execution, args)), ...(await loopNames(from.execution, items, "input")) },

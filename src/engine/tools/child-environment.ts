@@ -29,7 +29,7 @@ const VENDOR_VARIABLES = new Map<string | undefined, Variables>([
 export function childVariables(call: ToolCall, env: JsonObject): Record<string, string> {
   const written = Object.entries(env).filter(([, value]) => value !== null);
   const variables: [string, string][] = [
-    ["KEYWARD_IDEMPOTENCY_KEY", call.key],
+    ["KEYWARD_IDEMPOTENCY_KEY", call.idempotencyKey],
     ...ownCredentials(call).flatMap(([name, credential]) => [...vendors(call, credential), ...named(name, credential)]),
     ...written.map(([name, value]): [string, string] => [name, asText(value)]),
   ];

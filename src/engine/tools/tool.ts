@@ -47,6 +47,8 @@ export interface ToolCall {
   readonly step: string;
   /** The same when an attempt is repeated after a crash, and different for every other. */
   readonly key: string;
+  /** Like `key`, but a retry of an attempt that failed has the same, so that a service can drop a duplicate. */
+  readonly idempotencyKey: string;
   /** The execution's one recorded time, which survives a resume. */
   readonly recordedAt: string;
   readonly workspace: Workspace;

@@ -144,7 +144,7 @@ describe("`on_error` in a loop", () => {
     expect(error?.message).toContain("179 of 200 items did not run");
   });
 
-  test("`retry` repeats only the item that failed, under a new key, and drops its first attempt's variables", async () => {
+  test("`retry` repeats only the item that failed, under its key, and drops its first attempt's variables", async () => {
     let failures = 1;
     const { run, calls } = await testEngine({
       probe: ({ input }) => {
@@ -156,6 +156,7 @@ describe("`on_error` in a loop", () => {
   - { step: end, tool: { kind: noop, result: "{{ [sum, start.stats] }}" } }`);
     expect(calls.map(({ input }) => input.x)).toEqual([0, 1, 2, 2, 3]);
     expect(new Set(calls.map(({ key }) => key)).size).toBe(5);
+    expect(new Set(calls.map(({ idempotencyKey }) => idempotencyKey)).size).toBe(4);
     expect(steps.end?.data).toEqual([6, { total: 4, success: 4, failed: 0 }]);
   });
 

@@ -55,6 +55,7 @@ export function startTools({ settings = {}, host, executionId = "1", ...options 
     };
     const call: ToolCall = {
       ...{ fields, workspace, executionId, input: {}, step: "step", key: `${executionId}-${++calls}` },
+      idempotencyKey: `${executionId}-${calls}`,
       credentials: new Map(Object.entries(credentials)),
       recordedAt: "2025-01-02T03:04:05.000Z",
       signal: new AbortController().signal,

@@ -126,7 +126,7 @@ test("a stream stores a repeated attempt once, and gives its messages back", asy
   const { names, subject, state } = await nats.queue(["first"]);
   const run = start("nats", names);
   const publish = () =>
-    run({ operation: "js_publish", subject, data: { n: 2 }, headers: { Trace: 7 } }, { key: "7.1" });
+    run({ operation: "js_publish", subject, data: { n: 2 }, headers: { Trace: 7 } }, { idempotencyKey: "7.1" });
   expect([(await publish()).data, (await publish()).data]).toMatchObject([
     { seq: 2, duplicate: false },
     { seq: 2, duplicate: true },

@@ -8,6 +8,7 @@ import type { Tool, ToolCall } from "../../tools/tool.js";
 import type { Call, CallResult } from "../call-types.js";
 import type { DataLabels } from "../data-labels.js";
 import { type Bound, type KnownSecret, boundsOf } from "../secret-set.js";
+import { assertInput, assertResult } from "./assertions.js";
 import { CallCredentials } from "./call-credentials.js";
 import { checkDestination } from "./check-destination.js";
 import { refuseRedirect } from "./check-redirect.js";
@@ -93,7 +94,9 @@ export class ToolInvocation {
     if (ECHOING_KINDS.includes(tool.kind)) this.#resultLabels = prepared.labels;
     await this.#checkData(prepared.fromData);
     call.signal.throwIfAborted();
-    return tool.run(this.#toolCall(prepared));
+    assertInput(call.task, prepared.input);
+    const outcome = await tool.run(this.#toolCall(prepared));
+    return call.task.assert ? assertResult(call.task, outcome) : outcome;
   }
 
   #toolCall({ fields, input, credentials, labels, fromData }: Prepared): ToolCall {
@@ -114,6 +117,7 @@ export class ToolInvocation {
       executionId: call.executionId,
       step: call.step,
       key: call.key,
+      idempotencyKey: call.idempotencyKey,
       recordedAt: call.recordedAt,
       workspace: call.workspace,
       signal: call.signal,

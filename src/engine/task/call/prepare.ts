@@ -40,7 +40,7 @@ export async function prepare(
   const parts = [partOf(call.stepInput), templates.input, templates.fields, templates.auth];
   const needs = joinNeeds(parts);
   // A name that the playbook defines comes first.
-  const scope = { idempotency_key: call.key, ...(await call.scope(needs)) };
+  const scope = { idempotency_key: call.idempotencyKey, ...(await call.scope(needs)) };
   const { inputValues, onUndefined, lenient } = call;
   const dataRead = (): Json => [inputValues, ...valuesRead(needs, scope)];
   const labels = new DataLabels(redactor);

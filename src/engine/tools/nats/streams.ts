@@ -33,7 +33,7 @@ export const streamOperations = {
 
   js_publish: operation(message.extend({ stream: assetName.optional() }), async (fields, { call, jetstream }) => {
     // With the call's key as its id, a publish that is repeated after a crash is stored once.
-    const headers = toHeaders({ "Nats-Msg-Id": call.key, ...fields.headers });
+    const headers = toHeaders({ "Nats-Msg-Id": call.idempotencyKey, ...fields.headers });
     const expect = { streamName: fields.stream };
     const { stream, seq, duplicate } = await jetstream.publish(fields.subject, fields.data, { headers, expect });
     return { stream, subject: fields.subject, seq, duplicate };

@@ -69,6 +69,7 @@ export async function perform(fields: JsonObject, entries: Record<string, Held> 
     executionId: "7",
     step: "s",
     key: "7/s/1",
+    idempotencyKey: "7/s/1",
     recordedAt: "2030-01-01T00:00:00Z",
     workspace: { settings: { tool_limits: {} }, holding: () => ({ tryTake: () => true }) } as any,
     signal: new AbortController().signal,
