@@ -19,6 +19,24 @@ export function nearest(word: string, known: Iterable<string>): string | undefin
   return best;
 }
 
+/**
+ * Whether `word` is near enough to `name` to be refused: each of its parts has one slip at most, or lacks two letters.
+ * `updated_at` is not a slip for `created_at`, nor `line2` for `line1`, nor `pos_x` for `pos_y`.
+ */
+export function isSlip(word: string, name: string): boolean {
+  const partsOf = (text: string): string[] => text.split(/[_-]|(?<=[a-z])(?=[A-Z])/).map((part) => part.toLowerCase());
+  const [written, known] = [partsOf(word), partsOf(name)];
+  if (written.length !== known.length) return isClose(written.join(""), known.join(""));
+  return written.every((part, index) => isClose(part, known[index] ?? ""));
+}
+
+function isClose(a: string, b: string): boolean {
+  if (a === b) return true;
+  if (a.length + b.length <= 2 || a.replace(/\d/g, "") === b.replace(/\d/g, "")) return false;
+  const isAbbreviation = Math.abs(a.length - b.length) === 2 && a[0] === b[0];
+  return editDistance(a, b, 3) === (isAbbreviation ? 2 : 1);
+}
+
 export function didYouMean(word: string, known: Iterable<string>): string | undefined {
   const name = nearest(word, known);
   return name === undefined ? undefined : `Did you mean \`${name}\`?`;

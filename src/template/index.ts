@@ -136,7 +136,10 @@ function mapTemplates(
     if (!isObject(value)) return value;
     const visitEntry = ([key, item]: [string, Json]): [string, Json] =>
       visitAt(key, () => [isTemplate(key) ? changeKey(key) : key, visit(item)]);
-    return Object.fromEntries(Object.entries(value).map(visitEntry));
+    const entries = Object.entries(value).map(visitEntry);
+    const mapping = Object.fromEntries(entries);
+    if (Object.keys(mapping).length === entries.length) return mapping;
+    throw new KeywardError("invalid_template", "Two keys render to the same text.", "Give each a name of its own.");
   };
   try {
     return visit(root);

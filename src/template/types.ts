@@ -21,8 +21,9 @@ export type Condition = boolean | string | { readonly rhai: string };
 /** What becomes of an undefined value that no `default` covers. */
 export interface UndefinedPolicy {
   /**
-   * When using it as a value is an error. Testing it is one only if it looks like a misspelling. Under `text` it is one if it is written into a
-   * longer text or looks like a misspelling, so that a lone `{{ name }}` can leave a field out.
+   * When using it as a value is an error. Testing it is one only if it looks like a misspelling.
+   * Under `text` it is one if it is written into a longer text or looks like a misspelling, so that a lone `{{ name }}`
+   * can leave a field out.
    * With `misspelt`, only when it looks like one.
    */
   readonly refuse?: "always" | "text" | "misspelt";
@@ -41,7 +42,7 @@ export interface UndefinedUse {
   readonly meant: string | undefined;
   /** It only decided a condition. */
   readonly tested: boolean;
-  /** Only for a doubtful value that is not undefined, such as a null that is printed into SQL. */
+  /** Only for a doubtful value that is not undefined, such as text that is compared with the number that it spells. */
   readonly hint?: string;
 }
 

@@ -78,7 +78,7 @@ describe("expressions", () => {
     ],
     ["[7 // -2, -7 % 3, 7 / 2, 7.5 // 2, 2 ** -1, -0]", [-4, 2, 3.5, 3, 0.5, 0]],
     [
-      "[' 12.9 ' | int, 'x' | int, 'x' | int(7), '' | float, '1e3' | float, 'ff' | int(base=16)]",
+      "[' 12.9 ' | int, none | int, 'x' | int(7), '' | float, '1e3' | float, 'ff' | int(base=16)]",
       [12, 0, 7, 0, 1000, 255],
     ],
     ["[2.5 | round, 2.675 | round(2), 1.21 | round(1, 'ceil'), 1250 | round(-2)]", [2, 2.67, 1.3, 1200]],

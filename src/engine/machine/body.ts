@@ -107,7 +107,12 @@ export function runTask(turn: Turn, body: BodyRun): void {
       locals: body.locals,
     });
   } else {
-    issue(turn, waiter(body), { id, type: "task", location, ...(body.repeats !== undefined && { repeats: body.repeats }) });
+    issue(turn, waiter(body), {
+      id,
+      type: "task",
+      location,
+      ...(body.repeats !== undefined && { repeats: body.repeats }),
+    });
   }
 }
 

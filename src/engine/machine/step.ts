@@ -39,7 +39,15 @@ export function startStep(turn: Turn, index: number, token: StepToken, failed?: 
     return;
   }
   const id = `s${++state.counts.stepRuns}`;
-  const run: StepRun = { id, step: index, token, attempt, startedAt: turn.now, entered: false, repeats: failed?.repeats };
+  const run: StepRun = {
+    id,
+    step: index,
+    token,
+    attempt,
+    startedAt: turn.now,
+    entered: false,
+    repeats: failed?.repeats,
+  };
   turn.active.addRun(run);
   state.visited[index] = true;
   const guarded = step.guarded && attempt === 1;
@@ -55,7 +63,14 @@ export function stepOpened(turn: Turn, run: StepRun, plan: LoopPlan | undefined)
     startLoop(turn, { id, run: id, iterator: loop.iterator }, plan);
   } else {
     notifyIssued(turn, name, id);
-    startBody(turn, { id, run: id, owner: { is: "step" }, path: [], locals: localsOf(run.token), repeats: run.repeats });
+    startBody(turn, {
+      id,
+      run: id,
+      owner: { is: "step" },
+      path: [],
+      locals: localsOf(run.token),
+      repeats: run.repeats,
+    });
   }
 }
 

@@ -67,7 +67,8 @@ export function readRule(context: ParseContext, rule: Placed<WrittenRule>, posit
 export function warnOfRulesAfterElse(context: ParseContext, rules: readonly Placed<WrittenRule>[]): void {
   const at = rules.findIndex(({ value }) => (value.when ?? value.expr ?? null) === null);
   const next = at < 0 ? undefined : rules[at + 1];
-  if (next)
+  // A caller's `else` may mean to replace the rules of its workbook entry.
+  if (next && next.path[0] === rules[at]?.path[0])
     context.warn(next.path, "This rule never applies, since an earlier one always does.", "Put the `else` last.");
 }
 

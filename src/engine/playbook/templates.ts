@@ -8,7 +8,7 @@ import type { Needs } from "../../template/types.js";
 import type { Placed, ParseContext, TemplateUse } from "./parse-context.js";
 
 /** The names that the engine binds somewhere. */
-const ROOTS = new Set(
+export const ROOTS: ReadonlySet<string> = new Set(
   `workload payload ctx vars env steps job execution_id catalog_id path keychain input output outcome result response
    error event iter loop_index _index _total _first _last _prev _task _attempt idempotency_key __frame_max_rows`.split(
     /\s+/,

@@ -1,6 +1,6 @@
 import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
-import { listed } from "../../core/suggest.js";
+import { isSlip, listed } from "../../core/suggest.js";
 import { type Step, variableOf } from "./model.js";
 import type { ParseContext, Placed } from "./parse-context.js";
 import { type NamePath, SHORTEST_CHECKED_NAME } from "./templates.js";
@@ -46,7 +46,7 @@ function checkWrittenKeys(context: ParseContext, readers: Readers): void {
         );
       } else if (!readers.has(name) && name.length >= SHORTEST_CHECKED_NAME) {
         const meant = context.meant(name, read);
-        if (meant === undefined || name.startsWith(meant) || name.endsWith(meant)) continue;
+        if (meant === undefined || !isSlip(name, meant) || name.startsWith(meant) || name.endsWith(meant)) continue;
         context.warn([...path, key], `Nothing reads \`${name}\`.`, `Did you mean \`${meant}\`?`);
       }
     }
@@ -63,7 +63,8 @@ function warnOfEmptyVariables(
   const unread = steps.filter((step) => isUnread(step, readers)).map(({ name }) => name);
   for (const [name, writes] of writesByName(context)) {
     const [path, kinds] = [readers.get(name), writes.map((written) => emptinessOf(written, workload))];
-    if (path === undefined || kinds.includes(undefined)) continue;
+    const startsFilled = Object.hasOwn(workload, name) && !isEmpty(workload[name]);
+    if (path === undefined || kinds.includes(undefined) || startsFilled) continue;
     // An empty default may be an optional input. It is meant to collect only if there are results that go nowhere.
     if (kinds.includes("by default") && unread.length < 2) continue;
     const lost = unread.length > 0 ? ` Nothing reads the results of: ${listed(unread)}.` : "";

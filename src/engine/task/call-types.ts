@@ -34,7 +34,16 @@ export interface CallHistory {
 /** One attempt of one task, with all that it may read. */
 export interface Call extends Pick<
   ToolCall,
-  "executionId" | "step" | "key" | "idempotencyKey" | "recordedAt" | "workspace" | "signal" | "results" | "checkpoint" | "afterJournal"
+  | "executionId"
+  | "step"
+  | "key"
+  | "idempotencyKey"
+  | "recordedAt"
+  | "workspace"
+  | "signal"
+  | "results"
+  | "checkpoint"
+  | "afterJournal"
 > {
   readonly task: Task;
   /** The step's unrendered `input`, which lies under the task's own. */

@@ -100,12 +100,12 @@ export const conversionFilters: Builtins = {
   }),
 };
 
-/** Text such as `1,250.00` or `$5` is an amount, which must not become 0 unnoticed. */
+/** Only what is absent or blank counts as 0. `n/a` or `1,250.00` must not become it unnoticed. */
 function notNumber(value: Value, otherwise: Value): Value {
   if (otherwise !== undefined) return otherwise;
-  if (typeof value !== "string" || !/\d/.test(value)) return 0;
+  if (isAbsent(value) || (typeof value === "string" && value.trim() === "")) return 0;
   throw new TemplateFault(
-    "The text has digits, but is not a number.",
+    `The ${typeof value === "string" ? "text" : "list or mapping"} is not a number.`,
     "Remove separators and units with `replace`, or pass a default, as in `int(0)`.",
   );
 }

@@ -14,10 +14,24 @@ import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
 import { type Mapping, type Value, isMapping, isTruthy, needsFallback, textOf, toJson } from "../values.js";
 import { absentAttribute } from "./attributes.js";
+import { operators } from "./operators.js";
 import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
 import { type Miss, UndefinedCheck, describe } from "./undefined.js";
 
 const STEPS_PER_CONTAINER = 8;
+/** These print their subject, so null becomes empty text. */
+const PRINTING_FILTERS = [
+  "string",
+  "lower",
+  "upper",
+  "capitalize",
+  "title",
+  "trim",
+  "replace",
+  "urlencode",
+  "escape",
+  "e",
+];
 
 /** Gives expressions their values. What needs statements is left to `Renderer`. */
 export abstract class JinjaEvaluator {
@@ -72,7 +86,7 @@ export abstract class JinjaEvaluator {
   /** The value of an expression that is written into a longer text. */
   protected printed(expression: Expression, frame: Frame): Value {
     const value = this.value(expression, frame);
-    if (value === null && isPath(expression)) this.#check?.printedNull(expression);
+    if (value === null && isPath(expression) && this.#purpose === "value") this.#check?.printedNull(expression);
     return value;
   }
 
@@ -163,10 +177,11 @@ export abstract class JinjaEvaluator {
         const passesOver = this.#purpose === "test" ? !isTruthy(left, budget) : needsFallback(left, budget);
         return passesOver ? this.value(expression.right, frame) : left;
       }
-      case "binary":
-        return this.#built(
-          expression.operator(this.value(expression.left, frame), this.value(expression.right, frame), budget),
-        );
+      case "binary": {
+        const { operator, left, right } = expression;
+        const read = operator === operators["~"]?.[1] ? "printed" : "value";
+        return this.#built(operator(this[read](left, frame), this[read](right, frame), budget));
+      }
       case "comparison":
         return this.#for("test", () => this.#comparison(expression, frame));
       case "choice": {
@@ -226,8 +241,16 @@ export abstract class JinjaEvaluator {
 
   #mapping({ entries }: ExpressionOf<"mapping">, frame: Frame): Mapping {
     const mapping: Mapping = {};
-    for (const [key, value] of entries)
-      setOwn(mapping, textOf(this.value(key, frame), this.budget), this.value(value, frame));
+    const textKeys = new Set<string>();
+    for (const [written, value] of entries) {
+      const key = this.value(written, frame);
+      const text = textOf(key, this.budget);
+      if (Object.hasOwn(mapping, text) && textKeys.has(text) !== (typeof key === "string")) {
+        throw new TemplateFault("Two keys of the mapping are the same as text.", "Give each a name of its own.");
+      }
+      if (typeof key === "string") textKeys.add(text);
+      setOwn(mapping, text, this.value(value, frame));
+    }
     return mapping;
   }
 
@@ -257,7 +280,8 @@ export abstract class JinjaEvaluator {
     const { builtin, subject } = filter;
     if (!builtin.handlesUndefined) {
       const isTest = filter.name === "bool" || own(tests, filter.name) === builtin;
-      const value = isTest ? this.#tested(subject, frame) : this.value(subject, frame);
+      const read = PRINTING_FILTERS.includes(filter.name) ? "printed" : "value";
+      const value = isTest ? this.#tested(subject, frame) : this[read](subject, frame);
       // `map(attribute=...)` leaves a hole for each item that lacks the attribute.
       if (filter.name === "join" && this.#check && Array.isArray(value) && value.includes(undefined))
         this.#missing(filter);

@@ -46,6 +46,12 @@ export const plus: JinjaOperator = (left, right, budget) => {
   if (typeof left === "string" && typeof right === "string") {
     // Whole numbers are joined on purpose, as a year and a month are.
     const areAmounts = NUMBER_TEXT.test(left) && NUMBER_TEXT.test(right) && (left + right).includes(".");
+    if (!areAmounts && isNumber(readLongDecimal(left)) && isNumber(readLongDecimal(right))) {
+      throw new TemplateFault(
+        "Both are long numbers held as text.",
+        "To add them, apply `int`. To join them, write `~`.",
+      );
+    }
     if (!areAmounts) return concatenate(left, right, budget);
   }
   if (!Array.isArray(left) || !Array.isArray(right)) return sum(left, right, budget);

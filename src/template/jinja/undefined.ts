@@ -1,4 +1,4 @@
-import { nearest } from "../../core/suggest.js";
+import { isSlip, nearest } from "../../core/suggest.js";
 import { TemplateFault } from "../fault.js";
 import type { UndefinedPolicy, UndefinedUse } from "../types.js";
 import { type Value, isMapping } from "../values.js";
@@ -7,7 +7,6 @@ import type { Expression, ExpressionOf } from "./syntax.js";
 
 /** Below these roots are the same variables that can be read by their bare names. */
 const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
-const INPUT_PATH = /^(?:(?:workload|ctx|vars|input)\.)?\w+$/;
 /** Authors test for these, so their absence is no sign of a misspelling. */
 const OPTIONAL_KEYS = ["error"];
 /** A shorter name is one slip away from too many others. */
@@ -22,6 +21,14 @@ export interface Miss {
   readonly subject?: Value;
 }
 
+/** The name that an undefined one resembles. Unless it is `likely`, the two may well be different fields. */
+interface Guess {
+  readonly meant?: string;
+  readonly likely: boolean;
+}
+
+const NO_GUESS: Guess = { likely: false };
+
 /** Applies an `UndefinedPolicy` for one rendering. */
 export class UndefinedCheck {
   /** An expression in a loop is reported once. */
@@ -33,9 +40,12 @@ export class UndefinedCheck {
   missing({ expression, subject }: Miss, tested: boolean, isWhole: boolean): void {
     if (this.#reported.has(expression)) return;
     this.#reported.add(expression);
-    const meant = this.#meant(expression, subject);
-    const hint = `${checkOrSuggest(meant)} If it may be absent, give it a \`default\`.`;
-    this.#report({ message: `${describe(expression)} is undefined.`, meant, tested }, expression, isWhole, hint);
+    const guess = this.#guess(expression, subject);
+    const hint = `${checkOrSuggest(guess.meant)} If it may be absent, give it a \`default\`.`;
+    // Records often lack a field, and a test is how authors ask for it.
+    const meant = tested && !guess.likely && expression.kind === "member" ? undefined : guess.meant;
+    const use = { message: `${describe(expression)} is undefined.`, meant, tested };
+    this.#report(use, guess.likely, expression, isWhole, hint);
   }
 
   /** An attribute that is only selected by may be one that few items have, so it counts as a test unless it looks misspelt. */
@@ -43,11 +53,18 @@ export class UndefinedCheck {
     if (this.#reported.has(filter)) return;
     this.#reported.add(filter);
     const keys = Object.keys(item).slice(0, MOST_SEARCHED_KEYS);
-    const meant = similar(key, keys) ?? keys.find((known) => known === `is_${key}` || key === `is_${known}`);
-    const selects = meant === undefined && ["selectattr", "rejectattr"].includes(filter.name);
+    const flag = keys.find((known) => known === `is_${key}` || key === `is_${known}`);
+    const { meant, likely } = flag === undefined ? guessAmong(key, keys) : { meant: flag, likely: true };
+    const isTest = tested || (!likely && ["selectattr", "rejectattr"].includes(filter.name));
     const message = `No item given to \`${filter.name}\` has \`${key}\`.`;
     const hint = `${checkOrSuggest(meant)} If it may be absent, give \`map\` a \`default\`, or select the items where it is \`defined\`.`;
-    this.#report({ message, meant, tested: tested || selects }, filter, false, hint);
+    this.#report(
+      { message, meant: isTest && !likely ? undefined : meant, tested: isTest },
+      likely,
+      filter,
+      false,
+      hint,
+    );
   }
 
   /** Reports a value that is null, or text with a gap, because its variable was made from an undefined value. */
@@ -58,16 +75,16 @@ export class UndefinedCheck {
     if (!this.policy.isIncomplete(name) || (value !== null && below.length > 0)) return;
     const message = `${describe(expression)} was set from a value that is undefined.`;
     const hint = `Check the names where \`${name}\` is set. If one may be absent, give it a \`default\` there.`;
-    this.#report({ message, meant: undefined, tested: false }, expression, isWhole, hint);
+    this.#report({ message, meant: undefined, tested: false }, false, expression, isWhole, hint);
   }
 
-  /** Null prints as nothing, which turns `LIKE '{{ prefix }}%'` into every row. An input that is null was not given. */
+  /** Null prints as nothing, which turns `LIKE '{{ prefix }}%'` into every row. */
   printedNull(expression: Expression): void {
-    if (this.policy.refuse !== "always") return;
-    const message = `${describe(expression)} is null, and would print as nothing.`;
-    const hint = "Give it a value or a `default`, or pass it in `params`.";
-    if (INPUT_PATH.test(pathOf(expression) ?? "")) throw new TemplateFault(message, hint).placed(expression.at);
-    this.policy.note({ message, meant: undefined, tested: true, hint });
+    if (this.policy.refuse !== "always" && this.policy.refuse !== "text") return;
+    throw new TemplateFault(
+      `${describe(expression)} is null, and would print as nothing.`,
+      "Give it a value or a `default`, or pass it whole in `params`.",
+    ).placed(expression.at);
   }
 
   /** `env != prod` holds even when `env` is `prod`. */
@@ -85,28 +102,28 @@ export class UndefinedCheck {
     });
   }
 
-  #report(use: UndefinedUse, { at }: Expression, isWhole: boolean, hint: string): void {
+  #report(use: UndefinedUse, likely: boolean, { at }: Expression, isWhole: boolean, hint: string): void {
     const { refuse, note } = this.policy;
     const { meant, tested } = use;
     const refused = tested
-      ? (meant?.split(".").at(-1)?.length ?? 0) >= SHORTEST_REFUSED_TEST
-      : meant !== undefined || refuse === "always" || (refuse === "text" && !isWhole);
+      ? likely && (meant?.split(".").at(-1)?.length ?? 0) >= SHORTEST_REFUSED_TEST
+      : likely || refuse === "always" || (refuse === "text" && !isWhole);
     if (refuse !== undefined && refused) throw new TemplateFault(use.message, hint).placed(at);
     note(use);
   }
 
-  #meant(expression: Expression, subject: Value): string | undefined {
-    if (expression.kind === "name") return similar(expression.name, this.policy.names());
-    if (expression.kind !== "member" || expression.key.kind !== "literal") return undefined;
+  #guess(expression: Expression, subject: Value): Guess {
+    if (expression.kind === "name") return guessAmong(expression.name, this.policy.names());
+    if (expression.kind !== "member" || expression.key.kind !== "literal") return NO_GUESS;
     const [parent, key] = [pathOf(expression.subject), expression.key.value];
-    if (parent === undefined || typeof key !== "string" || !isMapping(subject)) return undefined;
-    if (OPTIONAL_KEYS.includes(key)) return undefined;
+    if (parent === undefined || typeof key !== "string" || !isMapping(subject)) return NO_GUESS;
+    if (OPTIONAL_KEYS.includes(key)) return NO_GUESS;
     const keys = Object.keys(subject).slice(0, MOST_SEARCHED_KEYS);
     const holder = ["data", "result"].find((name) => isMapping(subject[name]) && Object.hasOwn(subject[name], key));
-    if (holder !== undefined) return `${parent}.${holder}.${key}`;
+    if (holder !== undefined) return { meant: `${parent}.${holder}.${key}`, likely: true };
     const isVariable = ["ctx", "iter", "steps"].includes(parent);
-    const name = similar(key, isVariable ? [...keys, ...this.policy.names()] : keys);
-    return name === undefined ? undefined : `${parent}.${name}`;
+    const { meant, likely } = guessAmong(key, isVariable ? [...keys, ...this.policy.names()] : keys);
+    return meant === undefined ? NO_GUESS : { meant: `${parent}.${meant}`, likely };
   }
 }
 
@@ -114,9 +131,9 @@ function checkOrSuggest(meant: string | undefined): string {
   return meant === undefined ? "Check the name." : `Did you mean \`${meant}\`?`;
 }
 
-function similar(word: string, known: Iterable<string>): string | undefined {
-  const name = word.length < SHORTEST_SUGGESTED || OPTIONAL_KEYS.includes(word) ? undefined : nearest(word, known);
-  return name === word ? undefined : name;
+function guessAmong(word: string, known: Iterable<string>): Guess {
+  const meant = word.length < SHORTEST_SUGGESTED || OPTIONAL_KEYS.includes(word) ? undefined : nearest(word, known);
+  return meant === undefined || meant === word ? NO_GUESS : { meant, likely: isSlip(word, meant) };
 }
 
 export function describe(expression: Expression): string {

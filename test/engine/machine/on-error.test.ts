@@ -53,7 +53,12 @@ describe("the idempotency key", () => {
     ["`on_error`", retrying(sending("kind: probe, fail: hard")), 3, 1],
     ["`on_error` in a pipeline", retrying(`[${sending("kind: probe, fail: hard")}]`), 3, 1],
     ["a rule that polls", plain(sending(polls)), 3, 3],
-    ["the task after a failure", plain(`[${sending("kind: probe, fail: soft, eval: [{ do: continue }]")}, ${sending("kind: probe")}]`), 2, 2],
+    [
+      "the task after a failure",
+      plain(`[${sending("kind: probe, fail: soft, eval: [{ do: continue }]")}, ${sending("kind: probe")}]`),
+      2,
+      2,
+    ],
   ])("is kept only by the repeats of a failed call: %s", async (_, flow, attempts, keys) => {
     const { run, calls } = await testEngine();
     await run(flow);

@@ -304,6 +304,24 @@ describe("errors point at the text and name the remedy", () => {
     expect(problemsOf(body)).toEqual([problem("error", at, says)]);
   });
 
+  const parallel = "loop: { in: [1], iterator: n, spec: { mode: parallel } }";
+  const setting = (...sets: string[]) => `tool: [${sets.map((set) => `{ kind: noop, set: { ${set} } }`).join(", ")}]`;
+
+  test.each([
+    withStart(`${parallel}, ${setting('ctx.n: "{{ n }}"')}`),
+    withStart(`${parallel}, ${setting("iter.page: 1", 'ctx.page: "{{ iter.page }}"')}`),
+    withStart(`${parallel}, ${setting("ctx.page: 1", 'ctx.page: "{{ ctx.page + 1 }}"')}`),
+    withStart(`${noop}, when: result.ok, loop: { in: [1], iterator: result }`),
+    withStart(`${noop}, when: start_date, set: { start_time: 1 }`, "workload: { start_date: a }\n"),
+    withStart(`${noop}, when: pending, set: { ctx.pending: [] }`, "workload: { pending: [1] }\n"),
+    withStart(
+      "tool: { kind: workbook, name: a, eval: [{ else: { do: continue } }] }",
+      "workbook: [{ name: a, tool: { kind: noop, eval: [{ expr: output.error, do: retry }] } }]\n",
+    ),
+  ])("what only looks like a mistake is not reported: %s", (body) => {
+    expect(problemsOf(body)).toEqual([]);
+  });
+
   test.each([
     [withStart(`${noop}, dsec: first`), "dsec", "Did you mean `desc`?"],
     [
@@ -314,7 +332,6 @@ describe("errors point at the text and name the remedy", () => {
     [withStart("tool: { kind: playbook }"), "tool", "no `path`"],
     [withStart(`${noop}, next: [{ step: start, cond: "exit_code == 1" }]`), "exit_code", "`output.exit_code`"],
     [withStart('tool: { kind: noop, result: "{{ ctx.seen }}" }, set: { ctx.seen: [] }'), "ctx.seen", "nothing adds"],
-    [withStart("tool: { kind: noop, iterator: { items: [1] } }"), "iterator", "Give the step a `loop`"],
     [withStart('tool: { kind: noop, result: "{{ tenatn }}" }', "workload: { tenant: a }\n"), "tenatn", "`tenant`"],
     [
       withStart('tool: { kind: noop, result: "{{ workload.tenatn }}" }', "workload: { tenant: a }\n"),

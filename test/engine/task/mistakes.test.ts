@@ -38,7 +38,13 @@ describe("an undefined name", () => {
     [`query: "LIKE '{{ ctx.p }}%'"`, `set: { p: "{{ output.other }}" }`, "where `p` is set"],
     [`query: "WHERE {{ w }}"`, `set: { w: "id LIKE '{{ output.other }}%'" }`, "where `w` is set"],
     [`query: "LIKE '{{ p }}%'"`, "set: { p: null }", "Give it a value"],
+    [`query: "LIKE '{{ start.empty }}%'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ start.empty | replace('_', '') }}%'"`, "", "Give it a value"],
+    [`url: "{{ 'https://h/users/' ~ start.empty }}"`, "", "Give it a value"],
+    [`path: "/data/{{ start.empty }}"`, "", "Give it a value"],
     [`input: { p: "{{ start.prefx }}" }`, "", "`start.prefix`"],
+    [`query: "DELETE FROM t {% if start.prfix %}WHERE id = 1{% endif %}"`, "", "`start.prefix`"],
+    [`query: "{% if ctx.row_cnt %}1{% endif %}"`, "set: { row_count: 1 }", "`ctx.row_count`"],
     [`query: "DELETE FROM t {% if tenatn %}WHERE tenant = 1{% endif %}"`, "", "`tenant`"],
     ["", `set: { kept: "{{ output.rows | rejectattr('idd') }}" }`, "Did you mean `id`?"],
     ["", `loop: { in: "{{ [{'is_test': true}] | rejectattr('test') }}", iterator: n }`, "Did you mean `is_test`?"],
@@ -52,15 +58,28 @@ describe("an undefined name", () => {
 
   test("is allowed under `default`, in a test and as a part of a body that is left out", async () => {
     const world = await testEngine();
-    const query = `{{ a | default('1') }}{{ a.b | first | default('2') }}{{ a or '3' }}{{ '!' if a }}{% if a is defined %}{{ a }}{% endif %}{{ start.empty }}{{ start.rows | selectattr('late') | join }}`;
+    const query = `{{ a | default('1') }}{{ a.b | first | default('2') }}{{ a or '3' }}{{ '!' if a }}{% if a is defined %}{{ a }}{% endif %}{{ start.empty | default('') }}{{ '!' if start.empty | lower }}{{ start.rows | selectattr('late') | join }}`;
     await world.run(
       after(`query: "${query}", params: { cursor: "{{ iter.cursor | default(none) }}" }, json: { b: "{{ b }}" }`),
     );
     expect(world.calls[0]?.fields).toEqual({ query: "123", params: { cursor: null }, json: { b: null } });
-    expect(warnings(world)).toEqual([
-      "Step `use`: `start.empty` is null, and would print as nothing. Give it a value or a `default`, or pass it in `params`.",
-      "Step `use`: `b` is undefined. If it may be absent, give it a `default`.",
-    ]);
+    expect(warnings(world)).toEqual(["Step `use`: `b` is undefined. If it may be absent, give it a `default`."]);
+  });
+
+  test.each([
+    ["updated_at", "created_at"],
+    ["next_page", "per_page"],
+    ["address2", "address1"],
+    ["max_price", "min_price"],
+    ["price_b", "price_a"],
+  ])("is no misspelling where a record lacks `%s` and has `%s`", async (absent, present) => {
+    const world = await testEngine();
+    const tests = `{{ row.${absent} or row.${present} }}{% if row.${absent} %}!{% endif %}{{ [row] | selectattr('${absent}') | length }}`;
+    const loop = `loop: { in: [{ ${present}: x }], iterator: row }`;
+    await world.run(after(`query: "${tests}"`, "", loop));
+    expect([world.calls[0]?.fields.query, warnings(world)]).toEqual(["x0", []]);
+    await world.run(after(`json: { at: "{{ row.${absent} }}" }`, "", loop));
+    expect([world.calls[1]?.fields.json, warnings(world).length]).toEqual([{ at: null }, 1]);
   });
 
   test("gets one warning in a guard, where it looks misspelt", async () => {
@@ -234,4 +253,32 @@ test("a comment may not swallow a line of folded SQL", async () => {
   await expect(run(flow(">", "DELETE FROM t -- one row"))).rejects.toThrow("takes in the next line");
   for (const text of [flow("|", "DELETE FROM t -- one row"), flow(">", "SELECT '--' FROM t")])
     expect((await run(text)).status).toBe("COMPLETED");
+});
+
+test.each([
+  [`result: "{{ {1: 'a', '1': 'b'} }}"`, "same as text"],
+  [`result: { "{{ tenant }}": 1, acme: 2 }`, "same text"],
+  [`result: "{{ 'n/a' | float }}"`, "not a number"],
+  [`result: "{{ start.rows | int }}"`, "not a number"],
+  [`result: "{{ '10000000000000000001' + '10000000000000000002' }}"`, "held as text"],
+])("what would lose or invent a value fails: %s", async (tool, message) => {
+  const { run } = await testEngine();
+  expect((await run(after(tool))).error?.message).toContain(message);
+});
+
+test("a tool's `assert` checks its input before it runs, and its result after", async () => {
+  const { run, calls } = await testEngine();
+  const flow = (input: string, returns: string) =>
+    after(`input: { a: ${input} }, assert: { expects: [a], returns: [${returns}] }`);
+  expect([(await run(flow("null", "a"))).error?.message, calls]).toEqual([expect.stringContaining("input `a`"), []]);
+  expect((await run(flow("0", "b"))).error?.code).toBe("ASSERTION_FAILED");
+  expect((await run(flow("0", "a"))).status).toBe("COMPLETED");
+  const entry = `workbook: [{ name: w, tool: { kind: probe }, assert: { returns: [b] } }]`;
+  expect((await run(entry + after("name: w").replace("probe", "workbook"))).error?.code).toBe("ASSERTION_FAILED");
+});
+
+test("a tool's `iterator` runs it for each item", async () => {
+  const { run } = await testEngine();
+  const { steps } = await run(after(`result: "{{ n * 2 }}", iterator: { items: "{{ [1, 2] }}", item: n }`));
+  expect(steps.use?.data).toEqual({ results: [2, 4], count: 2 });
 });

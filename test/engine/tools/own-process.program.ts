@@ -16,7 +16,15 @@ for (const { kind, fields, executionId = "1", keepsRunning } of steps) {
   if (!workspaces.has(executionId)) workspaces.set(executionId, toolbox.workspace(executionId, host));
   const outcome = await new Promise((resolve) => {
     const call: any = {
-      ...{ fields, executionId, step: "step", key: "key", idempotencyKey: "key", input: { keyward: process.pid }, credentials: new Map() },
+      ...{
+        fields,
+        executionId,
+        step: "step",
+        key: "key",
+        idempotencyKey: "key",
+        input: { keyward: process.pid },
+        credentials: new Map(),
+      },
       workspace: workspaces.get(executionId),
       signal: new AbortController().signal,
       // A step that keeps running has started once it prints.

@@ -21,6 +21,8 @@ KEEP_RETURN = "__keep_return__"
 CO_VARKEYWORDS = 0x08
 CO_COROUTINE = 0x80
 MISSPELLING_RATIO = 0.82
+# A key as the encoder writes a number, a boolean or None.
+CONVERTED_KEY = re.compile(r'"(?:-?\d[\d.e+-]*|true|false|null)": ')
 IMPORTED = {"datetime": datetime, "json": json, "os": os, "sys": sys, "uuid": uuid}
 # Types whose `str()` is the whole value.
 TEXT_TYPES = {
@@ -179,8 +181,9 @@ def call_main(namespace, given):
     for name in parameters:
         if name in offered:
             arguments[name] = offered[name]
-        else:
-            refuse_misspelt(name, [key for key in given if key not in parameters and key not in code.co_names])
+        elif not code.co_flags & CO_VARKEYWORDS:
+            mentioned = (*parameters, *code.co_names, *code.co_consts)
+            refuse_misspelt(name, [key for key in given if key not in mentioned])
     result = main(**arguments)
     if isinstance(result, types.CoroutineType):
         import asyncio
@@ -191,6 +194,8 @@ def call_main(namespace, given):
 
 def refuse_misspelt(parameter: str, unused: list) -> None:
     """A parameter's default would otherwise stand in for the input that was meant for it."""
+    # A loop adds `_index` and `_total`, and `line2` is no slip for `line1`.
+    unused = [key for key in unused if not key.startswith("_") and re.sub(r"\d", "", key) != re.sub(r"\d", "", parameter)]
     if not unused:
         return
     import difflib
@@ -219,10 +224,19 @@ def parse_float(digits: str) -> float:
     return spelt
 
 
+def check_unique(pairs: list) -> None:
+    """The encoder writes both keys of `{1: 'a', '1': 'b'}`, and a reader would keep one."""
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("Two keys are the same as text")
+
+
 def encode(reply: dict) -> bytes:
     if not SpeltFloat.in_use:
         try:
-            return json.dumps(reply, allow_nan=False).encode()
+            text = json.dumps(reply, allow_nan=False)
+            if CONVERTED_KEY.search(text):
+                json.loads(text, object_pairs_hook=check_unique)
+            return text.encode()
         except (TypeError, ValueError):
             pass
     # The encoder cannot be made to print given digits, so they pass through it as marked text.
