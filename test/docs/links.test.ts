@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 
 const manual = readdirSync("docs", { recursive: true, encoding: "utf8" }).filter((file) => file.endsWith(".md"));
-const pages = ["README.md", ...manual.map((file) => join("docs", file))];
+const pages = ["README.md", "CHANGELOG.md", ...manual.map((file) => join("docs", file))];
 
 const prose = (page: string) => readFileSync(page, "utf8").replace(/^```.*?^```$/gms, "");
 
@@ -24,7 +24,15 @@ test("every link leads to a file and heading that exist", () => {
   expect(broken).toEqual([]);
 });
 
-test("every page is linked from another", () => {
-  const linked = pages.flatMap(linksOf).flatMap(({ page, file }) => (page === file ? [] : [file]));
-  expect(pages.slice(1).filter((page) => !linked.includes(page))).toEqual([]);
+test("every page can be reached from the README", () => {
+  const reached = new Set(["README.md"]);
+  for (const page of reached) for (const { file } of linksOf(page)) if (pages.includes(file)) reached.add(file);
+  expect(pages.filter((page) => !reached.has(page))).toEqual([]);
+});
+
+test("every page that a hint names exists", () => {
+  const sources = readdirSync("src", { recursive: true, encoding: "utf8" }).filter((file) => file.endsWith(".ts"));
+  const named = sources.flatMap((file) => readFileSync(join("src", file), "utf8").match(/docs\/[\w/-]+\.md/g) ?? []);
+  expect(named).toContain("docs/limits.md");
+  expect(named.filter((page) => !pages.includes(page))).toEqual([]);
 });

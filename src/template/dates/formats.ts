@@ -128,5 +128,5 @@ function unknownDirective(): never {
 }
 
 function badFormat(message: string): TemplateFault {
-  return new TemplateFault(message, "Write it as for strftime, such as '%Y-%m-%d %H:%M'. See docs/templates.md.");
+  return new TemplateFault(message, "Write it as for strftime, such as '%Y-%m-%d %H:%M'. See docs/dates.md.");
 }
