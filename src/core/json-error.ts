@@ -2,9 +2,26 @@
 export function describeJsonError(text: string): [cause: string, hint: string] {
   const offset = errorOffset(text);
   const before = text.slice(0, offset);
+  return [`is not valid JSON at ${placeAfter(before)}`, hintFor(before.trimEnd().at(-1), text[offset])];
+}
+
+/** Where an object in valid JSON repeats a key, whose earlier value a parser would drop. */
+export function placeOfRepeatedKey(text: string): string | undefined {
+  const open: Set<string>[] = [];
+  for (const { 0: token, 1: quoted, 2: colon, index } of text.matchAll(/("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]/g)) {
+    if (token === "{") open.push(new Set());
+    else if (token === "}") open.pop();
+    if (quoted === undefined || colon === undefined) continue;
+    const key = JSON.parse(quoted) as string;
+    if (open.at(-1)?.has(key)) return placeAfter(text.slice(0, index));
+    open.at(-1)?.add(key);
+  }
+  return undefined;
+}
+
+function placeAfter(before: string): string {
   const lines = before.split(/\r\n?|\n/);
-  const place = `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
-  return [`is not valid JSON at ${place}`, hintFor(before.trimEnd().at(-1), text[offset])];
+  return `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
 }
 
 function hintFor(previous: string | undefined, found: string | undefined): string {

@@ -34,6 +34,7 @@ test.each([
   [{ set: { "db.host": "x" } }, "cannot set one key of `db`"],
   [{ set: { "workload.n": "2" } }, "without `workload.`"],
   [{ payload: '{"a": 1,\n "b": 2,}' }, "line 2, column 9"],
+  [{ payload: '{"a": {"b": "\\"a\\": }"}, "b": 1,\n "a": 2}' }, "repeats a key at line 2, column 2"],
   [{ payload: '{"a": [1,]}' }, "line 1, column 10"],
   [{ payload: '{"a": True}' }, "line 1, column 7"],
   [{ payload: '{"a": "b' }, "line 1, column 9"],

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { KeywardError } from "../../core/errors.js";
-import { describeJsonError } from "../../core/json-error.js";
+import { describeJsonError, placeOfRepeatedKey } from "../../core/json-error.js";
 import { type JsonObject, isObject, mapValues, parseVerbatim } from "../../core/json.js";
 import { Secret } from "../../core/secret.js";
 import { checkShape } from "../../core/shape.js";
@@ -24,7 +24,15 @@ async function readPayload(option: string | undefined): Promise<JsonObject> {
   const file = option.startsWith("@") ? option.slice(1) : undefined;
   const text = file === undefined ? option : await readText(file);
   const payload = parseVerbatim(text);
-  if (isObject(payload)) return payload;
+  if (isObject(payload)) {
+    const place = placeOfRepeatedKey(text);
+    if (place === undefined) return payload;
+    throw new KeywardError(
+      "invalid_request",
+      `${file ?? "--payload"} repeats a key at ${place}.`,
+      "Keep one of the two.",
+    );
+  }
   const [cause, hint] =
     payload === undefined
       ? describeJsonError(text)

@@ -107,10 +107,16 @@ test.each([
   [`{ kind: shell, cmd: "echo {{ 1 }}", command: echo 2 }`, "cannot go together"],
   [`{ kind: duckdb, query: "SELECT 'a' NOT IN ($1)", params: [[a]] }`, "is given a list"],
   [`{ kind: python, input: { tenant: a }, code: "def main(tenatn=None): pass" }`, "the input has `tenant`"],
+  [`{ kind: python, code: "result = [{1: 'a', '1': 'b'}]" }`, "two keys that are the same as text"],
   [
     `{ kind: transfer, source: { type: duckdb, query: FROM a }, target: { type: duckdb, table: b, schema: "{{ 's' }}" } }`,
     "does not apply",
   ],
 ])("what would be dropped or misread is refused: %s", async (tool, message) => {
   expect((await runInOrder(tool)).error?.message).toContain(message);
+});
+
+test("a parameter of `main` keeps its default beside an input that only resembles it", async () => {
+  const tool = `{ kind: python, input: { _total: 2, line1: a }, code: "def main(total=0, line2=''): return {total: line2}" }`;
+  expect((await runInOrder(tool)).steps.start?.data).toEqual({ 0: "" });
 });
