@@ -10,10 +10,7 @@ import { resolverSpans } from "./tracing.js";
 
 export interface Server {
   readonly url: string;
-  /**
-   * Takes up new certificates, and gives the function that puts the new clients and limits in force.
-   * Throws `invalid_config`, having changed nothing, if it cannot.
-   */
+  /** Gives the function that puts the new certificates, clients and limits in force, or throws `invalid_config`. */
   prepare(settings: ApiSettings): Promise<() => void>;
   /** Sets the metric that tells whether the configuration in force is the one that was last offered. */
   noteReload(succeeded: boolean): void;
@@ -31,8 +28,11 @@ export async function startServer(services: Services, settings: ApiSettings): Pr
     url: await listener.open(),
     async prepare(next): Promise<() => void> {
       const authenticator = await Authenticator.create(next, services.log);
-      listener.reconfigure(next);
-      return () => guard.reconfigure(next, authenticator);
+      const applyListener = listener.prepare(next);
+      return () => {
+        applyListener();
+        guard.reconfigure(next, authenticator);
+      };
     },
     noteReload: (succeeded) => metrics.noteReload(succeeded),
     close(): Promise<void> {

@@ -4,9 +4,9 @@ import type { Config } from "../config/index.js";
 import { type Caller, operatorIn } from "../core/caller.js";
 import { type JsonObject, withPlainNumbers } from "../core/json.js";
 import { type Log, silentLog } from "../core/log.js";
-import { Network } from "../core/network/index.js";
+import { oneAtATime } from "../core/one-at-a-time.js";
 import type { Problem } from "../core/problems.js";
-import { createNetworkGuard } from "../egress/guard.js";
+import { guardFor } from "../egress/guard.js";
 import type { Engine, ExecutionResult, RetryRequest, StartRequest } from "../engine/drivers/engine-types.js";
 import { type EngineOptions, createEngine } from "../engine/index.js";
 import { Schedules } from "../engine/schedules/index.js";
@@ -91,7 +91,7 @@ function assemble(
   let { config } = auditStore;
   let backends = createBackends({ settings: config.providers, credentials });
   const operator = operatorIn(config.region);
-  const network = createNetworkGuard(config.engine.network, new Network(config.env));
+  const network = guardFor(config.engine.network, config.env);
   const leases = {
     table: store.secretLeases,
     brokered: store.brokeredLeases,
@@ -146,20 +146,19 @@ function assemble(
     return engine.start({ ...request, starter: operator.identity });
   }
 
-  let lastReload = Promise.resolve();
-
-  async function reload(next: Config, onSwitch: (() => void) | undefined): Promise<void> {
+  async function reload(next: Config, onSwitch?: () => void): Promise<void> {
     const retired = backends;
     const nextBackends = createBackends({ settings: next.providers, credentials, previous: retired });
-    const applyKeychain = await keychain.prepare(next, nextBackends);
+    const { policy, apply: applyKeychain } = await keychain.prepare(next, nextBackends);
     const applyTenants = await tenants.prepare(next);
+    // First, so that no record can name a policy that the store lacks.
+    await audit.adoptPolicy(policy, operator.name);
     [config, backends] = [next, nextBackends];
     applyTenants();
     toolbox.hide(next.ownFiles);
     clients.reload(next.api);
     onSwitch?.();
     applyKeychain();
-    await audit.adoptPolicy(keychain.policy(), operator.name);
     await retired.close(backends);
     await keychain.revokeUngranted((identity) => clients.callerOf(identity));
   }
@@ -198,11 +197,7 @@ function assemble(
     ],
     resolve: (name, workload) => keychain.resolve({ name, workload, caller: operator, inProcess: true }),
     run: async (request) => withPlainNumbers(await engine.result(await start(request))),
-    reload(next, onSwitch) {
-      const reloading = lastReload.then(() => reload(next, onSwitch));
-      lastReload = reloading.catch(() => undefined);
-      return reloading;
-    },
+    reload: oneAtATime(reload),
     async close() {
       await engine.close();
       await scheduler.close();

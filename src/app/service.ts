@@ -1,6 +1,7 @@
 import type { Server } from "../api/index.js";
 import type { Config } from "../config/index.js";
 import { KeywardError, asKeywardError } from "../core/errors.js";
+import { oneAtATime } from "../core/one-at-a-time.js";
 import type { PeriodicJob } from "../core/periodic.js";
 import { type Problem, placeOf } from "../core/problems.js";
 import { inSlices, mapPausing } from "../core/slices.js";
@@ -31,9 +32,16 @@ export interface WorkerService extends Pick<Worker, "failed">, Pick<Service, "re
   close(): Promise<void>;
 }
 
-/** `engine` runs its playbooks. The command passes one that does so on another thread. */
-export async function startService(keyward: Keyward, engine: Engine = keyward.engine): Promise<Service> {
+/** An engine that has its own copy of the configuration. */
+interface EngineHost {
+  readonly engine: Engine;
+  reload(): Promise<void>;
+}
+
+/** With `thread`, its playbooks run there. */
+export async function startService(keyward: Keyward, thread?: EngineHost): Promise<Service> {
   const { audit, log, operator } = keyward;
+  const { engine } = thread ?? keyward;
   // On a cluster only workers run a playbook's code.
   const isolation = keyward.engine.cluster ? { sandbox: null } : await checkSandbox(keyward);
   await logWarnings(keyward);
@@ -63,7 +71,7 @@ export async function startService(keyward: Keyward, engine: Engine = keyward.en
   const stopPruning = keepPruning(keyward);
   return {
     url: server.url,
-    reload: (next) => reload(keyward, next, server),
+    reload: oneAtATime((next) => reload(keyward, next, server, thread)),
     async close() {
       void keyward.scheduler.remove(resuming);
       await Promise.all([keyward.scheduler.remove(scheduling), stopPruning(), server.close()]);
@@ -92,7 +100,7 @@ export async function startWorker(keyward: Keyward): Promise<WorkerService> {
   return {
     queue,
     failed,
-    reload: (next) => reload(keyward, next),
+    reload: oneAtATime((next) => reload(keyward, next)),
     async close() {
       void keyward.scheduler.remove(resuming);
       await Promise.all([stopPruning(), engine.close()]).finally(() => keyward.scheduler.remove(upkeep));
@@ -109,20 +117,38 @@ async function checkSandbox({ toolbox, log }: Keyward): Promise<{ sandbox: boole
   return { sandbox: status.active, private_network: status.privateNetwork };
 }
 
-async function reload(keyward: Keyward, source: Parameters<Service["reload"]>[0], server?: Server): Promise<void> {
+async function reload(
+  keyward: Keyward,
+  source: Parameters<Service["reload"]>[0],
+  server?: Server,
+  thread?: EngineHost,
+): Promise<void> {
   let failure: KeywardError | undefined;
+  /** Set at the instant when the new configuration takes effect. */
+  let passedOn: Promise<void> | undefined;
+  const warnOfUnfinished = (error: unknown): void => {
+    const { code, message } = asKeywardError(error);
+    const hint = "Reload again, so that its schedules start and the leases that it no longer grants are revoked.";
+    keyward.log.error({ code, hint }, `The new configuration is in force, but the reload did not finish. ${message}`);
+  };
   try {
     const next = typeof source === "function" ? await source() : source;
     checkReload(keyward.config, next);
-    // Otherwise the new policy would take effect, fail to be recorded, and be reported as refused.
     await keyward.audit.ready();
-    await keyward.reload(next, await server?.prepare(next.api));
+    const applyServer = await server?.prepare(next.api);
+    await keyward.reload(next, () => {
+      applyServer?.();
+      // Executions must lose a grant now, and not once its leases have been revoked.
+      passedOn = Promise.resolve(thread?.reload()).catch(warnOfUnfinished);
+    });
     if (server) await keyward.schedules.adopt();
     await logWarnings(keyward);
   } catch (error) {
+    if (passedOn) return warnOfUnfinished(error);
     failure = asKeywardError(error);
     throw error;
   } finally {
+    await passedOn;
     server?.noteReload(failure === undefined);
     await saveReloadFailure(keyward.config, failure);
   }

@@ -20,9 +20,9 @@ export function serveCommand(): Command {
     const keyward = await createKeyward(configOf(self), { log });
     const thread = new EngineThread(keyward);
     try {
-      const service = await startService(keyward, thread.engine);
+      const service = await startService(keyward, thread);
       const stopped = untilAskedToStop();
-      startReloading({ reload: (next) => service.reload(next).then(() => thread.reload()) }, log);
+      startReloading(service, log);
       remark(`keyward is listening on ${service.url}`);
       log.info({ signal: await stopped }, "Stopping once the requests in progress have finished.");
       await service.close();

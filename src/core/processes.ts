@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { existsSync, readlinkSync } from "node:fs";
-import { mkdtemp, readdir, rm } from "node:fs/promises";
+import { lstat, mkdtemp, readdir, rm } from "node:fs/promises";
 import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { systemCode } from "./errors.js";
@@ -30,9 +30,14 @@ export async function removeDeadTemporaries(): Promise<void> {
   const prefix = temporaryPrefix();
   for (const name of await readdir(tmpdir()).catch(() => [])) {
     const pid = name.startsWith(prefix) ? parseInt(name.slice(prefix.length), 10) : NaN;
-    if (pid > 0 && !isAlive(pid))
-      await rm(join(tmpdir(), name), { recursive: true, force: true }).catch(() => undefined);
+    if (pid > 0 && !isAlive(pid)) await removeIfOwn(join(tmpdir(), name)).catch(() => undefined);
   }
+}
+
+/** Anyone can make a directory of that name, and swap a link into it while it is being removed. */
+async function removeIfOwn(path: string): Promise<void> {
+  const found = await lstat(path);
+  if (found.isDirectory() && found.uid === process.getuid?.()) await rm(path, { recursive: true, force: true });
 }
 
 /** Short, since a socket's path may have about 100 bytes. */

@@ -4,7 +4,9 @@ import type { ConnectionOptions } from "node:tls";
 import type { Agent, Dispatcher } from "undici";
 import { KeywardError } from "../core/errors.js";
 import { Network, type TlsFiles } from "../core/network/index.js";
+import type { Environment } from "../core/settings.js";
 import { type AddressRules, addressFilter } from "./addresses.js";
+import { identityPorts } from "./identity-ports.js";
 
 /**
  * Outgoing connections to places that a playbook chose. Each is judged on the address that is dialled,
@@ -24,6 +26,11 @@ export interface NetworkGuard {
   dispatcher(tls?: Pick<ConnectionOptions, "rejectUnauthorized"> & TlsFiles): Promise<Agent>;
   /** The machine's trust store. */
   readonly trust: Pick<Network, "authorities" | "secureContext">;
+}
+
+/** The guard for all that a playbook can have keyward dial, in a process with this environment. */
+export function guardFor(rules: AddressRules, env: Environment): NetworkGuard {
+  return createNetworkGuard(rules, new Network(env), identityPorts(env));
 }
 
 /** `closedPorts` are refused on loopback, unless `rules` allows the address. */

@@ -108,7 +108,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
     async prepare(settings, next) {
       const snapshot = await inSlices(createSnapshot({ ...shared, settings, backends: next }));
       await inSlices(snapshot.entryCache.compileContext.index());
-      return () => {
+      const apply = (): void => {
         const old = resolver.snapshot;
         resolver.snapshot = snapshot;
         const unchanged = new Set(
@@ -118,6 +118,7 @@ export function createKeychain(options: KeychainOptions): Keychain {
         void old.close();
         changed(undefined);
       };
+      return { policy: snapshot.policy, apply };
     },
     warnings: () => warningsOf(resolver.snapshot.settings, resolver.snapshot.entryCache.compileContext),
     policy: () => resolver.snapshot.policy,

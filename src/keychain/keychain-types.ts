@@ -63,10 +63,10 @@ export interface Keychain extends Resolver {
   /** Tries the link to each broker and compares homes with it, reading no secret. */
   checkBrokers(): Promise<BrokerCheck[]>;
   /**
-   * Builds all that a new configuration needs while requests go on under the old one. The function that it gives
-   * applies it to every later request, and keeps what unchanged providers have given. The caller closes the old backends.
+   * Builds all that a new configuration needs while requests go on under the old one. `apply` puts it in force
+   * for every later request, and keeps what unchanged providers have given. The caller closes the old backends.
    */
-  prepare(settings: KeychainSettings, backends: Backends): Promise<() => void>;
+  prepare(settings: KeychainSettings, backends: Backends): Promise<{ policy: PolicyDocument; apply: () => void }>;
   /** Indexes the rules of the first configuration, which a request would otherwise wait for. */
   index(): Promise<void>;
   /** Strict entries that no rule covers, and rules that match no entry. Paths start at the configuration's top. */

@@ -1,11 +1,16 @@
 import { createHash } from "node:crypto";
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { expect, onTestFinished, test } from "vitest";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { Agent, request } from "undici";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { createKeyward } from "../../src/app/keyward.js";
+import { startService } from "../../src/app/service.js";
 import { configFrom, parseConfig } from "../../src/config/index.js";
 import { packChecked } from "../../src/config/settings.js";
+import { KeywardError } from "../../src/core/errors.js";
+import { silentLog } from "../../src/core/log.js";
 import { atOnce, inSlices } from "../../src/core/slices.js";
 import { scratch } from "../support/scratch.js";
+import { makeCertificate } from "../support/tls.js";
 
 const many = <T>(make: (n: number) => T) => Array.from({ length: 2_000 }, (_, n) => make(n));
 
@@ -23,7 +28,8 @@ test("a large reload lets the event loop turn, and switches entries, rules and c
   let [hasSwitched, isDone] = [false, false];
   const reloading = keyward.reload(next, () => (hasSwitched = true)).finally(() => (isDone = true));
   const seen: string[] = [];
-  for (; !isDone; await nextTurn()) {
+  while (!isDone) {
+    await nextTurn();
     const { keychain, config } = keyward;
     seen.push([hasSwitched, config === next, keychain.declares("db7"), keychain.policy().digest !== before].join());
   }
@@ -49,4 +55,54 @@ rules:
   const checked = structuredClone(packChecked(written, warnings));
   const { config: again } = await inSlices(configFrom({ ...source, checked }));
   expect([again.keychain, again.rules, again.warnings]).toEqual([config.keychain, config.rules, warnings]);
+});
+
+async function serving(settings: object = {}, files: Record<string, string> = {}) {
+  const cwd = scratch(files);
+  const configure = (more: object) => parseConfig({ listen: "127.0.0.1:0", ...settings, ...more }, { cwd, env: {} });
+  const errors: string[] = [];
+  const keyward = await createKeyward(configure({}), { log: { ...silentLog, error: (_, text) => errors.push(text) } });
+  const thread = { engine: keyward.engine, reload: vi.fn(async () => {}) };
+  const service = await startService(keyward, thread);
+  onTestFinished(() => service.close().then(() => keyward.close()));
+  return { keyward, service, thread, configure, errors };
+}
+
+const withEntry = (name: string) => ({ keychain: [{ name, kind: "static", map: { a: "b" } }] });
+const away = new KeywardError("store_unavailable", "The store is away.");
+
+test("a reload that is refused late leaves the certificate and the policy as they were", async () => {
+  const [old, next] = [makeCertificate(), makeCertificate()];
+  const files = { "old.pem": old.cert, "old.key": old.key, "next.pem": next.cert, "next.key": next.key };
+  const { keyward, service, thread, configure } = await serving({ tls: { cert: "old.pem", key: "old.key" } }, files);
+  const changed = { tls: { cert: "next.pem", key: "next.key" }, ...withEntry("added") };
+  await expect(service.reload(configure({ ...changed, tenants: { file: "absent.csv" } }))).rejects.toThrow(
+    "absent.csv",
+  );
+  const dispatcher = new Agent({ connect: { ca: old.cert } });
+  onTestFinished(() => dispatcher.destroy());
+  expect((await request(`${service.url}/healthz`, { dispatcher })).statusCode).toBe(200);
+
+  vi.spyOn(keyward.audit, "adoptPolicy").mockRejectedValueOnce(away);
+  await expect(service.reload(configure(changed))).rejects.toThrow(away);
+  expect([keyward.keychain.declares("added"), thread.reload.mock.calls]).toEqual([false, []]);
+});
+
+test("the engine's thread switches with the resolver, and a later failure is not called a refusal", async () => {
+  const { keyward, service, thread, configure, errors } = await serving();
+  let reloadsBeforeRevoking = 0;
+  vi.spyOn(keyward.keychain, "revokeUngranted").mockImplementationOnce(async () => {
+    reloadsBeforeRevoking = thread.reload.mock.calls.length;
+    throw away;
+  });
+  await service.reload(configure(withEntry("added")));
+  expect([keyward.keychain.declares("added"), reloadsBeforeRevoking]).toEqual([true, 1]);
+  expect(errors).toEqual(["The new configuration is in force, but the reload did not finish. The store is away."]);
+});
+
+test("of two reloads at once, the later one stays in force", async () => {
+  const { keyward, service, configure } = await serving();
+  const slowly = async () => (await sleep(50), configure(withEntry("first")));
+  await Promise.all([service.reload(slowly), service.reload(configure(withEntry("second")))]);
+  expect(keyward.config.keychain.map(({ name }) => name)).toEqual(["second"]);
 });

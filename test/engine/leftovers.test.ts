@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, readdirSync, utimesSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, renameSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { makeTemporaryDirectory, removeDeadTemporaries } from "../../src/core/processes.js";
 import { testStore } from "../store/support.js";
 import { keyward, spawnKeyward } from "../support/command.js";
 import { scratch } from "../support/scratch.js";
@@ -37,4 +38,26 @@ test("the next run removes what a killed process left, but not the files of an e
   await database.commit([{ sql, params: [id!] }]);
   await runAnother();
   expect(existsSync(join(work, id!))).toBe(false);
+});
+
+test("the sweep follows no link, and leaves a directory that another user has named as ours", async () => {
+  const [kept, TMPDIR] = [scratch({ file: "text" }), scratch()];
+  vi.stubEnv("TMPDIR", TMPDIR);
+  onTestFinished(() => void (vi.unstubAllEnvs(), vi.restoreAllMocks()));
+  async function ofDeadProcess() {
+    const path = await makeTemporaryDirectory();
+    const dead = path.replace(new RegExp(`-${process.pid}-(\\w+)$`), `-${2 ** 30}-$1`);
+    renameSync(path, dead);
+    return dead;
+  }
+  const own = await ofDeadProcess();
+  symlinkSync(kept, join(own, "link"));
+  symlinkSync(kept, `${own}-link`);
+  await removeDeadTemporaries();
+  expect([existsSync(own), readdirSync(kept)]).toEqual([false, ["file"]]);
+
+  vi.spyOn(process, "getuid").mockReturnValue(54_321);
+  const foreign = await ofDeadProcess();
+  await removeDeadTemporaries();
+  expect(existsSync(foreign)).toBe(true);
 });

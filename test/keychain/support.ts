@@ -114,7 +114,7 @@ export function testKeychain(
     records,
     audit,
     settingsOf,
-    reconfigure: async (written: object) => (await keychain.prepare(settingsOf(written), backends))(),
+    reconfigure: async (written: object) => (await keychain.prepare(settingsOf(written), backends)).apply(),
     resolve,
     read: async (name: string, request?: Partial<ResolveRequest>) =>
       revealForTemplate((await resolve(name, request)).credential) as any,

@@ -66,8 +66,8 @@ export class Listener {
     return `${tls ? "https" : "http"}://${host}:${(this.#server.address() as AddressInfo).port}`;
   }
 
-  /** Throws `invalid_config`, having changed nothing, when the settings cannot be taken up. */
-  reconfigure(settings: ApiSettings): void {
+  /** Checks the settings and reads the certificates. The function that it gives puts them in force. */
+  prepare(settings: ApiSettings): () => void {
     if (fixedPart(settings) !== fixedPart(this.#settings)) {
       throw new KeywardError(
         "invalid_config",
@@ -76,12 +76,14 @@ export class Listener {
       );
     }
     const tls = settings.tls && loadTls(settings.tls);
-    if (tls && this.#server instanceof TlsServer) this.#server.setSecureContext(tls);
-    this.#settings = settings;
-    this.#setTimeouts();
-    // A certificate is judged in the handshake, against the CA of the moment when its connection was accepted.
-    if (tls?.ca.join() !== this.#clientCa) this.#connections.distrust();
-    this.#clientCa = tls?.ca.join();
+    return () => {
+      if (tls && this.#server instanceof TlsServer) this.#server.setSecureContext(tls);
+      this.#settings = settings;
+      this.#setTimeouts();
+      // A certificate is judged in the handshake, against the CA of the moment when its connection was accepted.
+      if (tls?.ca.join() !== this.#clientCa) this.#connections.distrust();
+      this.#clientCa = tls?.ca.join();
+    };
   }
 
   /** Takes no more connections, and lets requests in progress finish within `limits.shutdown`. */
