@@ -129,12 +129,8 @@ function catalogIn(runtime: Runtime): Catalog {
       const { path } = validPlaybook(runtime, content, "playbook");
       const replaceAny = by.kind === "operator" || options?.replaceAny === true;
       const author = stringifyJson(authorFor(by, runtime.findCaller(by)));
-      return entryOf(
-        await runtime.catalog.add(
-          { team: runtime.findCaller(by)?.team, path, content, registeredBy: stringifyJson(by), author },
-          replaceAny,
-        ),
-      );
+      const playbook = { team: runtime.findCaller(by)?.team, path, content, registeredBy: stringifyJson(by), author };
+      return entryOf(await runtime.catalog.add(playbook, replaceAny));
     },
     async list(reader) {
       const scope = catalogScopeOf(reader);

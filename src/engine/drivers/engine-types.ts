@@ -10,11 +10,11 @@ import type { LogEntry, LogPage, LogQuery } from "../../store/engine/logs.js";
 import type { Failure } from "../machine/outcome.js";
 import type { ItemCounts } from "../machine/protocol.js";
 import type { Playbook } from "../playbook/model.js";
+import type { HostAccess } from "../sandbox/types.js";
 import type { Fixtures } from "../task/call-types.js";
 import type { FileReport, OutputContent } from "../task/files/list.js";
 import type { RetryRequest } from "../task/retry/index.js";
 import type { CatalogQuery } from "../task/sources.js";
-import type { HostAccess } from "../tools/workspace.js";
 import type { Timeline } from "./timeline.js";
 
 export type ExecutionStatus = ExecutionRow["status"];

@@ -72,7 +72,7 @@ export function startChild(
   });
 
   const closed = [stdout, stderr].map((stream) => new Promise((resolve) => stream.once("close", resolve)));
-  const exited = statusOrEnd(control);
+  const exited = new Promise((resolve) => control.once("data", resolve).once("close", resolve));
   const ended = Promise.all([...closed, exited]).then(() => {
     clearTimeout(drain);
     kill();
@@ -85,8 +85,4 @@ export function startChild(
 
 function bytesRead(stream: Readable): number {
   return stream instanceof Socket ? stream.bytesRead : 0;
-}
-
-function statusOrEnd(control: Readable): Promise<unknown> {
-  return new Promise((resolve) => control.once("data", resolve).once("close", resolve));
 }

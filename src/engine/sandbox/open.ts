@@ -12,9 +12,10 @@ import { LimitWatcher, codeLimits } from "./limits.js";
 import { envFilesIn } from "./logins.js";
 import { SYSTEM_PATHS, type MountPlan, checkExposed, isWithin, realPath, withTargets } from "./mounts.js";
 import { writeNetworkFiles } from "./network-files.js";
+import { openPrivateNetwork } from "./private-network.js";
 import { socketFilter } from "./seccomp.js";
 import type { SandboxSettings } from "./settings.js";
-import { type SandboxSupport, tryPrivateNetwork } from "./support.js";
+import type { SandboxSupport } from "./support.js";
 import type { CodeDirectories, SandboxProcess, HostAccess, Sandbox } from "./types.js";
 
 export interface SandboxOptions {
@@ -69,7 +70,6 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { 
 
   return {
     workDirectory,
-    currentDirectory,
     scriptDirectories: [currentDirectory, ...(host.playbookDirectory ? [realPath(host.playbookDirectory)] : [])],
     env,
     limits,
@@ -80,11 +80,8 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox & { 
       const confine = bubblewrap
         ? [bubblewrap, ...bubblewrapArguments(widened, currentDirectory, network?.arguments)]
         : [];
-      const child = startChild(
-        [...(network?.enter() ?? []), ...prepare, ...confine, ...command],
-        currentDirectory,
-        env,
-      );
+      const wrapped = [...(network?.enter() ?? []), ...prepare, ...confine, ...command];
+      const child = startChild(wrapped, currentDirectory, env);
       running.add(child);
       void child.ended.then(() => running.delete(child));
       if (closed) child.kill();
@@ -134,7 +131,7 @@ async function openNetwork(
   if (filterFile) await writeFile(filterFile, filter);
   const relay = new Relay(options.guard, (certificate) => files.addAuthority(certificate));
   const [network] = await Promise.all([
-    tryPrivateNetwork(relay, options.env),
+    openPrivateNetwork(relay, options.env),
     // A failure shows in the step that needs a placeholder.
     options.expectsPlaceholders && relay.authority().catch(() => undefined),
   ]);

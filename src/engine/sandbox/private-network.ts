@@ -9,11 +9,13 @@ import { programPath } from "../../core/programs.js";
 import type { Environment } from "../../core/settings.js";
 import type { DialledConnection, Relay } from "../../egress/relay/index.js";
 import { DEFAULT_PATH, findOnPath } from "./bubblewrap.js";
+import type { Shortfall } from "./fallback.js";
 
 const START_TIMEOUT_MS = 30_000;
 /** How long a server that has answered waits for a client that may have given up meanwhile. */
 const ATTACH_TIMEOUT_MS = 10_000;
 
+const NEW_NAMESPACES = ["--user", "--map-current-user", "--keep-caps", "--net"];
 const PACKAGES = { unshare: "util-linux", nsenter: "util-linux", ip: "iproute2", nft: "nftables", python3: "python3" };
 
 export type RelayEnd = Pick<Relay, "dial" | "answerQuery">;
@@ -25,34 +27,16 @@ export interface PrivateNetwork {
   close(): Promise<unknown>;
 }
 
-export class NetworkUnavailable extends Error {
-  constructor(
-    reason: string,
-    readonly hint: string,
-  ) {
-    super(reason);
-  }
-}
-
-/** private_network.py explains the mechanism. Throws `NetworkUnavailable`. */
-export async function openPrivateNetwork(relay: RelayEnd, env: Environment): Promise<PrivateNetwork> {
-  const { unshare, nsenter, ip, nft, python3 } = findPrograms(env);
+/** private_network.py explains the mechanism. */
+export async function openPrivateNetwork(relay: RelayEnd, env: Environment): Promise<PrivateNetwork | Shortfall> {
+  const programs = findPrograms(env);
+  if ("part" in programs) return programs;
+  const { unshare, nsenter, ip, nft, python3 } = programs;
   const addresses = Object.values(networkInterfaces()).flatMap((list = []) => list.filter(({ internal }) => !internal));
+  const program = [python3, "-I", "-S", programPath("private_network.py")];
   const helper = spawn(
     unshare,
-    [
-      ...[
-        "--user",
-        "--map-current-user",
-        "--keep-caps",
-        "--net",
-        python3,
-        "-I",
-        "-S",
-        programPath("private_network.py"),
-      ],
-      ...[ip, nft, ...addresses.map(({ address }) => address)],
-    ],
+    [...NEW_NAMESPACES, ...program, ip, nft, ...addresses.map(({ address }) => address)],
     // Detached, so that Ctrl-C does not end it before keyward has stopped the steps.
     { env: {}, cwd: "/", detached: true, stdio: ["pipe", "pipe", "pipe", "ipc"] },
   );
@@ -68,10 +52,8 @@ export async function openPrivateNetwork(relay: RelayEnd, env: Environment): Pro
   const listener = await Promise.race([handedOver, exited.then(() => undefined)]).finally(() => clearTimeout(timer));
   if (!listener) {
     const said = (await complaint).trim().split("\n")[0] ?? "";
-    throw new NetworkUnavailable(
-      `it cannot be set up (${said})`,
-      "See docs/sandbox.md for what the kernel must allow.",
-    );
+    const hint = "See docs/sandbox.md for what the kernel must allow.";
+    return { part: "network", reason: `it cannot be set up (${said})`, hint };
   }
   listener.on("connection", (client) => router.accept(client)).on("error", () => undefined);
 
@@ -95,14 +77,14 @@ export async function openPrivateNetwork(relay: RelayEnd, env: Environment): Pro
 }
 
 /** The system's own programs come first: they run outside the sandbox, and a version manager's shim is slow. */
-function findPrograms(env: Environment): Record<keyof typeof PACKAGES, string> {
+function findPrograms(env: Environment): Record<keyof typeof PACKAGES, string> | Shortfall {
   const path = `${DEFAULT_PATH}:/usr/sbin:/sbin:${env.PATH ?? ""}`;
   const found = Object.entries(PACKAGES).map(([name, from]) => ({ name, from, file: findOnPath(name, path) }));
   const missing = found.filter(({ file }) => file === undefined);
   if (missing.length > 0) {
     const list = (names: string[]): string => [...new Set(names)].map((name) => `\`${name}\``).join(" and ");
     const reason = `it needs ${list(missing.map(({ name }) => name))}`;
-    throw new NetworkUnavailable(reason, `Install ${list(missing.map(({ from }) => from))}.`);
+    return { part: "network", reason, hint: `Install ${list(missing.map(({ from }) => from))}.` };
   }
   return Object.fromEntries(found.map(({ name, file }) => [name, file])) as Record<keyof typeof PACKAGES, string>;
 }

@@ -4,7 +4,7 @@ import { delegatedCgroup } from "./cgroup.js";
 import type { Shortfall } from "./fallback.js";
 import { ambientLogins, filesNamedByLogins } from "./logins.js";
 import { type MountPlan, withTargets } from "./mounts.js";
-import { NetworkUnavailable, type PrivateNetwork, type RelayEnd, openPrivateNetwork } from "./private-network.js";
+import { openPrivateNetwork } from "./private-network.js";
 import type { SandboxSettings } from "./settings.js";
 
 /** What all of a process's sandboxes have in common. */
@@ -51,18 +51,11 @@ export function alsoHiding(support: SandboxSupport, paths: readonly string[], en
   return { ...support, hidden, namedByLogins: [...namedByLogins] };
 }
 
-export function tryPrivateNetwork(relay: RelayEnd, env: Environment): Promise<PrivateNetwork | Shortfall> {
-  return openPrivateNetwork(relay, env).catch((error: unknown): Shortfall => {
-    if (error instanceof NetworkUnavailable) return { part: "network", reason: error.message, hint: error.hint };
-    throw error;
-  });
-}
-
 /** What code would lack here. It makes a network to see whether the kernel allows one. */
 export async function findShortfall({ shortfall }: SandboxSupport, env: Environment): Promise<Shortfall | undefined> {
   if (shortfall) return shortfall;
   const unanswered = (): Promise<undefined> => Promise.resolve(undefined);
-  const network = await tryPrivateNetwork({ dial: unanswered, answerQuery: unanswered }, env);
+  const network = await openPrivateNetwork({ dial: unanswered, answerQuery: unanswered }, env);
   if ("part" in network) return network;
   await network.close();
   return undefined;

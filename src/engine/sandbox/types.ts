@@ -37,9 +37,7 @@ export type SandboxStatus =
 export interface Sandbox {
   /** Private to the execution, and kept until it has finished. It has the same path inside and outside. */
   readonly workDirectory: string;
-  /** Where children start, and relative paths with them. */
-  readonly currentDirectory: string;
-  /** Where a relative script path is looked for, in order. */
+  /** Where a relative script path is looked for, in order. Children start in the first. */
   readonly scriptDirectories: readonly string[];
   /** The base environment, which is all that a child starts with. */
   readonly env: Readonly<Record<string, string>>;

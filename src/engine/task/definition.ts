@@ -6,7 +6,7 @@ import { outlineOf } from "../machine/outline.js";
 import type { RetryPosition } from "../machine/protocol.js";
 import { type RunPolicy, type MachineState, initialState } from "../machine/state.js";
 import type { Playbook } from "../playbook/model.js";
-import type { HostAccess } from "../tools/workspace.js";
+import type { HostAccess } from "../sandbox/types.js";
 import type { Fixtures } from "./call-types.js";
 import type { Runtime } from "./runtime.js";
 

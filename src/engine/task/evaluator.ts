@@ -1,11 +1,11 @@
 import { KeywardError, hasCode } from "../../core/errors.js";
-import { type Json, type JsonObject, plainNumber, stringifyJson } from "../../core/json.js";
+import { type Json, type JsonObject, plainNumber, stringifyJson, setOwn } from "../../core/json.js";
 import { clip } from "../../core/text.js";
 import { evaluate, holds, needsOf, needsOfCondition, needsOfExpression, renderValue } from "../../template/index.js";
 import type { Condition, UndefinedPolicy } from "../../template/types.js";
 import type { Failure } from "../machine/outcome.js";
 import type { CallTrace, RunFault, Ref, Refs } from "../machine/protocol.js";
-import type { Count } from "../playbook/model.js";
+import { type Count, variableOf } from "../playbook/model.js";
 import { failureOf } from "./call/failures.js";
 import { DataLabels, type StoredLabel, valuesRead } from "./data-labels.js";
 import { flowOptions } from "./definition.js";
@@ -37,8 +37,8 @@ export class FlowEvaluator {
     return `${this.commandId}.v${++this.#values}`;
   }
 
-  keep(value: Json, labels?: DataLabels): Ref {
-    return this.execution.keep(this.newRef(), value, labels);
+  keep(value: Json): Ref {
+    return this.execution.keep(this.newRef(), value);
   }
 
   /** Records a warning, unless this process has given the same one for the execution. */
@@ -139,14 +139,9 @@ export function abridged({ message, details, ...rest }: Failure): Failure {
 
 /** Sorts the keys of a `set` by their scope. */
 export function byScope(written: Refs): { ctx: Refs; iter: Refs } {
-  const entries = Object.entries(written);
-  const scoped = (wanted: boolean): Refs =>
-    Object.fromEntries(
-      entries
-        .filter(([key]) => key.startsWith("ctx.") === wanted)
-        .map(([key, ref]) => [key.replace(/^(ctx|iter|step)\./, ""), ref]),
-    );
-  return { ctx: scoped(true), iter: scoped(false) };
+  const [ctx, iter]: [Record<string, Ref>, Record<string, Ref>] = [{}, {}];
+  for (const [key, ref] of Object.entries(written)) setOwn(key.startsWith("ctx.") ? ctx : iter, variableOf(key), ref);
+  return { ctx, iter };
 }
 
 async function within<T>(place: string, work: () => Promise<T>): Promise<T> {

@@ -1,5 +1,5 @@
 import { readFile, readdir, realpath, stat } from "node:fs/promises";
-import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { KeywardError } from "../../core/errors.js";
 import { isObject, stringifyJson } from "../../core/json.js";
 import { ProblemsError } from "../../core/problems.js";
@@ -7,6 +7,7 @@ import { parseYaml } from "../../core/yaml.js";
 import type { StoredPlaybook } from "../../store/engine/catalog.js";
 import { readPlaybook } from "../playbook/index.js";
 import type { Playbook } from "../playbook/model.js";
+import { isWithin } from "../sandbox/mounts.js";
 import { authorOfStored } from "./authors.js";
 import type { Definition, PlaybookSource } from "./definition.js";
 import type { Execution } from "./execution.js";
@@ -76,10 +77,11 @@ async function findFile(
   // A playbook can name any path, so it reaches only the directories that its starter opened to it.
   const open = [beside, catalogDirectory, host?.directory, host?.playbookDirectory, ...(host?.expose ?? [])];
   const roots = await Promise.all(open.filter((root) => root !== undefined).map(realPathOf));
+  const isOpen = (path: string): boolean => roots.some((root) => root !== undefined && isWithin(path, root));
   const named = beside === undefined ? [] : [path, `${path}.yaml`, `${path}.yml`].map((name) => resolve(beside, name));
   for (const candidate of named.filter((name) => YAML_FILE.test(name))) {
     const real = await realPathOf(candidate);
-    if (real !== undefined && roots.some((root) => isWithin(root, real)) && (await stat(real)).isFile()) return real;
+    if (real !== undefined && isOpen(real) && (await stat(real)).isFile()) return real;
   }
   return (await declaring(path, beside, false)) ?? declaring(path, catalogDirectory, true);
 }
@@ -104,9 +106,4 @@ function declaredPath(text: string, file: string): unknown {
 
 function realPathOf(path: string): Promise<string | undefined> {
   return realpath(path).catch(() => undefined);
-}
-
-function isWithin(root: string | undefined, file: string): boolean {
-  const way = root === undefined ? ".." : relative(root, file);
-  return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }

@@ -82,15 +82,8 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
         holding: (call) => budget.inputs.holdingOf(executionId, call),
         async openSandbox() {
           const { openSandbox } = await import("../sandbox/open.js");
-          return openSandbox({
-            settings,
-            env,
-            host,
-            root,
-            support: await support(),
-            guard: network,
-            expectsPlaceholders,
-          });
+          const shared = { settings, env, support: await support(), guard: network, expectsPlaceholders };
+          return openSandbox({ ...shared, host, root });
         },
         directories: async () => (await import("../sandbox/open.js")).codeDirectories(root, host, await support()),
       });

@@ -1,32 +1,17 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { promisify } from "node:util";
-import type { NetworkGuard } from "../../egress/guard.js";
 import type { CodeDirectories, Sandbox } from "../sandbox/types.js";
 import { toolError } from "./errors.js";
-import type { ToolSettings } from "./settings.js";
 import type { Resource, Workspace } from "./workspace.js";
 
-interface WorkspaceOptions {
-  readonly settings: ToolSettings;
-  readonly network: NetworkGuard;
-  readonly reserve: Workspace["reserve"];
-  readonly holding: Workspace["holding"];
-  /** The execution's directory, which exists only once a sandbox has been opened, perhaps before a resume. */
-  readonly root: string;
+interface WorkspaceOptions extends Pick<Workspace, "settings" | "network" | "reserve" | "holding" | "root"> {
   readonly openSandbox: () => Promise<Sandbox & Resource>;
   readonly directories: () => Promise<CodeDirectories>;
 }
 
-export function openWorkspace({
-  settings,
-  network,
-  reserve,
-  holding,
-  root,
-  openSandbox,
-  directories,
-}: WorkspaceOptions): Workspace {
+export function openWorkspace({ openSandbox, directories, ...given }: WorkspaceOptions): Workspace {
+  const { root } = given;
   const resources = new Map<string, Promise<Resource>>();
   let closed = false;
   let codeEnded = false;
@@ -43,12 +28,8 @@ export function openWorkspace({
   }
 
   return {
-    settings,
-    network,
-    reserve,
-    holding,
+    ...given,
     shared,
-    root,
     sandbox: () => (codeEnded ? ended() : shared("sandbox", openSandbox)),
     async endCode() {
       codeEnded = true;

@@ -13,9 +13,14 @@ export function addressOf(
 ): string | undefined {
   const own = credentialText(credential, ...keys);
   if (!credential || own === undefined || written === undefined || own === written) return own ?? written;
-  throw new KeywardError(
+  throw namesAnother(credential.name, "server", `\`${keys[0]}\``);
+}
+
+/** The playbook's `fields` contradict where a credential says that it belongs. */
+export function namesAnother(credential: string, what: "server" | "account", fields: string): KeywardError {
+  return new KeywardError(
     "destination_forbidden",
-    `The credential \`${credential.name}\` names its own server, and the playbook names another.`,
-    `Remove \`${keys[0]}\` from the tool, or use another credential.`,
+    `The credential \`${credential}\` names its own ${what}, and the playbook names another.`,
+    `Remove ${fields} from the tool, or use another credential.`,
   );
 }

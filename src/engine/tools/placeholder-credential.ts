@@ -10,7 +10,8 @@ import { type PostgresTls, RelayError, type WithheldValues, newPlaceholder } fro
 import { credentialText, keysOf } from "./credentials.js";
 import { ToolError } from "./errors.js";
 import { isPostgresUrl } from "./postgres/connection-string.js";
-import { credentialParts, libpqParameters, tlsOf } from "./postgres/login.js";
+import { libpqParameters, tlsOf } from "./postgres/login.js";
+import { credentialParts } from "./postgres/parameters.js";
 
 const AWS_KEY_ID = ["access_key_id", "aws_access_key_id", "key_id"];
 const AWS_SECRET = ["secret_access_key", "aws_secret_access_key", "secret_key", "secret"];

@@ -4,8 +4,6 @@ import type { Holding } from "./input-budget.js";
 import type { Reservation } from "./reply-budget.js";
 import type { ToolSettings } from "./settings.js";
 
-export type { HostAccess } from "../sandbox/types.js";
-
 /** Something that the calls of one execution share, such as a pool of connections. */
 export interface Resource {
   close(): Promise<unknown>;
@@ -24,7 +22,7 @@ export interface Workspace {
   sandbox(): Promise<Sandbox>;
   /** The resource under `key`, opened on first use and closed with the workspace. A failure to open is not kept. */
   shared<T extends Resource>(key: string, open: () => Promise<T>): Promise<T>;
-  /** The execution's directory on this machine, which holds the work directory. It exists only once it is needed. */
+  /** Holds the work directory. It exists only once a sandbox has been opened, perhaps before a resume. */
   readonly root: string;
   /** Ends all of its code for good, so that its files no longer change. Undefined if it has none here. */
   endCode(): Promise<CodeDirectories | undefined>;

@@ -34,11 +34,9 @@ export function formatPercent(format: string, values: Value, budget: Budget): st
     if (type === "%") return type;
     if (type === "") throw badFormat();
     const value = key === undefined ? argumentAt(positional, used++) : argumentNamed(values, key);
-    const [align, sign, zeros] = [
-      flags.includes("-") ? "<" : ">",
-      /[+ ]/.exec(flags)?.[0],
-      /^[^-]*0[^-]*$/.exec(flags)?.[0],
-    ];
+    const align = flags.includes("-") ? "<" : ">";
+    const sign = /[+ ]/.exec(flags)?.[0];
+    const zeros = /^[^-]*0[^-]*$/.exec(flags)?.[0];
     return formatField(value, { type, align, sign, zeros, width, precision }, budget);
   });
   if (used < positional.length && !isMapping(values))
@@ -102,10 +100,8 @@ function formatValue(value: Value, specification: Specification, budget: Budget)
   const aligned = (text: string, side: string): string =>
     pad(text, width, fill, side === "<" ? "end" : side === ">" ? "start" : "both", budget);
   if (type === "s" || type === "r" || (type === "" && !isNumber(value))) {
-    const kept = charactersOf(type === "r" ? jsonTextOf(value, budget) : textOf(value, budget), budget).slice(
-      0,
-      precision,
-    );
+    const text = type === "r" ? jsonTextOf(value, budget) : textOf(value, budget);
+    const kept = charactersOf(text, budget).slice(0, precision);
     return aligned(typeof kept === "string" ? kept : kept.join(""), align ?? "<");
   }
   const number = String(exactNumberOf(value));

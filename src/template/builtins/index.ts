@@ -1,14 +1,42 @@
 import { own } from "../../core/json.js";
 import { didYouMean } from "../../core/suggest.js";
 import { TemplateFault } from "../fault.js";
-import type { Builtin, Builtins } from "./builtin.js";
+import { type Value, isTruthy, textOf } from "../values.js";
+import { type Builtin, type Builtins, invoke } from "./builtin.js";
 import { conversionFilters } from "./conversions.js";
 import { dateFilters } from "./dates.js";
-import { listFilters } from "./lists.js";
+import { listFilters, attributeReader, onItems } from "./lists.js";
 import { mappingFilters } from "./mappings.js";
-import { selectionFilters } from "./selections.js";
 import { tests } from "./tests.js";
 import { textFilters } from "./text.js";
+
+const selecting = (wanted: boolean, byAttribute: boolean): Builtin =>
+  onItems(["*"], (items, budget, args) => {
+    const read = attributeReader(byAttribute ? args[0] : undefined, budget);
+    const [test, ...positional] = byAttribute ? args.slice(1) : args;
+    const call = { name: textOf(test, budget), positional, keywords: [] };
+    const builtin = test === undefined ? undefined : testNamed(call.name);
+    const tested = (value: Value): Value => (builtin ? invoke(builtin, value, call, budget) : value);
+    return items.filter((item) => isTruthy(tested(read(item)), budget) === wanted);
+  });
+
+/** The filters that apply another filter or a test, which they find by name, to each item. */
+const selectionFilters: Builtins = {
+  select: selecting(true, false),
+  reject: selecting(false, false),
+  selectattr: selecting(true, true),
+  rejectattr: selecting(false, true),
+  map: onItems(["*", "**"], (items, budget, [filter, ...positional], keywords) => {
+    if (filter === undefined) {
+      const { attribute, default: fallback } = Object.fromEntries(keywords);
+      const read = attributeReader(attribute, budget);
+      return items.map((item) => (fallback === undefined ? read(item) : (read(item) ?? fallback)));
+    }
+    const call = { name: textOf(filter, budget), positional, keywords };
+    const builtin = filterNamed(call.name);
+    return budget.nested(() => items.map((item) => invoke(builtin, item, call, budget)));
+  }),
+};
 
 export const filters: Builtins = {
   ...conversionFilters,
@@ -16,7 +44,7 @@ export const filters: Builtins = {
   ...textFilters,
   ...listFilters,
   ...mappingFilters,
-  ...selectionFilters(filterNamed, testNamed),
+  ...selectionFilters,
 };
 
 /** `at` is where the name is written. Without it the name was computed, and is not quoted, as it may be a secret. */

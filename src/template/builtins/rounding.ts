@@ -26,10 +26,9 @@ export function exponential(number: AnyNumber, precision: number, budget: Budget
   budget.spend(STEPS_PER_ROUNDING);
   const exact = isDouble(number, budget) ? new VerbatimNumber(Number(number).toExponential(MAX_PRECISION)) : number;
   const magnitude = magnitudeOf(exact, budget);
-  const digits = String(toScaled(exact, precision - magnitude, "common", budget) ?? tooLong()).padEnd(
-    precision + 1,
-    "0",
-  );
+  const units = toScaled(exact, precision - magnitude, "common", budget);
+  if (units === undefined) throw tooLarge("The number is too large or too small to format.");
+  const digits = String(units).padEnd(precision + 1, "0");
   // Rounding up may have given one more digit.
   const power = magnitude + digits.length - (precision + 1);
   const mantissa = printScaled(BigInt(digits.slice(0, precision + 1)), precision);
@@ -48,10 +47,6 @@ export function roundDecimal(number: AnyNumber, precision: number, method: strin
   budget.spend(STEPS_PER_ROUNDING);
   const units = toScaled(number, precision, method, budget);
   return units === undefined ? checked(Number(number)) : fromScaled(units, precision);
-}
-
-function tooLong(): never {
-  throw tooLarge("The number is too large or too small to format.");
 }
 
 function isDouble(number: AnyNumber, budget: Budget): boolean {

@@ -38,16 +38,11 @@ class NeedFinder {
         this.#read([statement.subject, statement.value], frame);
         return;
       case "if": {
-        this.#read(
-          statement.branches.map(([test]) => test),
-          frame,
-        );
+        for (const [test] of statement.branches) this.#read([test], frame);
         const branches = statement.branches.map(([, body]) => this.block(body, new Frame(frame)));
-        const boundOtherwise = [...this.block(statement.otherwise, new Frame(frame)).names.keys()];
-        declare(
-          frame,
-          boundOtherwise.filter((name) => branches.every(({ names }) => names.has(name))),
-        );
+        for (const name of this.block(statement.otherwise, new Frame(frame)).names.keys()) {
+          if (branches.every(({ names }) => names.has(name))) declare(frame, name);
+        }
         return;
       }
       case "for": {
@@ -59,35 +54,25 @@ class NeedFinder {
         return;
       }
       case "with":
-        this.#read(
-          statement.bindings.map(([, value]) => value),
-          frame,
-        );
-        this.block(
-          statement.body,
-          declare(
-            new Frame(frame),
-            statement.bindings.map(([name]) => name),
-          ),
-        );
+        this.#withBindings(statement.bindings, statement.body, frame);
         return;
       case "macro":
         this.#macros.add(statement.name);
-        this.#read(
-          statement.parameters.map(([, fallback]) => fallback),
-          frame,
-        );
-        this.block(
-          statement.body,
-          declare(
-            new Frame(frame),
-            statement.parameters.map(([name]) => name),
-          ),
-        );
+        this.#withBindings(statement.parameters, statement.body, frame);
         return;
       default:
         return;
     }
+  }
+
+  /** The values are read outside the body, and their names are bound inside it. */
+  #withBindings(bindings: readonly (readonly [string, Expression?])[], body: Block, frame: Frame): void {
+    const inner = new Frame(frame);
+    for (const [name, value] of bindings) {
+      this.#read([value], frame);
+      declare(inner, name);
+    }
+    this.block(body, inner);
   }
 
   #read(expressions: readonly (Expression | undefined)[], frame: Frame): void {

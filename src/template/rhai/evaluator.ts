@@ -77,12 +77,10 @@ export abstract class RhaiEvaluator {
         );
         return Object.fromEntries(node.entries.map(([key], index) => [key, values[index]]));
       }
-      case "interpolation":
-        return joinTexts(
-          (yield* this.values(node.items, frame)).map((item) => display(item, budget)),
-          "",
-          budget,
-        );
+      case "interpolation": {
+        const texts = (yield* this.values(node.items, frame)).map((item) => display(item, budget));
+        return joinTexts(texts, "", budget);
+      }
       case "member":
         return (yield* this.#place(node, frame)).value;
       case "not":

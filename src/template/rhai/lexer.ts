@@ -18,19 +18,16 @@ export function tokenize(source: string): TokenCursor {
 
 class Lexer {
   readonly tokens: Token[] = [];
-  readonly #source: string;
   readonly #budget = new Budget();
   #offset = 0;
 
-  constructor(source: string) {
-    this.#source = source;
-  }
+  constructor(private readonly source: string) {}
 
   /** Reads to the end of the source or, inside a string's `${`, through the brace that closes it. */
   code(isInString: boolean = false): void {
     let openBraces = 0;
     while (this.#skipSpace()) {
-      if (this.#source[this.#offset] === "`") {
+      if (this.source[this.#offset] === "`") {
         this.#budget.nested(() => this.#interpolatedString());
         continue;
       }
@@ -42,10 +39,10 @@ class Lexer {
 
   #skipSpace(): boolean {
     for (;;) {
-      const space = matchAt(SPACE_OR_LINE_COMMENT, this.#source, this.#offset);
+      const space = matchAt(SPACE_OR_LINE_COMMENT, this.source, this.#offset);
       if (space !== undefined) this.#offset += space.length;
-      else if (this.#source.startsWith("/*", this.#offset)) this.#blockComment();
-      else return this.#offset < this.#source.length;
+      else if (this.source.startsWith("/*", this.#offset)) this.#blockComment();
+      else return this.#offset < this.source.length;
     }
   }
 
@@ -55,7 +52,7 @@ class Lexer {
     marks.lastIndex = this.#offset;
     let depth = 0;
     do {
-      const mark = marks.exec(this.#source)?.[0];
+      const mark = marks.exec(this.source)?.[0];
       if (mark === undefined)
         throw new TemplateFault("This comment is never closed.", "Add `*/`.").placed(this.#offset);
       depth += mark === "/*" ? 1 : -1;
@@ -66,25 +63,25 @@ class Lexer {
   #token(): Token {
     const at = this.#offset;
     for (const [kind, pattern] of PATTERNS) {
-      const text = matchAt(pattern, this.#source, at);
+      const text = matchAt(pattern, this.source, at);
       if (text !== undefined) return this.#push(kind, text, at + text.length);
     }
-    const character = this.#source.charAt(at);
+    const character = this.source.charAt(at);
     if (character !== '"' && character !== "'")
       throw new TemplateFault(`Unexpected character \`${character}\`.`).placed(at);
-    const end = closingQuote(this.#source, at);
-    return this.#push("string", unescape(this.#source.slice(at + 1, end)), end + 1);
+    const end = closingQuote(this.source, at);
+    return this.#push("string", unescape(this.source.slice(at + 1, end)), end + 1);
   }
 
   /** Gives a backtick, then strings and blocks in turn, then a backtick. */
   #interpolatedString(): void {
     const at = this.#offset;
-    this.#push("symbol", "`", at + (matchAt(/`(?:\r?\n)?/y, this.#source, at)?.length ?? 1));
+    this.#push("symbol", "`", at + (matchAt(/`(?:\r?\n)?/y, this.source, at)?.length ?? 1));
     for (const marks = /``|`|\$\{/g; ;) {
       marks.lastIndex = this.#offset;
-      const mark = marks.exec(this.#source);
+      const mark = marks.exec(this.source);
       if (!mark) throw new TemplateFault("This string is never closed.", "Add the closing backtick.").placed(at);
-      this.#push("string", this.#source.slice(this.#offset, mark.index), mark.index);
+      this.#push("string", this.source.slice(this.#offset, mark.index), mark.index);
       this.#push(mark[0] === "``" ? "string" : "symbol", mark[0].slice(-1), marks.lastIndex);
       if (mark[0] === "`") return;
       if (mark[0] === "${") this.code(true);

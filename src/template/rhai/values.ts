@@ -31,10 +31,8 @@ export function fromJson(value: Value, budget: Budget): Value {
 }
 
 export function asJson(value: Value, budget: Budget): Json {
-  return toJson(
-    mapLeaves(value, (leaf) => (typeof leaf === "bigint" ? exactInteger(leaf) : leaf), budget),
-    budget,
-  );
+  const untyped = (leaf: Value): Value => (typeof leaf === "bigint" ? exactInteger(leaf) : leaf);
+  return toJson(mapLeaves(value, untyped, budget), budget);
 }
 
 function mapLeaves(value: Value, change: (leaf: Value) => Value, budget: Budget, depth: number = 0): Value {
@@ -60,12 +58,10 @@ function debugText(value: Value, budget: Budget): string {
   if (!isCollection(value))
     return typeof value === "number" && /^-?\d+$/.test(String(value)) ? `${value}.0` : String(value);
   return budget.nested(() => {
-    if (Array.isArray(value))
-      return `[${joinTexts(
-        value.map((item) => debugText(item, budget)),
-        ", ",
-        budget,
-      )}]`;
+    if (Array.isArray(value)) {
+      const items = value.map((item) => debugText(item, budget));
+      return `[${joinTexts(items, ", ", budget)}]`;
+    }
     const entries = sortedKeys(value, budget).map(
       (key) => `${debugText(key, budget)}: ${debugText(value[key], budget)}`,
     );

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { freePort } from "../../../scripts/free-port.mjs";
 import type { JsonObject } from "../../../src/core/json.js";
-import { splitIn } from "../../../src/engine/tools/sql/split.js";
+import { splitStatements } from "../../../src/engine/tools/sql/split.js";
 import { answer } from "../../support/fakes/server.js";
 import {
   SNOWFLAKE_SAMPLES,
@@ -234,6 +234,6 @@ describe("snowflake", () => {
       ],
     ],
   ])("splits %j in Snowflake's dialect", (statements) => {
-    expect(splitIn("snowflake", statements.join("; "))).toEqual(statements);
+    expect(splitStatements(statements.join("; "), "snowflake")).toEqual(statements);
   });
 });

@@ -1,12 +1,13 @@
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { KeywardError, asKeywardError, ignoring } from "../../../core/errors.js";
-import { type ExecutionLease, LeasesTable } from "../../../store/engine/leases.js";
+import { isAlive, processHost } from "../../../core/processes.js";
+import { type ExecutionLease, LeasesTable, type LeaseHolder } from "../../../store/engine/leases.js";
 import { isConflict } from "../../../store/statements.js";
 import { Execution } from "../../task/execution.js";
 import type { Runtime } from "../../task/runtime.js";
 import { type Driver, TooManyExecutions } from "../driver.js";
 import type { Subscribers } from "../events.js";
-import { isAbandoned, newHolder } from "./holder.js";
 import { Journal } from "./journal.js";
 import { Probation, type ProbationHost, crashFailure, endedInCrash } from "./probation.js";
 import { LocalRun } from "./run.js";
@@ -24,7 +25,7 @@ export interface LocalSettings {
 
 /** Drives executions in this process, with the store as their journal. */
 export class LocalDriver implements Driver {
-  readonly #self = newHolder();
+  readonly #self: LeaseHolder = { holder: randomUUID(), host: processHost(), pid: process.pid };
   readonly #leases: LeasesTable;
   readonly #probationHost: ProbationHost;
   readonly #runs = new Map<string, LocalRun>();
@@ -136,13 +137,8 @@ export class LocalDriver implements Driver {
 
   #newRun(execution: Execution, journal: Journal, epoch: number, probation?: Probation): LocalRun {
     const { id } = execution;
-    const run = new LocalRun(
-      { driver: this, leases: this.#leases, subscribers: this.subscribers },
-      execution,
-      journal,
-      epoch,
-      probation,
-    );
+    const host = { driver: this, leases: this.#leases, subscribers: this.subscribers };
+    const run = new LocalRun(host, execution, journal, epoch, probation);
     this.#runs.set(id, run);
     const removeGate = probation && this.runtime.toolbox.budget.addGate(id, () => probation.mark());
     const forget = (): void => {
@@ -209,4 +205,9 @@ export class LocalDriver implements Driver {
     const level = isConflict(error) ? "warn" : "error";
     this.runtime.log[level]({ execution_id: id, code, cause: message }, "This process stopped driving an execution.");
   }
+}
+
+/** Nobody drives the execution: its lease ran out or was given up, or its process is seen to be dead. */
+function isAbandoned(lease: ExecutionLease, self: LeaseHolder): boolean {
+  return lease.expires_at <= Date.now() || (lease.host === self.host && !isAlive(lease.pid));
 }

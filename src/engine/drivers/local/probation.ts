@@ -52,6 +52,6 @@ export class Probation {
   }
 }
 
-function isWork({ type }: Command): boolean {
+export function isWork({ type }: Command): boolean {
   return type !== "timer" && type !== "child";
 }

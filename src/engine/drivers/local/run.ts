@@ -17,7 +17,7 @@ import type { Driver } from "../driver.js";
 import type { Subscribers } from "../events.js";
 import { runEffect } from "./effects.js";
 import type { Journal } from "./journal.js";
-import type { Probation } from "./probation.js";
+import { type Probation, isWork } from "./probation.js";
 
 /** A commit is also a turn of the event loop, so a cycle of skipped steps cannot hold the process. */
 const MOST_UNWRITTEN_EVENTS = 64;
@@ -95,9 +95,7 @@ export class LocalRun {
   /** Starts nothing more, gives running tools a while to end, and gives up the lease. */
   async suspend(graceMs: number): Promise<void> {
     if (this.#phase === "driving") this.#phase = "draining";
-    const calls = [...this.#running.values()].filter(
-      ({ command }) => command.type !== "timer" && command.type !== "child",
-    );
+    const calls = [...this.#running.values()].filter(({ command }) => isWork(command));
     await waitFor(calls, graceMs);
     while (this.#committing) await this.#committing;
     if (this.#phase === "stopped") return;

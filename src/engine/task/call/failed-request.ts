@@ -1,14 +1,13 @@
-import { type Json, type JsonObject, isObject, own, stringifyJson } from "../../../core/json.js";
+import { type Json, type JsonObject, stringifyJson } from "../../../core/json.js";
 import type { Tool } from "../../tools/tool.js";
+import { fieldAt } from "./field-guards.js";
 
 const BODY_FIELDS = ["params", "json", "form", "data", "payload", "body"];
 
 /** The SQL, shell command or HTTP request in a tool's rendered fields. Headers are left out, as logins travel there. */
 export function describeRequest(tool: Tool, fields: JsonObject, mask: (value: Json) => Json): string | undefined {
   const textAt = (path: string): string[] => {
-    const value = path
-      .split(".")
-      .reduce<Json | undefined>((at, key) => (isObject(at) ? own(at, key) : undefined), fields);
+    const value = fieldAt(fields, path);
     if (value === undefined || value === null) return [];
     const masked = mask(value);
     const parts = Array.isArray(masked) && !BODY_FIELDS.includes(path) ? masked : [masked];

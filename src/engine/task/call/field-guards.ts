@@ -68,7 +68,7 @@ function decoded([encoded, spans]: LabelledText, labels: DataLabels): LabelledTe
 }
 
 /** A key with dots is a path, such as `source.query`. */
-function fieldAt(fields: JsonObject, key: string): Json | undefined {
+export function fieldAt(fields: JsonObject, key: string): Json | undefined {
   return key
     .split(".")
     .reduce<Json | undefined>((value, name) => (isObject(value) ? own(value, name) : undefined), fields);

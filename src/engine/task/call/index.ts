@@ -3,7 +3,7 @@ import type { Tool } from "../../tools/tool.js";
 import type { CallTool } from "../call-types.js";
 import { ToolInvocation } from "./invocation.js";
 import { withNewLogin } from "./new-login.js";
-import { ownKinds } from "./own-kinds.js";
+import { withOwnKinds } from "./own-kinds.js";
 
 export interface CallOptions {
   readonly resolver: Resolver;
@@ -16,8 +16,4 @@ export function createCallTool({ resolver, kinds, storeRegions }: CallOptions): 
   const tools = withOwnKinds(kinds);
   return (call) =>
     withNewLogin(call, () => new ToolInvocation(call, tools.get(call.task.kind), resolver, storeRegions).perform());
-}
-
-export function withOwnKinds(kinds: ReadonlyMap<string, Tool>): ReadonlyMap<string, Tool> {
-  return new Map([...kinds, ...ownKinds.map((tool) => [tool.kind, tool] as const)]);
 }

@@ -14,4 +14,6 @@ const playbook: Tool = {
   run: ({ fields, input }) => Promise.resolve({ status: "success", data: { ...fields, input } }),
 };
 
-export const ownKinds: readonly Tool[] = [secrets, playbook];
+export function withOwnKinds(kinds: ReadonlyMap<string, Tool>): ReadonlyMap<string, Tool> {
+  return new Map(kinds).set(secrets.kind, secrets).set(playbook.kind, playbook);
+}

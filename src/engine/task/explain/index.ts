@@ -10,7 +10,7 @@ import { renderWorkload } from "../begin.js";
 import type { Fixtures } from "../call-types.js";
 import { destinationForbidden } from "../call/check-destination.js";
 import { failureOf } from "../call/failures.js";
-import { withOwnKinds } from "../call/index.js";
+import { withOwnKinds } from "../call/own-kinds.js";
 import { requestFor } from "../call/requests.js";
 import { regionsFor } from "../placement.js";
 import { type Mention, mentionsOf } from "./mentions.js";

@@ -1,6 +1,6 @@
 import { type Json, type JsonObject, isObject } from "../../../core/json.js";
 import { needsOf, renderValue } from "../../../template/index.js";
-import type { Needs, RenderOptions, Scope } from "../../../template/types.js";
+import type { Needs, Scope } from "../../../template/types.js";
 import type { Body, Playbook, Step, Task } from "../../playbook/model.js";
 
 /** The engine's own names whose values depend on the run. */
@@ -39,10 +39,10 @@ export class StaticScope {
   }
 
   /** Undefined when the value depends on the run, or on a secret. */
-  render(value: Json, options: RenderOptions = { keepText: true }): Json | undefined {
+  render(value: Json): Json | undefined {
     const needs = needsOf(value);
     const isSecret = needs.calls.length > 0 || needs.paths.some(([root]) => root === "keychain");
-    return isSecret || !this.knows(needs) ? undefined : renderValue(value, this.scope, options);
+    return isSecret || !this.knows(needs) ? undefined : renderValue(value, this.scope, { keepText: true });
   }
 }
 

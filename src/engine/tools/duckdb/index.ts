@@ -38,7 +38,7 @@ export function ducklake(extensionDirectory: string | undefined): Tool {
 /** A missing extension is a warning, since the playbook may be checked on one machine and run on another. */
 function check(fields: JsonObject, directory: string | undefined, implied: readonly string[]): Finding[] {
   const texts = SQL_FIELDS.flatMap((name) => fields[name] ?? []).filter((text) => typeof text === "string");
-  const named = texts.flatMap(splitStatements).flatMap((statement) => extensionIn(statement) ?? []);
+  const named = texts.flatMap((sql) => splitStatements(sql)).flatMap((statement) => extensionIn(statement) ?? []);
   const warnings = [...new Set([...implied, ...named])]
     .filter((name) => !name.includes("{"))
     .flatMap((name) => missingExtension(name, directory) ?? []);

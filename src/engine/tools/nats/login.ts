@@ -51,15 +51,13 @@ export function natsLogin(call: ToolCall): NatsLogin {
   if (isUrl && written.url !== undefined && written.url !== single) {
     throw configError("The credential is a URL, and the playbook names another.", "Remove `url` from the tool.");
   }
-  if (
-    new Set(urls.map(({ username, password }) => `${username}:${password}`).filter((login) => login !== ":")).size > 1
-  ) {
+  const logins = urls.map(({ username, password }) => `${username}:${password}`).filter((login) => login !== ":");
+  if (new Set(logins).size > 1) {
     throw configError("The servers' URLs hold different logins.", "Give one login, as keys of the credential.");
   }
   const withLogin = urls.find(({ username }) => username);
-  const [urlUser, urlPassword] = [withLogin?.username, withLogin?.password].map((part) =>
-    part ? unescape(part) : undefined,
-  );
+  const urlUser = withLogin && unescape(withLogin.username);
+  const urlPassword = withLogin?.password ? unescape(withLogin.password) : undefined;
   const pass = read("password") ?? urlPassword ?? written.password;
   const token =
     read("token") ?? (isUrl ? undefined : single) ?? (pass === undefined ? urlUser : undefined) ?? written.token;

@@ -1,16 +1,14 @@
 import { createPrivateKey } from "node:crypto";
 import type { Credential } from "../../../core/credential.js";
-import { KeywardError } from "../../../core/errors.js";
 import type { JsonObject } from "../../../core/json.js";
 import { isLoopback } from "../../../core/loopback.js";
 import type { TlsFiles } from "../../../core/network/index.js";
 import { bareHost } from "../../../egress/guard.js";
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";
+import { namesAnother } from "../own-address.js";
 import type { ToolCall } from "../tool.js";
 import { type ConnectionParameters, credentialParts, fromKeys } from "./parameters.js";
-
-export { credentialParts };
 
 /** From the weakest to the strictest. */
 const SSL_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"] as const;
@@ -127,11 +125,7 @@ export function libpqParameters(credential: Credential): Record<string, string |
 
 function checkOwnServer(name: string, own: ConnectionParameters, written: ConnectionParameters): void {
   if (own.host === undefined || serverUrl(own).href === serverUrl({ ...own, ...written }).href) return;
-  throw new KeywardError(
-    "destination_forbidden",
-    `The credential \`${name}\` names its own server, and the playbook names another.`,
-    "Remove `host`, `port` and `connection_string` from the tool, or use another credential.",
-  );
+  throw namesAnother(name, "server", "`host`, `port` and `connection_string`");
 }
 
 /** A Unix socket's path is refused, because through one a playbook could log in as keyward's own system user. */

@@ -57,12 +57,8 @@ export async function runPostgres(call: ToolCall): Promise<Outcome> {
         for (const [index, statement] of statements.entries()) {
           signal.throwIfAborted();
           const result = await execute(call, client, statement, fields.params).catch((error: unknown) => {
-            throw postgresError(
-              error,
-              login,
-              statementLabel(index, statements.length),
-              placeOfError(call, error, statement),
-            );
+            const label = statementLabel(index, statements.length);
+            throw postgresError(error, login, label, placeOfError(call, error, statement));
           });
           finished.push(result);
         }

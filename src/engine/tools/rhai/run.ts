@@ -20,10 +20,8 @@ export async function runRhai(call: ToolCall): Promise<Outcome> {
   const fields = parseFields(schema, call.fields);
   const deadline = { signal: call.signal, ms: timeoutOf(fields, DEFAULT_TIMEOUT_MS), what: "The script" };
   try {
-    return {
-      status: "success",
-      data: await withDeadline(deadline, (signal) => interpret({ ...call, signal }, fields.code)),
-    };
+    const data = await withDeadline(deadline, (signal) => interpret({ ...call, signal }, fields.code));
+    return { status: "success", data };
   } catch (error) {
     const isScriptError = hasCode(error, "invalid_template");
     throw isScriptError ? toolError("unknown", "RHAI_ERROR", error.message, error.hint) : error;

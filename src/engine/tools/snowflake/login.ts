@@ -1,9 +1,9 @@
 import { type KeyObject, createPrivateKey } from "node:crypto";
-import { KeywardError } from "../../../core/errors.js";
 import { credentialText, refuseUnapplied, singleText, soleCredential } from "../credentials.js";
 import { configError } from "../errors.js";
 import { asText } from "../fields.js";
 import { parseHttpUrl } from "../http/request.js";
+import { namesAnother } from "../own-address.js";
 import { storedName } from "../sql/names.js";
 import type { ToolCall } from "../tool.js";
 
@@ -43,11 +43,7 @@ export function snowflakeLogin(call: Pick<ToolCall, "fields" | "credentials" | "
   }
   const account = accountOf(either("account"));
   if (credential && account !== accountOf(own("account") ?? account)) {
-    throw new KeywardError(
-      "destination_forbidden",
-      `The credential \`${credential.name}\` names its own account, and the playbook names another.`,
-      "Remove `account` from the tool, or use another credential.",
-    );
+    throw namesAnother(credential.name, "account", "`account`");
   }
   for (const name of ["password", "private_key", "private_key_passphrase", "token"]) {
     const secret = written(name);

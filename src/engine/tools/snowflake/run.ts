@@ -70,16 +70,12 @@ async function runAll(
 async function shape(session: SnowflakeSession, set: ResultSet, spend: (bytes: number) => void): Promise<JsonObject> {
   const { rowType } = set.resultSetMetaData;
   const columns = distinctNames(rowType.map(({ name }) => name));
+  const recordOf = (row: readonly (string | null)[]): JsonObject =>
+    Object.fromEntries(rowType.map(({ name, type }, at) => [columns[at] ?? name, cellValue(type, row[at] ?? null)]));
   const result: JsonObject[] = [];
   for await (const rows of session.partitions(set)) {
     spend(Buffer.byteLength(JSON.stringify(rows)));
-    for (const row of rows) {
-      result.push(
-        Object.fromEntries(
-          rowType.map(({ name, type }, at) => [columns[at] ?? name, cellValue(type, row[at] ?? null)]),
-        ),
-      );
-    }
+    for (const row of rows) result.push(recordOf(row));
   }
   const changed = CHANGES.map((name) => set.stats?.[name]).filter((count) => typeof count === "number");
   const row_count = changed.length > 0 ? changed.reduce((sum, count) => sum + count) : result.length;

@@ -34,13 +34,8 @@ export function* tokensOf(sql: string, dialect: Dialect): Generator<Token> {
   }
 }
 
-/** Splits PostgreSQL or DuckDB text into statements. */
-export function splitStatements(sql: string): string[] {
-  return splitIn("postgres", sql);
-}
-
 /** Splits at the semicolons between statements. Comments between them are dropped, so each starts with its first word. */
-export function splitIn(dialect: Dialect, sql: string): string[] {
+export function splitStatements(sql: string, dialect: Dialect = "postgres"): string[] {
   const statements: string[] = [];
   const nesting = dialect === "snowflake" ? new ScriptingBlocks() : new AtomicBlocks();
   let start: number | undefined;

@@ -6,7 +6,7 @@ import { parseFields, refuseSeveral } from "../fields.js";
 import { decodeProgram, loadScript } from "../scripts/index.js";
 import type { ToolCall } from "../tool.js";
 import { ENCODED_SQL_FIELDS, SQL_FIELDS } from "./fields.js";
-import { type Dialect, splitIn, tokensOf } from "./split.js";
+import { type Dialect, splitStatements, tokensOf } from "./split.js";
 
 const texts = z.union([z.string().transform((one) => [one]), z.array(z.string())]);
 
@@ -23,7 +23,7 @@ export async function statementsOf(
   params: readonly Json[],
   dialect: Dialect = "postgres",
 ): Promise<string[]> {
-  const statements = (await sqlOf(call)).flatMap((sql) => splitIn(dialect, sql));
+  const statements = (await sqlOf(call)).flatMap((sql) => splitStatements(sql, dialect));
   for (const statement of statements) refuseNul("The SQL", statement);
   if (params.length > 0 && statements.length !== 1) {
     const message = `\`params\` needs a single statement, and there are ${statements.length}.`;

@@ -55,10 +55,8 @@ type Committing = {
 export async function runTransfer(call: ToolCall): Promise<Outcome> {
   const { mode, chunk_size: chunkSize, ...fields } = parseFields(schema, call.fields);
   const { table, query, key, mapping } = parseFields(targetSchema, call.fields).target;
-  const [from, to] = [
-    z.enum(SOURCE_TYPES).parse(typeOf(fields.source)),
-    z.enum(TARGET_TYPES).parse(typeOf(fields.target)),
-  ];
+  const from = z.enum(SOURCE_TYPES).parse(typeOf(fields.source));
+  const to = z.enum(TARGET_TYPES).parse(typeOf(fields.target));
   const [{ source }, { target }] = await Promise.all([SOURCES[from](), DATABASES[to]()]);
   const pairs = Object.entries(mapping ?? {});
   const moved = { rows_transferred: 0, chunks_processed: 0, columns: [] as string[] };

@@ -72,10 +72,8 @@ export const target: RowTarget = {
   runEach: (side, query, rows) =>
     connected(side, async (session) => {
       const sql = rowStatement(query, "snowflake");
-      for await (const batch of convertRows(
-        rows,
-        rows.columns.map(() => ({ takes: "iso" })),
-      )) {
+      const formats = rows.columns.map((): ColumnFormat => ({ takes: "iso" }));
+      for await (const batch of convertRows(rows, formats)) {
         await side.beforeCommit();
         for (const params of batch) await session.execute({ sql, params });
       }

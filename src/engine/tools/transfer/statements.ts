@@ -1,7 +1,7 @@
 import { didYouMean } from "../../../core/suggest.js";
 import { configError } from "../errors.js";
 import { identifier } from "../sql/names.js";
-import { type Dialect, splitIn, tokensOf } from "../sql/split.js";
+import { type Dialect, splitStatements, tokensOf } from "../sql/split.js";
 import type { Column, Table } from "./rows.js";
 
 /** The column of a staging table that numbers its rows in the order of the source. */
@@ -65,7 +65,7 @@ export function onConflict(names: readonly string[], keys: readonly string[]): s
 }
 
 export function soleStatement(field: string, sql: unknown, dialect: Dialect): string {
-  const [statement, another] = typeof sql === "string" && !sql.includes("\0") ? splitIn(dialect, sql) : [];
+  const [statement, another] = typeof sql === "string" && !sql.includes("\0") ? splitStatements(sql, dialect) : [];
   if (statement !== undefined && another === undefined) return statement;
   throw configError(`\`${field}\` must be one statement.`, "Run any others in a step of their own.");
 }

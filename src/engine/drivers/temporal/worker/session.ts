@@ -3,12 +3,12 @@ import { KeywardError, asKeywardError } from "../../../../core/errors.js";
 import { retry } from "../../../../core/retry.js";
 import type { Statement } from "../../../../store/database.js";
 import type { TransitionReport } from "../../../machine/protocol.js";
+import type { HostAccess } from "../../../sandbox/types.js";
 import type { CallOptions } from "../../../task/call/index.js";
 import { Execution, type Writes } from "../../../task/execution.js";
 import { type PlacementHints, callInPlace } from "../../../task/placement.js";
 import type { Runtime } from "../../../task/runtime.js";
 import type { Toolbox } from "../../../tools/index.js";
-import type { HostAccess } from "../../../tools/workspace.js";
 import { NameCopies } from "./name-copies.js";
 
 const PAUSE_BETWEEN_COMMITS_MS = 500;

@@ -63,12 +63,8 @@ export function metadata(version: 1 | 4): API<[topic: string], Map<number, Broke
   };
   return define(METADATA_KEY, version, write, (r) => {
     if (version === 4) skipThrottle(r);
-    const brokers = new Map(
-      list(r, () => [r.readInt32(), addressOf(r), r.readNullableString(false)] as const).map(([id, address]) => [
-        id,
-        address,
-      ]),
-    );
+    const listed = list(r, () => ({ id: r.readInt32(), address: addressOf(r), rack: r.readNullableString(false) }));
+    const brokers = new Map(listed.map(({ id, address }) => [id, address]));
     if (version === 4) r.readNullableString(false); // The cluster's id.
     r.skip(4); // The controller.
     const topics = list(r, () => {

@@ -76,10 +76,8 @@ function deliveryOf(topic: string, { partition, offset, key, value, headers, tim
   const attributes = new Map<string, Buffer>();
   for (const [name, bytes] of headers) {
     const earlier = attributes.get(String(name));
-    attributes.set(
-      String(name),
-      Buffer.concat([...(earlier ? [earlier, Buffer.from(", ")] : []), bytes ?? Buffer.of()]),
-    );
+    const added = bytes ?? Buffer.of();
+    attributes.set(String(name), earlier ? Buffer.concat([earlier, Buffer.from(", "), added]) : added);
   }
   return {
     id,
