@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { rmSync } from "node:fs";
+import { chownSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer } from "node:net";
 import pg from "pg";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
@@ -12,6 +12,7 @@ import { appendMany, denial, read, testLog } from "../audit/support.js";
 import { keyward, keywardJson } from "../support/command.js";
 import { startPostgres } from "../support/postgres.js";
 import { scratch } from "../support/scratch.js";
+import { makeCertificate } from "../support/tls.js";
 import { storeContract } from "./contract.js";
 import { credential, newMasterKey, startBusy, testStore } from "./support.js";
 
@@ -129,7 +130,33 @@ test("a store on another machine needs TLS, unless its URL says otherwise", asyn
     message: expect.stringContaining("offers no TLS"),
     hint: expect.stringContaining("sslmode=disable"),
   });
+  await expect(open("?sslrootcert=absent.pem")).rejects.toMatchObject({
+    code: "invalid_config",
+    hint: expect.stringContaining("sslrootcert"),
+  });
   expect(await (await open("?sslmode=disable")).credentials.list()).toEqual([]);
+});
+
+test("a store on another machine is verified, by name, under the authority that its URL gives", async () => {
+  const own = await startPostgres();
+  onTestFinished(() => own.stop());
+  const { key, cert } = makeCertificate("db", "DNS:127.1");
+  const [{ data_directory: data }] = await own.query("SHOW data_directory");
+  const { uid, gid } = statSync(data);
+  for (const [name, pem] of Object.entries({ "server.key": key, "server.crt": cert })) {
+    writeFileSync(`${data}/${name}`, pem, { mode: 0o600 });
+    chownSync(`${data}/${name}`, uid, gid);
+  }
+  await own.query("ALTER SYSTEM SET ssl = on");
+  await own.restart();
+
+  const trusting = `?sslrootcert=${scratch({ "ca.pem": cert })}/ca.pem`;
+  const open = (host: string, query: string) =>
+    testStore({ postgres: new Secret(own.url().replace("127.0.0.1", host) + query), timeout: 1_000 });
+  await expect(open("127.1", "")).rejects.toThrow("its certificate cannot be verified");
+  await expect(open("127.0.1", trusting)).rejects.toThrow("ALTNAME");
+  const { database } = await open("127.1", trusting);
+  expect(await database.query("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")).toEqual([{ ssl: true }]);
 });
 
 test("a copied SQLite store keeps every row, opens its credentials and goes on with its chain", async () => {

@@ -7,6 +7,8 @@ data:
     listen: 0.0.0.0:8082
     tls: { cert: /run/keyward-tls/tls.crt, key: /run/keyward-tls/tls.key }
 
+    # Reached over verified TLS. For a private authority, add `db-ca.pem` to this ConfigMap, and
+    # `?sslrootcert=/etc/keyward/db-ca.pem` to the URL.
     store: { postgres: { env: DATABASE_URL } }
     master_key: { env: KEYWARD_MASTER_KEY }
 

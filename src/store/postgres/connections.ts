@@ -18,7 +18,7 @@ export async function createPool(url: Secret, timeout: number, lease: number): P
   const { default: driver } = await import("pg");
   const types = new driver.TypeOverrides();
   for (const type of [BIGINT, NUMERIC]) types.setTypeParser(type, Number);
-  const { host } = new driver.Client({ connectionString });
+  const host = hostOf(driver, connectionString);
   const pool = new driver.Pool({
     connectionString,
     // pg's own default is no TLS at all. An `sslmode` in the URL outranks this.
@@ -38,6 +38,18 @@ export async function createPool(url: Secret, timeout: number, lease: number): P
   // A lost connection fails the query that next uses it. Without a listener, its error would end the process.
   pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));
   return pool;
+}
+
+/** The driver also reads the certificate files that the URL names. */
+function hostOf(driver: typeof pg, connectionString: string): string {
+  try {
+    return new driver.Client({ connectionString }).host;
+  } catch (error) {
+    const code = systemCode(error);
+    if (code === undefined) throw error;
+    const hint = "Give `sslrootcert`, `sslcert` and `sslkey` as paths that keyward's user can read.";
+    throw new KeywardError("invalid_config", `A file that \`store.postgres\` names cannot be read (${code}).`, hint);
+  }
 }
 
 const translated = new Map<string, { text: string; name?: string }>();
