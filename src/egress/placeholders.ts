@@ -17,6 +17,8 @@ export function newPlaceholder(): string {
 export interface PostgresTls {
   /** Undefined when the credential names none. */
   readonly sslmode: string | undefined;
+  /** What applies in its place to a server on another machine. */
+  readonly offHostMode?: string | undefined;
   readonly channelBinding?: string;
   readonly files?: TlsFiles;
 }

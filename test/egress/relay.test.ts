@@ -66,6 +66,17 @@ async function startCall({ deny = [] as string[], fixtureOrigins = undefined as 
 }
 
 describe("the relay", () => {
+  test("takes a composed credential's TLS from its sources", async () => {
+    const bound = (value: any) => ({ ...credential("postgres", value), destinations: [["db.keyward.test:5432"]] });
+    const source = bound({ password: TOKEN });
+    const tlsOf = (keys: object) => {
+      const composed = { ...bound({ password: TOKEN, ...keys }), isComposed: true };
+      return splitCredential(composed, [composed, source]).withheld.postgres();
+    };
+    expect(tlsOf({ sslmode: "disable" })).toMatchObject({ sslmode: "disable", offHostMode: "verify-full" });
+    expect(() => tlsOf({ ssl_ca: testCertificate().cert })).toThrow("would choose by whom");
+  });
+
   test.each([
     [{}, "`sslmode`, verify-full, demands it"],
     [{ sslmode: "prefer" }, "reached"],

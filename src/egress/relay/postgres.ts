@@ -50,7 +50,7 @@ export async function relayPostgres(connection: InterceptedConnection): Promise<
 
   let { client } = connection;
   try {
-    const wantsTls = candidates.some(({ credential }) => credential.withheld.postgres().sslmode !== "disable");
+    const wantsTls = candidates.some(({ credential }) => credential.withheld.postgres().offHostMode !== "disable");
     const offersTls = wantsTls && (await asksForTls(connection.server));
     let startup = await readUntyped(client);
     if (startup.readUInt32BE() === GSS_REQUEST) {
@@ -130,8 +130,9 @@ async function secure(
   { server, trust }: InterceptedConnection,
   host: string,
   offersTls: boolean,
-  { sslmode = isLoopback(host) ? "prefer" : "verify-full", files }: PostgresTls,
+  { sslmode: stated = "prefer", offHostMode = stated, files }: PostgresTls,
 ): Promise<Socket> {
+  const sslmode = isLoopback(host) ? stated : offHostMode;
   if (!offersTls) {
     if (["disable", "allow", "prefer"].includes(sslmode)) return server;
     throw new RelayError(

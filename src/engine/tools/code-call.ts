@@ -4,6 +4,7 @@ import { WithheldCredential } from "../../egress/placeholders.js";
 import type { Relay, RelayUser } from "../../egress/relay/index.js";
 import type { Outcome } from "../machine/outcome.js";
 import type { Sandbox } from "../sandbox/types.js";
+import type { CarriedCredential } from "./carried.js";
 import { splitCredential } from "./placeholder-credential.js";
 
 const MAX_PROBLEMS = 5;
@@ -37,9 +38,10 @@ export class CodeCall {
   async placeholdersFor(
     credential: Credential,
     recordUse: (destination: string) => Promise<void>,
+    carried?: readonly CarriedCredential[],
   ): Promise<Credential> {
     const relay = this.sandbox.relay as Relay;
-    const { shown, withheld } = splitCredential(credential);
+    const { shown, withheld } = splitCredential(credential, carried);
     await relay.authority();
     if (this.#hasEnded) return shown;
     const held = new WithheldCredential(credential, withheld, recordUse);

@@ -1,9 +1,7 @@
 import { resolve } from "node:path";
 import { KeywardError } from "../../core/errors.js";
-import { Network } from "../../core/network/index.js";
 import type { Environment } from "../../core/settings.js";
-import { createNetworkGuard } from "../../egress/guard.js";
-import { identityPorts } from "../../egress/identity-ports.js";
+import { guardFor } from "../../egress/guard.js";
 import { statusOf } from "../sandbox/fallback.js";
 import type { SandboxSupport } from "../sandbox/support.js";
 import type { HostAccess, SandboxStatus } from "../sandbox/types.js";
@@ -43,7 +41,7 @@ export interface Toolbox {
 
 export function createToolbox(options: ToolboxOptions): Toolbox {
   const { settings, env, hidden, workRoot, extraTools = [] } = options;
-  const network = createNetworkGuard(settings.network, new Network(env), identityPorts(env));
+  const network = guardFor(settings.network, env);
   const budget = new ReplyBudget(settings.tool_limits.buffered_bytes);
   let { expectsPlaceholders = false } = options;
   let detected: Promise<SandboxSupport> | undefined;

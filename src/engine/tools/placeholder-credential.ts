@@ -7,10 +7,11 @@ import { isShownKey } from "../../core/mask/masker.js";
 import { Secret } from "../../core/secret.js";
 import { allowsDestination } from "../../egress/destinations.js";
 import { type PostgresTls, RelayError, type WithheldValues, newPlaceholder } from "../../egress/placeholders.js";
+import type { CarriedCredential } from "./carried.js";
 import { credentialText, keysOf } from "./credentials.js";
 import { ToolError } from "./errors.js";
 import { isPostgresUrl } from "./postgres/connection-string.js";
-import { libpqParameters, tlsOf } from "./postgres/login.js";
+import { libpqParameters, offHostMode, tlsOf } from "./postgres/login.js";
 import { credentialParts } from "./postgres/parameters.js";
 
 const AWS_KEY_ID = ["access_key_id", "aws_access_key_id", "key_id"];
@@ -37,7 +38,10 @@ type Hide = (value: Secret | string) => string;
  * Splits a credential into the copy that code gets and the values that keyward keeps. The copy has the same keys.
  * What says where or as whom to connect stays as it is, and so does what the entry calls `public`.
  */
-export function splitCredential(credential: Credential): { shown: Credential; withheld: WithheldValues } {
+export function splitCredential(
+  credential: Credential,
+  carried: readonly CarriedCredential[] = [credential],
+): { shown: Credential; withheld: WithheldValues } {
   const values = new Map<string, Secret>();
   const hide: Hide = (value) => {
     const placeholder = newPlaceholder();
@@ -76,7 +80,7 @@ export function splitCredential(credential: Credential): { shown: Credential; wi
   const shown = value instanceof Secret ? (Object.keys(keys).length > 0 ? asJson(value) : hideValue(value)) : shownKeys;
   return {
     shown: { ...credential, value: shown, ingredients: undefined },
-    withheld: { values, aws, postgres: () => postgresTls(credential) },
+    withheld: { values, aws, postgres: () => postgresTls(credential, carried) },
   };
 }
 
@@ -92,10 +96,11 @@ function awsKeyOf(credential: Credential): WithheldValues["aws"] {
   return { placeholder: newPlaceholder(), key: { accessKeyId, secretAccessKey, sessionToken } };
 }
 
-function postgresTls(credential: Credential): PostgresTls {
+function postgresTls(credential: Credential, carried: readonly CarriedCredential[]): PostgresTls {
   try {
     const { sslmode, channel_binding: channelBinding } = libpqParameters(credential);
-    return { sslmode, channelBinding, files: tlsOf(credentialParts(credential)) };
+    const files = tlsOf(credentialParts(credential));
+    return { sslmode, offHostMode: offHostMode(carried, files.ca?.toString()), channelBinding, files };
   } catch (error) {
     throw error instanceof ToolError ? new RelayError(`\`${credential.name}\`: ${error.message}`) : error;
   }

@@ -6,6 +6,7 @@ import { parseJson } from "../../core/json.js";
 import type { TlsFiles } from "../../core/network/index.js";
 import { originOf } from "../../egress/destinations.js";
 import { bareHost } from "../../egress/guard.js";
+import { checkAuthority } from "./carried.js";
 import { credentialText, refuseUnapplied, switchesOff } from "./credentials.js";
 import { configError, connectionError } from "./errors.js";
 import type { ToolCall } from "./tool.js";
@@ -35,6 +36,19 @@ export function tlsOf(credential: Credential | undefined): TlsFiles | undefined 
   }
   const isAsked = !/^(false|no|off|0|)$/i.test(demanded);
   return isAsked || (ca ?? cert) !== undefined ? { ca, cert, key } : undefined;
+}
+
+/** Refuses an authority that the playbook chose, unless each bound credential `declines` to have the server verified. */
+export function withCheckedAuthority(
+  call: Pick<ToolCall, "carried">,
+  files: TlsFiles | undefined,
+  declines: (credential: Credential) => boolean,
+): TlsFiles | undefined {
+  checkAuthority(files?.ca?.toString(), call.carried(), {
+    caOf: (credential) => credentialText(credential, ...TLS_KEYS.ca),
+    wantsVerified: (credential) => !declines(credential),
+  });
+  return files;
 }
 
 /** Whether the credential says `tls: false`. */

@@ -2,6 +2,7 @@ import type { Credential } from "../../core/credential.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Finding, Path } from "../../core/problems.js";
 import type { Outcome } from "../machine/outcome.js";
+import type { CarriedCredential } from "./carried.js";
 import type { Workspace } from "./workspace.js";
 
 /** One kind of tool. It never sees the resolver or a template: it is handed values and credentials. */
@@ -65,7 +66,7 @@ export interface ToolCall {
    * The credentials whose values such a connection carries, with those that templates read. Only they can lower its TLS.
    * One that came through an earlier step's data has no keys.
    */
-  carried(only?: readonly string[]): Credential[];
+  carried(only?: readonly string[]): CarriedCredential[];
   /** Asked before a redirect to another origin, with what would be sent there. It throws if that holds a secret. */
   checkRedirect(
     destination: URL,

@@ -1,6 +1,6 @@
 import { isTemplate } from "../../template/index.js";
 import { sourceNames } from "./check.js";
-import type { Entry } from "./schema.js";
+import { type Entry, formOf } from "./schema.js";
 import { templatesOf } from "./templates.js";
 
 /** A playbook's own entries. A request carries only those that it can reach, so it costs the same however many there are. */
@@ -16,6 +16,13 @@ export class PlaybookEntries {
 
   has(name: string): boolean {
     return this.#byName.has(name);
+  }
+
+  /** Whether the playbook's templates or a token endpoint of its choice may give the value, which is then not as stored. */
+  composes(name: string): boolean {
+    const entry = this.#byName.get(name);
+    if (!entry || formOf(entry) === "provider") return false;
+    return this.reachedFrom(name).some((each) => !["provider", "credential"].includes(formOf(each)));
   }
 
   /** The entry of this name and those that it is built on. All of them, if the workload chooses one. */

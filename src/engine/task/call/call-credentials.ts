@@ -1,6 +1,8 @@
+import type { Credential } from "../../../core/credential.js";
 import { KeywardError, hasCode } from "../../../core/errors.js";
 import { MASK } from "../../../core/mask/masker.js";
 import type { Release, ResolveRequest, Resolver } from "../../../keychain/resolver-types.js";
+import type { CarriedCredential } from "../../tools/carried.js";
 import type { CodeCall } from "../../tools/code-call.js";
 import type { Call, CallResult } from "../call-types.js";
 import type { CredentialOrigin } from "./auth.js";
@@ -53,6 +55,24 @@ export class CallCredentials {
       outcome,
       tokenIds,
     }));
+  }
+
+  /** A credential that the playbook composed, or gave `fields`, comes with its sources, so that they speak for themselves. */
+  withSources(credential: Credential): CarriedCredential[] {
+    const released = this.releases.find(({ name }) => name === credential.name)?.credential;
+    if (released?.value === credential.value) return this.#withIngredients(credential);
+    return [{ ...credential, isComposed: true }, ...(released ? this.#withIngredients(released) : [])];
+  }
+
+  /** An entry can be reached by many ways, and is given once. */
+  #withIngredients(credential: Credential): CarriedCredential[] {
+    const { entries } = this.call;
+    const found = new Map([[credential.name, credential]]);
+    for (const { name, ingredients = [] } of found.values()) {
+      if (!entries.has(name)) continue;
+      for (const each of ingredients) if (!found.has(each.name)) found.set(each.name, each);
+    }
+    return Array.from(found.values(), (each) => ({ ...each, isComposed: entries.composes(each.name) }));
   }
 
   /** For a call of sandboxed code, before anything is resolved. The caller ends it. */
@@ -137,7 +157,9 @@ export class CallCredentials {
   async #withPlaceholders(release: Release): Promise<Release> {
     const recordUse = (destination: string): Promise<void> =>
       this.resolver.recordUse(release.receipt, { destination, outcome: "allowed" });
-    return { ...release, credential: await (this.#code as CodeCall).placeholdersFor(release.credential, recordUse) };
+    const { credential } = release;
+    const carried = this.#withIngredients(credential);
+    return { ...release, credential: await (this.#code as CodeCall).placeholdersFor(credential, recordUse, carried) };
   }
 
   /**

@@ -136,9 +136,8 @@ export class ToolInvocation {
       },
       carried: (only) => {
         const { held, inData } = carriedBy(only);
-        // The keys of an entry that the playbook composed are the playbook's, so its sources speak for themselves.
-        const sources = held.flatMap(({ name, ingredients = [] }) => (call.entries.has(name) ? ingredients : []));
-        return [...held, ...sources, ...inData.filter(({ name }) => !held.some((other) => other.name === name))];
+        const all = held.flatMap((credential) => this.#callCredentials.withSources(credential));
+        return [...all, ...inData.filter(({ name }) => !held.some((other) => other.name === name))];
       },
       checkRedirect: async (destination, { url, headers, body }) => {
         // A search cannot find a labelled part of under four bytes, so any body may hold one that the fields have.

@@ -1,8 +1,10 @@
 import * as z from "zod";
+import type { Credential } from "../../../core/credential.js";
 import { type Json, type JsonObject, parseJson } from "../../../core/json.js";
 import type { Outcome } from "../../machine/outcome.js";
 import { ownCredentials, switchesOff } from "../credentials.js";
 import { anyJson, asText, flag, jsonObject, parseFields, timeoutFields, timeoutOf } from "../fields.js";
+import { withCheckedAuthority } from "../sockets.js";
 import type { ToolCall } from "../tool.js";
 import { authHeaders, tlsFilesOf } from "./auth.js";
 import { contentOf, pairsOf } from "./body.js";
@@ -89,11 +91,13 @@ export async function requestOf(call: ToolCall, defaultTimeoutMs: number): Promi
     body,
     timeoutMs: timeoutOf(fields, defaultTimeoutMs),
     followRedirects: fields.follow_redirects,
-    tls: tlsFilesOf(credentials, url),
-    verifyTls:
-      (fields.verify_ssl ?? fields.verify ?? true) ||
-      call.carried().some((credential) => !switchesOff(credential, "verify_ssl")),
+    tls: withCheckedAuthority(call, tlsFilesOf(credentials, url), declinesVerifying),
+    verifyTls: (fields.verify_ssl ?? fields.verify ?? true) || !call.carried().every(declinesVerifying),
   };
+}
+
+function declinesVerifying(credential: Credential): boolean {
+  return switchesOff(credential, "verify_ssl");
 }
 
 /** Names in lower case and values as text, without those that are null. */

@@ -7,7 +7,7 @@ import { credentialText, refuseUnapplied, singleText, soleCredential } from "../
 import { configError } from "../errors.js";
 import { parseFields, text } from "../fields.js";
 import { addressOf } from "../own-address.js";
-import { declinesTls, parseServers, tlsOf } from "../sockets.js";
+import { declinesTls, parseServers, tlsOf, withCheckedAuthority } from "../sockets.js";
 import type { ToolCall } from "../tool.js";
 
 const DEFAULT_PORT = 4222;
@@ -73,7 +73,9 @@ export function natsLogin(call: ToolCall): NatsLogin {
   }
   return {
     servers: urls.map(({ host }) => new URL(`nats://${host}`)),
-    tls: tlsOf(credential) ?? (urls.some(({ protocol }) => protocol === "tls:") ? {} : undefined),
+    tls:
+      withCheckedAuthority(call, tlsOf(credential), (each) => !expectsTls(each)) ??
+      (urls.some(({ protocol }) => protocol === "tls:") ? {} : undefined),
     needsTlsOffHost: call.carried().some(expectsTls),
     auth: authenticator ? { authenticator } : token === undefined ? { user, pass } : { token },
   };

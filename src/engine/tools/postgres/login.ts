@@ -4,7 +4,8 @@ import type { JsonObject } from "../../../core/json.js";
 import { isLoopback } from "../../../core/loopback.js";
 import type { TlsFiles } from "../../../core/network/index.js";
 import { bareHost } from "../../../egress/guard.js";
-import { configError } from "../errors.js";
+import { type CarriedCredential, checkAuthority } from "../carried.js";
+import { ToolError, configError } from "../errors.js";
 import { asText } from "../fields.js";
 import { namesAnother } from "../own-address.js";
 import type { ToolCall } from "../tool.js";
@@ -76,15 +77,11 @@ export async function postgresLogin(
   const dialled = await call.admit(serverUrl(parts), only);
   const host = bareHost(dialled.hostname);
 
-  const bound = call.carried(only).filter(({ destinations }) => destinations.length > 0);
+  const carried = call.carried(only);
   const stated = sslModeOf(own);
-  const floors = isLoopback(host)
-    ? [stated]
-    : [
-        named && (stated ?? "prefer"),
-        ...bound.map((credential) => sslModeOf(credentialParts(credential)) ?? "verify-full"),
-      ];
-  if (own.ca === undefined && floors.some(verifies)) checkAuthority(written.ca, bound);
+  const bound = offHostMode(carried, own.ca);
+  const floors = isLoopback(host) ? [stated] : [named && (stated ?? "prefer"), bound];
+  if (own.ca === undefined && floors.some(verifies)) checkWrittenAuthority(written.ca, carried);
   const sslmode = strictest(SSL_MODES, [...floors, asked]) ?? "prefer";
   const isModeChosen = (stated ?? (own.password === undefined ? asked : undefined)) !== undefined;
   const sendsClearPassword = isModeChosen || verifies(sslmode) || isLoopback(host);
@@ -95,10 +92,37 @@ function verifies(sslmode: string | undefined): boolean {
   return sslmode?.startsWith("verify") ?? false;
 }
 
-/** An authority of the playbook's choice could vouch for any server. */
-function checkAuthority(written: string | undefined, credentials: readonly Credential[]): void {
+/**
+ * The least `sslmode` under which the credentials with `destinations` may go to another machine.
+ * It throws if they may not go there under `ca`.
+ */
+export function offHostMode(
+  carried: readonly CarriedCredential[],
+  ca: string | undefined,
+): PostgresLogin["sslmode"] | undefined {
+  const modeOf = (credential: Credential): PostgresLogin["sslmode"] => tlsStatedBy(credential).sslmode ?? "verify-full";
+  checkAuthority(ca === "system" ? undefined : ca, carried, {
+    caOf: (credential) => tlsStatedBy(credential).ca,
+    wantsVerified: (credential) => verifies(modeOf(credential)),
+  });
+  return strictest(SSL_MODES, carried.filter(({ destinations }) => destinations.length > 0).map(modeOf));
+}
+
+/** A credential that a template only read from may be no PostgreSQL login, and then states nothing. */
+function tlsStatedBy(credential: Credential): { sslmode?: PostgresLogin["sslmode"]; ca?: string } {
+  try {
+    const parts = credentialParts(credential);
+    return { sslmode: sslModeOf(parts), ca: parts.ca };
+  } catch (error) {
+    if (error instanceof ToolError) return {};
+    throw error;
+  }
+}
+
+/** The tool's own `ssl_ca` may only repeat a credential's. */
+function checkWrittenAuthority(written: string | undefined, carried: readonly CarriedCredential[]): void {
   if (written === undefined || written === "system") return;
-  if (credentials.some((credential) => credentialParts(credential).ca === written)) return;
+  if (carried.some((credential) => !credential.isComposed && tlsStatedBy(credential).ca === written)) return;
   throw configError(
     "The credential has the server verified, and the playbook's `ssl_ca` would choose by whom.",
     "Move `ssl_ca` into the credential.",

@@ -5,7 +5,7 @@ import { credentialText, refuseUnapplied, requiredText, singleText, soleCredenti
 import { configError } from "../../errors.js";
 import { parseFields } from "../../fields.js";
 import { addressOf } from "../../own-address.js";
-import { declinesTls, parseServers, tlsOf } from "../../sockets.js";
+import { declinesTls, parseServers, tlsOf, withCheckedAuthority } from "../../sockets.js";
 import type { ToolCall } from "../../tool.js";
 
 const DEFAULT_PORT = 9092;
@@ -58,7 +58,7 @@ export function kafkaLogin(call: ToolCall): KafkaLogin {
   if (credential && sasl?.mechanism === "PLAIN") guarded.push(credential);
   return {
     brokers,
-    tls: tlsOf(credential) ?? (protocol.endsWith("SSL") ? {} : undefined),
+    tls: withCheckedAuthority(call, tlsOf(credential), allowsPlaintext) ?? (protocol.endsWith("SSL") ? {} : undefined),
     needsTlsOffHost: !guarded.every(allowsPlaintext),
     sasl,
   };
