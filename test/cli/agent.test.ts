@@ -125,13 +125,7 @@ test("a secret that changes with each read does not keep the loop spinning", asy
   let rounds = 0;
   const target = { resolve: undefined!, watch: async () => ({ changed: Promise.resolve() }) };
   const refresh = async () => (rounds++, await new Promise(setImmediate), { failures: [], expiresAt: Infinity });
-  await keepCurrent(target, {
-    names: ["a"],
-    workload: {},
-    intervalMs: 60_000,
-    signal: AbortSignal.timeout(200),
-    refresh,
-  });
+  await keepCurrent(target, ["a"], refresh, { set: {}, interval: 60_000, signal: AbortSignal.timeout(200) });
   expect(rounds).toBeLessThanOrEqual(3);
 });
 

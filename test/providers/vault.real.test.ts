@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import type { Fetched } from "../../src/providers/backend.js";
+import type { Reading } from "../../src/providers/backend.js";
 import { startPostgres } from "../support/postgres.js";
 import { startVault } from "../support/vault.js";
 import { failure, providerFor, revealed } from "./support.js";
@@ -38,7 +38,7 @@ async function appRole(name: string, readable: string[], options: object = {}) {
   return providerFor("vault", { address: vault.address, approle: { role_id, secret_id } });
 }
 
-async function logIn({ content }: Fetched) {
+async function logIn({ content }: Reading) {
   const { username, password } = revealed(content);
   const client = new pg.Client({ ...postgres.login, user: username, password });
   await client.connect();

@@ -6,11 +6,11 @@ import type { Credential } from "../../../src/core/credential.js";
 import { KeywardError } from "../../../src/core/errors.js";
 import { type Json, type JsonObject, mapValues } from "../../../src/core/json.js";
 import { Secret } from "../../../src/core/secret.js";
+import type { HostAccess } from "../../../src/engine/sandbox/types.js";
 import { ToolError } from "../../../src/engine/tools/errors.js";
 import { type ToolboxOptions, createToolbox } from "../../../src/engine/tools/index.js";
 import { toolSettings } from "../../../src/engine/tools/settings.js";
 import type { ToolCall } from "../../../src/engine/tools/tool.js";
-import type { HostAccess } from "../../../src/engine/tools/workspace.js";
 import { scratch } from "../../support/scratch.js";
 
 export interface Bench extends Partial<Omit<ToolboxOptions, "settings">> {
