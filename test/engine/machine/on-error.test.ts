@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { describe, expect, test } from "vitest";
 import { testEngine } from "../support.js";
 
@@ -66,9 +67,12 @@ describe("the idempotency key", () => {
   });
 
   test("is kept after the step's timeout", async () => {
-    const { run, calls } = await testEngine();
-    await run(retrying(sending("kind: probe, hang: true"), "", "timeout: 300ms"));
-    expect(new Set(calls.map(({ fields }) => fields.key)).size).toBeLessThanOrEqual(1);
-    expect(calls.at(-1)?.key).not.toBe(calls.at(-1)?.idempotencyKey);
+    let runs = 0;
+    const { run, calls } = await testEngine({
+      probe: async ({ signal }) => void (runs++ === 0 && (await once(signal, "abort"))),
+    });
+    const { status } = await run(retrying(sending("kind: probe"), "", "timeout: 1s"));
+    expect([status, calls.at(-1)?.fields.key]).toEqual(["COMPLETED", calls[0]?.fields.key]);
+    expect(calls.length).toBeGreaterThan(1);
   });
 });
