@@ -1,6 +1,7 @@
 import { Hono } from "hono";
 import * as z from "zod";
 import { bearerToken } from "../auth/authenticator.js";
+import type { Caller } from "../core/caller.js";
 import { KeywardError } from "../core/errors.js";
 import { parseShape } from "../core/shape.js";
 import { type HttpContext, type HttpEnv, type ServerParts, endpoint } from "./endpoint.js";
@@ -26,11 +27,15 @@ function handlerOf(route: Route, guard: RequestGuard): (context: HttpContext) =>
   const hasParameters = route.path.includes(":");
   let bodyShape: z.ZodType | undefined;
   return async ({ req, env: { incoming } }) => {
-    const caller = await guard.acceptRequest(incoming, bearerToken(incoming), route.roles);
+    const accept = (): Promise<Caller> => guard.acceptRequest(incoming, bearerToken(incoming), route.roles);
+    const { reloads } = guard;
+    let caller = await accept();
     const work = async (): Promise<object> => {
       const query = route.query && parseShape(route.query, singleValues(req.queries()), "invalid_request");
       const json = route.body && parseBody(await readBody(incoming, guard.limits.body_bytes), route.verbatim);
       const body = route.body && parseShape((bodyShape ??= z.compile(route.body)), json, "invalid_request");
+      // A body can be slow to come, and old grants must not meet a new configuration's entries.
+      if (guard.reloads !== reloads) caller = await accept();
       return route.handle({ caller, body, query, params: hasParameters ? req.param() : {}, incoming }, guard);
     };
     return route.answersUnderOverload ? work() : guard.inSlot(work);

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { PassThrough } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { Agent, request } from "undici";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -105,4 +106,22 @@ test("of two reloads at once, the later one stays in force", async () => {
   const slowly = async () => (await sleep(50), configure(withEntry("first")));
   await Promise.all([service.reload(slowly), service.reload(configure(withEntry("second")))]);
   expect(keyward.config.keychain.map(({ name }) => name)).toEqual(["second"]);
+});
+
+test("a request whose body arrives after a reload has the new grants", async () => {
+  const clients = (allow: string[]) => [
+    { name: "worker", token: "worker-token-4410-abcdef", allow },
+    { name: "scraper", token: "scraper-token-9921-abcdef", roles: ["metrics"] },
+  ];
+  const { service, configure } = await serving({ clients: clients(["db"]) });
+  const as = (token: string) => ({ authorization: `Bearer ${token}` });
+  const body = new PassThrough();
+  body.write("{");
+  const reply = request(`${service.url}/v1/resolve`, { method: "POST", headers: as("worker-token-4410-abcdef"), body });
+  const metrics = async () =>
+    (await request(`${service.url}/metrics`, { headers: as("scraper-token-9921-abcdef") })).body.text();
+  await expect.poll(metrics).toMatch(/in_flight 1$/m);
+  await service.reload(configure({ clients: clients(["other"]), ...withEntry("db") }));
+  body.end('"name": "db"}');
+  expect((await reply).statusCode).toBe(403);
 });

@@ -11,6 +11,8 @@ import { OpenStreams } from "./open-streams.js";
 /** Decides which requests are accepted, by the caller's identity, rate and role, and by the server's capacity. */
 export class RequestGuard {
   readonly streams = new OpenStreams(() => this.limits.streams);
+  /** How many configurations have replaced the first. */
+  reloads = 0;
   readonly #rates = new RateLimiter();
   #authenticator: Authenticator;
   #settings: ApiSettings;
@@ -35,6 +37,7 @@ export class RequestGuard {
   }
 
   reconfigure(settings: ApiSettings, authenticator: Authenticator): void {
+    this.reloads++;
     this.#authenticator = authenticator;
     this.#settings = settings;
     this.#rates.configure(settings.clients);
