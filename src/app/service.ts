@@ -144,9 +144,11 @@ async function reload(
     if (server) await keyward.schedules.adopt();
     await logWarnings(keyward);
   } catch (error) {
-    if (passedOn) return warnOfUnfinished(error);
-    failure = asKeywardError(error);
-    throw error;
+    if (!passedOn) {
+      failure = asKeywardError(error);
+      throw error;
+    }
+    warnOfUnfinished(error);
   } finally {
     await passedOn;
     server?.noteReload(failure === undefined);

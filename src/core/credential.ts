@@ -21,6 +21,12 @@ export interface Credential {
   readonly expiresAt?: number;
 }
 
+/** A credential whose value a connection carries. */
+export interface CarriedCredential extends Credential {
+  /** The playbook chose its keys and could have written any value under them. */
+  readonly isComposed?: boolean;
+}
+
 /** The credential as a template sees it, and as the `data` of a reply. Print it with `stringifyJson`. */
 export function revealForTemplate({ value }: Credential): Json {
   return value instanceof Secret ? value.revealJson() : mapValues(value, (secret) => secret.revealJson());

@@ -1,10 +1,9 @@
-import type { Credential } from "../../core/credential.js";
+import type { CarriedCredential, Credential } from "../../core/credential.js";
 import type { KeywardError } from "../../core/errors.js";
 import { WithheldCredential } from "../../egress/placeholders.js";
 import type { Relay, RelayUser } from "../../egress/relay/index.js";
 import type { Outcome } from "../machine/outcome.js";
 import type { Sandbox } from "../sandbox/types.js";
-import type { CarriedCredential } from "./carried.js";
 import { splitCredential } from "./placeholder-credential.js";
 
 const MAX_PROBLEMS = 5;

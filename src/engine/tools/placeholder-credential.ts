@@ -1,5 +1,5 @@
 import { unescape } from "node:querystring";
-import type { Credential } from "../../core/credential.js";
+import type { CarriedCredential, Credential } from "../../core/credential.js";
 import { parseDestination } from "../../core/destination.js";
 import { type Json, isObject, mapValues, stringifyJson } from "../../core/json.js";
 import { isJsonConstant } from "../../core/mask/forms.js";
@@ -7,7 +7,6 @@ import { isShownKey } from "../../core/mask/masker.js";
 import { Secret } from "../../core/secret.js";
 import { allowsDestination } from "../../egress/destinations.js";
 import { type PostgresTls, RelayError, type WithheldValues, newPlaceholder } from "../../egress/placeholders.js";
-import type { CarriedCredential } from "./carried.js";
 import { credentialText, keysOf } from "./credentials.js";
 import { ToolError } from "./errors.js";
 import { isPostgresUrl } from "./postgres/connection-string.js";

@@ -6,7 +6,7 @@ import { parseJson } from "../../core/json.js";
 import type { TlsFiles } from "../../core/network/index.js";
 import { originOf } from "../../egress/destinations.js";
 import { bareHost } from "../../egress/guard.js";
-import { checkAuthority } from "./carried.js";
+import { checkAuthority } from "./authority.js";
 import { credentialText, refuseUnapplied, switchesOff } from "./credentials.js";
 import { configError, connectionError } from "./errors.js";
 import type { ToolCall } from "./tool.js";

@@ -1,8 +1,7 @@
-import type { Credential } from "../../core/credential.js";
+import type { CarriedCredential, Credential } from "../../core/credential.js";
 import type { Json, JsonObject } from "../../core/json.js";
 import type { Finding, Path } from "../../core/problems.js";
 import type { Outcome } from "../machine/outcome.js";
-import type { CarriedCredential } from "./carried.js";
 import type { Workspace } from "./workspace.js";
 
 /** One kind of tool. It never sees the resolver or a template: it is handed values and credentials. */

@@ -1,8 +1,7 @@
-import type { Credential } from "../../../core/credential.js";
+import type { CarriedCredential, Credential } from "../../../core/credential.js";
 import { KeywardError, hasCode } from "../../../core/errors.js";
 import { MASK } from "../../../core/mask/masker.js";
 import type { Release, ResolveRequest, Resolver } from "../../../keychain/resolver-types.js";
-import type { CarriedCredential } from "../../tools/carried.js";
 import type { CodeCall } from "../../tools/code-call.js";
 import type { Call, CallResult } from "../call-types.js";
 import type { CredentialOrigin } from "./auth.js";

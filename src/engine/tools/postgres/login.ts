@@ -1,10 +1,10 @@
 import { createPrivateKey } from "node:crypto";
-import type { Credential } from "../../../core/credential.js";
+import type { CarriedCredential, Credential } from "../../../core/credential.js";
 import type { JsonObject } from "../../../core/json.js";
 import { isLoopback } from "../../../core/loopback.js";
 import type { TlsFiles } from "../../../core/network/index.js";
 import { bareHost } from "../../../egress/guard.js";
-import { type CarriedCredential, checkAuthority } from "../carried.js";
+import { checkAuthority } from "../authority.js";
 import { ToolError, configError } from "../errors.js";
 import { asText } from "../fields.js";
 import { namesAnother } from "../own-address.js";

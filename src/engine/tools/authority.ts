@@ -1,12 +1,6 @@
-import type { Credential } from "../../core/credential.js";
+import type { CarriedCredential, Credential } from "../../core/credential.js";
 import { credentialText, keysOf, singleText } from "./credentials.js";
 import { configError } from "./errors.js";
-
-/** A credential whose value a connection carries. */
-export interface CarriedCredential extends Credential {
-  /** The playbook chose its keys and could have written any value under them. */
-  readonly isComposed?: boolean;
-}
 
 interface AuthorityCheck {
   /** The authority that a credential names. */
