@@ -9,15 +9,9 @@ import { printTable } from "./table.js";
 import { printJson, remark } from "./terminal.js";
 
 export function storeCommand(): Command {
-  return command("store", "Move a store to PostgreSQL", "keyward store copy").addCommand(
-    command(
-      "copy",
-      "Copy the SQLite store under `data` into the empty database at `store.postgres`",
-      "keyward store copy",
-    )
-      .addOption(jsonOption())
-      .action(copy),
-  );
+  const summary = "Copy the SQLite store under `data` into the empty database at `store.postgres`";
+  const copyCommand = command("copy", summary, "keyward store copy").addOption(jsonOption()).action(copy);
+  return command("store", "Move a store to PostgreSQL", "keyward store copy").addCommand(copyCommand);
 }
 
 async function copy({ json }: { json?: boolean }, self: Command): Promise<void> {

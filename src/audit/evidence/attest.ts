@@ -12,6 +12,7 @@ import {
   lossGaps,
   widestPeriod,
   writersIn,
+  type EvidenceBasis,
 } from "./coverage.js";
 import { ExportSet } from "./export-set.js";
 import { type AttestedClaim, Exposure, type ExposureSummary } from "./exposure.js";
@@ -25,17 +26,9 @@ const OPEN_END = "9999";
 /** The roster also gives the only keys that may sign. */
 export type AttestRequest = AttestedClaim & ExpectedWriters;
 
-export interface Attestation extends ExposureSummary {
+export interface Attestation extends ExposureSummary, EvidenceBasis {
   /** A release that breaks the claim settles it, whatever else is missing. */
   readonly verdict: "upheld" | "violated" | "incomplete";
-  readonly period: Period;
-  readonly writers: readonly string[];
-  readonly gaps: readonly string[];
-  /** How many of the records read no checkpoint from outside vouches for. The signer could have rewritten them. */
-  readonly unvouched: number;
-  /** Some export holds only findings, so releases that stayed in their country are not counted. */
-  readonly findings_only: boolean;
-  readonly clock_jumps: readonly ClockJump[];
 }
 
 interface Examined {

@@ -161,3 +161,16 @@ function uncovered(held: readonly Period[], wanted: Period): Period[] {
   }
   return (reached ?? "") < wanted.until ? [...gaps, { since: reached, until: wanted.until }] : gaps;
 }
+
+/** What the counts of a report or an attestation rest on. */
+export interface EvidenceBasis {
+  readonly period: Period;
+  readonly writers: readonly string[];
+  /** Some export holds only findings, so allowed reads that stayed in their country are not counted. */
+  readonly findings_only: boolean;
+  /** Why the counts may be too low. */
+  readonly gaps: readonly string[];
+  /** How many of the records no checkpoint from outside vouches for. The signer could have rewritten them. */
+  readonly unvouched: number;
+  readonly clock_jumps: readonly ClockJump[];
+}

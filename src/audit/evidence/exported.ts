@@ -1,11 +1,8 @@
 import type { Database } from "../../store/database.js";
 import type { ChainRange } from "../scan.js";
+import type { ChainSummary } from "./faults.js";
 
-interface Exported {
-  readonly writer: string;
-  readonly first_seq: number;
-  readonly last_seq: number;
-}
+type Exported = Pick<ChainSummary, "writer" | "first_seq" | "last_seq">;
 
 /** Remembers which records a complete export held, so that `prune` can tell what would be gone for good. */
 export async function noteExported(database: Database, chains: readonly Exported[]): Promise<void> {

@@ -2,7 +2,6 @@ import { isObject, parseJson } from "../../core/json.js";
 import { counted } from "../../core/text.js";
 import { builtInGeography } from "../../residency/geography.js";
 import { type Activity, ActivityCounts } from "../activity.js";
-import type { ClockJump } from "../clock-jumps.js";
 import { type AuditFilter, filterUnder, isWithin } from "../filter.js";
 import { geographyOf } from "../geographies.js";
 import { isRead, isRelease } from "../record.js";
@@ -11,28 +10,19 @@ import { leftCountry } from "../unmarked-period.js";
 import { countUnvouched } from "./attest.js";
 import {
   type ExpectedWriters,
-  type Period,
   coverageGaps,
   jumpsIn,
   lossGaps,
   widestPeriod,
   writersIn,
+  type EvidenceBasis,
 } from "./coverage.js";
 import { CrossingPairs, type RequestRecords, isCrossingEnd } from "./crossings.js";
 import { ExportSet } from "./export-set.js";
 
-export interface ExportsReport extends AuditReport {
-  readonly period: Period;
-  readonly writers: readonly string[];
-  /** Some export holds only findings, so allowed reads that stayed in their country are not counted. */
-  readonly findings_only: boolean;
-  /** Why the counts may be too low. */
-  readonly gaps: readonly string[];
+export interface ExportsReport extends AuditReport, EvidenceBasis {
   /** Whether a roster said which keys may sign and which writers must be there. */
   readonly has_roster: boolean;
-  /** How many of the records no checkpoint from outside vouches for. The signer could have rewritten them. */
-  readonly unvouched: number;
-  readonly clock_jumps: readonly ClockJump[];
   readonly activity: Activity;
 }
 

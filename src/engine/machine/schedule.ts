@@ -22,11 +22,8 @@ export function resume(turn: Turn): void {
   notify(turn, { type: "playbook.resumed", status: "RUNNING" });
   for (const { command, ...waiter } of Object.values(turn.state.pending)) {
     const isDeadline = command.type === "child" || (command.type === "timer" && waiter.wants === "timeout");
-    issue(
-      turn,
-      waiter,
-      isDeadline && command.until !== undefined ? { ...command, until: command.until + lost } : command,
-    );
+    const postponed = isDeadline && command.until !== undefined ? { ...command, until: command.until + lost } : command;
+    issue(turn, waiter, postponed);
   }
 }
 

@@ -23,34 +23,28 @@ const ENGINE_FEATURES = [
   "ai_meta",
 ];
 
-export interface CapabilityReport {
-  readonly errors: readonly Finding[];
-  readonly warnings: readonly Finding[];
-}
-
 /** Compares all that a playbook asks for, in `executor` or by using a kind, with what the host has. */
 export function checkCapabilities(
   executor: z.infer<typeof executorSchema>,
   usedKinds: readonly Placed<string>[],
   host: PlaybookHost,
-): CapabilityReport {
+): Finding[] {
   const { profile, version, requires } = executor;
   const kinds = [...placeEach(requires?.tools ?? [], ["executor", "requires", "tools"]), ...usedKinds];
   const features = placeEach(requires?.features ?? [], ["executor", "requires", "features"]);
-  const errors = [
+  const findings = [
     ...lacking("tool kind", kinds, [...ENGINE_KINDS, ...host.kinds.keys()]),
-    ...lacking("feature", features, [...ENGINE_FEATURES, ...(host.features ?? [])]),
+    ...lacking("feature", features, ENGINE_FEATURES),
   ];
-  const warnings: Finding[] = [];
 
   if (profile === "distributed" && host.profile === "local") {
     const hint = "Run it on the Temporal driver, or set the profile to `auto`.";
-    errors.push({ path: ["executor", "profile"], message: "The playbook needs a distributed runtime.", hint });
+    findings.push({ path: ["executor", "profile"], message: "The playbook needs a distributed runtime.", hint });
   } else if (profile && !["auto", "local", "distributed"].includes(profile)) {
-    warnings.push(unknownSetting("profile", "Use `auto`, `local` or `distributed`."));
+    findings.push(unknownSetting("profile", "Use `auto`, `local` or `distributed`."));
   }
-  if (version && version !== RUNTIME_VERSION) warnings.push(unknownSetting("version", `Use \`${RUNTIME_VERSION}\`.`));
-  return { errors, warnings };
+  if (version && version !== RUNTIME_VERSION) findings.push(unknownSetting("version", `Use \`${RUNTIME_VERSION}\`.`));
+  return findings;
 }
 
 function lacking(what: string, wanted: readonly Placed<string>[], offered: readonly string[]): Finding[] {

@@ -49,8 +49,7 @@ export function readDocument(context: ParseContext, document: Json | undefined):
   checkUncalledEntries(context);
   const workload = context.block(isObject(document.workload) ? document.workload : {}, ["workload"]);
   const vars = context.block(isObject(document.vars) ? document.vars : {}, ["vars"]);
-  const { errors, warnings } = checkCapabilities(outer?.executor ?? {}, context.kinds, context.host);
-  context.findings.push(...errors, ...warnings);
+  context.findings.push(...checkCapabilities(outer?.executor ?? {}, context.kinds, context.host));
   checkVariables(context, { steps, workload }, checkTemplates(context, keychain, workload));
   if (!outer) return undefined;
 

@@ -6,8 +6,6 @@ export interface PlaybookHost {
   /** The tool kinds, apart from those that the engine itself provides. */
   readonly kinds: ReadonlyMap<string, ToolCheck>;
   readonly profile: "local" | "distributed";
-  /** Features that the host offers besides the engine's own. */
-  readonly features?: readonly string[];
   /** The names of the configuration's keychain entries. */
   readonly entryNames: readonly string[];
 }

@@ -1,4 +1,4 @@
-import { KeywardError } from "../../core/errors.js";
+import { ifValid } from "../../core/errors.js";
 import type { Path } from "../../core/problems.js";
 import { needsOf, needsOfCondition } from "../../template/index.js";
 import type { Needs } from "../../template/types.js";
@@ -44,11 +44,7 @@ function overlaps(loop: Loop): boolean {
 }
 
 function reads(findNeeds: () => Needs, name: string): boolean {
-  try {
-    return findNeeds().paths.some(([root, key]) => (["ctx", "iter"].includes(root) ? key : root) === name);
-  } catch (error) {
-    // A template that does not parse has a finding of its own.
-    if (error instanceof KeywardError) return false;
-    throw error;
-  }
+  // A template that does not parse has a finding of its own.
+  const paths = ifValid(findNeeds)?.paths ?? [];
+  return paths.some(([root, key]) => (["ctx", "iter"].includes(root) ? key : root) === name);
 }

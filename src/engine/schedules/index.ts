@@ -105,11 +105,8 @@ export class Schedules {
     const all = this.options.settings();
     const found = all.find((schedule) => schedule.name === name);
     if (found) return found;
-    const hint =
-      didYouMean(
-        name,
-        all.map((schedule) => schedule.name),
-      ) ?? "`keyward schedule list` shows them.";
+    const names = all.map((schedule) => schedule.name);
+    const hint = didYouMean(name, names) ?? "`keyward schedule list` shows them.";
     throw new KeywardError("not_found", `There is no schedule \`${name}\`.`, hint);
   }
 

@@ -1,7 +1,6 @@
 import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, isObject } from "../../core/json.js";
-import { localsOf } from "../machine/body.js";
-import { endsInFailure } from "../machine/body.js";
+import { endsInFailure, localsOf } from "../machine/body.js";
 import { at } from "../machine/outline.js";
 import type { Command, Names, Evaluation, CommandReply, TaskLocation } from "../machine/protocol.js";
 import type { Step } from "../playbook/model.js";
@@ -53,15 +52,10 @@ async function performAndLog(
   const innermost = location?.locals.items.at(-1);
   const item = innermost && (await nameOfItem(execution, innermost));
   const log = new TaskLog(execution.log, { ...namesOf(execution, step, location), item, command_id: command.id });
+  const evaluator = new FlowEvaluator(execution, command.id, effects.notes);
   let reply: CommandReply;
   try {
-    reply = await replyTo(command, {
-      evaluator: new FlowEvaluator(execution, command.id, effects.notes),
-      names,
-      signal,
-      effects,
-      log,
-    });
+    reply = await replyTo(command, { evaluator, names, signal, effects, log });
   } catch (error) {
     if (signal.aborted) log.end(undefined, false);
     signal.throwIfAborted();

@@ -16,16 +16,9 @@ const outcomeSchema = z.union([
  */
 export function registered(tool: Tool): Tool {
   const { kind, freeCode, sandboxed, programs, fields, verbatim, published, authPaths, takesTokens } = tool;
+  const declared = { kind, freeCode, sandboxed, programs, fields, verbatim, published, authPaths, takesTokens };
   return {
-    kind,
-    freeCode,
-    sandboxed,
-    programs,
-    fields,
-    verbatim,
-    published,
-    authPaths,
-    takesTokens,
+    ...declared,
     check: tool.check?.bind(tool),
     impliedAuth: tool.impliedAuth?.bind(tool),
     async run(call) {

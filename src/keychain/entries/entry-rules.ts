@@ -37,27 +37,19 @@ export function restrictsSecrets(entry: ConfiguredEntry): boolean {
 export function* rulesOfEntries(sources: EntrySources): Generator<RuleClause> {
   for (const entry of sources.configured.values()) {
     if (!restrictsSecrets(entry)) continue;
-    yield* secretPatterns(entry, sources).map(({ match, provider, endpoint, region: located }) => {
-      const { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code } = entry;
+    const { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code } = entry;
+    const policy = { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code };
+    for (const { match, provider, endpoint, region: located } of secretPatterns(entry, sources)) {
       const region = entry.region ?? located;
-      return {
+      yield {
         match,
         endpoint,
         label: `keychain:${entry.name}`,
         entry: entry.name,
         defaultHome: region === undefined && hasPolicy(entry) ? sources.serverRegion : undefined,
-        rule: {
-          provider,
-          region,
-          residency,
-          allowed_regions,
-          no_broker_fallback,
-          replicas,
-          destinations,
-          allow_free_code,
-        },
+        rule: { provider, region, ...policy },
       };
-    });
+    }
   }
 }
 

@@ -25,17 +25,7 @@ function withoutValues(entry: ConfiguredEntry): object {
   const { region, residency, allowed_regions, replicas, no_broker_fallback, destinations, allow_free_code } = entry;
   const form = formOf(entry);
   const map = form === "provider" ? entry.map : undefined;
-  return {
-    ...{ name, form, provider, map, ref, credential, auth, service_account_secret, service_account_credential },
-    ...{
-      region,
-      residency,
-      allowed_regions,
-      replicas,
-      no_broker_fallback,
-      destinations,
-      allow_free_code,
-      public: entry.public,
-    },
-  };
+  const source = { provider, map, ref, credential, auth, service_account_secret, service_account_credential };
+  const policy = { region, residency, allowed_regions, replicas, no_broker_fallback, destinations, allow_free_code };
+  return { name, form, ...source, ...policy, public: entry.public };
 }

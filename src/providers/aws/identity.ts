@@ -1,3 +1,4 @@
+import type { AwsKey } from "../../core/sigv4.js";
 import { missingSetting } from "../failure.js";
 import type { Sender } from "../runtime/http.js";
 import { type Login, revealSetting, revealToken } from "../runtime/login.js";
@@ -14,10 +15,7 @@ const LOGINS = "the provider's `credentials` or `profile`";
 
 export const DEFAULT_SESSION_NAME = "keyward";
 
-export interface AwsKeys {
-  readonly accessKeyId: string;
-  readonly secretAccessKey: string;
-  readonly sessionToken?: string;
+export interface AwsKeys extends AwsKey {
   readonly expiration?: Date;
 }
 

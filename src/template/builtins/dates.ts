@@ -55,13 +55,10 @@ export const dateFilters: Builtins = {
   timezone: builtin(["tz"], (value, budget, [tz]) => isoText(toZone(momentOf(value, budget), zoneOf(tz, budget)))),
   timestamp: builtin([], (value, budget) => secondsOf(momentOf(value, budget))),
   date_add: builtin(["days", "weeks", "months", "years", "hours", "minutes", "seconds", "tz"], dateAdd),
-  date_trunc: builtin(["unit", "tz"], (value, budget, [unit, tz]) =>
-    isoText(
-      onWallClock(inZone(momentOf(value, budget), tz, budget), tz, budget, (moment) =>
-        truncated(moment, unitOf(unit, budget)),
-      ),
-    ),
-  ),
+  date_trunc: builtin(["unit", "tz"], (value, budget, [unit, tz]) => {
+    const moment = inZone(momentOf(value, budget), tz, budget);
+    return isoText(onWallClock(moment, tz, budget, (from) => truncated(from, unitOf(unit, budget))));
+  }),
   date_diff: builtin(["other", "unit"], (value, budget, [other, unit = "days"]) => {
     const size = own(UNIT_MS, unitOf(unit, budget));
     if (size === undefined)
@@ -79,10 +76,8 @@ function dateAdd(value: Value, budget: Budget, args: readonly Value[]): string {
   const tz = args[7];
   let moment = inZone(momentOf(value, budget), tz, budget);
   if (days !== 0 || months !== 0) {
-    moment = onWallClock(moment, tz, budget, (from) => ({
-      ...from,
-      wall: plusMonths(from.wall, months) + days * DAY_MS,
-    }));
+    const later = (from: Moment): Moment => ({ ...from, wall: plusMonths(from.wall, months) + days * DAY_MS });
+    moment = onWallClock(moment, tz, budget, later);
   }
   if (elapsed === 0) return isoText(moment);
   return isoText(inZone(inRange({ ...moment, wall: moment.wall + elapsed, isDate: false }), tz, budget));
@@ -105,11 +100,8 @@ function plusMonths(wall: number, months: number): number {
 function truncated(moment: Moment, unit: string): Moment {
   const [size, months] = [own(UNIT_MS, unit), own(MONTHS_IN, unit)];
   if (size !== undefined) {
-    return {
-      ...moment,
-      fraction: "",
-      wall: Math.floor((moment.wall - FIRST_MONDAY_MS) / size) * size + FIRST_MONDAY_MS,
-    };
+    const wholeUnits = Math.floor((moment.wall - FIRST_MONDAY_MS) / size);
+    return { ...moment, fraction: "", wall: FIRST_MONDAY_MS + wholeUnits * size };
   }
   if (months === undefined) {
     throw new TemplateFault("The unit is unknown.", "Use second, minute, hour, day, week, month, quarter or year.");

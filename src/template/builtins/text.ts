@@ -112,10 +112,8 @@ export const textMethods: Builtins = {
   count: onText(["sub"], (text, budget, [part]) => splitText(text, textOf(part, budget), -1, budget).length - 1),
   split: onText(["sep", "maxsplit"], split),
   rsplit: onText(["sep", "maxsplit"], (text, budget, [separator, limit]) => {
-    const parts = split(reverseText(text, budget), budget, [
-      isAbsent(separator) ? separator : reverseText(separator, budget),
-      limit,
-    ]);
+    const backwards = isAbsent(separator) ? separator : reverseText(separator, budget);
+    const parts = split(reverseText(text, budget), budget, [backwards, limit]);
     return parts.map((part) => reverseText(part, budget)).reverse();
   }),
   removeprefix: onText(["prefix"], (text, budget, [affix]) => {

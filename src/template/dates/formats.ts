@@ -88,20 +88,8 @@ export function parseMoment(written: string, format: string): Moment {
 }
 
 function momentOf(found: Readonly<Record<string, string | undefined>>): Moment {
-  const {
-    Y,
-    y,
-    m = "1",
-    B = found.b,
-    d = found.e ?? "1",
-    H,
-    I,
-    p = "AM",
-    M = "0",
-    S = "0",
-    f = "",
-    z = found.Z,
-  } = found;
+  const { Y, y, m = "1", B = found.b, d = found.e ?? "1" } = found;
+  const { H, I, p = "AM", M = "0", S = "0", f = "", z = found.Z } = found;
   if (Y === undefined && y === undefined) throw badFormat("The date format has no year.");
   // As in POSIX, a year of two digits lies between 1969 and 2068.
   const year = Y === undefined ? Number(y) + (Number(y) < 69 ? 2000 : 1900) : Number(Y);

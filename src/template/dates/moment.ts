@@ -38,13 +38,8 @@ export function fromEpoch(seconds: number): Moment {
   if (!isInRange(wall)) {
     throw new TemplateFault("The number is not a time in seconds since 1970.", "Divide milliseconds by 1000.");
   }
-  return {
-    wall,
-    fraction: String(micros % 1e6)
-      .padStart(6, "0")
-      .replace(/0+$/, ""),
-    offset: 0,
-  };
+  const sixDigits = String(micros % 1e6).padStart(6, "0");
+  return { wall, fraction: sixDigits.replace(/0+$/, ""), offset: 0 };
 }
 
 /** From year, month, day, hour, minute and second. A date that does not exist, such as 30 February, is refused. */

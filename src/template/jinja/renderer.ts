@@ -133,10 +133,8 @@ export class Renderer extends JinjaEvaluator {
   #expand({ parameters, body }: StatementOf<"macro">, call: BuiltinCall, home: Frame): string {
     const frame = this.#inside(home);
     this.budget.spend(parameters.length * (1 + call.keywords.length));
-    const args = arrange(
-      parameters.map(([name]) => name),
-      call,
-    );
+    const names = parameters.map(([name]) => name);
+    const args = arrange(names, call);
     parameters.forEach(([name, fallback], index) => {
       frame.names.set(name, args[index] === undefined && fallback ? this.value(fallback, frame) : args[index]);
     });

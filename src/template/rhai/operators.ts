@@ -31,6 +31,22 @@ export const subtract = arithmetic(
   decimals.subtract,
 );
 
+const multiply = arithmetic(
+  (a, b) => a * b,
+  (a, b) => a * b,
+  decimals.multiply,
+);
+const divide = arithmetic(
+  (a, b) => a / divisor(b),
+  (a, b) => a / b,
+  decimals.divide,
+);
+const remainder = arithmetic(
+  (a, b) => a % divisor(b),
+  (a, b) => a % b,
+  decimals.remainder,
+);
+
 export const add: RhaiOperator = (left, right, budget) => {
   if (typeof left === "string" || typeof right === "string") {
     const lazyDisplay = (value: Value): string => (typeof value === "string" ? value : display(value, budget));
@@ -68,30 +84,9 @@ export const operators: Readonly<Record<string, readonly [number, RhaiOperator?]
   "..=": [7],
   "+": [8, add],
   "-": [8, subtract],
-  "*": [
-    9,
-    arithmetic(
-      (a, b) => a * b,
-      (a, b) => a * b,
-      decimals.multiply,
-    ),
-  ],
-  "/": [
-    9,
-    arithmetic(
-      (a, b) => a / divisor(b),
-      (a, b) => a / b,
-      decimals.divide,
-    ),
-  ],
-  "%": [
-    9,
-    arithmetic(
-      (a, b) => a % divisor(b),
-      (a, b) => a % b,
-      decimals.remainder,
-    ),
-  ],
+  "*": [9, multiply],
+  "/": [9, divide],
+  "%": [9, remainder],
   "**": [10, arithmetic(integerPower, (a, b) => a ** b, decimals.power)],
 };
 

@@ -99,10 +99,8 @@ class Parser extends ExpressionParser {
     this.cursor.expect("(");
     const parameters = this.cursor.listUntil(")", () => this.newName());
     [this.blocks, this.isInFunction] = [[], true];
-    this.#functions.set(signature(name, parameters.length), {
-      parameters,
-      body: this.declaring(parameters, () => this.#block()),
-    });
+    const body = this.declaring(parameters, () => this.#block());
+    this.#functions.set(signature(name, parameters.length), { parameters, body });
     [this.blocks, this.isInFunction] = [outer, false];
     return true;
   }
@@ -158,25 +156,16 @@ class Parser extends ExpressionParser {
     const isUntil = this.cursor.accept("until");
     if (!isUntil) this.cursor.expect("while");
     const test = this.expression();
-    return {
-      kind: "loop",
-      before: literal(true, at),
-      body,
-      after: isUntil ? { kind: "not", value: test, at } : test,
-      at,
-    };
+    const after: Node = isUntil ? { kind: "not", value: test, at } : test;
+    return { kind: "loop", before: literal(true, at), body, after, at };
   }
 
   #for(at: number): Node {
     const names = this.cursor.accept("(") ? this.cursor.listUntil(")", () => this.newName()) : [this.newName()];
     this.cursor.expect("in");
-    return {
-      kind: "for",
-      names,
-      items: this.expressionOrRange(),
-      body: this.declaring(names, () => this.#loopBody()),
-      at,
-    };
+    const items = this.expressionOrRange();
+    const body = this.declaring(names, () => this.#loopBody());
+    return { kind: "for", names, items, body, at };
   }
 
   #try(at: number): Node {

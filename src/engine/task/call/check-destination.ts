@@ -3,6 +3,7 @@ import { KeywardError } from "../../../core/errors.js";
 import { isLoopback } from "../../../core/loopback.js";
 import { allowsDestination, isAt, originOf } from "../../../egress/destinations.js";
 import type { Fixtures } from "../call-types.js";
+import { type LabelSource, boundsOf } from "../secret-set.js";
 import type { CallCredentials } from "./call-credentials.js";
 
 /** An entry whose value a connection would carry. */
@@ -20,6 +21,24 @@ export async function checkDestination(
 
   for (const name of refused) await callCredentials.recordRefusal(name, originOf(destination));
   throw destinationForbidden([...refused], destination);
+}
+
+/** Refuses a redirect to another origin that would take along the secrets of these sources. */
+export async function refuseRedirect(
+  destination: URL,
+  sources: readonly LabelSource[],
+  credentials: CallCredentials,
+): Promise<never> {
+  const held = new Set(credentials.releases.map(({ name }) => name));
+  const bounds = boundsOf(sources).filter(({ entry, destinations }) => held.has(entry) || destinations.length > 0);
+  for (const entry of new Set(bounds.map((bound) => bound.entry))) {
+    await credentials.recordRefusal(entry, originOf(destination));
+  }
+  throw new KeywardError(
+    "destination_forbidden",
+    `The request was redirected to ${originOf(destination)}, and would have taken a secret there.`,
+    "If that address is meant to get it, send the request there directly.",
+  );
 }
 
 export function destinationForbidden(entries: readonly string[], destination: URL): KeywardError {

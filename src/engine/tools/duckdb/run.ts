@@ -79,10 +79,8 @@ export async function runSql(call: ToolCall, setup: readonly string[]): Promise<
     if (known.length === 0) throw error;
     return query(known);
   });
-  await rememberBinaryCells(
-    call,
-    results.map(({ binaryCells }) => binaryCells),
-  );
+  const cells = results.map(({ binaryCells }) => binaryCells);
+  await rememberBinaryCells(call, cells);
   return sqlResult(results, fields.as_objects);
 }
 

@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { Credential } from "../../../core/credential.js";
 import { untilAborted } from "../../../core/http-exchange.js";
 import { type JsonObject, stringifyJson } from "../../../core/json.js";
+import { counted } from "../../../core/text.js";
 import { type Outcome, failure } from "../../machine/outcome.js";
 import { withDeadline } from "../deadline.js";
 import { parseFields, positiveInteger, text, timeoutFields, timeoutOf } from "../fields.js";
@@ -100,7 +101,7 @@ function linesOf(findings: readonly GenerationFinding[]): string[] {
 }
 
 function rejection(attempts: number, findings: string[]): Outcome {
-  const message = `The model gave no acceptable answer in ${attempts} ${attempts === 1 ? "attempt" : "attempts"}. ${findings[0] ?? ""}`;
+  const message = `The model gave no acceptable answer in ${counted(attempts, "attempt")}. ${findings[0] ?? ""}`;
   const error = failure("schema", "GENERATION_REJECTED", message, "Make the prompt clearer, or raise `max_attempts`.");
   return { status: "error", hard: true, data: null, error: { ...error, details: { findings, attempts } } };
 }

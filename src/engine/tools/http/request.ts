@@ -78,34 +78,32 @@ export function streamRequest<T>(
   reservation?: Reservation,
 ): Promise<T> {
   const ms = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-  return withDeadline(
-    { signal: call.signal, ms, what: "The request", code: "CONN_TIMEOUT", reservation },
-    async (signal) => {
-      let hop = firstHop(request);
-      for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-        const response = await send(call, request, hop, signal);
-        try {
-          const location = REDIRECTS.has(response.status) ? response.headers.location : undefined;
-          if (location === undefined || request.followRedirects === false) return await consume(response, signal);
-          const next = nextHop(hop, response.status, location);
-          if (next.url.origin !== hop.url.origin) {
-            // The host that is moving a request to HTTPS has seen its URL already.
-            const isUpgrade = next.url.href === hop.url.href.replace(/^http:/, "https:");
-            await call.checkRedirect(next.url, {
-              url: isUpgrade ? "" : next.url.href,
-              headers: next.headers,
-              body: next.body,
-            });
-          }
-          hop = next;
-        } finally {
-          response.body.on("error", () => undefined).destroy();
+  const deadline = { signal: call.signal, ms, what: "The request", code: "CONN_TIMEOUT", reservation };
+  return withDeadline(deadline, async (signal) => {
+    let hop = firstHop(request);
+    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+      const response = await send(call, request, hop, signal);
+      try {
+        const location = REDIRECTS.has(response.status) ? response.headers.location : undefined;
+        if (location === undefined || request.followRedirects === false) return await consume(response, signal);
+        const next = nextHop(hop, response.status, location);
+        if (next.url.origin !== hop.url.origin) {
+          // The host that is moving a request to HTTPS has seen its URL already.
+          const isUpgrade = next.url.href === hop.url.href.replace(/^http:/, "https:");
+          await call.checkRedirect(next.url, {
+            url: isUpgrade ? "" : next.url.href,
+            headers: next.headers,
+            body: next.body,
+          });
         }
+        hop = next;
+      } finally {
+        response.body.on("error", () => undefined).destroy();
       }
-      const message = `The request was redirected more than ${MAX_REDIRECTS} times.`;
-      throw toolError("client_error", "TOO_MANY_REDIRECTS", message, "Use the address that it should end at.");
-    },
-  );
+    }
+    const message = `The request was redirected more than ${MAX_REDIRECTS} times.`;
+    throw toolError("client_error", "TOO_MANY_REDIRECTS", message, "Use the address that it should end at.");
+  });
 }
 
 /** The message never quotes the URL, which may hold a secret. */
