@@ -34,7 +34,7 @@ import {
   typeOf,
 } from "./values.js";
 
-/** `f(a, b)` and `a.f(b)` are the same call. One that returns undefined gives `()`. */
+/** `f(a, b)` and `a.f(b)` are the same call. */
 type Native = (budget: Budget, first: Value, ...rest: Value[]) => Value;
 type Natives = Readonly<Record<string, readonly [arities: readonly number[], Native]>>;
 
@@ -123,9 +123,27 @@ export const changingFunctions: Natives = {
   pop: [[1], (_, array) => arrayOf(array).pop()],
   shift: [[1], (budget, array) => remove(array, 0n, budget)],
   remove: [[2], (budget, whole, key) => remove(whole, key, budget)],
-  set: [[3], (budget, whole, key, value) => void writeMember(whole, key, copyOf(value, budget), budget)],
-  reverse: [[1], (budget, array) => void budget.list(arrayOf(array).reverse().length)],
-  sort: [[1], (budget, array) => void arrayOf(array).sort((left, right) => compare(left, right, budget))],
+  set: [
+    [3],
+    (budget, whole, key, value) => {
+      writeMember(whole, key, copyOf(value, budget), budget);
+      return null;
+    },
+  ],
+  reverse: [
+    [1],
+    (budget, array) => {
+      budget.list(arrayOf(array).reverse().length);
+      return null;
+    },
+  ],
+  sort: [
+    [1],
+    (budget, array) => {
+      arrayOf(array).sort((left, right) => compare(left, right, budget));
+      return null;
+    },
+  ],
 };
 
 /** Functions whose result replaces the text that is their first argument. As in Rhai, the call itself gives `()`. */
