@@ -116,9 +116,9 @@ function saslOptions({ mechanism, username, password }: NonNullable<KafkaLogin["
     mechanism,
     authenticate(_mechanism, connection, _api, _username, _password, _token, done): void {
       const hash = mechanism === "SCRAM-SHA-256" ? "SHA-256" : "SHA-512";
-      if (mechanism === "PLAIN") return saslPlain.authenticate(saslAuthenticate, connection, username, password, done);
       const { defaultCrypto } = saslScramSha;
-      saslScramSha.authenticate(saslAuthenticate, connection, hash, username, password, defaultCrypto, done);
+      if (mechanism === "PLAIN") saslPlain.authenticate(saslAuthenticate, connection, username, password, done);
+      else saslScramSha.authenticate(saslAuthenticate, connection, hash, username, password, defaultCrypto, done);
     },
   };
 }
