@@ -4,10 +4,10 @@ import { LRUCache } from "lru-cache";
 import { KeywardError } from "../../core/errors.js";
 
 const CACHED_STATEMENTS = 500;
-/** A step changes about eight pages, and each is written whole. */
-const PAGE_SIZE = 4 * 2 ** 10;
+/** Audit records waste a sixth of a smaller page, and each page is written by a call of its own. */
+const PAGE_SIZE = 8 * 2 ** 10;
 /** The commit that passes this size waits for the checkpoint, so a larger value slows the slowest replies. */
-const CHECKPOINT_AFTER = 2 * 2 ** 20;
+const CHECKPOINT_AFTER = 4 * 2 ** 20;
 /** Most pages are written once and never read again. */
 const PAGE_CACHE = 2 * 2 ** 20;
 const LOG_SIZE_KEPT = 64 * 2 ** 20;
