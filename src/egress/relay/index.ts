@@ -193,9 +193,8 @@ function track(socket: Socket, open: Set<Socket>): Socket {
 async function clientsOpening(client: Socket, server: Socket): Promise<Buffer | undefined> {
   const heard = new AbortController();
   const peek = async (socket: Socket): Promise<Buffer | undefined> => {
-    const chunk = await nextChunk(socket, heard.signal);
+    const chunk = await nextChunk(socket, 0, heard.signal);
     heard.abort();
-    if (chunk) socket.unshift(chunk);
     return chunk;
   };
   const [opening] = await Promise.all([peek(client), peek(server)]);

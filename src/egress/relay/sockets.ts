@@ -50,12 +50,17 @@ export class DirectCopy {
   }
 }
 
-/** The next bytes to arrive, or undefined once the socket has ended or `signal` has fired. It is left paused. */
-export function nextChunk(socket: Socket, signal?: AbortSignal): Promise<Buffer | undefined> {
+/**
+ * The next bytes to arrive, or undefined once the socket has ended or `signal` has fired. It is left paused, and
+ * all but the first `taken` bytes stay to be read.
+ */
+export function nextChunk(socket: Socket, taken: number, signal?: AbortSignal): Promise<Buffer | undefined> {
   return new Promise((resolve) => {
     const settle = (chunk?: Buffer): void => {
       socket.pause().off("data", settle).off("end", stop).off("close", stop);
       signal?.removeEventListener("abort", stop);
+      // At once, since a socket whose sender has closed would otherwise end without them.
+      if (chunk && chunk.length > taken) socket.unshift(chunk.subarray(taken));
       resolve(chunk);
     };
     const stop = (): void => settle();
@@ -71,14 +76,12 @@ export function nextChunk(socket: Socket, signal?: AbortSignal): Promise<Buffer 
 export async function readBytes(socket: Socket, count: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   for (let size = 0; size < count;) {
-    const chunk = await nextChunk(socket);
+    const chunk = await nextChunk(socket, count - size);
     if (!chunk) throw new ConnectionEnded();
     chunks.push(chunk);
     size += chunk.length;
   }
-  const bytes = Buffer.concat(chunks);
-  if (bytes.length > count) socket.unshift(bytes.subarray(count));
-  return bytes.subarray(0, count);
+  return Buffer.concat(chunks, count);
 }
 
 export class ConnectionEnded extends Error {}
