@@ -14,7 +14,7 @@ const QUICK = [
   "stall",
   "scaling",
 ];
-const LONG = ["transfer", "temporal", "audit", "findings", "soak"];
+const LONG = ["replies", "transfer", "temporal", "audit", "findings", "soak"];
 
 const asked = process.argv.slice(2).flatMap((name) => (name === "all" ? [...QUICK, ...LONG] : name));
 const unknown = asked.find((name) => !QUICK.includes(name) && !LONG.includes(name));
