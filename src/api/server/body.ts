@@ -12,7 +12,8 @@ export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<B
     if (Number(incoming.headers["content-length"]) > maxBytes) throw tooLarge(maxBytes);
     if (incoming.destroyed) throw cutShort();
     if (incoming.complete && incoming.readableLength <= maxBytes) {
-      return resolve((incoming.read() as Buffer | null) ?? Buffer.alloc(0));
+      resolve((incoming.read() as Buffer | null) ?? Buffer.alloc(0));
+      return;
     }
     const chunks: Buffer[] = [];
     let size = 0;

@@ -7,5 +7,5 @@ const kept: object[] = [];
  * their hidden class and never optimises making them again, which costs 3% of a resolve. So one is kept.
  */
 export function keepTicksFast(): void {
-  process.nextTick(() => (kept[0] ??= executionAsyncResource()));
+  process.nextTick(() => kept.push(executionAsyncResource()));
 }

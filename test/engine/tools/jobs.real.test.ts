@@ -209,12 +209,13 @@ describe("interruptions", () => {
     const fields = sh(`${wait}; echo "$AUTH_TOKEN"`);
     const shutdown = new AbortController();
     const before = kubelet.started.length;
-    const first = startTools(bench()).run("container", fields, { credentials, key: "again", signal: shutdown.signal });
+    const keys = { key: "again", idempotencyKey: "again" };
+    const first = startTools(bench()).run("container", fields, { credentials, ...keys, signal: shutdown.signal });
     await expect.poll(kubelet.isRunning, WAIT).toBe(true);
     shutdown.abort();
     await expect(first).rejects.toBe(shutdown.signal.reason);
     open();
-    const second = await startTools(bench()).run("container", fields, { credentials: holding("newer"), key: "again" });
+    const second = await startTools(bench()).run("container", fields, { credentials: holding("newer"), ...keys });
     expect(second).toMatchObject({ data: { output: `${CANARY}\n` }, concealed: [CANARY] });
     expect(kubelet.started).toHaveLength(before + 1);
   });
