@@ -37,20 +37,25 @@ export class IssuerKeys {
     }
   };
 
+  /** When the known keys must be loaded again or, in an outage, stop counting. */
+  get trustedUntil(): number {
+    const at = this.#known?.at ?? 0;
+    return at + (Date.now() - at < REFRESH_MS ? REFRESH_MS : GRACE_MS);
+  }
+
   #refresh(): Promise<JWTVerifyGetKey> {
     if (!this.#attempt || Date.now() - this.#attempt.at >= COOLDOWN_MS) {
       this.#attempt = { keys: this.#load(), at: Date.now() };
     }
-    return this.#attempt.keys;
+    return this.#attempt.keys.catch((error: unknown) => {
+      if (!this.#known || Date.now() - this.#known.at >= GRACE_MS) throw error;
+      return this.#known.keys;
+    });
   }
 
   async #load(): Promise<JWTVerifyGetKey> {
     const { jwks_file: file } = this.#settings;
-    try {
-      this.#known = { keys: file ? readKeysFile(file) : await this.#download(), at: Date.now() };
-    } catch (error) {
-      if (!this.#known || Date.now() - this.#known.at > GRACE_MS) throw error;
-    }
+    this.#known = { keys: file ? readKeysFile(file) : await this.#download(), at: Date.now() };
     return this.#known.keys;
   }
 

@@ -47,7 +47,7 @@ export class OidcCallers {
       if (!claims) continue;
       const expiresAt = await checkSignature(token, keys);
       const caller = callerFor(client, claims);
-      this.#verified.set(digest, { caller, until: Math.min(expiresAt, Date.now() + REMEMBER_MS) });
+      this.#verified.set(digest, { caller, until: Math.min(expiresAt, keys.trustedUntil, Date.now() + REMEMBER_MS) });
       return caller;
     }
     throw refusal("No client is configured for this token.", "Compare its `iss`, `aud` and `sub` with `oidc`.");

@@ -2,9 +2,9 @@ import { SignJWT, exportJWK, generateKeyPair } from "jose";
 import { Agent } from "undici";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { layer } from "../../src/api/console/graph/layers.js";
-import { appendAt, appendMany, denial } from "../audit/support.js";
+import { denial } from "../audit/support.js";
 import { makeCertificate, testCertificate } from "../support/tls.js";
-import { PASSWORD, client, serve } from "./support.js";
+import { PASSWORD, client, serve, textOf } from "./support.js";
 
 afterEach(() => vi.useRealTimers());
 
@@ -36,12 +36,6 @@ async function signIn(api: Api, token = "auditor") {
   return { cookie, get };
 }
 
-const textOf = (page: string) =>
-  page
-    .replace(/<style>.*<\/style>/s, "")
-    .replace(/<[^>]*>/g, " ")
-    .replace(/&#(\d+);/g, (_, code) => String.fromCharCode(code))
-    .replace(/\s+/g, " ");
 const linksIn = (page: string, pattern: RegExp) =>
   [...page.matchAll(/href="([^"]*)"/g)]
     .map(([, href]) => href.replaceAll("&#38;", "&"))
@@ -200,31 +194,6 @@ describe("the audit pages", () => {
     const second = (await get(linksIn(first, /cursor=/)[0])).text;
     expect(new Set(recordsIn(first + second)).size).toBe(70);
     expect(linksIn(second, /cursor=/)).toEqual([]);
-  });
-
-  test("show beside a record at most 100 of its request, from two minutes on either side", async () => {
-    const api = await serve(settings);
-    const { audit } = api.keyward;
-    const start = Date.now();
-    const appendAfter = (seconds: number, request_id: string, names: string[]) =>
-      appendAt(
-        audit,
-        new Date(start + seconds * 1_000).toISOString(),
-        ...names.map((name) => denial({ name, request_id })),
-      );
-    for (const seconds of [9, 11, 130, 249, 251]) await appendAfter(seconds, "7", [`at${seconds}`]);
-    await appendAfter(252, "8", [...Array(120).fill("many"), "other"]);
-    const { get } = await signIn(api);
-    const pageOf = async (name: string) =>
-      (await get(recordsIn((await get(`/console/records?entry=${name}`)).text)[0])).text;
-    expect(new Set(textOf(await pageOf("at130")).match(/\bat\d+/g))).toEqual(new Set(["at11", "at130", "at249"]));
-    expect(textOf(await pageOf("other")).match(/\bmany\b/g)).toHaveLength(100);
-  });
-
-  test("show the largest groups, and count the rest", async () => {
-    const api = await serve(settings);
-    await appendMany(api.keyward.audit, 27, (index) => denial({ name: `entry${index}` }));
-    expect(textOf((await (await signIn(api)).get("/console")).text)).toMatch(/27 groups.*hold 2 more reads/);
   });
 
   test("say when counting stopped, still show the groups, and count all when asked", async () => {

@@ -32,6 +32,14 @@ export const client = (name: string, settings: object = {}) => ({ name, token: n
 
 export const admin = client("admin", { roles: ["admin"], allow: ["**"] });
 
+/** What a reader sees of a page. */
+export const textOf = (page: string) =>
+  page
+    .replace(/<style>.*<\/style>/s, "")
+    .replace(/<[^>]*>/g, " ")
+    .replace(/&#(\d+);/g, (_, code) => String.fromCharCode(code))
+    .replace(/\s+/g, " ");
+
 /** Settings under which `db` is read from a provider, and so is cached. Storing a credential `db` would invalidate it a moment later. */
 export async function dbInVault() {
   const vault = await startFakeVault();

@@ -4,7 +4,7 @@ import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { stringifyJson } from "../../core/json.js";
 import { parseShape } from "../../core/shape.js";
 import { type HttpContext, type HttpEnv, type ServerParts, endpoint } from "../endpoint.js";
-import { MAX_UNAUTHENTICATED_BYTES, parseBody, readBody } from "../server/body.js";
+import { parseBody, readUnauthenticatedBody } from "../server/body.js";
 import { Reply, errorHeaders } from "../server/reply.js";
 import type { RequestGuard } from "../server/request-guard.js";
 import { type Signer, getSecretValue } from "./secrets.js";
@@ -35,7 +35,7 @@ const ERROR_TYPES: Readonly<Record<number, string>> = {
 export function createAwsApp(parts: ServerParts): Hono<HttpEnv> {
   const { guard } = parts;
   async function handle({ req, env: { incoming } }: HttpContext): Promise<Reply> {
-    const body = await readBody(incoming, MAX_UNAUTHENTICATED_BYTES);
+    const body = await readUnauthenticatedBody(incoming);
     let token = "";
     const prove = async (): Promise<string> =>
       (token = await verifySignature({ incoming, url: req.url, body }, (client) => guard.tokenOf(client)));

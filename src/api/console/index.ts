@@ -4,7 +4,7 @@ import { type Caller, type Role, hasRole } from "../../core/caller.js";
 import { KeywardError, asKeywardError, ignoring } from "../../core/errors.js";
 import type { HttpContext, HttpEnv, ServerParts } from "../endpoint.js";
 import { findExecution } from "../execution-scope.js";
-import { MAX_UNAUTHENTICATED_BYTES, readBody } from "../server/body.js";
+import { readUnauthenticatedBody } from "../server/body.js";
 import { downloadHeaders } from "../server/download.js";
 import { namingDamage } from "./damage.js";
 import { DOWNLOADS, type DownloadHandler, responseOf } from "./downloads.js";
@@ -105,7 +105,7 @@ export function createConsole({ guard }: ServerParts): Pick<Hono<HttpEnv>, "fetc
     return context.html(signInPage(ownPage(context.req.query("next")), context.req.query("ended") ? ended : undefined));
   });
   app.post("/sign-in", async (context) => {
-    const form = new URLSearchParams(String(await readBody(context.env.incoming, MAX_UNAUTHENTICATED_BYTES)));
+    const form = new URLSearchParams(String(await readUnauthenticatedBody(context.env.incoming)));
     const next = ownPage(form.get("next"));
     try {
       await sessions.signIn(context, form.get("token")?.trim() ?? "");

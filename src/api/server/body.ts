@@ -3,13 +3,21 @@ import type { IncomingMessage } from "node:http";
 import { KeywardError } from "../../core/errors.js";
 import { parseJson, parseVerbatim } from "../../core/json.js";
 
-/** For a body that holds the proof of who sent it, and so must be read first. */
-export const MAX_UNAUTHENTICATED_BYTES = 64 * 1024;
+const MAX_UNAUTHENTICATED_BYTES = 64 * 1024;
 
 /** The raw body. It is read from Node's request, because a web `Request` has no limit on its size. */
 export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<Buffer> {
+  return readAtMost(incoming, maxBytes, "Send less, or raise `limits.body_bytes`.");
+}
+
+/** For a body that holds the proof of who sent it, and so must be read first. */
+export function readUnauthenticatedBody(incoming: IncomingMessage): Promise<Buffer> {
+  return readAtMost(incoming, MAX_UNAUTHENTICATED_BYTES, "Send less. This route's limit is fixed.");
+}
+
+function readAtMost(incoming: IncomingMessage, maxBytes: number, hint: string): Promise<Buffer> {
   return new Promise((resolve, reject) => {
-    if (Number(incoming.headers["content-length"]) > maxBytes) throw tooLarge(maxBytes);
+    if (Number(incoming.headers["content-length"]) > maxBytes) throw tooLarge(maxBytes, hint);
     if (incoming.destroyed) throw cutShort();
     if (incoming.complete && incoming.readableLength <= maxBytes) {
       resolve((incoming.read() as Buffer | null) ?? Buffer.alloc(0));
@@ -21,7 +29,7 @@ export function readBody(incoming: IncomingMessage, maxBytes: number): Promise<B
       const fitted = size <= maxBytes;
       size += chunk.length;
       if (size <= maxBytes) chunks.push(chunk);
-      else if (fitted) reject(tooLarge(maxBytes));
+      else if (fitted) reject(tooLarge(maxBytes, hint));
     });
     incoming.on("end", () => resolve(Buffer.concat(chunks)));
     incoming.on("error", () => reject(cutShort()));
@@ -40,12 +48,8 @@ export function parseBody(bytes: Buffer, verbatim = false): unknown {
   return value;
 }
 
-function tooLarge(maxBytes: number): KeywardError {
-  return new KeywardError(
-    "too_large",
-    `The body is larger than ${maxBytes} bytes.`,
-    "Send less, or raise `limits.body_bytes`.",
-  );
+function tooLarge(maxBytes: number, hint: string): KeywardError {
+  return new KeywardError("too_large", `The body is larger than ${maxBytes} bytes.`, hint);
 }
 
 function cutShort(): KeywardError {

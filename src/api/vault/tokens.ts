@@ -5,7 +5,7 @@ import type { Caller } from "../../core/caller.js";
 import { KeywardError, hasCode, orUndefined } from "../../core/errors.js";
 import { isObject } from "../../core/json.js";
 import { LoginSessions } from "../../store/sessions.js";
-import { MAX_UNAUTHENTICATED_BYTES, parseBody, readBody } from "../server/body.js";
+import { parseBody, readUnauthenticatedBody } from "../server/body.js";
 import type { RequestGuard } from "../server/request-guard.js";
 import { secondsUntil, vaultError, vaultReply } from "./wire.js";
 
@@ -31,7 +31,7 @@ export class VaultTokens {
 
   /** The JWT's claims choose the client, as on every other route, so `role` is only echoed. */
   async logIn(incoming: IncomingMessage): Promise<object> {
-    const body = parseBody(await readBody(incoming, MAX_UNAUTHENTICATED_BYTES));
+    const body = parseBody(await readUnauthenticatedBody(incoming));
     const jwt = isObject(body) && typeof body.jwt === "string" ? body.jwt.trim() : "";
     const expiresAt = expiryOf(jwt);
     if (!isObject(body) || expiresAt === undefined) {

@@ -84,11 +84,13 @@ function gridOf(pairs: readonly Pair[], homes: Axis, places: Axis, linkTo: Linke
 }
 
 function axisOf(pairs: readonly Pair[], side: "home_region" | "client_region"): (string | null)[] {
-  const byConcern = pairs.toSorted(
-    (a, b) =>
-      sumOf(b.counts, MOST_SEVERE_FIRST) - sumOf(a.counts, MOST_SEVERE_FIRST) || b.counts.allowed - a.counts.allowed,
-  );
-  const regions = [...new Set(byConcern.map((pair) => pair[side]))].slice(0, MAX_REGIONS);
+  const sums = new Map<string | null, { findings: number; allowed: number }>();
+  for (const { [side]: name, counts } of pairs) {
+    const { findings, allowed } = sums.get(name) ?? { findings: 0, allowed: 0 };
+    sums.set(name, { findings: findings + sumOf(counts, MOST_SEVERE_FIRST), allowed: allowed + counts.allowed });
+  }
+  const byConcern = [...sums].sort(([, a], [, b]) => b.findings - a.findings || b.allowed - a.allowed);
+  const regions = byConcern.slice(0, MAX_REGIONS).map(([name]) => name);
   return regions.sort((a, b) => (a === null ? 1 : b === null ? -1 : a.localeCompare(b, "en")));
 }
 

@@ -20,12 +20,13 @@ import type { RegionSource } from "../../../core/caller.js";
 import { KeywardError } from "../../../core/errors.js";
 import { stringifyJson } from "../../../core/json.js";
 import { damageNotice } from "../damage.js";
-import { type PageHandler, executionHref, recordHref } from "../page.js";
+import { type PageHandler, executionHref, hrefOf, recordHref } from "../page.js";
 import { decision } from "./decision.js";
 import { recordTable } from "./records.js";
 
 /** No index finds a request's records, so they are looked for only this far on either side. */
 const REQUEST_SPAN_MS = 120_000;
+const MAX_OTHERS = 100;
 
 const SHOWN_IN_DECISION = ["cause", "reason", "decided_by", "rule_numbers", "basis"];
 
@@ -40,11 +41,12 @@ export const recordPage: PageHandler = async ({ params: { writer = "", seq }, se
   const record = await audit.record(writer, Number(seq));
   if (!record) throw new KeywardError("not_found", "There is no such record.", "It may have been pruned.");
   const at = Date.parse(record.time);
-  const around = { since: isoTime(at - REQUEST_SPAN_MS), until: isoTime(at + REQUEST_SPAN_MS) };
+  const around = { since: isoTime(at - REQUEST_SPAN_MS), until: isoTime(at + REQUEST_SPAN_MS + 1) };
   const damaged: DamagedRecord[] = [];
   const { records } = await audit.list(
     { ...around, request: record.request_id },
-    { onDamaged: (one) => damaged.push(one) },
+    // Room for this record, and for one that shows that there are more.
+    { limit: MAX_OTHERS + 2, onDamaged: (one) => damaged.push(one) },
   );
   const others = records.filter(({ hash }) => hash !== record.hash);
   const grounds = isRead(record) && decision(record, await audit.policy(record.policy_digest));
@@ -56,13 +58,12 @@ export const recordPage: PageHandler = async ({ params: { writer = "", seq }, se
     body: [
       damageNotice(damaged, "It may belong to this request."),
       html`<div class="abreast">${section("What happened", false, whatHappened(record))}${grounds}</div>`,
-      section(
-        "The same request",
-        code(record.request_id),
+      section("The same request", link(hrefOf("/records", { request: record.request_id }), code(record.request_id)), [
         others.length > 0
-          ? recordTable("Other records of the request", others)
+          ? recordTable("Other records of the request", others.slice(0, MAX_OTHERS))
           : empty(["No other record.", elsewhere]),
-      ),
+        others.length > MAX_OTHERS && empty("The request has more records. Its id leads to all of them."),
+      ]),
       section("In the chain", false, [
         placeInChain(record),
         html`<details>
