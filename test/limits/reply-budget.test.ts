@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { InputBudget } from "../../src/engine/tools/input-budget.js";
 import { ReplyBudget } from "../../src/engine/tools/reply-budget.js";
-import { testEngine } from "../engine/support.js";
+import { gate, testEngine } from "../engine/support.js";
 import { startHttp } from "../support/http.js";
 
 const MIB = 2 ** 20;
@@ -75,6 +76,36 @@ test("large inputs wait their turn, and only those behind another execution's ar
   foreign.grow(3 * MIB);
 });
 
+test("behind queued transfers, further first chunks wait as inputs do, and running calls read on", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const budget = new ReplyBudget(4 * MIB);
+  const running = budget.inputs.holdingOf("1", "running");
+  running.tryTake(2 * MIB);
+  void budget.inputs.holdingOf("1", "queued").take(3 * MIB, new AbortController().signal, MIB);
+  const [admitted, refused] = [vi.fn(), vi.fn()];
+  void budget.reserveFirstChunk("1", "own").add(MIB)?.then(admitted);
+  budget.reserveFirstChunk("2", "foreign").add(MIB)?.catch(refused);
+  for (const reply of [budget.reserve("1"), budget.reserve("2"), budget.reserveFirstChunk("1", "running")]) {
+    expect(reply.add(MIB)).toBeUndefined();
+    reply.release();
+  }
+  await vi.advanceTimersByTimeAsync(179_999);
+  expect(refused).toHaveBeenCalledWith(expect.objectContaining({ code: "overloaded" }));
+
+  const stored = budget.holdUntilStored(MIB);
+  const late = budget.reserve("2");
+  const room = late.add(MIB);
+  await vi.advanceTimersByTimeAsync(59_999);
+  stored();
+  await expect(room).resolves.toBeUndefined();
+  late.release();
+  expect(admitted).not.toHaveBeenCalled();
+  running.release();
+  await vi.advanceTimersByTimeAsync(0);
+  expect(admitted).toHaveBeenCalled();
+});
+
 test("calls whose templates make more than the budget run one at a time, and their variables come back whole", async () => {
   let [open, most] = [0, 0];
   await using api = await startHttp(async ({ body }) => {
@@ -101,22 +132,40 @@ workflow:
   expect(most).toBe(1);
 });
 
-test("transfers whose chunks are over the budget take turns, and each copies all its rows", async () => {
-  const records = Array.from({ length: 300 }, (_, n) => ({ n, note: "x".repeat(1_000) }));
-  await using api = await startHttp(() => records);
+test.each([
+  ["HTTP", (url: string) => `{ type: http, url: "${url}/records" }`],
+  ["DuckDB", () => `{ type: duckdb, query: "SELECT range AS n, repeat('x', 1000) AS note FROM range(900)" }`],
+])("transfers from %s take turns behind a call with a large input, which gets its reply", async (_, source) => {
+  const records = Array.from({ length: 900 }, (_, n) => ({ n, note: "x".repeat(1_000) }));
+  const [posted, queued] = [gate(), gate()];
+  const holdingOf = InputBudget.prototype.holdingOf;
+  vi.spyOn(InputBudget.prototype, "holdingOf").mockImplementation(function (this: InputBudget, ...names) {
+    const holding = holdingOf.apply(this, names);
+    return { ...holding, take: (...args) => (queued.open(), holding.take(...args)) };
+  });
+  await using api = await startHttp(({ url }) =>
+    url === "/records" ? records : (posted.open(), queued.opened.then(() => "y".repeat(MIB))),
+  );
   const { run } = await testEngine({
-    engine: { sandbox: "off", tool_limits: { buffered_bytes: 1 }, network: { allow: ["127.0.0.1"] } },
+    engine: { sandbox: "off", tool_limits: { buffered_bytes: MIB }, network: { allow: ["127.0.0.1"] } },
+    probe: () => posted.opened,
   });
   const result = await run(`
 workflow:
-  - { step: start, tool: { kind: duckdb, command: "CREATE TABLE t (n INT, note TEXT)" }, next: copy }
+  - step: start
+    tool: { kind: duckdb, command: "CREATE TABLE t (n INT, note TEXT)" }
+    next: { spec: { mode: inclusive }, arcs: [{ step: post }, { step: copy }] }
+  - { step: post, tool: { kind: http, method: POST, url: "${api.url}", body: "{{ 'x' * 400000 }}" } }
   - step: copy
-    loop: { in: "{{ 3 }}", iterator: n, spec: { mode: parallel } }
-    tool: { kind: transfer, chunk_size: 100, source: { type: http, url: "${api.url}" }, target: { type: duckdb, table: t } }
-    next: end
-  - { step: end, tool: { kind: duckdb, query: "SELECT count(*) AS n FROM t" } }`);
+    loop: { in: "{{ 4 }}", iterator: n, spec: { mode: parallel } }
+    tool:
+      - { name: a, kind: probe }
+      - { name: b, kind: transfer, chunk_size: 400, source: ${source(api.url)}, target: { type: duckdb, table: t } }
+    next: count
+  - { step: count, tool: { kind: duckdb, query: "SELECT count(*) AS n FROM t" } }`);
   expect(result.error).toBeFalsy();
-  expect(result.steps.end.data).toMatchObject({ rows: [{ n: 900 }] });
+  expect((result.steps.post.data as any).data).toHaveLength(MIB);
+  expect(result.steps.count.data).toMatchObject({ rows: [{ n: 3_600 }] });
 });
 
 test("a retry copies large and many earlier values ahead of its first commit, and reads them whole", async () => {

@@ -77,6 +77,7 @@ export function createToolbox(options: ToolboxOptions): Toolbox {
         network,
         root,
         reserve: (call) => budget.reserve(executionId, call),
+        reserveFirstChunk: (call) => budget.reserveFirstChunk(executionId, call),
         holding: (call) => budget.inputs.holdingOf(executionId, call),
         async openSandbox() {
           const { openSandbox } = await import("../sandbox/open.js");

@@ -94,6 +94,15 @@ export class InputBudget {
     };
   }
 
+  hasCall(key: string): boolean {
+    return this.#holders.has(key);
+  }
+
+  /** Those whose calls hold room. */
+  executions(): Set<string> {
+    return new Set(Array.from(this.#holders.values(), ({ executionId }) => executionId));
+  }
+
   wake(): void {
     for (const waiter of this.#waiters) {
       if (!this.#fits(waiter.bytes)) return;
@@ -141,7 +150,7 @@ export class InputBudget {
 
   /** The items of a loop wait for one another however long they take, as they do under `max_in_flight`. */
   #refuseOthers(): void {
-    const running = new Set(Array.from(this.#holders.values(), ({ executionId }) => executionId));
+    const running = this.executions();
     const message = `Other executions' large calls have filled this process's ${this.limit} bytes for a minute.`;
     for (const waiter of this.#waiters) if (!running.has(waiter.executionId)) waiter.settle(overloaded(message));
   }

@@ -5,7 +5,10 @@ import type { CodeDirectories, Sandbox } from "../sandbox/types.js";
 import { toolError } from "./errors.js";
 import type { Resource, Workspace } from "./workspace.js";
 
-interface WorkspaceOptions extends Pick<Workspace, "settings" | "network" | "reserve" | "holding" | "root"> {
+interface WorkspaceOptions extends Pick<
+  Workspace,
+  "settings" | "network" | "reserve" | "reserveFirstChunk" | "holding" | "root"
+> {
   readonly openSandbox: () => Promise<Sandbox & Resource>;
   readonly directories: () => Promise<CodeDirectories>;
 }

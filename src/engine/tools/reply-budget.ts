@@ -5,6 +5,8 @@ import { InputBudget, NEVER_WAITS_BYTES, STALLED_AFTER_MS, overloaded } from "./
 
 /** A call goes past the budget only when no more than this share of it is about to be freed anyway. */
 const SOON_FREE_SHARE = 1 / 8;
+/** Once the first chunks of waiting transfers take this share, no further one is read past the budget. */
+const QUEUED_SHARE = 1 / 8;
 /** A reply that has been read becomes a value, and the text of that value which is stored. */
 const READ_COPIES = 2;
 
@@ -23,8 +25,14 @@ interface Gate {
   readonly pass: () => Promise<void>;
 }
 
-interface Waiter {
+interface Reader {
+  readonly executionId: string;
   readonly call: unknown;
+  /** Its call may then wait for a turn among the inputs, with what it has read in memory. */
+  readonly mayQueue: boolean;
+}
+
+interface Waiter extends Reader {
   readonly resolve: () => void;
   readonly reject: (error: KeywardError) => void;
 }
@@ -66,15 +74,25 @@ export class ReplyBudget {
 
   /** Streams that only end together, as those of one child do, must name the same `call`. */
   reserve(executionId: string, call: unknown = {}): Reservation {
+    return this.#reserve({ executionId, call, mayQueue: false });
+  }
+
+  /** For what a transfer reads before it asks for its holding. It can wait for hours, so it must share no connection. */
+  reserveFirstChunk(executionId: string, call: string): Reservation {
+    return this.#reserve({ executionId, call, mayQueue: !this.inputs.hasCall(call) });
+  }
+
+  #reserve(reader: Reader): Reservation {
+    const { executionId, call } = reader;
     let [held, waitedMs, since, isReleased] = [0, 0, Infinity, false];
     let waiter: Waiter | undefined;
     let waiting: Promise<void> | undefined;
     const waited = (): number => waitedMs + Math.max(0, performance.now() - since);
     const room = (): Promise<void> | undefined => {
-      if (isReleased || this.#admits(call)) return undefined;
+      if (isReleased || this.#admits(reader)) return undefined;
       return (waiting ??= new Promise<void>((resolve, reject) => {
         since = performance.now();
-        this.#enqueue((waiter = { call, resolve, reject }));
+        this.#enqueue((waiter = { ...reader, resolve, reject }));
       }).finally(() => {
         [waitedMs, since, waiting] = [waited(), Infinity, undefined];
       }));
@@ -130,21 +148,28 @@ export class ReplyBudget {
     return make();
   }
 
-  #admits(call: unknown): boolean {
+  #admits(reader: Reader): boolean {
     if (!this.isFull) return true;
-    if (this.#unstored + this.inputs.queued > this.limit * SOON_FREE_SHARE) return false;
-    return (this.#overdrawing ??= call) === call;
+    if (this.#unstored > this.limit * SOON_FREE_SHARE || this.#isBehindQueue(reader)) return false;
+    return (this.#overdrawing ??= reader.call) === reader.call;
+  }
+
+  /** The queue moves only when running calls end. So it must hold up neither their replies nor the call that overdraws. */
+  #isBehindQueue({ call, mayQueue }: Reader): boolean {
+    return mayQueue && this.#overdrawing !== call && this.inputs.queued > this.limit * QUEUED_SHARE;
   }
 
   #enqueue(waiter: Waiter): void {
+    // The time that transfers have spent behind the queue is no part of this reply's minute.
+    if ([...this.#waiters].every((other) => this.#isBehindQueue(other))) this.#stalled?.refresh();
     this.#waiters.add(waiter);
-    this.#stalled ??= setTimeout(() => this.#refuseWaiters(), STALLED_AFTER_MS).unref();
+    this.#stalled ??= setInterval(() => this.#refuseWaiters(), STALLED_AFTER_MS).unref();
   }
 
   #wake(freed: number): void {
     this.inputs.wake();
     for (const waiter of this.#waiters) {
-      if (!this.#admits(waiter.call)) continue;
+      if (!this.#admits(waiter)) continue;
       this.#waiters.delete(waiter);
       waiter.resolve();
     }
@@ -152,15 +177,20 @@ export class ReplyBudget {
       if (freed > NEVER_WAITS_BYTES) this.#stalled?.refresh();
       return;
     }
-    clearTimeout(this.#stalled);
+    clearInterval(this.#stalled);
     this.#stalled = undefined;
   }
 
   #refuseWaiters(): void {
     const message = `Unfinished replies have filled this process's ${this.limit} bytes for a minute.`;
-    for (const waiter of this.#waiters) waiter.reject(overloaded(message));
-    this.#waiters.clear();
-    this.#stalled = undefined;
+    const running = this.inputs.executions();
+    for (const waiter of this.#waiters) {
+      // It waits for its own execution's calls, as those in the queue do.
+      if (this.#isBehindQueue(waiter) && running.has(waiter.executionId)) continue;
+      this.#waiters.delete(waiter);
+      waiter.reject(overloaded(message));
+    }
+    this.#wake(0);
   }
 }
 

@@ -16,6 +16,8 @@ export interface Workspace {
   readonly network: NetworkGuard;
   /** Draws on the process's budget for replies. The streams of one child pass their call's key. */
   readonly reserve: (call?: string) => Reservation;
+  /** Like `reserve`, for what a transfer reads before it has a holding. */
+  readonly reserveFirstChunk: (call: string) => Reservation;
   /** The same budget, for what the call with this key keeps until it ends. */
   readonly holding: (call: string) => Holding;
   /** Where the playbook's code runs and its paths are opened. */

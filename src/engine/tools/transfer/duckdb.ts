@@ -10,6 +10,7 @@ import type { StatementResult } from "../sql/statements.js";
 import { type ColumnFormat, convertRows } from "./cells.js";
 import { FROM_DUCKDB, TO_DUCKDB, carrierOf, changeNested } from "./duckdb-nested.js";
 import {
+  CHUNKS_IN_MEMORY,
   type CellType,
   type Column,
   type Row,
@@ -48,10 +49,14 @@ export const source: RowSource = (side, use) =>
     const columns = columnsOf(described);
     const cells = columns.map(textOf).join(", ");
 
+    const page = async (start: number, count: number): Promise<Row[]> => {
+      const [result] = await run(side, [`SELECT ${cells} FROM staged LIMIT ${count} OFFSET ${start}`], scratch);
+      return (result?.rows ?? []) as Row[];
+    };
+
     async function* batches(): AsyncGenerator<Row[]> {
       for (let start = 0, count = side.chunkSize; ;) {
-        const [page] = await run(side, [`SELECT ${cells} FROM staged LIMIT ${count} OFFSET ${start}`], scratch);
-        const rows = (page?.rows ?? []) as Row[];
+        const rows = await (start === 0 ? firstPage(side, () => page(0, side.chunkSize)) : page(start, count));
         const next = Math.ceil((rows.length * BATCH_CHARACTERS) / sizeOf(rows));
         changeNested(rows, declaredTypes(columns), FROM_DUCKDB);
         yield rows;
@@ -61,6 +66,18 @@ export const source: RowSource = (side, use) =>
     }
     await use({ columns, batches: batches() });
   });
+
+/** Running calls need the same process, so the reply cannot wait for them. Without room it is dropped, and read again. */
+async function firstPage({ workspace, key, signal }: TransferEnd, read: () => Promise<Row[]>): Promise<Row[]> {
+  const holding = workspace.holding(key);
+  const rowsOrSize = await read().then((rows) => {
+    const bytes = CHUNKS_IN_MEMORY * sizeOf(rows);
+    return holding.tryTake(bytes) ? rows : bytes;
+  });
+  if (typeof rowsOrSize !== "number") return rowsOrSize;
+  await holding.take(rowsOrSize, signal);
+  return read();
+}
 
 export const target: RowTarget = {
   /** Rows gather in a scratch database, and enter the table in one transaction. */

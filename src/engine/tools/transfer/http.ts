@@ -18,7 +18,7 @@ export const source: RowSource = async (side, use, wanted) =>
     if (failed) throw new ToolError(failed, null, factsOf(response));
     const limit = side.workspace.settings.tool_limits.response_bytes;
     const incoming = recordsIn(response, asText(side.fields.data_path ?? ""), limit);
-    const reservation = side.workspace.reserve();
+    const reservation = side.workspace.reserveFirstChunk(side.key);
     const { sample, isAll } = await sampleOf(incoming, limit, (bytes) => counted(reservation, bytes, signal)).finally(
       () => reservation.release(),
     );

@@ -60,7 +60,8 @@ export const source: RowSource = (side, use) => {
           else resolve({ ...result, rows });
         });
       });
-    const stopMetering = meter(client.connection.stream, side.workspace.reserve(), (error) => side.abort(error));
+    const reservation = side.workspace.reserveFirstChunk(side.key);
+    const stopMetering = meter(client.connection.stream, reservation, (error) => side.abort(error));
     const first = await untilAborted(read(), side.signal).finally(stopMetering);
     if (first.fields.length === 0) throw configError("`source.query` gives no columns.", "Write a SELECT.");
     async function* batches(): AsyncGenerator<Row[]> {

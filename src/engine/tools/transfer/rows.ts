@@ -1,5 +1,8 @@
 import type { ToolCall } from "../tool.js";
 
+/** One is being read, one is being written, and that one is also converted. */
+export const CHUNKS_IN_MEMORY = 3;
+
 /** Values travel as text, in which no digit is lost. */
 export type Cell = string | null;
 export type Row = Cell[];

@@ -8,14 +8,21 @@ import { ToolError, configError, toolError } from "../errors.js";
 import { jsonObject, parseFields, positiveInteger, text, timeoutFields, timeoutOf } from "../fields.js";
 import type { Holding } from "../input-budget.js";
 import type { ToolCall } from "../tool.js";
-import { type Row, type Rows, type TransferEnd, type RowSource, type RowTarget, readAhead, sizeOf } from "./rows.js";
+import {
+  CHUNKS_IN_MEMORY,
+  type Row,
+  type Rows,
+  type TransferEnd,
+  type RowSource,
+  type RowTarget,
+  readAhead,
+  sizeOf,
+} from "./rows.js";
 import { findColumn } from "./statements.js";
 import { MODES, SOURCE_TYPES, TARGET_TYPES, typeOf } from "./words.js";
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 const MAX_CHUNK_SIZE = 100_000;
-/** One is being read, one is being written, and that one is also converted. */
-const CHUNKS_IN_MEMORY = 3;
 
 /** After these, a write that was sent may or may not have happened. */
 const UNANSWERED: readonly FailureKind[] = ["connection", "db_connection", "server_error", "timeout"];

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { Reservation } from "../reply-budget.js";
 import {
   CLEANUP_TIMEOUT_MS,
   type SnowflakeColumn,
@@ -23,9 +24,14 @@ import { POSITION, latestRows, matchColumns, quoted, rowStatement, soleStatement
 const BATCH_CHARACTERS = 700_000;
 const TIMES = ["date", "time", "timestamp_ntz", "timestamp_ltz", "timestamp_tz"];
 
-export const source: RowSource = (side, use) =>
-  connected(side, async (session) => {
+export const source: RowSource = (side, use) => {
+  const { workspace, key } = side;
+  // The statement's reply has the first partition.
+  let hasFirstChunk = false;
+  const reserve = (): Reservation => (hasFirstChunk ? workspace.reserve() : workspace.reserveFirstChunk(key));
+  return connected({ ...side, workspace: { ...workspace, reserve } }, async (session) => {
     const result = await session.execute({ sql: soleStatement("source.query", side.fields.query, "snowflake") });
+    hasFirstChunk = true;
     const { rowType } = result.resultSetMetaData;
     const convert = (row: Row): Row =>
       rowType.map(({ type }, at) => {
@@ -37,6 +43,7 @@ export const source: RowSource = (side, use) =>
     }
     await use({ columns: rowType.map(({ name, type }) => ({ name, type: cellTypeOf(type) })), batches: batches() });
   });
+};
 
 export const target: RowTarget = {
   /** No transaction spans requests. So rows gather in a table beside the target, and enter it by one statement. */
