@@ -6,7 +6,7 @@ import { freePort } from "../../scripts/free-port.mjs";
 import { startService } from "./service.js";
 
 /** A real Temporal on loopback. Only a `durable` one, whose database is a file, survives `restart`. */
-export async function startTemporal({ durable = false } = {}) {
+export async function startTemporal({ durable = false, workflowTaskTimeout = "10s" } = {}) {
   const directory = mkdtempSync(join(tmpdir(), "keyward-temporal-"));
   const port = await freePort();
   const address = `127.0.0.1:${port}`;
@@ -20,6 +20,7 @@ export async function startTemporal({ durable = false } = {}) {
   });
   const client = new Client({ connection });
   const args = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", `${port}`, "--log-level", "error"];
+  args.push("--dynamic-config-value", `history.defaultWorkflowTaskTimeout="${workflowTaskTimeout}"`);
   if (durable) args.push("--db-filename", join(directory, "temporal.db"));
   const request = { namespace: "default", taskQueue: { name: "ready" } };
   const ready = () => client.workflowService.describeTaskQueue(request).then(Boolean);

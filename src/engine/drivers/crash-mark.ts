@@ -34,6 +34,7 @@ export class CrashMark {
   constructor(
     private readonly turns: MarkTurns,
     private readonly store: (isMarked: boolean) => Promise<void>,
+    private readonly staysWhileIdle: boolean = false,
   ) {}
 
   /** Resolves once the mark is durable. */
@@ -60,7 +61,7 @@ export class CrashMark {
     for (let sample = 0; sample < MOST_SAMPLES && !this.isOver; sample++) {
       const before = performance.eventLoopUtilization();
       await sleep(SAMPLE_MS);
-      if (performance.eventLoopUtilization(before).utilization < IDLE_BELOW) return;
+      if (!this.staysWhileIdle && performance.eventLoopUtilization(before).utilization < IDLE_BELOW) return;
     }
   }
 }

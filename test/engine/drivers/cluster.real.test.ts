@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
 import { encodedForms, escapedForms } from "../../../src/core/mask/encodings.js";
 import { Secret } from "../../../src/core/secret.js";
@@ -239,6 +239,24 @@ workflow:
   expect((await keyward(["doctor"], options)).stdout).toMatch(
     /✓ temporal: \d workers? lately on the queue faults\.eu-west-1/,
   );
+});
+
+test("a run whose template keeps killing its worker is failed", { timeout: LONG }, async () => {
+  const hasty = await startTemporal({ workflowTaskTimeout: "2s" });
+  onTestFinished(hasty.stop);
+  await postgres.query("CREATE DATABASE greedy");
+  const options = host("greedy", {}, [postgres.login.port, portOf(hasty.address)]);
+  const set = Object.fromEntries(Array.from({ length: 16 }, (_, n) => [`ctx.v${n}`, `{{ ('x' * 15000000 ~ ${n}) | upper }}`]));
+  const workflow = [{ step: "start", tool: { kind: "noop" }, set }];
+  writeFileSync(join(options.cwd, "p.yaml"), playbook(stringify({ workflow })));
+  const small = { ...options, env: { NODE_OPTIONS: "--max-old-space-size=96" } };
+  const run = keywardJson(["run", "p.yaml"], options);
+
+  // A workflow task that times out on a slow machine counts as one crash, so fewer workers may die.
+  const untilOneEnds = () => Promise.race([run, spawnKeyward(["worker"], small).ended]);
+  let ended = await untilOneEnds();
+  for (let crashes = 1; crashes <= 3 && ended.signal === "SIGABRT"; crashes++) ended = await untilOneEnds();
+  expect(ended).toMatchObject({ json: { error: { step: "start", code: "PROCESS_CRASHED" } } });
 });
 
 test("a worker gives code a placeholder, and records its use", { timeout: LONG }, async () => {

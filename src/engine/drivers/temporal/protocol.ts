@@ -84,7 +84,7 @@ export interface TaskJob extends PlacementHints {
   readonly names: Names;
   /** To be stored, whatever becomes of the command. */
   readonly batches: readonly Batch[];
-  /** An earlier activity may have finished the command. */
+  /** An earlier activity may have begun or finished the command. */
   readonly repeated?: boolean;
 }
 

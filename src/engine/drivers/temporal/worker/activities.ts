@@ -5,12 +5,13 @@ import type { Log } from "../../../../core/log.js";
 import { WorkflowsTable } from "../../../../store/engine/workflows.js";
 import { keepFiles } from "../../../task/files/keep.js";
 import type { Commit } from "../../../task/files/writer.js";
-import { perform } from "../../../task/perform.js";
+import { type Performed, perform } from "../../../task/perform.js";
 import { UNWANTED } from "../../../tools/deadline.js";
 import { abandonChild, expireChild, passOnCancel, startChild } from "../../children.js";
 import type { Driver } from "../../driver.js";
 import { type Activities, type ArgumentOf, type Packed, type ResultOf, pack, unpack } from "../protocol.js";
 import { type WorkerHost, performJob, withSecretsNoted } from "./perform-job.js";
+import { performAgain } from "./repeats.js";
 import type { WorkerSession } from "./session.js";
 import type { WorkerSessions } from "./sessions.js";
 
@@ -53,9 +54,15 @@ function handlersFor({ sessions, driver, host }: ActivityDependencies): Handlers
   return {
     perform: async (session, sent) => performJob(session, await session.names.restore(sent), host),
     async evaluate(session, sent) {
-      const { command, names, batches } = await session.names.restore(sent);
+      const { command, names, batches, repeated } = await session.names.restore(sent);
       session.record(batches);
-      const { reply } = await perform(session.execution, command, names, Context.current().cancellationSignal);
+      const once = async (): Promise<Performed> => {
+        const performed = await perform(session.execution, command, names, Context.current().cancellationSignal);
+        await session.commit();
+        return performed;
+      };
+      const { reply } = await (repeated ? performAgain(session.execution, command, host, once) : once());
+      // A command that is failed for its crashes has stored nothing.
       await session.commit();
       return withSecretsNoted(session, reply);
     },

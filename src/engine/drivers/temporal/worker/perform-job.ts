@@ -74,7 +74,7 @@ async function attempt(
   if (stored) await session.commit();
   const { execution } = session;
   const once = (): Promise<Performed> => perform(execution, command, job.names, signal);
-  const work = isRepeat ? (): Promise<Performed> => performAgain(execution, command.id, host, once) : once;
+  const work = isRepeat ? (): Promise<Performed> => performAgain(execution, command, host, once) : once;
   const reply = stored ?? (await runAndStore(session, job, work));
   const followUpAt = session.followUps.has(command.id) ? host.ownQueue : undefined;
   return { type: "done", reply, followUpAt, leaving: host.leaving };

@@ -1,6 +1,6 @@
 import { readValues, saveValue } from "../../../../store/engine/values.js";
 import type { Execution } from "../../../task/execution.js";
-import type { Performed } from "../../../task/perform.js";
+import type { Performed, Work } from "../../../task/perform.js";
 import { CRASHES_BEFORE_MARKING, CrashMark, type MarkTurns, processCrashed } from "../../crash-mark.js";
 
 interface Repeats {
@@ -9,15 +9,15 @@ interface Repeats {
   readonly isMarked: boolean;
 }
 
-/** Temporal would send a task that kills its worker to every other, for ever. It is failed once one dies under its mark. */
+/** Temporal would send work that kills its worker to every other, for ever. It is failed once one dies under its mark. */
 export async function performAgain(
   execution: Execution,
-  commandId: string,
+  command: Pick<Work, "id" | "type">,
   turns: MarkTurns,
   work: () => Promise<Performed>,
 ): Promise<Performed> {
   const { id, rows, runtime } = execution;
-  const ref = `repeats ${commandId}`;
+  const ref = `repeats ${command.id}`;
   const [text] = (await readValues(rows, [ref])).values();
   const earlier = text === undefined ? { lost: 0, isMarked: false } : (JSON.parse(text) as Repeats);
   const lost = earlier.lost + 1;
@@ -27,7 +27,8 @@ export async function performAgain(
     rows.commit([saveValue(rows, ref, JSON.stringify({ lost, isMarked } satisfies Repeats))]);
   if (lost < CRASHES_BEFORE_MARKING) return store(false).then(work);
 
-  const mark = new CrashMark(turns, store);
+  // An evaluation waits only for the store, and renders its templates after that.
+  const mark = new CrashMark(turns, store, command.type === "evaluate");
   const removeGate = runtime.toolbox.budget.addGate(id, () => mark.set());
   try {
     await mark.set();

@@ -14,6 +14,8 @@ import { UnsavedReports } from "./unsaved-reports.js";
 const MOST_ACTIVITIES = 200;
 /** Temporal ends a workflow at 50 MB. */
 const MOST_HISTORY_BYTES = 16 * 2 ** 20;
+/** The length of a history during the first attempt at its first workflow task. */
+const NEW_HISTORY_EVENTS = 3;
 
 /**
  * Drives one execution through one history. A tool call is one activity, and it also stores the events that led to it
@@ -28,6 +30,11 @@ export class WorkflowRun {
   /** By command. */
   readonly #unsent = new Map<string, RoutedTask>();
   readonly #followUps: { commandId: string; taskQueue: string }[] = [];
+  /**
+   * Another worker has had this history. If it died in an evaluation, the history does not say in which. This differs
+   * between replays, so it may decide nothing but a local activity's argument, which Temporal does not record.
+   */
+  readonly #isTakenOver = workflowInfo().unsafe.isReplaying || workflowInfo().historyLength > NEW_HISTORY_EVENTS;
   #saving = false;
   /** The report that ends the execution. It is stored after the files, which may change it. */
   #last: TransitionReport | undefined;
@@ -107,7 +114,7 @@ export class WorkflowRun {
   async #evaluate(command: Command & { type: "evaluate" }): Promise<void> {
     const { settings, state } = this.input;
     const { sent } = this.#abridger.abridge(
-      { command, names: state.names, batches: [this.#reports.composites] },
+      { command, names: state.names, batches: [this.#reports.composites], repeated: this.#isTakenOver },
       false,
     );
     this.#reply(command.id, await evaluate(settings, sent));
