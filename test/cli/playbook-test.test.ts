@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { differences, differencesInAnyOrder } from "../../src/app/playbook-test/compare.js";
@@ -119,6 +119,55 @@ cases:
   expect(json.map((result: any) => result.passed)).toEqual([true, true, false]);
   expect(json[2].failures[0].actual).toContain("within its `timeout` of 2s");
   expect(real.requests.map(({ url }) => url)).toEqual(["/slow"]);
+});
+
+test("only the user's configuration chooses the interpreter, and it limits the servers that a case can list", async () => {
+  await using real = await startHttp(() => ({}));
+  const cwd = scratch({
+    "p.yaml": playbook(`
+workflow:
+  - { step: start, tool: { kind: http, url: "https://{{ host }}.example.com" }, next: code }
+  - { step: code, tool: { kind: python, code: "result = 1" } }`),
+    "t.yaml": `
+playbook: p.yaml
+config: { engine: { max_step_runs: 5 } }
+cases:
+  - { name: a, payload: { host: canned }, http: [{ url: "https://canned.example.com" }] }
+  - { name: b, payload: { host: listed }, fixtures: { origins: { "https://listed.example.com": "${real.url}" } } }`,
+    "keyward.yaml": "engine: { python: /no/such/python, network: { deny: [127.0.0.0/8] } }",
+    "plain.yaml": "region: eu-west-1",
+  });
+  const [denied, lending] = await Promise.all([
+    keywardJson(["test", "t.yaml"], { cwd }),
+    keywardJson(["test", "t.yaml", "--only", "b", "--config", "plain.yaml"], { cwd, env: { VAULT_AGENT_ADDR: real.url } }),
+  ]);
+  expect([...denied.json, ...lending.json].map(({ failures }) => failures.at(-1).actual)).toEqual([
+    expect.stringContaining("/no/such/python"),
+    expect.stringContaining("destination_forbidden"),
+    expect.stringContaining("destination_forbidden"),
+  ]);
+  expect(real.requests).toEqual([]);
+});
+
+test("a test file cannot read its playbook through a link and so open another directory to its code", async () => {
+  const cwd = scratch({ "own/a/b/keep": "", "own/p.yaml": playbook("workflow: [{ step: start, tool: { kind: noop } }]") });
+  symlinkSync("a/b", join(cwd, "own/link"));
+  writeFileSync(join(cwd, "own/t.yaml"), `playbook: ${cwd}/own/link/../../p.yaml\ncases: [{ name: a }]`);
+  expect((await keyward(["test", "own/t.yaml"], { cwd })).stderr).toContain(join(cwd, "p.yaml"));
+});
+
+test.each([
+  "engine: { sandbox: off }",
+  "engine: { sandbox_paths: [/home] }",
+  "engine: { network: { private: false } }",
+  "engine: { python: ./own.sh }",
+  "engine: { duckdb_extensions: /home }",
+  "engine: { code_limits: { processes: 99999 } }",
+  "engine: { temporal: { address: 'localhost:7233' } }",
+  "generation: { families: { a: { schema_ref: a, schema: a.json, module: own.mjs } } }",
+])("a test file cannot set %s", (setting) => {
+  const text = `playbook: p\nconfig: { ${setting} }\ncases: [{ name: a }]`;
+  expect(() => readTestFile(text, "t.yaml")).toThrow(/is not for a test file to set/);
 });
 
 test.each([

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { type Json, type JsonObject, isObject } from "../../core/json.js";
 import { isPlainPath } from "../../core/path-globs.js";
 import type { Path } from "../../core/problems.js";
-import { duration } from "../../core/settings.js";
+import { complain, duration } from "../../core/settings.js";
 import { type Checked, checkShape } from "../../core/shape.js";
 import { type YamlSource, parseYamlAs } from "../../core/yaml.js";
 import { FAILURE_KINDS } from "../../engine/playbook/failure-kinds.js";
@@ -118,8 +118,8 @@ const settings = z.strictObject({
   providers: json.optional(),
   keychain: json.optional(),
   rules: json.optional(),
-  generation: json.optional(),
-  engine: mapping.refine((engine) => !("temporal" in engine), "must not have `temporal`").optional(),
+  generation: mappingWithOnly(/^models$/).optional(),
+  engine: mappingWithOnly(/^(errors|max_\w+|tool_limits)$/).optional(),
 });
 
 const testFile = z.strictObject({
@@ -170,6 +170,15 @@ function checkTestFile(value: Json): Checked<z.output<typeof testFile>> {
   if (!isObject(value) || !("workflow" in value)) return checkShape(testFile, value ?? {});
   const hint = "Write a file with `playbook`, which names this one, and `cases`.";
   return { findings: [{ path: [], message: "This is a playbook, and not a file of test cases.", hint }] };
+}
+
+/** The other keys could run a program or open a file outside the sandbox, and the file's author may be anybody. */
+function mappingWithOnly(allowed: RegExp): z.ZodType<JsonObject> {
+  return mapping.superRefine((given, context) => {
+    for (const key of Object.keys(given).filter((each) => !allowed.test(each))) {
+      complain(context, [key], "is not for a test file to set", "Remove it, or move it to your own configuration.");
+    }
+  });
 }
 
 /** So that `/orders` does not answer for `/orders?page=2` merely because it is written first. */

@@ -1,33 +1,28 @@
 import { mkdir, writeFile } from "node:fs/promises";
-import { dirname, isAbsolute, join, resolve } from "node:path";
+import { dirname, isAbsolute, join, normalize, resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { type Config, parseConfig } from "../../config/index.js";
 import { formatDuration } from "../../core/duration.js";
 import { asKeywardError } from "../../core/errors.js";
 import { type Json, type JsonObject, own } from "../../core/json.js";
 import type { Log } from "../../core/log.js";
-import { ProblemsError, formatPath } from "../../core/problems.js";
+import { formatPath } from "../../core/problems.js";
 import { makeTemporaryDirectory } from "../../core/processes.js";
-import type { Environment } from "../../core/settings.js";
 import type { ExecutionResult } from "../../engine/drivers/engine-types.js";
 import { removeTree } from "../../engine/tools/open-workspace.js";
 import { type Keyward, createKeyward } from "../keyward.js";
 import { CannedHttp, urlParts } from "./canned-http.js";
 import { type Difference, differences, differencesInAnyOrder } from "./compare.js";
+import { type UserSettings, testConfig } from "./config.js";
 import type { CaseExpectations, TestCase, TestFile } from "./file.js";
 import { UNLISTED, refusedConnections } from "./refusals.js";
 import { Stubs } from "./stubs.js";
 
-/** Any other variable could name the user's store, key, logins or proxy. */
-const PASSED_VARIABLES = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "KEYWARD_SANDBOX"];
 const MOST_OUTPUT_CHARACTERS = 4_000;
 
 export interface TestOptions {
   /** The text of the playbook under test. */
   readonly playbook: string;
-  readonly env: Environment;
-  /** The user's own configuration, store and keys, which the playbook's code must not see. */
-  readonly hidden: readonly string[];
+  readonly user: UserSettings;
   readonly log: Log;
   /** Cancels the case that runs. */
   readonly signal: AbortSignal;
@@ -51,20 +46,9 @@ export interface TestResult {
   readonly output?: string;
 }
 
+/** Normalized, since `..` after a link would read one directory's playbook and open another directory to its code. */
 export function playbookFileOf({ file, playbook }: TestFile): string {
-  return isAbsolute(playbook) ? playbook : join(dirname(file), playbook);
-}
-
-/** The settings of a case whose store is in `data`. Throws `invalid_config`. */
-export function testConfig({ file, config, place }: TestFile, env: Environment, data: string): Config {
-  const passed = Object.fromEntries(PASSED_VARIABLES.map((name) => [name, env[name]]));
-  try {
-    return parseConfig({ ...config, data }, { cwd: resolve(dirname(file)), env: passed });
-  } catch (error) {
-    if (!(error instanceof ProblemsError)) throw error;
-    const placed = error.problems.map(({ message, hint }) => place({ path: ["config"], message, hint }));
-    throw new ProblemsError("invalid_config", placed);
-  }
+  return isAbsolute(playbook) ? normalize(playbook) : join(dirname(file), playbook);
 }
 
 /** Runs one case in a directory and a store of its own, and removes both. */
@@ -98,15 +82,16 @@ class CaseRun {
   }
 
   async failuresIn(root: string): Promise<TestFailure[]> {
-    const { env, hidden, log } = this.options;
+    const { user, log } = this.options;
     let keyward: Keyward | undefined;
     try {
-      keyward = await createKeyward(testConfig(this.file, env, join(root, "data")), {
+      const config = testConfig(this.file, user, join(root, "data"), this.testCase);
+      keyward = await createKeyward(config, {
         log,
         tools: this.#stubs.tools,
         rewritePlaybook: (playbook) => this.#stubs.apply(playbook),
       });
-      keyward.toolbox.hide(hidden);
+      keyward.toolbox.hide(user.ownFiles);
       keyward.engine.subscribe({
         event: () => undefined,
         output: (_id, _step, _stream, chunk) =>

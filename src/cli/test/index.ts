@@ -1,8 +1,9 @@
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
+import { type UserSettings, passedVariables, testConfig } from "../../app/playbook-test/config.js";
 import { type TestFile, readTestFile } from "../../app/playbook-test/file.js";
-import { type TestResult, playbookFileOf, runCase, testConfig } from "../../app/playbook-test/index.js";
-import { configFile, loadConfig } from "../../config/index.js";
+import { type TestResult, playbookFileOf, runCase } from "../../app/playbook-test/index.js";
+import { configFile, loadConfig, parseConfig } from "../../config/index.js";
 import { processEnvironment } from "../../config/process.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import { type Log, silentLog } from "../../core/log.js";
@@ -37,7 +38,8 @@ export function testCommand(): Command {
     .option("--junit <file>", "also write the results as JUnit XML")
     .addOption(jsonOption())
     .action(async (files: string[], options: Options, self: Command) => {
-      const results = await runAll(await readAll(files, options.only), userFiles(self), options.json);
+      const user = userSettings(self);
+      const results = await runAll(await readAll(files, user, options.only), user, options.json);
       if (options.junit !== undefined) await writeText(options.junit, junit(results));
       const failed = results.filter(({ passed }) => !passed).length;
       if (failed > 0) process.exitCode = exitStatus.failed;
@@ -47,7 +49,7 @@ export function testCommand(): Command {
 }
 
 /** Every file and playbook is checked before any case runs. */
-async function readAll(files: readonly string[], only: string = ""): Promise<[TestFile, playbook: string][]> {
+async function readAll(files: readonly string[], user: UserSettings, only: string = ""): Promise<[TestFile, playbook: string][]> {
   const suites: [TestFile, string][] = [];
   for (const name of files) {
     const file = readTestFile(await readText(name), name);
@@ -59,7 +61,7 @@ async function readAll(files: readonly string[], only: string = ""): Promise<[Te
     readWithWarnings(
       playbook,
       playbookFileOf(file),
-      playbookHostFor(testConfig(file, processEnvironment(), USUAL_DATA)),
+      playbookHostFor(testConfig(file, user, USUAL_DATA)),
     );
     suites.push([{ ...file, cases: file.cases.filter((each) => each.name.includes(only)) }, playbook]);
   }
@@ -69,7 +71,7 @@ async function readAll(files: readonly string[], only: string = ""): Promise<[Te
 
 async function runAll(
   suites: readonly [TestFile, string][],
-  hidden: readonly string[],
+  user: UserSettings,
   json: boolean | undefined,
 ): Promise<TestResult[]> {
   const interrupted = new AbortController();
@@ -77,7 +79,7 @@ async function runAll(
     stopListening();
     interrupted.abort(new KeywardError("overloaded", "The tests were interrupted.", "Run them again."));
   });
-  const shared = { env: processEnvironment(), hidden, log: warningOnce(), signal: interrupted.signal };
+  const shared = { user, log: warningOnce(), signal: interrupted.signal };
   const results: TestResult[] = [];
   for (const [file, playbook] of suites) {
     if (!json && file.cases.length > 0) await print(printable(file.file));
@@ -98,13 +100,15 @@ async function printResult(result: TestResult): Promise<void> {
   for (const line of explanation(result)) await print(`      ${printable(line)}`);
 }
 
-/** The configuration is read only to hide its files, so one that lacks its variables here is no obstacle. */
-function userFiles(self: Command): readonly string[] {
+/** A test needs little of the configuration, so one that lacks its variables here is no obstacle. */
+function userSettings(self: Command): UserSettings {
   const file = configOption(self);
   try {
-    return loadConfig({ file }).ownFiles;
-  } catch {
-    return [resolve(configFile({ file })), resolve(dirname(configFile({ file })), USUAL_DATA)];
+    return loadConfig({ file });
+  } catch (error) {
+    warn(`The tests run on the default settings, as the configuration cannot be used. ${asKeywardError(error).message}`);
+    const ownFiles = [resolve(configFile({ file })), resolve(dirname(configFile({ file })), USUAL_DATA)];
+    return { ...parseConfig({}, { env: passedVariables(processEnvironment()) }), ownFiles };
   }
 }
 
