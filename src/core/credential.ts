@@ -15,15 +15,26 @@ export interface Credential {
   readonly destinations: readonly (readonly string[])[];
   /** The entries that its templates read. They are masked with it, and never go into a reply. */
   readonly ingredients?: readonly Credential[];
+  /** Set when a playbook's own entry chose the secrets that it was read from. Empty for a single reference. */
+  readonly mappedKeys?: readonly MappedKey[] | undefined;
   /** Digests of the tokens in it that keyward minted, for `refusedTokens`. */
   readonly tokenIds?: readonly string[];
   /** In milliseconds since the epoch. */
   readonly expiresAt?: number;
 }
 
+/** Where one key of a `map` was read. */
+export interface MappedKey {
+  readonly key: string;
+  /** The same for the fields of one object in one secret. */
+  readonly parent: string;
+  /** The secret's own name for it. Undefined for a whole secret. */
+  readonly field: string | undefined;
+}
+
 /** A credential whose value a connection carries. */
 export interface CarriedCredential extends Credential {
-  /** The playbook chose its keys and could have written any value under them. */
+  /** The playbook chose its keys or its secrets, and so could have put any value in it. */
   readonly isComposed?: boolean;
 }
 

@@ -59,6 +59,8 @@ export interface Location {
   /** The region written inside the reference, as in an ARN. */
   readonly region?: string;
   readonly endpoint: string;
+  /** The keys that lead to the value that `pick` gives. None for the whole secret. */
+  readonly field: readonly string[];
   /** Why `read` will fail with the settings at hand. It is not thrown earlier, since a broker may have better ones. */
   readonly fault?: KeywardError;
   /** The same for two locations exactly when one read with the same `login` serves both. */

@@ -94,6 +94,7 @@ export interface EntrySummary {
   /** One of `rules` is a glob that several rules have. */
   readonly sharesGlob: boolean;
   readonly destinations: Credential["destinations"];
+  readonly mappedKeys: Credential["mappedKeys"];
   /** The operator has waived every list of destinations for a playbook's own code. */
   readonly openToFreeCode: boolean;
   /** The regions that every strict policy allows. Undefined when none is strict. */
@@ -137,12 +138,21 @@ export function summarise(compiled: Omit<CompiledEntry, "summary">): EntrySummar
         ...carried.flatMap(({ destinations }) => destinations),
       ]),
     ],
+    mappedKeys: mappedKeysOf(compiled),
     openToFreeCode:
       (isWaivedByRule || entries.every(isOpen)) &&
       compiled.clauses.every((clause) => clause.entry !== undefined || isOpen(clause.rule)) &&
       carried.every((source) => source.openToFreeCode),
     confinedTo: commonRegions(confinements),
   };
+}
+
+function mappedKeysOf({ origin, form, base, reading }: Omit<CompiledEntry, "summary">): Credential["mappedKeys"] {
+  if (origin !== "playbook") return undefined;
+  if (form !== "provider") return form === "credential" ? base?.summary.mappedKeys : undefined;
+  return reading?.parts.flatMap(({ key, readIndex, location: { field } }) =>
+    key === undefined ? [] : { key, parent: JSON.stringify([readIndex, ...field.slice(0, -1)]), field: field.at(-1) },
+  );
 }
 
 function firstOf(summaries: readonly EntrySummary[], key: "provider" | "endpoint"): string | undefined {

@@ -35,7 +35,7 @@ const TYPES_BY_KEYS: readonly (readonly [type: string, ...keys: string[][]])[] =
 ];
 
 export function credentialOf(compiled: CompiledEntry, resolved: ResolvedValue): Credential {
-  const { destinations } = compiled.summary;
+  const { destinations, mappedKeys } = compiled.summary;
   return {
     name: compiled.entry.name,
     type: resolved.type ?? inferType(resolved.value),
@@ -44,6 +44,7 @@ export function credentialOf(compiled: CompiledEntry, resolved: ResolvedValue): 
     destinations: resolved.destinations ? [...destinations, ...resolved.destinations] : destinations,
     expiresAt: resolved.expiresAt,
     ingredients: resolved.ingredients,
+    mappedKeys,
     tokenIds: resolved.tokenIds,
   };
 }

@@ -84,6 +84,7 @@ export class RoutedBackend implements Backend {
       isInDefaultVault: target.isInDefaultVault,
       region,
       endpoint,
+      field: field === "*" ? [] : field,
       fault,
       cacheKey: [this.name, settingsRegion, endpoint, scope, resource, reference.version].join("\n"),
       async read(login) {

@@ -6,6 +6,7 @@ import type { CodeCall } from "../../tools/code-call.js";
 import type { Call, CallResult } from "../call-types.js";
 import type { CredentialOrigin } from "./auth.js";
 import { boundByStarters } from "./earlier-starters.js";
+import { mappedSecrets } from "./mapped-secrets.js";
 import type { Redactor } from "./redactor.js";
 import { requestFor } from "./requests.js";
 
@@ -58,9 +59,10 @@ export class CallCredentials {
 
   /** A credential that the playbook composed, or gave `fields`, comes with its sources, so that they speak for themselves. */
   withSources(credential: Credential): CarriedCredential[] {
-    const released = this.releases.find(({ name }) => name === credential.name)?.credential;
-    if (released?.value === credential.value) return this.#withIngredients(credential);
-    return [{ ...credential, isComposed: true }, ...(released ? this.#withIngredients(released) : [])];
+    // A local name under `auth:` may also be the name of an entry.
+    const released = this.releases.map((release) => release.credential).filter(({ name }) => name === credential.name);
+    if (released.some(({ value }) => value === credential.value)) return this.#withIngredients(credential);
+    return [{ ...credential, isComposed: true }, ...released.flatMap((each) => this.#withIngredients(each))];
   }
 
   /** An entry can be reached by many ways, and is given once. */
@@ -71,7 +73,10 @@ export class CallCredentials {
       if (!entries.has(name)) continue;
       for (const each of ingredients) if (!found.has(each.name)) found.set(each.name, each);
     }
-    return Array.from(found.values(), (each) => ({ ...each, isComposed: entries.composes(each.name) }));
+    return [...found.values()].flatMap((each) => [
+      { ...each, isComposed: each.mappedKeys !== undefined || entries.composes(each.name) },
+      ...mappedSecrets(each),
+    ]);
   }
 
   /** For a call of sandboxed code, before anything is resolved. The caller ends it. */

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Secret } from "../../../../src/core/secret.js";
 import { startHttp } from "../../../support/http.js";
 import { startTcp } from "../../../support/tcp.js";
 import { testCertificate } from "../../../support/tls.js";
@@ -51,6 +52,46 @@ test("a bound credential goes under an authority that was stored, and under none
     expect((await run(written)).error, written).toBeUndefined();
   }
   expect(api.requests.map(({ headers }) => headers.authorization)).toEqual([`Bearer ${TOKEN}`, `Bearer ${TOKEN}`]);
+});
+
+test("a playbook's `map` lowers TLS only with what the secret itself says under that key", async () => {
+  await using api = await startHttp(() => ({}), testCertificate());
+  const server = await startTcp((socket) => socket.once("data", () => socket.end("N")));
+  const [host, port] = asRemote(server.address).split(":");
+  const rules = [{ match: "local:api*", destinations: [`127.0.0.1:${api.port}`, `${host}:${port}`] }];
+  const { run, store } = await testEngine({ config: { rules } });
+  const stored = {
+    api: { token: TOKEN, debug: "false", cache: "disable" },
+    api_lax: { token: "lax-token-7781", verify_ssl: "false" },
+    api_private: { token: "private-token-5512", ssl_ca: testCertificate().cert },
+    pki: { ssl_ca: testCertificate().cert },
+    mine: { verify_ssl: "false", sslmode: "disable", ssl_ca: testCertificate().cert },
+  };
+  for (const [name, data] of Object.entries(stored)) {
+    await store.credentials.set({ name, type: "generic", data: Secret.fromJson(data) });
+  }
+  const own = (map: string) => `{ name: own, provider: local, map: { ${map} } }`;
+  const withToken = (more: string) => own(`token: "api#token", ${more}`);
+  const http = `kind: http, url: "${api.url}", verify_ssl: false`;
+  const postgres = `kind: postgres, host: "${host}", port: ${port}, command: SELECT 1, auth: own`;
+  const alias = "{ name: alias, credential: own }";
+  for (const [written, refusal] of [
+    [body(`${http}, auth: own`, withToken('verify_ssl: "mine#verify_ssl"')), "SELF_SIGNED_CERT"],
+    [body(`${http}, auth: alias`, withToken('verify_ssl: "api#debug"'), alias), "SELF_SIGNED_CERT"],
+    [body(`${http}, auth: own`, withToken('ssl_ca: "mine#ssl_ca"')), "has the server verified"],
+    [body(`${http}, auth: { a: api, b: own }`, own('ssl_ca: "mine#ssl_ca"')), "has the server verified"],
+    [body(`${http}, auth: { a: api, b: { provider: local, key: pki, type: tls } }`), "has the server verified"],
+    [body(postgres, own('password: "api#token", sslmode: "mine#sslmode"')), "does not offer TLS"],
+    [body(postgres, own('password: "api#token", sslmode: "api#cache"')), "does not offer TLS"],
+  ] as const) {
+    expect((await run(written)).error?.message, written).toContain(refusal);
+  }
+  expect(api.requests).toEqual([]);
+
+  await run(body(`${http}, auth: own`, own('token: "api_lax#token", verify_ssl: "api_lax#verify_ssl"')));
+  await run(body(`${http}, auth: own`, own('token: "api_private#token", ssl_ca: "api_private#ssl_ca"')));
+  const sent = api.requests.map(({ headers }) => headers.authorization);
+  expect(sent).toEqual(["Bearer lax-token-7781", "Bearer private-token-5512"]);
 });
 
 test("`fields` cannot lower TLS under another spelling, and a source need not be a PostgreSQL login", async () => {
