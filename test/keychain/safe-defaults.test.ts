@@ -80,18 +80,54 @@ describe("a configured entry binds the secrets that it names", () => {
 
   const db = { name: "db", provider: "vault", ...strict, destinations: ["db.test:5432"] };
   test.each([
-    [{ provider: "vault", ref: "db#password" }, "denied"],
-    [{ provider: "vault", ref: "db", destinations: ["other.test:443"] }, "denied"],
-    [{ provider: "vault", ref: "secret/{{ name }}", destinations: ["other.test:443"] }, "denied"],
-    [{ provider: "vault", ref: "db", residency: "none" }, "allowed"],
-    [{ provider: "vault", ref: "db2" }, "allowed"],
-  ])("another configured entry, %j, is %s abroad", async (written, outcome) => {
+    [{ provider: "vault", ref: "db#password" }, "denied", true],
+    [{ provider: "vault", ref: "db", destinations: ["other.test:443"] }, "denied", false],
+    [{ provider: "vault", ref: "secret/{{ name }}", destinations: ["other.test:443"] }, "denied", false],
+    [{ provider: "vault", ref: "db", allow_free_code: true }, "denied", false],
+    [{ provider: "vault", ref: "db", residency: "none" }, "allowed", true],
+    [{ provider: "vault", ref: "db2" }, "allowed", false],
+  ])("another configured entry, %j, is %s abroad, and has its destinations: %s", async (written, outcome, isBound) => {
     const { keychain } = testKeychain({ keychain: [db, { name: "other", ...written }] });
     const request = { name: "other", workload: { name: "db" }, caller: client({ region: US }) };
     const plan = await keychain.plan(request);
-    expect([plan.outcome, plan.destinations.flat().includes("db.test:5432")]).toEqual([outcome, false]);
+    expect([plan.outcome, plan.destinations.flat().includes("db.test:5432")]).toEqual([outcome, isBound]);
     const wrapper = entries({ name: "own", credential: "other", residency: "none" });
     expect((await keychain.plan({ ...request, name: "own", entries: wrapper })).outcome).toBe(outcome);
+  });
+
+  test.each([
+    [{ provider: "vault", ref: "app#pay" }, { provider: "vault", ref: "app#pay" }, true],
+    [{ provider: "vault", ref: "app#pay" }, { provider: "vault", ref: "app" }, true],
+    [{ provider: "vault", ref: "app#pay" }, { provider: "vault", ref: "app#/pay/key" }, true],
+    [{ provider: "vault", ref: "app#{{ which }}" }, { provider: "vault", ref: "app#pay" }, true],
+    [{ provider: "vault", map: { a: "app#pay", b: "app#id" } }, { provider: "vault", ref: "app#pay" }, true],
+    [{ provider: "vault", ref: "app#pay" }, { provider: "vault", ref: "app#chat" }, false],
+    [{ provider: "k8s", ref: "prod/app/pay" }, { provider: "k8s", ref: "prod/app/chat" }, false],
+    [{ credential: "raw" }, { credential: "raw" }, true],
+    [{ credential: "other" }, { provider: "vault", ref: "app" }, true],
+    [{ credential: "other" }, { value: "a-setting" }, true],
+  ])("the destinations of %j bind the configured entry %j: %s", async (first, second, isBound) => {
+    const destinations = ["pay.test:443"];
+    const { keychain } = testKeychain({
+      providers: { k8s: { server: "https://k8s.test", token: "unused" } },
+      keychain: [
+        { name: "pay", ...first, destinations },
+        { name: "other", ...second },
+      ],
+    });
+    const plan = await keychain.plan({ name: "other", entries: [], caller: client(), forFreeCode: true });
+    expect([plan.outcome, plan.destinations]).toEqual(isBound ? ["forbidden", [destinations]] : ["allowed", []]);
+  });
+
+  test("a setting has the residency of the entry that stands for it", async () => {
+    const { resolve } = testKeychain({
+      keychain: [
+        { name: "billing", credential: "raw", ...strict },
+        { name: "raw", value: "a-setting" },
+      ],
+    });
+    await resolve("raw");
+    await expect(resolve("raw", { caller: client({ region: US }) })).rejects.toMatchObject(code("residency_violation"));
   });
 
   test("an entry that reads its own region's Vault is not bound by one that reads another's", async () => {

@@ -3,7 +3,7 @@ import type { Backend, Location } from "../../providers/backend.js";
 import type { Policy } from "../../residency/decide.js";
 import { type DeclaredPolicy, type MatchedRule, agreedHome, combine } from "../../residency/rules.js";
 import type { Binding, KeyedReference, RoutedReferences } from "./compiled-entry.js";
-import { inheritedByReading, inheritedByStored } from "./inherited-residency.js";
+import { type Inherits, inheritedByReading, inheritedByStored } from "./inherited-policy.js";
 import type { OperatorPolicy } from "./operator-policy.js";
 import { locate, routeTo, sourceOf, tryToLocate } from "./routing.js";
 
@@ -14,8 +14,8 @@ const SELF_HOSTED_TYPES = ["vault", "k8s"];
 export interface EntryBounds {
   /** The operator did not pick the secret, so all that they say binds it. */
   readonly boundByEntries: boolean;
-  /** The operator picked it and gave no `residency`, so theirs binds it. */
-  readonly inheritsResidency: boolean;
+  /** What binds it otherwise. */
+  readonly inherits: Inherits;
 }
 
 /** An entry that reads a provider. */
@@ -28,18 +28,19 @@ export interface ProviderEntry extends EntryBounds {
 /** For an entry that reads no secret itself. One with no region of its own shares the home of its sources. */
 export function bindLocally(
   entry: DeclaredPolicy,
+  clauses: readonly MatchedRule[],
   inheritedHome: string | undefined,
   operator: OperatorPolicy,
 ): Binding {
-  const policy = combine(entry, [], entry.region ?? inheritedHome, operator);
-  return { reading: undefined, replicas: [], subjects: [], clauses: [], policy };
+  const policy = combine(entry, clauses, agreedHome(entry, clauses, []) ?? inheritedHome, operator);
+  return { reading: undefined, replicas: [], subjects: [], clauses, policy };
 }
 
 export function bindStored(name: string, bounds: EntryBounds, operator: OperatorPolicy): Binding {
   const subjects = [{ type: "local", names: [name] }];
   const clauses = [
     ...operator.matching({ provider: "local" }, subjects, bounds.boundByEntries),
-    ...(bounds.inheritsResidency ? inheritedByStored(subjects, operator) : []),
+    ...(bounds.boundByEntries ? [] : inheritedByStored(subjects, bounds.inherits, operator)),
   ];
   const policy = combine({}, clauses, agreedHome({}, clauses, []), operator);
   return { reading: undefined, replicas: [], subjects, clauses, policy };
@@ -47,7 +48,8 @@ export function bindStored(name: string, bounds: EntryBounds, operator: Operator
 
 export function bindToProvider(source: ProviderEntry, operator: OperatorPolicy): Binding {
   const binding = bindWith([], source, operator);
-  const inherited = source.inheritsResidency && binding.reading ? inheritedByReading(binding.reading, operator) : [];
+  if (source.boundByEntries || !binding.reading) return binding;
+  const inherited = inheritedByReading(binding.reading, source.inherits, operator);
   return inherited.length > 0 ? bindWith(inherited, source, operator) : binding;
 }
 

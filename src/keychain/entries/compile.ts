@@ -2,7 +2,7 @@ import { KeywardError } from "../../core/errors.js";
 import { type JsonObject, own, setOwn } from "../../core/json.js";
 import { formatPath } from "../../core/problems.js";
 import type { ConfiguredEntry } from "../settings.js";
-import { type EntryBounds, bindLocally, bindStored, bindToProvider } from "./bind-rules.js";
+import { bindLocally, bindStored, bindToProvider } from "./bind-rules.js";
 import { cycleOf, keychainMisuse } from "./check.js";
 import {
   type Binding,
@@ -14,6 +14,7 @@ import {
   summarise,
 } from "./compiled-entry.js";
 import { restrictsSecrets } from "./entry-rules.js";
+import { inheritedByComputed, inheritsThrough } from "./inherited-policy.js";
 import type { EntryMap, OperatorPolicy } from "./operator-policy.js";
 import { checkName, renderName, renderReference, scopeOf } from "./references.js";
 import { subjectOf } from "./routing.js";
@@ -132,15 +133,13 @@ export class Compiler {
       const problem = this.context.geography.problemWith(place);
       if (problem) throw new KeywardError("invalid_reference", problem.message, problem.hint);
     }
-    // A `residency` on this entry, or on a configured one that is built on it, is the operator's word for this use.
-    const isStated = trail.some((each) => each.residency && this.context.configured.get(each.name) === each);
-    const boundsIf = (boundByEntries: boolean): EntryBounds => ({
-      boundByEntries,
-      inheritsResidency: !boundByEntries && !isStated,
-    });
-    if (form === "stored") return bindStored(entry.name, boundsIf(isPicked), this.context);
+    const inherits = inheritsThrough(trail.filter((each) => this.context.configured.get(each.name) === each));
+    if (form === "stored") return bindStored(entry.name, { boundByEntries: isPicked, inherits }, this.context);
     const readsKey = form === "google_id_token" && entry.service_account_secret !== undefined;
-    if (form !== "provider" && !readsKey) return bindLocally(entry, inheritedHome, this.context);
+    if (form !== "provider" && !readsKey) {
+      const clauses = origin === "configuration" ? inheritedByComputed(entry.name, inherits, this.context) : [];
+      return bindLocally(entry, clauses, inheritedHome, this.context);
+    }
 
     const backend = this.context.backends.get(entry.provider ?? "gcp");
     const render = (source: string): Omit<KeyedReference, "key"> =>
@@ -160,8 +159,8 @@ export class Compiler {
       : [{ key: undefined, ...(single === undefined ? { reference: entry.name } : render(single)) }];
     // A configured entry with no policy must not be a way to choose a secret that another entry restricts.
     const isOpen = !restrictsSecrets(entry) && references.some(({ chosenBy = [] }) => chosenBy.length > 0);
-    const bounds = boundsIf(origin !== "configuration" || isOpen);
-    return bindToProvider({ entry, backend, references, ...bounds }, this.context);
+    const boundByEntries = origin !== "configuration" || isOpen;
+    return bindToProvider({ entry, backend, references, boundByEntries, inherits }, this.context);
   }
 
   /** Only the part of the workload that the templates read, since a compiled entry outlives its request. */

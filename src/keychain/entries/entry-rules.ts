@@ -11,6 +11,9 @@ import { templatesOf } from "./templates.js";
 const TEMPLATE_PART = /\{%.*%\}|\{\{.*?\}\}|\{#.*?#\}/gs;
 const MAX_CHAIN = 32;
 
+/** The type in a pattern that names a configured entry which reads no secret. No provider's type has a space. */
+export const COMPUTED = "computed entry";
+
 interface EntrySources {
   readonly configured: ReadonlyMap<string, ConfiguredEntry>;
   readonly backends: Backends;
@@ -25,6 +28,8 @@ export interface SecretPattern {
   readonly endpoint?: string | undefined;
   /** The region inside the reference. */
   readonly region?: string | undefined;
+  /** The keys that lead to what it reads, as far as they are fixed. */
+  readonly field?: readonly string[];
 }
 
 export function restrictsSecrets(entry: ConfiguredEntry): boolean {
@@ -39,13 +44,16 @@ export function* rulesOfEntries(sources: EntrySources): Generator<RuleClause> {
     if (!restrictsSecrets(entry)) continue;
     const { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code } = entry;
     const policy = { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code };
-    for (const { match, provider, endpoint, region: located } of secretPatterns(entry, sources)) {
+    const patterns = patternsByField(entry, sources, 0);
+    const fields = patterns.map(({ field = [] }) => field);
+    for (const { match, provider, endpoint, region: located } of distinct(patterns)) {
       const region = entry.region ?? located;
       yield {
         match,
         endpoint,
         label: `keychain:${entry.name}`,
         entry: entry.name,
+        fields,
         defaultHome: region === undefined && hasPolicy(entry) ? sources.serverRegion : undefined,
         rule: { provider, region, ...policy },
       };
@@ -53,22 +61,30 @@ export function* rulesOfEntries(sources: EntrySources): Generator<RuleClause> {
   }
 }
 
-/** What the entry reads, or else the entry or stored credential that it stands for. */
-export function secretPatterns(entry: ConfiguredEntry, sources: EntrySources, depth = 0): SecretPattern[] {
+/** What the entry reads, or else what the entry or stored credential that it stands for does. */
+export function secretPatterns(entry: ConfiguredEntry, sources: EntrySources): SecretPattern[] {
+  return distinct(patternsByField(entry, sources, 0)).filter(({ match }) => !match.startsWith(COMPUTED));
+}
+
+function distinct(patterns: readonly SecretPattern[]): SecretPattern[] {
+  return [...new Map(patterns.map((pattern) => [pattern.match, pattern])).values()];
+}
+
+function patternsByField(entry: ConfiguredEntry, sources: EntrySources, depth: number): SecretPattern[] {
   const form = formOf(entry);
   const references = templatesOf(entry).flatMap(({ role, source }) => (role === "reference" ? source : []));
   if (form === "provider" || references.length > 0) {
     const backend = sources.backends.get(entry.provider ?? "gcp");
-    const patterns = (references.length > 0 ? references : [entry.name]).flatMap((source) =>
+    return (references.length > 0 ? references : [entry.name]).flatMap((source) =>
       patternsOf(source, backend, entry.region, sources.serverRegion),
     );
-    return [...new Map(patterns.map((pattern) => [pattern.match, pattern])).values()];
   }
   const name = form === "credential" ? (entry.ref ?? entry.credential ?? entry.name) : undefined;
   const base = name ?? (form === "bearer" ? (entry.ref ?? entry.credential) : undefined);
-  if (base === undefined || depth > MAX_CHAIN) return [];
+  if (depth > MAX_CHAIN) return [];
+  if (base === undefined) return depth === 0 ? [] : [{ match: `${COMPUTED}:${entry.name}` }];
   const next = sources.configured.get(base);
-  if (next && next !== entry) return secretPatterns(next, sources, depth + 1);
+  if (next && next !== entry) return patternsByField(next, sources, depth + 1);
   return [{ match: `local:${base.replace(TEMPLATE_PART, "**")}` }];
 }
 
@@ -92,7 +108,9 @@ function patternsOf(
       // A value with a slash can supply the mount too.
       if (hasPathNames(type) && name.includes(STAND_IN) && !name.includes("/")) names.push(name);
       const wildcard = hasPathNames(type) || source.includes("{%") ? "**" : "*";
+      const field = location.field.some((key) => key.includes(STAND_IN)) ? [] : location.field;
       return names.map((each) => ({
+        field,
         match: `${type}:${each.replaceAll(STAND_IN, wildcard)}`,
         provider,
         endpoint: location.endpoint,

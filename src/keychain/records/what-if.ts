@@ -8,7 +8,13 @@ import { outcomeOfError } from "../access/authorize.js";
 import { mayRead } from "../access/authors.js";
 import { ungranted } from "../access/grants.js";
 import { restrictsSecrets } from "../entries/entry-rules.js";
-import { inheritedByReading, inheritedByStored } from "../entries/inherited-residency.js";
+import {
+  type Inherits,
+  inheritedByComputed,
+  inheritedByReading,
+  inheritedByStored,
+  inheritsThrough,
+} from "../entries/inherited-policy.js";
 import type { OperatorPolicy } from "../entries/operator-policy.js";
 import { routeTo, tryToLocate } from "../entries/routing.js";
 import { referenceKeys } from "../entries/templates.js";
@@ -53,8 +59,8 @@ export function judgeUnder(
     return isChosen === true && ungranted(allow, "playbook", name, subjects) !== undefined;
   }
 
-  /** `isStated`: one of the read's configured entries has a `residency`. */
-  function bind(record: ReadDraft, part: ProvenancePart, isStated: boolean): BoundPart {
+  /** `all` is the read's configured entries. */
+  function bind(record: ReadDraft, part: ProvenancePart, all: readonly ConfiguredEntry[]): BoundPart {
     const { origin, subjects, provider = "local" } = part;
     const declared = declaredOf(part);
     const entry = declared ?? part.declared ?? {};
@@ -62,10 +68,10 @@ export function judgeUnder(
       origin === "configuration"
         ? !!declared && referenceKeys(declared).length > 0 && !restrictsSecrets(declared)
         : !part.covered && (origin !== "stored" || isOfPlaybookOrPeer(record));
-    const inherits = !boundByEntries && !declared?.residency && !(part.covered && isStated);
+    const inherits = inheritsThrough(part.covered ? all : declared ? [declared] : []);
     const clauses = [
       ...ofRecordedHome(operator.matching({ provider }, subjects, boundByEntries), record.home_region),
-      ...(inherits ? inheritedBy(part, record, operator) : []),
+      ...(boundByEntries ? [] : inheritedBy(part, inherits, record, operator)),
     ];
     const home = agreedHome(entry, clauses, [part.located]);
     return {
@@ -91,8 +97,8 @@ export function judgeUnder(
       : [partOf(record, configured.has(record.name))];
     if (grants && parts.some((part) => isForbidden(part, grants))) return "forbidden";
     try {
-      const isStated = parts.some((part) => declaredOf(part)?.residency);
-      const bound = parts.map((part) => bind(record, part, isStated));
+      const all = parts.flatMap((part) => declaredOf(part) ?? []);
+      const bound = parts.map((part) => bind(record, part, all));
       const outcomes = [
         ...bound.map(({ policy }) => decide(policy, situation).outcome),
         ...judgeAuthors(record, bound),
@@ -117,15 +123,17 @@ function judgeAuthors(record: ReadDraft, parts: readonly BoundPart[]): ("denied"
 }
 
 function inheritedBy(
-  { provider, subjects }: ProvenancePart,
+  { name, origin, provider, subjects }: ProvenancePart,
+  inherits: Inherits,
   record: ReadDraft,
   operator: OperatorPolicy,
 ): MatchedRule[] {
-  if (provider === undefined || provider === "local") return inheritedByStored(subjects, operator);
+  if (subjects.length === 0) return origin === "configuration" ? inheritedByComputed(name, inherits, operator) : [];
+  if (provider === undefined || provider === "local") return inheritedByStored(subjects, inherits, operator);
   const references = subjects.map(({ names }) => ({ key: undefined, reference: names[0] ?? "" }));
   const route = routeTo(undefined, record.home_region ?? undefined);
   const reading = tryToLocate(operator.backends.get(provider), references, route);
-  return reading ? inheritedByReading(reading, operator) : [];
+  return reading ? inheritedByReading(reading, inherits, operator) : [];
 }
 
 function isOfPlaybookOrPeer({ step, operation }: ReadDraft): boolean {
