@@ -139,7 +139,10 @@ cases:
   });
   const [denied, lending] = await Promise.all([
     keywardJson(["test", "t.yaml"], { cwd }),
-    keywardJson(["test", "t.yaml", "--only", "b", "--config", "plain.yaml"], { cwd, env: { VAULT_AGENT_ADDR: real.url } }),
+    keywardJson(["test", "t.yaml", "--only", "b", "--config", "plain.yaml"], {
+      cwd,
+      env: { VAULT_AGENT_ADDR: real.url },
+    }),
   ]);
   expect([...denied.json, ...lending.json].map(({ failures }) => failures.at(-1).actual)).toEqual([
     expect.stringContaining("/no/such/python"),
@@ -150,7 +153,10 @@ cases:
 });
 
 test("a test file cannot read its playbook through a link and so open another directory to its code", async () => {
-  const cwd = scratch({ "own/a/b/keep": "", "own/p.yaml": playbook("workflow: [{ step: start, tool: { kind: noop } }]") });
+  const cwd = scratch({
+    "own/a/b/keep": "",
+    "own/p.yaml": playbook("workflow: [{ step: start, tool: { kind: noop } }]"),
+  });
   symlinkSync("a/b", join(cwd, "own/link"));
   writeFileSync(join(cwd, "own/t.yaml"), `playbook: ${cwd}/own/link/../../p.yaml\ncases: [{ name: a }]`);
   expect((await keyward(["test", "own/t.yaml"], { cwd })).stderr).toContain(join(cwd, "p.yaml"));

@@ -49,7 +49,11 @@ export function testCommand(): Command {
 }
 
 /** Every file and playbook is checked before any case runs. */
-async function readAll(files: readonly string[], user: UserSettings, only: string = ""): Promise<[TestFile, playbook: string][]> {
+async function readAll(
+  files: readonly string[],
+  user: UserSettings,
+  only: string = "",
+): Promise<[TestFile, playbook: string][]> {
   const suites: [TestFile, string][] = [];
   for (const name of files) {
     const file = readTestFile(await readText(name), name);
@@ -58,11 +62,7 @@ async function readAll(files: readonly string[], user: UserSettings, only: strin
       const finding = { path: ["playbook"], message, hint: "Write its path from this file's directory." };
       throw new ProblemsError("invalid_request", [file.place(finding)]);
     });
-    readWithWarnings(
-      playbook,
-      playbookFileOf(file),
-      playbookHostFor(testConfig(file, user, USUAL_DATA)),
-    );
+    readWithWarnings(playbook, playbookFileOf(file), playbookHostFor(testConfig(file, user, USUAL_DATA)));
     suites.push([{ ...file, cases: file.cases.filter((each) => each.name.includes(only)) }, playbook]);
   }
   if (suites.some(([{ cases }]) => cases.length > 0)) return suites;
@@ -106,7 +106,9 @@ function userSettings(self: Command): UserSettings {
   try {
     return loadConfig({ file });
   } catch (error) {
-    warn(`The tests run on the default settings, as the configuration cannot be used. ${asKeywardError(error).message}`);
+    warn(
+      `The tests run on the default settings, as the configuration cannot be used. ${asKeywardError(error).message}`,
+    );
     const ownFiles = [resolve(configFile({ file })), resolve(dirname(configFile({ file })), USUAL_DATA)];
     return { ...parseConfig({}, { env: passedVariables(processEnvironment()) }), ownFiles };
   }

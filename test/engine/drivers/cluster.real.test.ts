@@ -246,7 +246,9 @@ test("a run whose template keeps killing its worker is failed", { timeout: LONG 
   onTestFinished(hasty.stop);
   await postgres.query("CREATE DATABASE greedy");
   const options = host("greedy", {}, [postgres.login.port, portOf(hasty.address)]);
-  const set = Object.fromEntries(Array.from({ length: 16 }, (_, n) => [`ctx.v${n}`, `{{ ('x' * 15000000 ~ ${n}) | upper }}`]));
+  const set = Object.fromEntries(
+    Array.from({ length: 16 }, (_, n) => [`ctx.v${n}`, `{{ ('x' * 15000000 ~ ${n}) | upper }}`]),
+  );
   const workflow = [{ step: "start", tool: { kind: "noop" }, set }];
   writeFileSync(join(options.cwd, "p.yaml"), playbook(stringify({ workflow })));
   const small = { ...options, env: { NODE_OPTIONS: "--max-old-space-size=96" } };
