@@ -171,6 +171,15 @@ describe("a configured entry binds the secrets that it names", () => {
 });
 
 test.each([
+  [{ billing: { type: "vault" } }, "denied"],
+  [{ billing: { type: "vault", address: "https://lab.test" } }, "allowed"],
+  [{ billing: { type: "vault" }, vault: {} }, "allowed"],
+])("with the providers %j, a rule's `provider` leaves the built-in name %s", async (providers, outcome) => {
+  const rules = [{ match: "vault:secret/db", provider: "billing", ...strict }];
+  expect((await planOwn({ providers, rules }, { provider: "vault", ref: "db" })).outcome).toBe(outcome);
+});
+
+test.each([
   ["vault", { mount: "secret" }, { mount: "eu-kv" }, "vault:secret/db", "eu-kv/db"],
   ["azure", { vault: "acme" }, { vault: "acme-eu" }, "azure:acme/d*", "acme-eu/DB"],
   ["gcp", { project: "acme" }, { project: "acme-eu" }, "gcp:projects/acme/secrets/db", "projects/acme-eu/secrets/db"],

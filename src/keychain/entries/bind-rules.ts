@@ -67,12 +67,15 @@ function bindWith(inherited: readonly MatchedRule[], source: ProviderEntry, oper
     const home = agreedHome(entry, clauses, [...located]);
     const policy = combine(entry, clauses, home, operator);
     const reading = route(source, home, policy, operator);
-    if (operator.watches(backend, boundByEntries)) refuseAmbiguity(reading);
+    const twins = boundByEntries ? configuredTwins(reading, operator) : [];
+    if ([backend, ...twins].some((each) => operator.watches(each, boundByEntries))) refuseAmbiguity(reading);
 
     const known = matched.size + located.size;
-    for (const clause of operator.matching(sourceOf(reading), reading.subjects, boundByEntries)) {
-      matched.set(clause.id, clause);
-    }
+    const found = [
+      ...operator.matching(sourceOf(reading), reading.subjects, boundByEntries),
+      ...twins.flatMap(({ name }) => operator.matching({ provider: name }, reading.subjects, false)),
+    ];
+    for (const clause of found) matched.set(clause.id, clause);
     for (const { location } of reading.parts) {
       const region = home === undefined ? forms.regionOf(location) : location.region;
       if (region !== undefined) located.add(region);
@@ -90,6 +93,18 @@ function bindWith(inherited: readonly MatchedRule[], source: ProviderEntry, oper
     const replicas = replicasOf(source, reading, clauses, operator);
     return { reading, replicas, subjects: reading.subjects, clauses, policy, located: [...located][0] };
   }
+}
+
+/** A type's built-in name works unconfigured, and must not be a way round the rules of a provider at the same address. */
+function configuredTwins({ backend, parts, region }: RoutedReferences, { backends }: OperatorPolicy): Backend[] {
+  if (backends.configured.includes(backend)) return [];
+  const reachesIt = (twin: Backend, home: string | undefined): boolean =>
+    tryToLocate(twin, parts, routeTo(undefined, home))?.parts.some(
+      ({ location }, index) => location.endpoint === parts[index]?.location.endpoint,
+    ) ?? false;
+  return backends.configured.filter(
+    (twin) => twin.type === backend.type && [region, ...twin.regions].some((home) => reachesIt(twin, home)),
+  );
 }
 
 /** The default settings serve the server's region. They serve another home only if they give its own endpoint. */
