@@ -5,6 +5,7 @@ import { processEnvironment } from "../../config/process.js";
 import { KeywardError, systemCause } from "../../core/errors.js";
 import type { Secret } from "../../core/secret.js";
 import { startChild } from "../exec/child.js";
+import { killChild, stopChild } from "../exec/stop.js";
 import { readText } from "../files.js";
 import { remark } from "../terminal.js";
 
@@ -32,8 +33,12 @@ async function runCommand(command: string, secrets: readonly Secret[], stop: Abo
   const { KEYWARD_TOKEN, ...env } = processEnvironment() as Record<string, string>;
   const words = ["/bin/sh", "-c", `exec < /dev/null\n${command}`];
   const child = startChild({ words, env, secrets, descriptors: [], ignoredSignals: [] });
-  const terminate = (): void => child.signals.send("SIGTERM");
-  const timer = setTimeout(() => child.signals.send("SIGKILL"), COMMAND_TIMEOUT_MS);
+  const terminate = (): void => void stopChild(child, COMMAND_TIMEOUT_MS);
+  let killed: string | undefined;
+  const timer = setTimeout(() => {
+    killed = `was killed after ${COMMAND_TIMEOUT_MS / 1000} s`;
+    void killChild(child);
+  }, COMMAND_TIMEOUT_MS);
   stop.addEventListener("abort", terminate);
   const status = await child.ended.finally(() => {
     clearTimeout(timer);
@@ -41,7 +46,7 @@ async function runCommand(command: string, secrets: readonly Secret[], stop: Abo
   });
   if (status === 0) return;
   const hint = `The files are written. The command must succeed within ${COMMAND_TIMEOUT_MS / 1000} s.`;
-  throw new KeywardError("conflict", `The --on-change command ended with status ${status}.`, hint);
+  throw new KeywardError("conflict", `The --on-change command ${killed ?? `ended with status ${status}`}.`, hint);
 }
 
 async function sendSignal(pidFile: string, signal: NodeJS.Signals): Promise<void> {

@@ -24,7 +24,7 @@ export interface ChildOptions extends Inherited {
 }
 
 export interface Child {
-  readonly signals: Pick<SignalRelay, "relay" | "send">;
+  readonly signals: Pick<SignalRelay, "relay" | "send" | "pid">;
   /** The exit status as a shell reports it, once the command's output has gone out. */
   readonly ended: Promise<number>;
 }

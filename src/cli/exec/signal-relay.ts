@@ -75,6 +75,11 @@ export class SignalRelay {
     this.#enqueue(() => this.#kill(signal));
   }
 
+  /** Waits for the command to start. Undefined once it has ended. */
+  pid(): Promise<number | undefined> {
+    return this.#queue.then(() => this.#pid);
+  }
+
   /** The command has ended, and its pid may be another process's from now on. */
   close(): void {
     this.#pid = undefined;

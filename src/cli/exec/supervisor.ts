@@ -5,6 +5,7 @@ import { warn } from "../terminal.js";
 import { type Child, SIGNALLED, startChild } from "./child.js";
 import type { Inherited } from "./inherited.js";
 import { RELAYED_SIGNALS } from "./signal-relay.js";
+import { stopChild } from "./stop.js";
 import type { Injection } from "./variables.js";
 
 const RERAISED = ["SIGHUP", "SIGINT", "SIGTERM"] as const;
@@ -17,6 +18,7 @@ export class Supervisor {
   #child: Child | undefined;
   /** What the command starts with once it has stopped. */
   #next: Injection | undefined;
+  #stopped: Promise<void> | undefined;
 
   constructor(
     private readonly words: readonly string[],
@@ -48,11 +50,7 @@ export class Supervisor {
     const child = this.#child;
     // After SIGTERM the command is on its way out.
     if (!child || this.#received.has("SIGTERM")) return;
-    if (!this.#next) {
-      child.signals.send("SIGTERM");
-      // This sends nothing once the command has ended.
-      setTimeout(() => child.signals.send("SIGKILL"), STOP_GRACE_MS).unref();
-    }
+    this.#stopped ??= stopChild(child, STOP_GRACE_MS);
     this.#next = injection;
   }
 
@@ -60,8 +58,9 @@ export class Supervisor {
     const secrets = credentials.flatMap((credential) => maskable(credential).secrets);
     this.#child = startChild({ words: this.words, ...this.inherited, env, secrets });
     const status = await this.#child.ended;
+    await this.#stopped;
     const next = this.#next;
-    this.#child = this.#next = undefined;
+    this.#child = this.#next = this.#stopped = undefined;
     return next ? this.#runFrom(next) : status;
   }
 }
