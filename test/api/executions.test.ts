@@ -1,4 +1,4 @@
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { PASSWORD, admin, client, serve } from "./support.js";
 
@@ -100,14 +100,22 @@ describe("an execution", () => {
     expect((await get(`/${id}/events?since_event_id=${events.at(-2).event_id}`)).events).toEqual([events.at(-1)]);
   });
 
-  test("is asked of the store in pages of bounded size", async () => {
+  test("is listed in pages of at most 100, and its events in pages of at most 2,000", async () => {
     const api = await serveEngine([runner("ann")]);
-    const id = await api.run("ann");
-    const [list, events] = (["list", "events"] as const).map((name) => vi.spyOn(api.keyward.engine.executions, name));
-    for (const path of ["?limit=101", `/${id}`, `/${id}/events?page_size=2001`])
-      await api.call("ann", `GET /api/executions${path}`);
-    expect(list.mock.calls).toMatchObject([[{ limit: 100 }]]);
-    expect(events.mock.calls.map(([, page]) => page)).toMatchObject([{ limit: 2_000 }, { limit: 2_000 }]);
+    const again = { set: { n: "{{ (n or 0) + 1 }}" }, next: [{ step: "start", when: "n < 501" }] };
+    const id = await api.run("ann", playbook([{ step: "start", tool: noop, ...again }]));
+    await api.register("ann", playbook([{ step: "start", tool: noop }]));
+    await Promise.all(Array.from({ length: 100 }, () => api.execute("ann")));
+    const pages = [
+      "?limit=100",
+      "?limit=101",
+      `/${id}/events?page_size=2000`,
+      `/${id}/events?page_size=2001`,
+      `/${id}`,
+    ];
+    const replies = await Promise.all(pages.map((path) => api.call("ann", `GET /api/executions${path}`)));
+    expect(replies.map(({ body }) => (body.events ?? body).length)).toEqual([100, 100, 2_000, 2_000, 2_000]);
+    expect(replies[2].body.pagination.total_events).toBeGreaterThan(2_000);
   });
 
   test("that failed says why where NoETL's scripts and command line look", async () => {

@@ -64,17 +64,25 @@ describe("a client that pipelines and stops reading", () => {
   });
 });
 
-test("1,024 pipelined requests may wait behind one, and the next is refused in its turn", async () => {
+test.each([
+  ["1,024 on a connection", [1_025]],
+  ["16,384 in all", [...Array(15).fill(1_024), 1_023, 2]],
+])("pipelined requests may wait, %s, and the next is refused in its turn", async (_, counts) => {
   const api = await serve({ clients });
   let proceed!: () => void;
+  const held = new Promise<void>((resolve) => (proceed = resolve));
   const { ready } = api.keyward.audit;
-  api.keyward.audit.ready = () => new Promise<void>((resolve) => (proceed = resolve)).then(ready);
-  const socket = open(api.url);
+  api.keyward.audit.ready = () => held.then(ready);
   const get = (path: string) => `GET ${path} HTTP/1.1\r\nHost: k\r\n\r\n`;
-  await new Promise((written) => socket.write(get("/readyz") + get("/healthz").repeat(1_025), written));
-  await api.call(undefined, "GET /healthz");
+  const sockets = counts.map(() => open(api.url));
+  for (const [index, socket] of sockets.entries()) {
+    await new Promise((written) => socket.write(get("/readyz") + get("/healthz").repeat(counts[index]), written));
+    await api.call(undefined, "GET /healthz");
+  }
   proceed();
-  expect(statusesIn(await text(socket.end()))).toEqual([...Array(1_025).fill(200), 503]);
+  const replies = await Promise.all(sockets.map((socket) => text(socket.end())));
+  const served = counts.reduce((sum, count) => sum + 1 + count, -1);
+  expect(statusesIn(replies.join(""))).toEqual([...Array(served).fill(200), 503]);
 });
 
 test("a request that is not HTTP is refused after the replies to those before it", async () => {

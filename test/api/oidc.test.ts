@@ -1,6 +1,5 @@
 import { SignJWT, UnsecuredJWT } from "jose";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { hurry } from "../support/deadlines.js";
 import { startHttp } from "../support/http.js";
 import { issuer as fileIssuer, signingKey } from "../support/issuer.js";
 import { forwardProxy } from "../support/proxies.js";
@@ -226,12 +225,6 @@ describe("an issuer's keys", () => {
     const { state, signedBy } = await withIssuer();
     state.padding = "x".repeat(1024 * 1024);
     expect((await signedBy(key)).body.error).toMatch(/EXCEEDED_MAX_SIZE/);
-  });
-
-  test("are given 5 seconds to arrive", async () => {
-    const { signedBy } = await withIssuer();
-    hurry(5_000);
-    expect((await signedBy(key)).body.code).toBe("provider_unavailable");
   });
 
   test("in a file that holds none stop the server from starting", async () => {

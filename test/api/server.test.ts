@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { PASSWORD, admin, client, serve } from "./support.js";
 
 const worker = client("worker", { allow: ["db"] });
@@ -151,11 +151,17 @@ describe("shutdown", () => {
     await closed;
   });
 
-  test("does not wait beyond its limit", async () => {
-    const api = await serve({ clients: [worker], limits: { shutdown: "20ms" } });
-    const held = await heldOpen(api.url);
-    await api.close();
-    await expect(held.response).rejects.toMatchObject({ code: "ECONNRESET" });
+  test("waits 10 seconds for requests, and no longer", async () => {
+    const api = await serve({ clients: [worker] });
+    const [inTime, late] = [await heldOpen(api.url), await heldOpen(api.url)];
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const closed = api.close();
+    await vi.advanceTimersByTimeAsync(9_999);
+    expect((await inTime.finish()).data).toEqual({ password: PASSWORD });
+    vi.advanceTimersByTime(1);
+    await expect(late.response).rejects.toMatchObject({ code: "ECONNRESET" });
+    await closed;
   });
 });
 

@@ -152,6 +152,7 @@ test("appends past the limit of waiting records are refused at once", async () =
   const draft = { request_id: "1", operation: "start", outcome: "allowed", name: "", client: "" } as const;
   const waiting = new Set(Array.from({ length: 100_000 }, () => audit.append(draft)));
   await expect(audit.append(draft)).rejects.toThrow("waiting already");
+  expect(await [...waiting].at(-1)!.catch(String)).not.toContain("waiting already");
   await Promise.allSettled(waiting);
 });
 

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import BetterSqlite from "better-sqlite3";
+import { expect, test, vi } from "vitest";
 import { readCheckpoints } from "../../src/audit/checkpoint.js";
 import { attestExports } from "../../src/audit/evidence/attest.js";
 import { reportExports } from "../../src/audit/evidence/report-exports.js";
@@ -128,7 +129,11 @@ test("a broker's record without the asking server's leaves the claim open", asyn
 
 test("records that wait for their other end go to disk past a limit, and come back whole", () => {
   const map = new SpillingMap<{ n: number }>();
-  for (let n = 0; n < 10_003; n++) map.put(String(n), { n });
+  const opened = vi.spyOn(BetterSqlite.prototype, "exec");
+  for (let n = 0; n < 10_003; n++) {
+    map.put(String(n), { n });
+    if (n >= 9_999) expect(opened).toHaveBeenCalledTimes(n === 9_999 ? 0 : 1);
+  }
   expect([map.take("10001"), map.take("10001"), map.take("5")]).toEqual([{ n: 10_001 }, undefined, { n: 5 }]);
   expect([...map.drain()].slice(9_998)).toEqual([{ n: 9_999 }, { n: 10_000 }, { n: 10_002 }]);
 });

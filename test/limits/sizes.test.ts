@@ -1,7 +1,11 @@
+import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { verifyExport } from "../../src/audit/evidence/verify-export.js";
 import { newKeyPair } from "../../src/core/sealed.js";
+import { Secret } from "../../src/core/secret.js";
+import { builtInGeography } from "../../src/residency/geography.js";
+import { readTenantFile } from "../../src/residency/tenant-file.js";
 import { admin, client, dbInVault, serve } from "../api/support.js";
 import { appendMany, editLines, exportOf, linkTo, read, testLog } from "../audit/support.js";
 import { EU, US, client as caller, code, testKeychain } from "../keychain/support.js";
@@ -145,4 +149,42 @@ test("a manifest of 200,000 lines is read, and one of more is not", async () => 
     return (await verifyExport(directory)).manifest?.count;
   };
   expect([await withLines(200_000), await withLines(200_001)]).toEqual([2, undefined]);
+});
+
+test.each([
+  ["3 secrets, as `max_entries` says", [1, 1, 1], [1, 1, 1, 1]],
+  ["64 MiB, with their keys", [32 * MIB, 32 * MIB - KIB], [32 * MIB, 32 * MIB]],
+])("the cache holds %s, and then drops the least recently used", async (_, ...cases) => {
+  const readAgain = [];
+  for (const sizes of cases) {
+    const keychain = sizes.map((_, n) => ({ name: `e${n}`, provider: "vault", ref: `secret/${n}` }));
+    const { resolve, secrets, calls } = testKeychain({ keychain, cache: { max_entries: 3 } });
+    for (const [n, size] of sizes.entries()) secrets[`secret/${n}`] = new Secret(Buffer.alloc(size, "a"));
+    for (const { name } of [...keychain, ...keychain.toReversed()]) await resolve(name);
+    readAgain.push(calls.slice(sizes.length).map(({ path }) => path));
+  }
+  expect(readAgain).toEqual([[], ["secret/0"]]);
+});
+
+test("a tenant file of 64 MiB is read, and a larger one is not", async () => {
+  const file = join(scratch({ "t.csv": "no,header\n".repeat(200) }), "t.csv");
+  const withBytes = (bytes: number) => (truncateSync(file, bytes), readTenantFile(file, builtInGeography));
+  await expect(withBytes(64 * MIB)).rejects.toThrow("No line names the columns");
+  await expect(withBytes(64 * MIB + 1)).rejects.toThrow("larger than 64 MiB");
+});
+
+test("`attest` lists 10,000 violations and unpaired crossings and counts the rest, as a page has 10,000", async () => {
+  const { keyward, call } = await serve({ clients: [admin] });
+  const { audit } = keyward;
+  for (const [added, total] of [
+    [10_000, 10_000],
+    [1, 10_001],
+  ]) {
+    await appendMany(audit, added, () => read({ outcome: "brokered", broker_region: EU, client_region: US }));
+    const { violations, violation_count, crossings } = await audit.evidence.attest({ home: [EU], notIn: [US] });
+    expect([violations.length, crossings.unpaired.length]).toEqual([10_000, 10_000]);
+    expect([violation_count, crossings.unpaired_count]).toEqual([total, total]);
+    const { body } = await call("admin", "GET /v1/audit?operation=resolve&limit=10001");
+    expect([body.records.length, Boolean(body.next_cursor)]).toEqual([10_000, total > 10_000]);
+  }
 });

@@ -1,11 +1,13 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, expect, test, vi } from "vitest";
+import { newKeyPair } from "../../src/core/sealed.js";
 import { Secret } from "../../src/core/secret.js";
 import { admin, serve } from "../api/support.js";
-import { testLog } from "../audit/support.js";
-import { code, testKeychain } from "../keychain/support.js";
+import { linkTo, testLog } from "../audit/support.js";
+import { EU, US, client as caller, code, testKeychain } from "../keychain/support.js";
 import { directly } from "../store/support.js";
-import { hurry } from "../support/deadlines.js";
-import { startHttp } from "../support/http.js";
+import { startSlowHttp } from "../support/deadlines.js";
+import { type Handler, startHttp } from "../support/http.js";
 import { issuer, signingKey } from "../support/issuer.js";
 
 afterEach(() => vi.useRealTimers());
@@ -129,25 +131,61 @@ test("10 failed authentications a minute are recorded singly, and the 11th in a 
   ]);
 });
 
-test("past `store.timeout`, a resolve is `audit_unavailable` and a change is `store_unavailable`", async () => {
-  const { call, cwd } = await serve({ clients: [admin], store: { timeout: "50ms" } });
-  const other = directly(`${cwd}/.keyward`).exec("BEGIN IMMEDIATE");
-  const replies = [
-    await call("admin", "POST /v1/resolve", { name: "db" }),
-    await call("admin", "POST /api/credentials", { name: "new", type: "token", data: { a: "value" } }),
-  ];
-  other.exec("ROLLBACK");
-  expect(replies.map(({ body }) => body)).toMatchObject([code("audit_unavailable"), code("store_unavailable")]);
+test.each([
+  [2_999, [undefined, undefined]],
+  [3_001, ["audit_unavailable", "store_unavailable"]],
+])("a resolve and a change that find the store locked for %d ms give %j", async (ms, expected) => {
+  const { keyward, call, cwd } = await serve({ clients: [admin] });
+  const codes = [];
+  vi.useFakeTimers({ toFake: ["performance"] });
+  for (const path of ["/v1/resolve", "/api/credentials"]) {
+    const other = directly(`${cwd}/.keyward`).exec("BEGIN IMMEDIATE");
+    const commit = vi.spyOn(keyward.store.database, "commit").mockClear();
+    const body = { name: "db", ...(path !== "/v1/resolve" && { type: "token", data: { a: "value" } }) };
+    const reply = call("admin", `POST ${path}`, body);
+    while (commit.mock.calls.length === 0) await sleep(5);
+    vi.advanceTimersByTime(ms);
+    // Within the limit, the store gets time for several more tries.
+    await (expected[0] ? reply : sleep(50));
+    other.exec("ROLLBACK");
+    codes.push((await reply).body.code);
+  }
+  expect(codes).toEqual(expected);
 });
 
-test.each([
-  [undefined, 5_000],
-  ["2s", 2_000],
-])("a witness whose broker's timeout is %s counts as unreachable after %d ms", async (timeout, ms) => {
-  hurry(ms);
-  await using witness = await startHttp(() => ({}));
-  const { keyward } = await serve({ brokers: { "eu-west-1": { url: witness.url, timeout } } });
-  expect((await keyward.audit.evidence.verify()).witnesses).toMatchObject([
-    { state: "unreachable", message: expect.stringContaining("did not answer in time") },
-  ]);
+type Slow = (answer: Handler) => Promise<string>;
+
+async function askBroker(slow: Slow) {
+  const url = await slow(() => ({ alg: "", v: 1, eph_pub: "", ciphertext: "" }));
+  const keychain = [{ name: "e", provider: "vault", region: EU, residency: "strict" }];
+  const { resolve } = testKeychain({ region: US, keychain, brokers: { [EU]: { url } } });
+  await resolve("e", { caller: caller({ region: US }), recipient: newKeyPair().publicKey });
+}
+
+async function askWitness(slow: Slow, timeout?: string) {
+  const witness = linkTo((await testLog()).audit);
+  const url = await slow(({ body }) => witness.call(EU, JSON.parse(body)));
+  const { keyward } = await serve({ brokers: { [EU]: { url, timeout } } });
+  const [{ state, message }] = await keyward.audit.evidence.witnesses.ask();
+  if (state !== "agrees") throw Object.assign(new Error(message), code(state));
+}
+
+// prettier-ignore
+test.each<[who: string, ms: number, code: string, ask: (slow: Slow) => Promise<unknown>]>([
+  ["an issuer", 5_000, "provider_unavailable", async (slow) => {
+    const oidc = { ...issuer.settings, jwks_file: undefined, jwks_uri: await slow(() => ({ keys: [issuer.jwk] })) };
+    const api = await serve({ clients: [{ name: "pods", allow: ["db"], oidc }] });
+    const { status, body } = await api.resolve(await issuer.sign({}));
+    if (status !== 200) throw body;
+  }],
+  ["an `oauth2` endpoint", 15_000, "provider_unavailable", async (slow) => {
+    const endpoint = await slow(() => ({ access_token: "value" }));
+    await testKeychain({ keychain: [{ name: "e", kind: "oauth2", endpoint, data: { grant_type: "client_credentials" } }] }).read("e");
+  }],
+  ["a broker", 10_000, "broker_unavailable", askBroker],
+  ["a witness", 5_000, "unreachable", askWitness],
+  ["a witness with a shorter timeout", 2_000, "unreachable", (slow) => askWitness(slow, "2s")],
+])("%s has %d ms to answer, and then is %s", async (_, limit, expected, ask) => {
+  await ask((answer) => startSlowHttp(limit - 1, answer));
+  await expect(ask((answer) => startSlowHttp(limit, answer))).rejects.toMatchObject(code(expected));
 });

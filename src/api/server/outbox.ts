@@ -20,8 +20,9 @@ export class Outbox {
 
   /** Throws `overloaded` if the reply is large and the budget is used up. */
   checkRoom({ body }: Reply): void {
-    if (typeof body !== "string" || body.length <= SMALL_REPLY || this.#unsentBytes === 0) return;
-    if (this.#unsentBytes + body.length <= this.limits().reply_bytes) return;
+    if (typeof body !== "string" || this.#unsentBytes === 0) return;
+    const bytes = Buffer.byteLength(body);
+    if (bytes <= SMALL_REPLY || this.#unsentBytes + bytes <= this.limits().reply_bytes) return;
     throw new KeywardError(
       "overloaded",
       `Replies that clients have not read yet fill the server's ${this.limits().reply_bytes} bytes for them.`,
@@ -33,7 +34,7 @@ export class Outbox {
   send(outgoing: ServerResponse, reply: Reply): Promise<void> | undefined {
     if (typeof reply.body !== "string") return this.#stream(outgoing, reply, reply.body);
     sendText(outgoing, reply, reply.body);
-    if (outgoing.writableLength > 0) void this.#awaitReader(outgoing, "finish");
+    if (outgoing.writableLength > 0) void this.#awaitReader(outgoing, "finish", reply.body);
     return undefined;
   }
 
@@ -54,7 +55,7 @@ export class Outbox {
       outgoing.writeHead(status, headers).flushHeaders();
       for await (const chunk of chunks(closed.signal)) {
         if (socket.destroyed) return;
-        if (!outgoing.write(chunk)) await this.#awaitReader(outgoing, "drain");
+        if (!outgoing.write(chunk)) await this.#awaitReader(outgoing, "drain", chunk);
       }
       outgoing.end();
     } catch (error) {
@@ -67,11 +68,12 @@ export class Outbox {
     }
   }
 
-  /** Counts what is unsent until `event`, and closes the connection after `limits.send`. */
-  #awaitReader(outgoing: ServerResponse, event: "finish" | "drain"): Promise<void> {
+  /** Counts `unsent` until `event`, and closes the connection after `limits.send`. */
+  #awaitReader(outgoing: ServerResponse, event: "finish" | "drain", unsent: string | Uint8Array): Promise<void> {
     const { socket } = outgoing.req;
     if (socket.destroyed) return Promise.resolve();
-    const bytes = outgoing.writableLength;
+    // `writableLength` counts a text's characters, and not its bytes.
+    const bytes = Buffer.byteLength(unsent);
     this.#unsentBytes += bytes;
     const timer = setTimeout(() => socket.destroy(), this.limits().send);
     return new Promise((resolve) => {
