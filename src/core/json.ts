@@ -7,8 +7,8 @@ export interface JsonObject {
 }
 
 export const MAX_JSON_DEPTH = 200;
-/** For reading what keyward stored: a value that may be at that limit, inside objects of keyward's own. */
-export const MAX_STORED_DEPTH = 2 * MAX_JSON_DEPTH;
+/** What keyward stored was checked as it came in, so reading it spares a walk over the whole value. */
+export const MAX_STORED_DEPTH = Infinity;
 
 // Exact numbers pass through the native parser and printer as marked strings. Libraries that
 // parse in JavaScript are several times slower, and lose a key named `__proto__`.

@@ -14,7 +14,7 @@ export const MAX_TENANT_FILE_BYTES = 64 * 1024 * 1024;
 const MAX_TITLE_LINES = 100;
 const MAX_PROBLEMS = 100;
 /** Parsing yields to the event loop after each piece, so that it delays no resolve. */
-const PIECE_BYTES = 8 * 1024;
+const PIECE_BYTES = 2 * 1024;
 const DELIMITERS = [",", ";", "\t", "|"];
 const CSV_OPTIONS: Options = {
   bom: true,

@@ -3,7 +3,7 @@ import { parseJson, stringifyJson } from "../../core/json.js";
 import type { Statement } from "../database.js";
 import type { ExecutionRows } from "./rows.js";
 
-const STEPS_PER_QUERY = 500;
+const STEPS_PER_QUERY = 200;
 
 /** A step's status after an event. */
 export interface StoredStep {
