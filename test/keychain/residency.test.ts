@@ -245,6 +245,14 @@ describe("what if", () => {
     expect(under({ keychain, rules: [{ ...rule, allowed_regions: [US] }] })).toEqual(Array(4).fill("allowed"));
   });
 
+  test("a rule for one provider binds a playbook that reached its address by the type's name", async () => {
+    const { under } = await recorded();
+    const rules = [{ ...rule, provider: "billing" }];
+    const own = (billing: object) => under({ keychain: [], providers: { billing }, rules })[2];
+    expect(own({ type: "vault" })).toBe("denied");
+    expect(own({ type: "vault", address: "https://lab.test" })).toBe("allowed");
+  });
+
   test("a changed entry binds all who read its secret, and grants count when they are given", async () => {
     const { under } = await recorded();
     expect(under({ keychain: [{ ...keychain[0], ...strict }] })).toEqual(["allowed", "denied", "denied", "denied"]);

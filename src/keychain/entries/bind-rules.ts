@@ -96,7 +96,7 @@ function bindWith(inherited: readonly MatchedRule[], source: ProviderEntry, oper
 }
 
 /** A type's built-in name works unconfigured, and must not be a way round the rules of a provider at the same address. */
-function configuredTwins({ backend, parts, region }: RoutedReferences, { backends }: OperatorPolicy): Backend[] {
+export function configuredTwins({ backend, parts, region }: RoutedReferences, { backends }: OperatorPolicy): Backend[] {
   if (backends.configured.includes(backend)) return [];
   const reachesIt = (twin: Backend, home: string | undefined): boolean =>
     tryToLocate(twin, parts, routeTo(undefined, home))?.parts.some(

@@ -7,6 +7,8 @@ import { type MatchedRule, agreedHome, combine } from "../../residency/rules.js"
 import { outcomeOfError } from "../access/authorize.js";
 import { mayRead } from "../access/authors.js";
 import { ungranted } from "../access/grants.js";
+import { configuredTwins } from "../entries/bind-rules.js";
+import type { RoutedReferences } from "../entries/compiled-entry.js";
 import { restrictsSecrets } from "../entries/entry-rules.js";
 import {
   type Inherits,
@@ -71,7 +73,7 @@ export function judgeUnder(
     const inherits = inheritsThrough(part.covered ? all : declared ? [declared] : []);
     const clauses = [
       ...ofRecordedHome(operator.matching({ provider }, subjects, boundByEntries), record.home_region),
-      ...(boundByEntries ? [] : inheritedBy(part, inherits, record, operator)),
+      ...(boundByEntries ? rulesOfTwins(part, record, operator) : inheritedBy(part, inherits, record, operator)),
     ];
     const home = agreedHome(entry, clauses, [part.located]);
     return {
@@ -123,17 +125,31 @@ function judgeAuthors(record: ReadDraft, parts: readonly BoundPart[]): ("denied"
 }
 
 function inheritedBy(
-  { name, origin, provider, subjects }: ProvenancePart,
+  part: ProvenancePart,
   inherits: Inherits,
   record: ReadDraft,
   operator: OperatorPolicy,
 ): MatchedRule[] {
+  const { name, origin, provider = "local", subjects } = part;
   if (subjects.length === 0) return origin === "configuration" ? inheritedByComputed(name, inherits, operator) : [];
-  if (provider === undefined || provider === "local") return inheritedByStored(subjects, inherits, operator);
-  const references = subjects.map(({ names }) => ({ key: undefined, reference: names[0] ?? "" }));
-  const route = routeTo(undefined, record.home_region ?? undefined);
-  const reading = tryToLocate(operator.backends.get(provider), references, route);
+  if (provider === "local") return inheritedByStored(subjects, inherits, operator);
+  const reading = readingOf(part, record, operator);
   return reading ? inheritedByReading(reading, inherits, operator) : [];
+}
+
+function rulesOfTwins(part: ProvenancePart, record: ReadDraft, operator: OperatorPolicy): MatchedRule[] {
+  const reading = readingOf(part, record, operator);
+  const twins = reading ? configuredTwins(reading, operator) : [];
+  return twins.flatMap(({ name }) => operator.matching({ provider: name }, part.subjects, false));
+}
+
+function readingOf(
+  { provider = "local", subjects }: ProvenancePart,
+  record: ReadDraft,
+  operator: OperatorPolicy,
+): RoutedReferences | undefined {
+  const references = subjects.map(({ names }) => ({ key: undefined, reference: names[0] ?? "" }));
+  return tryToLocate(operator.backends.get(provider), references, routeTo(undefined, record.home_region ?? undefined));
 }
 
 function isOfPlaybookOrPeer({ step, operation }: ReadDraft): boolean {
