@@ -1,5 +1,6 @@
 import { KeywardError, isErrorCode, systemCode } from "../core/errors.js";
 import { type Json, type JsonObject, isObject, parseJson, parseVerbatim, stringifyJson } from "../core/json.js";
+import { isExposed } from "../core/loopback.js";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 /** The server writes to a stream at least every 15 s. */
@@ -11,6 +12,8 @@ export interface TransportOptions {
   /** A function is called before each request, for tokens that rotate. */
   readonly token?: string | (() => string | undefined | Promise<string | undefined>);
   readonly timeoutMs?: number;
+  /** Plain HTTP to a host other than loopback, as where a service mesh adds the TLS. */
+  readonly allowHttp?: boolean;
   /** For a client certificate, a private CA or a proxy. */
   readonly fetch?: typeof fetch;
 }
@@ -38,6 +41,11 @@ export class Transport {
   readonly #options: TransportOptions;
 
   constructor(options: TransportOptions) {
+    if (isExposed(options.url) && !options.allowHttp) {
+      const message = `The token would go to ${URL.parse(options.url)?.host ?? "the server"} without TLS.`;
+      const hint = "Use https. Where a mesh adds the TLS, set KEYWARD_ALLOW_HTTP=true, or in code `allowHttp`.";
+      throw new KeywardError("invalid_config", message, hint);
+    }
     this.#options = options;
   }
 

@@ -72,6 +72,17 @@ test("it takes a token from a file, a private CA and a client certificate", asyn
   expect(anonymous).toMatchObject({ status: 2, stderr: expect.stringContaining("Set KEYWARD_TOKEN") });
 });
 
+test("plain HTTP beyond loopback gets no token unless it is allowed", async () => {
+  const server = await serveInProcess(settings);
+  // It reaches the same listener, and is not known to be loopback.
+  const url = server.url.replace("127.0.0.1", "0.0.0.0");
+  const resolve = (env: object) =>
+    keyward(["resolve", "db.main", "--url", url], { cwd: scratch(), env: { KEYWARD_TOKEN: "app", ...env } });
+  const [refused, allowed] = await Promise.all([resolve({}), resolve({ KEYWARD_ALLOW_HTTP: "true" })]);
+  expect(refused).toMatchObject({ status: 2, stderr: expect.stringContaining("without TLS") });
+  expect(allowed.status).toBe(0);
+});
+
 const playbook = (tool: object) =>
   JSON.stringify({
     apiVersion: "noetl.io/v2",

@@ -8,6 +8,12 @@ import { relayTo, serveWorker } from "./support.js";
 const token = "worker-token";
 const db = { password: "tulip-42-zebra\n", id: 9007199254740993n };
 
+test("it refuses plain HTTP beyond loopback unless that is allowed", () => {
+  const url = "HTTP://keyward.test:8082";
+  expect(() => new KeywardClient({ url, token })).toThrow("keyward.test:8082 without TLS");
+  expect(() => new KeywardClient({ url, token, allowHttp: true })).not.toThrow();
+});
+
 test("it gets the same exact values sealed and plain, and the server's errors with their codes", async () => {
   const { url } = await serveWorker();
   for (const sealed of [true, false]) {

@@ -41,6 +41,12 @@ async function python(script: string, env: Record<string, string> = {}, program 
   return stdout.trimEnd().split("\n");
 }
 
+test("it refuses plain HTTP beyond loopback unless that is allowed", async () => {
+  const script = 'print(code(lambda: Client("HTTP://keyward.test", "token")))';
+  expect(await python(script)).toEqual(["invalid_config"]);
+  expect(await python(script, { KEYWARD_ALLOW_HTTP: "true" })).toEqual(["None"]);
+});
+
 test("the installed package is typed, and knows every error code", async () => {
   expect(existsSync(join(site, "keyward/py.typed"))).toBe(true);
   const known = await python(`import typing; print(*typing.get_args(ErrorCode), sep="\\n")`);

@@ -2,11 +2,9 @@ import { type SendOptions, ServerUnreachable, Transport } from "../../client/tra
 import { processEnvironment } from "../../config/process.js";
 import { KeywardError, asKeywardError } from "../../core/errors.js";
 import type { Json } from "../../core/json.js";
-import { isExposed } from "../../core/loopback.js";
 import { Network } from "../../core/network/index.js";
 import { retry } from "../../core/retry.js";
 import { readText } from "../files.js";
-import { warn } from "../terminal.js";
 
 const RETRY_FOR_MS = 3_000;
 
@@ -31,7 +29,6 @@ export async function withServer<T>(url: string, use: (server: ServerConnection)
     const hint = "Set KEYWARD_TOKEN, or KEYWARD_TOKEN_FILE. To use a local store, give --config or unset KEYWARD_URL.";
     throw new KeywardError("invalid_config", `There is no token for the server at ${url}.`, hint);
   }
-  if (isExposed(url)) warn(`The token goes to ${url} without TLS.`);
   const pool = await new Network(processEnvironment()).dispatcher({ ca, cert, key: key ?? cert });
   // The transport has its own time limits.
   const dispatcher = pool.compose(
@@ -40,6 +37,7 @@ export async function withServer<T>(url: string, use: (server: ServerConnection)
   const transport = new Transport({
     url,
     token,
+    allowHttp: processEnvironment().KEYWARD_ALLOW_HTTP?.trim().toLowerCase() === "true",
     fetch: ((target: string, init: object) => fetch(target, { ...init, dispatcher })) as typeof globalThis.fetch,
   });
   const ended = new AbortController();

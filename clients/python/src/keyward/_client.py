@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from ._errors import KeywardError, error_in, not_keyward
 from ._sealed import open_value, recipient_of
-from ._transport import TRANSIENT_STATUSES, Failure, Transport
+from ._transport import TRANSIENT_STATUSES, Failure, Transport, is_loopback
 
 FIRST_PAUSE_SECONDS = 0.25
 MAX_PAUSE_SECONDS = 30
@@ -59,6 +59,10 @@ class Client:
         if not url.lower().startswith(("http://", "https://")):
             hint = "Pass `url` or set KEYWARD_URL, as in https://keyward.example.com:8082."
             raise KeywardError("invalid_config", "There is no http or https URL of a keyward server.", hint, 500)
+        allow_http = os.environ.get("KEYWARD_ALLOW_HTTP", "").strip().lower() == "true"
+        if url.lower().startswith("http:") and not is_loopback(url) and not allow_http:
+            hint = "Use https. Where a mesh adds the TLS, set KEYWARD_ALLOW_HTTP=true."
+            raise KeywardError("invalid_config", "The token would go to another machine without TLS.", hint, 500)
         self._transport = Transport(url, _token_source(token, token_file), timeout, ssl_context or _tls_context())
         self._attempts = attempts
 

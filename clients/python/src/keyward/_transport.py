@@ -16,6 +16,10 @@ TRANSIENT_STATUSES = frozenset({429, 502, 503, 504})
 _LOOPBACK = re.compile(r"localhost|127(\.\d{1,3}){3}|::1")
 
 
+def is_loopback(url: str) -> bool:
+    return _LOOPBACK.fullmatch(urlsplit(url).hostname or "") is not None
+
+
 @dataclass(frozen=True)
 class Failure:
     error: KeywardError
@@ -34,7 +38,7 @@ class Transport:
         self._opener = urllib.request.OpenerDirector()
         self._opener.add_handler(urllib.request.HTTPHandler())
         self._opener.add_handler(urllib.request.HTTPSHandler(context=context))
-        if not _LOOPBACK.fullmatch(urlsplit(url).hostname or ""):
+        if not is_loopback(url):
             self._opener.add_handler(urllib.request.ProxyHandler())
 
     def post(self, path: str, body: object) -> dict[str, Any] | Failure:
