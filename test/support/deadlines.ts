@@ -24,3 +24,20 @@ export async function startSlowHttp(ms: number, answer: Handler) {
   onTestFinished(() => (spy.mockRestore(), server.stop()));
   return server.url;
 }
+
+/** Until the test ends, notes the timers that are set, so that a test can let their time pass. */
+export function watchTimers() {
+  const [set, cleared] = [vi.spyOn(globalThis, "setTimeout"), vi.spyOn(globalThis, "clearTimeout")];
+  onTestFinished(() => [set, cleared].forEach((spy) => spy.mockRestore()));
+  /** Those that have not been cleared, and whose delay is in this range. */
+  const pending = (fromMs: number, toMs = fromMs) =>
+    set.mock.calls.flatMap(([run, ms = 0], at) => {
+      const timer = set.mock.results[at].value;
+      const isCleared = cleared.mock.calls.some(([other]) => other === timer);
+      return ms >= fromMs && ms <= toMs && !isCleared ? [{ timer, run }] : [];
+    });
+  /** Runs them now, and gives their number. */
+  const fire = (fromMs: number, toMs = fromMs) =>
+    pending(fromMs, toMs).map(({ timer, run }) => (clearTimeout(timer), run())).length;
+  return { pending, fire };
+}

@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { formatDuration } from "../../../src/core/duration.js";
 import { KeywardError } from "../../../src/core/errors.js";
 import { type JsonObject, stringifyJson } from "../../../src/core/json.js";
 import { UNWANTED } from "../../../src/engine/tools/deadline.js";
+import { watchTimers } from "../../support/deadlines.js";
 import { type Bench, type Extras, filesUnder, startTools } from "./harness.js";
 import { commandLines } from "./processes.js";
 
@@ -38,6 +40,8 @@ export interface ToolFixture {
 }
 
 const WAIT = { timeout: 30_000, interval: 50 };
+/** A server that does not greet is given up before the call's own time is over. */
+const CONNECT_WITHIN_MS = 15_000;
 const SPELLINGS = [CANARY, ...(["hex", "base64url"] as const).map((form) => Buffer.from(CANARY).toString(form))];
 
 /** The kind's default `timeout` as the manual gives it, in milliseconds. */
@@ -45,6 +49,28 @@ function documentedTimeout(kind: string) {
   const rows = readFileSync("docs/limits.md", "utf8").split("**Time of a tool call**")[1];
   const [, count, unit] = new RegExp(`\`${kind}\`[^|]*\\| (\\d+) (s|min|h) \\|`).exec(rows)!;
   return Number(count) * { s: 1_000, min: 60_000, h: 3_600_000 }[unit]!;
+}
+
+/** Makes a call whose large reply finds no room until its `timeout`, and any other deadlines, have passed. */
+export async function afterWaitingForRoom(
+  kind: string,
+  fields: JsonObject,
+  extras: Extras = {},
+  otherDeadlines: number[] = [],
+) {
+  const { run, toolbox } = startTools();
+  const free = toolbox.budget.holdUntilStored(2 ** 30);
+  const reserve = vi.spyOn(toolbox.budget, "reserve");
+  const timers = watchTimers();
+  const running = run(kind, { ...fields, timeout: "50s" }, extras);
+  await expect.poll(() => reserve.mock.results.some(({ value }) => value.waitedMs > 0), WAIT).toBe(true);
+  // The clock moves too, so the wait is as long as the time that has passed.
+  const now = performance.now.bind(performance);
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + 50_000);
+  onTestFinished(() => clock.mockRestore());
+  for (const ms of [...otherDeadlines, 50_000]) expect(timers.fire(ms)).toBe(1);
+  free();
+  return running;
 }
 
 /** What every kind of tool promises. */
@@ -135,16 +161,15 @@ export function toolContract(fixture: ToolFixture) {
       expectNoCanary(outcome, workRoot);
     });
 
-    test("without a `timeout`, the documented one stops the work", async () => {
+    test("without a `timeout`, the documented one stops the work, and no shorter one", async () => {
       const { run } = await start();
       const example = await hangs();
       const ms = documentedTimeout(fixture.kind);
-      const timers = vi.spyOn(globalThis, "setTimeout");
-      onTestFinished(() => timers.mockRestore());
+      const timers = watchTimers();
       const running = run(example);
       await expect.poll(example.isRunning, WAIT).toBe(true);
-      const [expire] = timers.mock.calls.find(([, asked]) => asked === ms)!;
-      expire();
+      if (timers.fire(CONNECT_WITHIN_MS + 1, ms - 1) > 0) await sleep(50);
+      expect(timers.fire(ms)).toBeGreaterThan(0);
       expect((await running).error).toMatchObject({
         kind: "timeout",
         message: expect.stringContaining(`within ${formatDuration(ms)}`),

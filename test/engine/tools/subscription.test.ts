@@ -2,10 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { freePort } from "../../../scripts/free-port.mjs";
 import { committedRecords } from "../../../src/engine/tools/subscription/kafka/records.js";
-import { hurry } from "../../support/deadlines.js";
+import { watchTimers } from "../../support/deadlines.js";
 import { SUBSCRIPTION, startFakePubsub } from "../../support/fakes/google-data.js";
 import { perform } from "../task/call/harness.js";
-import { CANARY, toolContract } from "./contract.js";
+import { CANARY, afterWaitingForRoom, toolContract } from "./contract.js";
 import { credential, startTools } from "./harness.js";
 
 const holding = (token: string) => ({ auth: credential("bearer", { access_token: token }) });
@@ -76,10 +76,33 @@ describe("Pub/Sub", () => {
 
   test("an empty subscription is an empty batch, and a silent service is a time-out", async () => {
     const { pubsub, run } = await start([]);
-    hurry(4_050);
-    expect((await run({ timeout_ms: 50 })).data).toMatchObject({ count: 0, acked: false });
+    const timers = watchTimers();
+    const polling = run({ timeout_ms: 50 });
+    await expect.poll(() => pubsub.requests).toHaveLength(1);
+    expect(timers.fire(4_050)).toBe(1);
+    expect((await polling).data).toMatchObject({ count: 0, acked: false });
     pubsub.hang();
     expect((await run({ timeout_ms: 20, timeout: "200ms" })).error.kind).toBe("timeout");
+  });
+
+  test("a batch that waits for room is pulled once, and the wait is no part of its `timeout`", async () => {
+    const pubsub = await startFakePubsub(CANARY, ["x".repeat(100_000)]);
+    const { error, data } = await afterWaitingForRoom(
+      "subscription",
+      pulling(pubsub.url),
+      { credentials: holding(CANARY) },
+      [5_000],
+    );
+    expect([error, data?.count, pubsub.requests.length]).toEqual([undefined, 1, 1]);
+  });
+
+  test("a `timeout` of over a minute holds", async () => {
+    const { pubsub, run } = await start([]);
+    const [isRunning, timers] = [pubsub.hang(), watchTimers()];
+    const running = run({ operation: "ack", ack_ids: "a", timeout: "2m" });
+    await expect.poll(isRunning).toBe(true);
+    expect([timers.fire(15_001, 119_999), timers.fire(120_000)]).toEqual([0, 1]);
+    expect((await running).error.message).toContain("within 2m");
   });
 
   test("a pull that is answered after `timeout_ms` gives its messages", async () => {

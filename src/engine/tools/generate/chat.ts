@@ -38,7 +38,6 @@ export async function askChatApi(request: GenerationRequest): Promise<Generation
       messages,
       response_format: { type: "json_schema", json_schema: { name, schema, strict } },
     }),
-    timeoutMs: Infinity,
   });
   const body = decodeBody(response);
   const rejection = schemaRejection.safeParse(body).data;

@@ -12,7 +12,6 @@ import type { Reservation } from "../reply-budget.js";
 import type { ToolCall } from "../tool.js";
 import { chunksOf } from "./chunks.js";
 
-export const DEFAULT_TIMEOUT_MS = 60_000;
 const MAX_REDIRECTS = 10;
 
 export interface ToolHttpRequest {
@@ -20,7 +19,7 @@ export interface ToolHttpRequest {
   readonly method?: string;
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: string | Buffer;
-  /** For the whole exchange, redirects and body included. */
+  /** For the whole exchange, redirects and body included. Without it, only the call's own deadline applies. */
   readonly timeoutMs?: number;
   readonly followRedirects?: boolean;
   readonly verifyTls?: boolean;
@@ -56,6 +55,15 @@ const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 /** One guarded exchange, read whole up to the size limit. Any status is a response; only transport failures throw. */
 export function sendRequest(call: Requester, request: ToolHttpRequest): Promise<ToolHttpResponse> {
   const reservation = call.workspace.reserve();
+  return readResponse(call, request, reservation).finally(() => reservation.release());
+}
+
+/** Like `sendRequest`, for a caller whose own deadline must know how long the reply waited for room. */
+export function readResponse(
+  call: Requester,
+  request: ToolHttpRequest,
+  reservation: Reservation,
+): Promise<ToolHttpResponse> {
   const read = async (response: ToolHttpResponse<Readable>, signal: AbortSignal): Promise<ToolHttpResponse> => {
     const [spendSent, spendInflated] = [byteBudget(call, "The response"), byteBudget(call, "The response")];
     const chunks: Buffer[] = [];
@@ -67,7 +75,7 @@ export function sendRequest(call: Requester, request: ToolHttpRequest): Promise<
     }
     return { ...response, body: Buffer.concat(chunks) };
   };
-  return streamRequest(call, request, read, reservation).finally(() => reservation.release());
+  return streamRequest(call, request, read, reservation);
 }
 
 /** Like `sendRequest`, for a body of any size. The deadline covers `consume`. */
@@ -77,7 +85,7 @@ export function streamRequest<T>(
   consume: (response: ToolHttpResponse<Readable>, signal: AbortSignal) => Promise<T>,
   reservation?: Reservation,
 ): Promise<T> {
-  const ms = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  const ms = request.timeoutMs ?? Infinity;
   const deadline = { signal: call.signal, ms, what: "The request", code: "CONN_TIMEOUT", reservation };
   return withDeadline(deadline, async (signal) => {
     let hop = firstHop(request);

@@ -10,14 +10,10 @@ import { authHeaders, tlsFilesOf } from "./auth.js";
 import { contentOf, pairsOf } from "./body.js";
 import { readFiles } from "./multipart.js";
 import { keepOriginal, originalOf } from "./originals.js";
-import {
-  DEFAULT_TIMEOUT_MS,
-  type ToolHttpRequest,
-  type ToolHttpResponse,
-  parseHttpUrl,
-  sendRequest,
-} from "./request.js";
+import { type ToolHttpRequest, type ToolHttpResponse, parseHttpUrl, sendRequest } from "./request.js";
 import { decodeBody, factsOf, statusFailure } from "./response.js";
+
+const DEFAULT_TIMEOUT_MS = 60_000;
 
 const schema = z.object({
   url: z.string(),

@@ -4,7 +4,7 @@ import { soleCredential } from "../credentials.js";
 import { ToolError } from "../errors.js";
 import { parseFields } from "../fields.js";
 import { googleApi, googleFailure } from "../gcs/google-api.js";
-import { type ToolHttpResponse, sendRequest } from "../http/request.js";
+import { type ToolHttpRequest, type ToolHttpResponse, readResponse, sendRequest } from "../http/request.js";
 import { badReply, factsOf } from "../http/response.js";
 import type { ToolCall } from "../tool.js";
 import type { Delivery, MessageSource } from "./source.js";
@@ -43,32 +43,23 @@ export function pubsubSource(call: ToolCall): MessageSource {
   const { subscription, endpoint } = parseFields(schema, call.fields);
   const { base, headers } = googleApi(soleCredential(call)?.[1], endpoint, ENDPOINT);
 
-  async function post(verb: string, body: JsonObject, signal: AbortSignal): Promise<ToolHttpResponse> {
-    const response = await sendRequest(
-      { ...call, signal },
-      {
-        url: `${base}/v1/${subscription.replace(/[%+]/g, encodeURIComponent)}:${verb}`,
-        method: "POST",
-        headers: { ...headers, "content-type": "application/json" },
-        body: stringifyJson(body),
-        followRedirects: false,
-      },
-    );
-    const failed = googleFailure(response);
-    if (failed) throw new ToolError(failed, null, factsOf(response));
-    return response;
-  }
+  const requestOf = (verb: string, body: JsonObject): ToolHttpRequest => ({
+    url: `${base}/v1/${subscription.replace(/[%+]/g, encodeURIComponent)}:${verb}`,
+    method: "POST",
+    headers: { ...headers, "content-type": "application/json" },
+    body: stringifyJson(body),
+    followRedirects: false,
+  });
 
   return {
-    async receive({ batch, waitMs }, signal) {
-      const waiting = AbortSignal.timeout(waitMs + PULL_GRACE_MS);
-      const reply = await post("pull", { maxMessages: batch }, AbortSignal.any([signal, waiting])).catch(
-        (error: unknown) => {
-          if (error !== waiting.reason) throw error;
-          // The service holds a pull open while it has nothing. Asking once more tells that from a service that is down.
-          return post("pull", { maxMessages: batch, returnImmediately: true }, signal);
-        },
-      );
+    async receive({ batch, waitMs, reservation }, signal) {
+      const pull = (body: JsonObject, timeoutMs?: number): Promise<ToolHttpResponse> =>
+        readResponse({ ...call, signal }, { ...requestOf("pull", body), timeoutMs }, reservation).then(succeeded);
+      const reply = await pull({ maxMessages: batch }, waitMs + PULL_GRACE_MS).catch((error: unknown) => {
+        if (!(error instanceof ToolError) || error.failure.code !== "CONN_TIMEOUT") throw error;
+        // The service holds a pull open while it has nothing. Asking once more tells that from a service that is down.
+        return pull({ maxMessages: batch, returnImmediately: true });
+      });
       const { data } = pulled.safeParse(parseJson(reply.body.toString()));
       if (data) return data.receivedMessages.map(deliveryOf);
       throw badReply(reply, "one of Pub/Sub's", "Check that `endpoint` is its REST API.");
@@ -77,11 +68,20 @@ export function pubsubSource(call: ToolCall): MessageSource {
     async settle(ids, { operation, delayMs = 0 }, signal) {
       const ackIds = [...ids];
       const ackDeadlineSeconds = Math.min(Math.ceil(delayMs / 1_000), LONGEST_DEADLINE_S);
-      if (operation === "nack") await post("modifyAckDeadline", { ackIds, ackDeadlineSeconds }, signal);
-      else await post("acknowledge", { ackIds }, signal);
+      const request =
+        operation === "nack"
+          ? requestOf("modifyAckDeadline", { ackIds, ackDeadlineSeconds })
+          : requestOf("acknowledge", { ackIds });
+      succeeded(await sendRequest({ ...call, signal }, request));
       return [];
     },
   };
+}
+
+function succeeded(response: ToolHttpResponse): ToolHttpResponse {
+  const failed = googleFailure(response);
+  if (failed) throw new ToolError(failed, null, factsOf(response));
+  return response;
 }
 
 function deliveryOf({ ackId, deliveryAttempt, message }: z.output<typeof received>): Delivery {
