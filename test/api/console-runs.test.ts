@@ -154,3 +154,26 @@ test("long names are broken into lines, and keep the end that tells them apart",
   expect(wrapped("顧客データを読み込む", 10, 3)).toEqual(["顧客データ", "を読み込む"]);
   expect(wrapped(`${"a".repeat(50)}_de`, 10, 2)).toEqual(["aaaaaaaaaa", "…aaaaa_de"]);
 });
+
+test.each([0, 1])("a run's page shows 20 failed steps, 3 tasks of each and 20 children, of %d more", async (more) => {
+  const { run, engine, operator } = await consoleOf();
+  await engine.catalog.register(
+    playbook("workflow: [{ step: start, tool: { kind: noop } }]", "child"),
+    operator.identity,
+  );
+  const names = Array.from({ length: 20 + more }, (_, n) => `s${n}`);
+  const loop = (items: number) => `loop: { in: "{{ ${items} }}", iterator: n, spec: { mode: parallel } }`;
+  const { id, text, html } = await run(`
+workflow:
+  - { step: start, ${loop(20 + more)}, tool: { kind: playbook, path: child }, next: { spec: { mode: inclusive }, arcs: [${names.map((name) => `{ step: ${name} }`)}] } }
+${names.map((name) => `  - { step: ${name}, ${loop(3 + more)}, tool: { kind: artifact, result_ref: absent }, next: [{ step: end, when: "error is defined" }] }`).join("\n")}
+  - { step: end, tool: { kind: noop } }`);
+  const count = (pattern: RegExp) =>
+    new Set(Array.from(html.replaceAll(id, "").matchAll(pattern), (match) => match[1] ?? match.index)).size;
+  expect([
+    count(/<article class="notice denied failure"/g),
+    count(/<p class="task"/g),
+    count(/href="\/console\/executions\/(\d+)"/g),
+  ]).toEqual([20, 60, 20]);
+  expect(["The first 20 steps", "All children"].map((note) => text.includes(note))).toEqual([more > 0, more > 0]);
+});

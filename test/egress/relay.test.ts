@@ -361,6 +361,60 @@ describe("a placeholder over HTTP", () => {
   });
 });
 
+describe("the relay's limits", () => {
+  const portOf = ({ address }: { address: string }) => Number(address.split(":")[1]);
+
+  test("2,048 connections are open at once, and one more is refused until one closes", async () => {
+    const port = portOf(await startTcp());
+    const { relay, call } = await startCall();
+    const open = [];
+    for (let count = 0; count <= 2_048; count++) open.push(await relay.dial("127.0.0.1", port));
+    expect(open.indexOf(undefined)).toBe(2_048);
+    expect(JSON.stringify(call.explain(FAILED))).toContain("2048 connections open");
+    open[0]!.abandon();
+    await expect.poll(() => relay.dial("127.0.0.1", port)).toBeDefined();
+  });
+
+  test("100 refused addresses are recorded singly, and the rest as one", async () => {
+    const { relay, records } = await startCall({ deny: ["127.0.0.0/8"] });
+    for (let count = 0; count < 102; count++) await relay.dial("127.0.0.1", portOf(await startTcp()));
+    expect(records.slice(99)).toEqual([expect.stringContaining("127.0.0.1:"), "refused further addresses in s"]);
+  });
+
+  // Node does not count the few separators.
+  test.each([
+    ["request", "HTTP/1.1 431"],
+    ["reply", ""],
+  ])("the head of a %s may have 256 KiB, and a larger one gets %j", async (side, refusal) => {
+    const answerTo = async (bytes: number) => {
+      const padded = (head: string, is: string) =>
+        `${`${head}\r\nx: `.padEnd(is === side ? bytes - 4 : 0, "x")}\r\n\r\n`;
+      const server = await startTcp((socket) =>
+        socket.on("data", (chunk) => chunk.includes("\r\n\r\n") && socket.end(padded("HTTP/1.1 204 OK", "reply"))),
+      );
+      const { dial, placeholders } = await startCall();
+      await placeholders(TOKEN, [server.address]);
+      const client = (await dial(portOf(server))).on("error", () => undefined);
+      client.write(padded(`GET / HTTP/1.1\r\nhost: ${server.address}`, "request"));
+      const [first = ""] = await Promise.race([once(client, "data"), once(client, "end")]).catch(() => []);
+      return String(first).slice(0, 12);
+    };
+    expect([await answerTo(256 * 1_024), await answerTo(256 * 1_024 + 64)]).toEqual(["HTTP/1.1 204", refusal]);
+  });
+
+  test("a body of 64 MiB is hashed and signed, and one more byte gets status 502", async () => {
+    await using server = await startHttp(() => ({}));
+    const { send, placeholders } = await startCall();
+    const given = await placeholders({ access_key_id: "AKIAREAL", secret_access_key: "real" }, [server.url], "aws");
+    const headers = await signAwsRequest(
+      { method: "POST", url: new URL(server.url), region: "eu-west-1", service: "sqs" },
+      { accessKeyId: given.access_key_id, secretAccessKey: given.secret_access_key },
+    );
+    const statusOf = async (bytes: number) => (await send(server.url, { headers, body: Buffer.alloc(bytes) })).status;
+    expect([await statusOf(2 ** 26), await statusOf(2 ** 26 + 1), server.requests.length]).toEqual([200, 502, 1]);
+  });
+});
+
 describe("what code is shown of a credential", () => {
   function shown(value: any) {
     const held = {

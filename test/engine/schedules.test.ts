@@ -220,6 +220,16 @@ test("a schedule that cannot start shows in the list, the console and a metric, 
   expect(await keyward.engine.executions.list({})).not.toEqual([]);
 });
 
+test.each([
+  ["16:40", "reports/orders"],
+  ["16:41", "more than 1000"],
+])("a backfill may have 1,000 times: one of each minute until %s gets as far as %j", async (until, said) => {
+  const cwd = scratch({ "keyward.yaml": JSON.stringify(settings({ cron: "* * * * *" })) });
+  const period = ["--since", "2020-01-01T00:00:00Z", "--until", `2020-01-01T${until}:00Z`];
+  // The playbook is not registered, so a period that is accepted ends at its first time.
+  expect((await command(["schedule", "backfill", "nightly", ...period], { cwd })).stderr).toContain(said);
+});
+
 test("a backfill runs the times of the schedule's own days", async () => {
   const cwd = scratch({ "keyward.yaml": JSON.stringify(settings({ cron: "30 0 * * *" })) });
   const keyward = await createKeyward(parseConfig(settings(), { cwd, env: {} }));

@@ -1,15 +1,20 @@
+import { truncateSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { freePort } from "../../scripts/free-port.mjs";
 import { createKeyward } from "../../src/app/keyward.js";
 import { readLines } from "../../src/audit/lines.js";
+import { readTestFile } from "../../src/app/playbook-test/file.js";
+import { readBytes } from "../../src/cli/files.js";
 import { parseConfig } from "../../src/config/index.js";
 import { Secret } from "../../src/core/secret.js";
 import { decodePayload } from "../../src/engine/tools/payload.js";
 import { Geography } from "../../src/residency/geography.js";
 import { readTenantFile } from "../../src/residency/tenant-file.js";
 import { render } from "../../src/template/index.js";
+import { evaluateScript } from "../../src/template/rhai/index.js";
 import { playbook, testEngine } from "../engine/support.js";
 import { credential, startTools } from "../engine/tools/harness.js";
 import { testKeychain } from "../keychain/support.js";
@@ -68,6 +73,22 @@ async function callNobody(kind: string, fields: object) {
   if (error?.kind !== "connection") throw error;
 }
 
+/** The last record arrives in a part of its own. */
+async function transfer(records: object[], tool_limits: object = {}) {
+  await using api = await startHttp(async (_, response) => {
+    response.write(JSON.stringify(records.slice(0, -1)).slice(0, -1) + (records.length > 1 ? "," : ""));
+    await sleep(50);
+    response.end(`${JSON.stringify(records.at(-1))}]`);
+  });
+  const { run } = startTools({ settings: { tool_limits } });
+  await run("duckdb", { command: "CREATE TABLE t (n INT, note TEXT)" });
+  const { error } = await run("transfer", {
+    source: { type: "http", url: api.url },
+    target: { type: "duckdb", table: "t" },
+  });
+  if (error) throw error;
+}
+
 // prettier-ignore
 test.each<[what: string, limit: number, code: string, attempt: (size: number) => unknown]>([
   ["a client's name", 100, "invalid_config", (n) => configure({ clients: [{ name: x(n), token: x(32) }] })],
@@ -83,6 +104,21 @@ test.each<[what: string, limit: number, code: string, attempt: (size: number) =>
   ["a text that is made", 64 * MIB, "too_large", (n) => render(`{{ ('x' * ${n}) is string }}`, {})],
   ["an integer's digits", 1_000, "too_large", (n) => render(`{{ 10 ** ${n - 1} }}`, {})],
   ["precision", 100, "invalid_template", (n) => render(`{{ 1.5 | round(${n}) }}`, {})],
+  ["precision in a format", 100, "invalid_template", (n) => render(`{{ '%.${n}f' % 1.5 }}`, {})],
+  ["hundred thousands of steps, besides the loop's own,", 99, "too_large", (n) =>
+    render(`{% for i in range(${n}) %}{% set s = 'x' * 1600000 %}{% endfor %}`, {})],
+  ["a script's source", MIB, "too_large", (n) => evaluateScript("1".padEnd(n), {})],
+  ["hundreds of nested calls in a script", 1, "too_large", (n) => evaluateScript(`fn f(n) { if n > 1 { 1 + f(n - 1) } else { 1 } } f(${n * 100})`, {})],
+  ["a file that a command reads", 64 * MIB, "too_large", (n) => {
+    const file = fileOf("");
+    truncateSync(file, n);
+    return readBytes(file);
+  }],
+  ["a file of test cases", 8 * MIB, "invalid_request", (n) => readTestFile("playbook: p.yaml\ncases: [{ name: a }]\n#".padEnd(n, "x"), "a.test.yaml")],
+  ["bytes of outputs", 10, "OUTPUT_NOT_KEPT", (n) => run({ max_output_bytes: 10 },
+    `outputs: ["*"]\nworkflow: [{ step: start, tool: { kind: shell, command: "printf x >a; printf %${n - 1}s x >b" } }]`)],
+  ["files of outputs", 10_000, "OUTPUT_NOT_KEPT", (n) => run({},
+    `outputs: ["*"]\nworkflow: [{ step: start, tool: { kind: shell, command: "seq ${n} | xargs touch" } }]`)],
   ["step runs", 5, "too_large", (n) => run({ max_step_runs: 5 },
     `workflow: [{ step: start, tool: { kind: noop }, set: { n: "{{ (n or 0) + 1 }}" }, next: [{ step: start, when: "n < ${n}" }] }]`)],
   ["task runs", 5, "too_large", (n) => run({ max_task_runs: 5 },
@@ -165,11 +201,20 @@ test.each<[what: string, limit: number, code: string, attempt: (size: number) =>
   ["a Kafka group", 255, "CONFIG", (n) => callNobody("subscription", { source: "kafka", topic: "a", group: x(n) })],
   ["ids to acknowledge", 1_000, "CONFIG", (n) =>
     callNobody("subscription", { source: "kafka", topic: "a", group: "g", operation: "ack", ack_ids: times(n, String) })],
+  ["records that decide a transfer's columns", 10_000, "CONFIG", (n) => transfer([...times(n - 1, () => ({ n: 1 })), { note: "late" }])],
+  ["a transfer's record", 1_000, "too_large", (n) => transfer([{ note: x(n - 11) }], { response_bytes: 1_000 })],
   ["rows in a transfer's chunk", 100_000, "CONFIG", async (chunk_size) =>
     callNobody("transfer", { chunk_size, source: { type: "http", url: `http://127.0.0.1:${await freePort()}` }, target: { type: "duckdb", table: "t" } })],
 ])("%s may be %d, and one more is %s", async (_, limit, code, attempt) => {
   await attempt(limit);
   await expect((async () => void (await attempt(limit + 1)))()).rejects.toMatchObject({ code });
+});
+
+test("a history has at least 20 events", () => {
+  const withEvents = (history_events: number) =>
+    configure({ engine: { temporal: { address: "127.0.0.1:1", history_events } } });
+  expect(withEvents(20).engine.temporal?.history_events).toBe(20);
+  expect(() => withEvents(19)).toThrow("history_events");
 });
 
 test("a message's JSON may be nested 100 deep, and one more leaves it as text", () => {
@@ -199,7 +244,8 @@ workflow:
 
 test("the limits that have a setting start at the manual's values", () => {
   const broker = { "eu-west-1": { url: "https://broker.example" } };
-  expect(configure({ brokers: broker, engine: { temporal: { address: "127.0.0.1:1" } } })).toMatchObject({
+  const jobs = { namespaces: { batch: {} } };
+  expect(configure({ brokers: broker, jobs, engine: { temporal: { address: "127.0.0.1:1" } } })).toMatchObject({
     api: {
       limits: {
         body_bytes: 4 * MIB,
@@ -212,6 +258,7 @@ test("the limits that have a setting start at the manual's values", () => {
         shutdown: 10_000,
       },
     },
+    jobs: { start_timeout: 120_000 },
     cache: { max_entries: 10_000 },
     store: { timeout: 3_000 },
     brokers: { "eu-west-1": { timeout: 10_000 } },

@@ -212,6 +212,19 @@ describe("limits on code", () => {
     expect(error).toMatchObject({ code: "too_large", hint: expect.stringContaining(`engine.code_limits.${limit}`) });
   });
 
+  test("code that stays under each limit runs to its end", async () => {
+    const { run } = await startSandboxed({ engine: { code_limits } });
+    // The sandbox's own processes and threads count too.
+    const { error } = await run([
+      {
+        kind: "shell",
+        command: "head -c 3900K /dev/zero | tee file >/tmp/file; for n in $(seq 44); do sleep 0.6 & done; wait",
+      },
+      { kind: "shell", command: "head -c 90M /dev/zero >/dev/shm/file; sleep 0.5" },
+    ]);
+    expect(error).toBeFalsy();
+  });
+
   test("memory that forked processes share counts once, and the kernel would end code before keyward", async () => {
     const code = `import time
 held = b'x' * 2**26

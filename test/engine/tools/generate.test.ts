@@ -212,6 +212,21 @@ test("a finding is kept whole up to 2,000 characters, and replaced past that", a
   ]);
 });
 
+test("a generation has up to 10 attempts, and keeps up to 20 findings", async () => {
+  const outcomeOf = async (max_attempts: number, length: number) => {
+    const findings = Array.from({ length }, (_, n) => ({ path: "/", message: String(n) }));
+    const { error, events } = await (
+      await startModel([], async () => ({ value: undefined, findings }))
+    ).run({ max_attempts });
+    return [events.length, error.details?.findings.length ?? error.code];
+  };
+  expect([await outcomeOf(10, 20), await outcomeOf(1, 21), await outcomeOf(11, 1)]).toEqual([
+    [10, 20],
+    [1, 20],
+    [0, "CONFIG"],
+  ]);
+});
+
 test("a host's own adapter is held to the same checks", async () => {
   const model = await startModel([], async ({ messages }) => ({
     value: { risks: messages.length > 2 ? ["theft"] : "none" },

@@ -99,6 +99,43 @@ async function scripted(special: (request: string) => [status: number, body: obj
   };
 }
 
+test("a Job's variables may have 1 MiB together with keyward's own few", async () => {
+  const codeOf = async (bytes: number) =>
+    (await scripted(() => undefined, { env: { A: "x".repeat(bytes - 1), B: "x" } })).outcome.error?.code;
+  expect([await codeOf(2 ** 20 - 128), await codeOf(2 ** 20 + 1)]).toEqual([undefined, "too_large"]);
+});
+
+test.each([
+  ["10,000 lines", "x\n".repeat(10_000)],
+  ["4 MiB", `${"x".repeat(1_023)}\n`.repeat(4_096)],
+])("a Job's log of %s is whole, and a longer one is cut", async (_, whole) => {
+  const logOf = async (log: string) => {
+    await using cluster = await startHttp(({ url }, response) => {
+      const { pathname, searchParams } = new URL(url, "http://cluster");
+      if (!pathname.endsWith("/log")) {
+        return {
+          status: { conditions: [{ type: "Complete", status: "True" }] },
+          spec: {},
+          items: [{ metadata: { name: "pod" } }],
+        };
+      }
+      const tail = log
+        .split(/(?<=\n)/)
+        .slice(-Number(searchParams.get("tailLines")))
+        .join("");
+      return response
+        .writeHead(200, { "content-type": "text/plain" })
+        .end(tail.slice(0, Number(searchParams.get("limitBytes"))));
+    });
+    const { data } = await tools({ namespaces, server: cluster.url, token: "t" }).run("container", { image: "a" });
+    return [data.output.length, data.output_truncated];
+  };
+  expect([await logOf(whole), await logOf(`${whole}x\n`)]).toEqual([
+    [whole.length, false],
+    [whole.length, true],
+  ]);
+});
+
 test("an outage of the API server and an expired login are waited out", async () => {
   const statuses = [503, 429, 401];
   const { outcome, requests } = await scripted((request) =>

@@ -6,7 +6,7 @@ import type { JsonObject } from "../../../src/core/json.js";
 import { startCompactingProxy, startKafka, startKafkaGate } from "../../support/kafka.js";
 import { startTcp } from "../../support/tcp.js";
 import { testCertificate } from "../../support/tls.js";
-import { CANARY, toolContract } from "./contract.js";
+import { CANARY, afterWaitingForRoom, toolContract } from "./contract.js";
 import { type Extras, credential, startTools } from "./harness.js";
 
 let kafka: Awaited<ReturnType<typeof startKafka>>;
@@ -154,4 +154,13 @@ test.each(["snappy", "lz4"])("reads a batch that is compressed with %s", async (
   const lines = Array<string>(50).fill("the same line again");
   kafka.produce(codec, lines, "-z", codec, "-p", "0");
   expect(dataOf(await start(codec)({ batch: 50 }))).toEqual(lines);
+});
+
+test("a batch that waits for room arrives whole, and the wait is no part of its `timeout`", async () => {
+  const messages = ["a", "b", "c"].map((letter) => letter.repeat(30_000));
+  kafka.produce("large", messages, "-p", "0");
+  const credentials = holding({ brokers: kafka.brokers });
+  expect(dataOf(await afterWaitingForRoom("subscription", { ...reading("large"), batch: 3 }, { credentials }))).toEqual(
+    messages,
+  );
 });

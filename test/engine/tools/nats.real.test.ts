@@ -11,7 +11,7 @@ import { startNats } from "../../support/nats.js";
 import { scratch } from "../../support/scratch.js";
 import { startTcp } from "../../support/tcp.js";
 import { makeCertificate } from "../../support/tls.js";
-import { CANARY, toolContract } from "./contract.js";
+import { CANARY, afterWaitingForRoom, toolContract } from "./contract.js";
 import { type Bench, type Extras, credential, startTools } from "./harness.js";
 
 const WAIT = { timeout: 30_000, interval: 20 };
@@ -150,6 +150,41 @@ test("a stream stores a repeated attempt once, and gives its messages back", asy
   expect((await state()).num_ack_pending).toBe(2);
   await afterJournal[0]();
   expect((await state()).num_ack_pending).toBe(0);
+});
+
+test.each([
+  ["nats", { operation: "js_consume" }],
+  ["subscription", { source: "nats" }],
+])(
+  "a batch of %s that waits for room arrives whole, and the wait is no part of its `timeout`",
+  async (kind, fields) => {
+    const messages = ["a", "b", "c"].map((letter) => letter.repeat(100_000));
+    const { names } = await nats.queue(messages);
+    const { error, data } = await afterWaitingForRoom(
+      kind,
+      { ...fields, ...names, batch: 3 },
+      { credentials: holding() },
+    );
+    expect(error ?? data.messages.map((message: any) => message.data)).toEqual(messages);
+  },
+);
+
+test("an object waits for room past its `timeout`, and its name may have 1,000 characters, as a key may", async () => {
+  await new Objm(nats.connection).create("large");
+  const [name, data] = ["n".repeat(1_000), "x".repeat(100_000)];
+  const run = start("nats");
+  const codes = async (text: string) => [
+    (await run({ operation: "object_put", bucket: "large", name: text, data })).error?.code,
+    (await run({ ...put, key: text })).error?.code,
+    (await run({ ...put, operation: "kv_delete", key: text })).error?.code,
+  ];
+  expect([await codes(name), await codes(`${name}n`)]).toEqual([Array(3).fill(undefined), Array(3).fill("CONFIG")]);
+  const got = await afterWaitingForRoom(
+    "nats",
+    { operation: "object_get", bucket: "large", name },
+    { credentials: holding() },
+  );
+  expect(got.error ?? got.data.data).toBe(data);
 });
 
 test("a plain publish reaches a subscriber, by the first server that is up", async () => {

@@ -5,7 +5,7 @@ import { freePort } from "../../../scripts/free-port.mjs";
 import { type JsonObject, exactNumber } from "../../../src/core/json.js";
 import { startPostgres } from "../../support/postgres.js";
 import { makeCertificate } from "../../support/tls.js";
-import { CANARY, toolContract } from "./contract.js";
+import { CANARY, afterWaitingForRoom, toolContract } from "./contract.js";
 import { type Bench, credential, startTools } from "./harness.js";
 
 let server: Awaited<ReturnType<typeof startPostgres>>;
@@ -139,10 +139,16 @@ describe("postgres", () => {
     await expect.poll(() => sessions(`pid = ${last.pid}`), { timeout: 30_000 }).toBe(0);
   });
 
+  test("the time that a result waits for room is no part of its `timeout`", async () => {
+    const command = "SELECT repeat('x', 1000000) AS text";
+    const { error, data } = await afterWaitingForRoom("postgres", { command }, { credentials: login() });
+    expect(error ?? data.rows[0].text).toHaveLength(1_000_000);
+  });
+
   test("calls past the pool's size wait their turn, and a result past the limit is an error", async () => {
     const { sql } = connect({ settings: { tool_limits: { connections: 2, response_bytes: 100_000 } } });
     const outcomes = await Promise.all(Array.from({ length: 8 }, () => sql("SELECT pg_backend_pid() AS pid")));
-    expect(new Set(outcomes.map(({ data }) => data.rows[0].pid)).size).toBeLessThanOrEqual(2);
+    expect(new Set(outcomes.map(({ data }) => data.rows[0].pid)).size).toBe(2);
     expect((await sql("SELECT generate_series(1, 1000000000)")).error.code).toBe("too_large");
     expect((await sql("SELECT 1")).status).toBe("success");
   });

@@ -110,8 +110,11 @@ test("what a filter makes of a secret is masked beside the secret itself, and th
 });
 
 test("a secret that a step leaves in a file is masked when a later step prints it, for the last 100 secrets", async () => {
-  const many = Object.fromEntries(Array.from({ length: 100 }, (_, n) => [`key${n}`, `filler-value-${n}`]));
-  const world = await testEngine({ config: { keychain: [entry("api", TOKEN), { name: "many", values: many }] } });
+  const fillers = [99, 100].map((length) => ({
+    name: `of${length}`,
+    values: Object.fromEntries(Array.from({ length }, (_, n) => [`key${n}`, `filler-value-${n}`])),
+  }));
+  const world = await testEngine({ config: { keychain: [entry("api", TOKEN), ...fillers] } });
   const shown = async (between: string) => {
     const { steps } = await world.run(`workflow:
   - { step: start, tool: { kind: shell, auth: api, command: 'echo "$AUTH_TOKEN" > settings' }, next: between }
@@ -119,7 +122,7 @@ test("a secret that a step leaves in a file is masked when a later step prints i
   - { step: show, tool: { kind: shell, command: cat settings } }`);
     return (steps.show?.data as { stdout: string }).stdout;
   };
-  expect([await shown(""), await shown(", auth: many")]).toEqual(["[secret]\n", `${TOKEN}\n`]);
+  expect([await shown(", auth: of99"), await shown(", auth: of100")]).toEqual(["[secret]\n", `${TOKEN}\n`]);
 });
 
 test("a shell gets an awkward secret through env, and never in its command", async () => {
