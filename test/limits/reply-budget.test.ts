@@ -168,6 +168,24 @@ workflow:
   expect(result.steps.count.data).toMatchObject({ rows: [{ n: 3_600 }] });
 });
 
+test("a transfer counts the records that gave it the columns, however small its chunks are", async () => {
+  await using api = await startHttp(() => Array.from({ length: 900 }, (_, n) => ({ n, note: "x".repeat(1_000) })));
+  const { run } = await testEngine({ engine: { sandbox: "off", network: { allow: ["127.0.0.1"] } } });
+  let most = 0;
+  const holdingOf = InputBudget.prototype.holdingOf;
+  vi.spyOn(InputBudget.prototype, "holdingOf").mockImplementation(function (this: InputBudget, ...names) {
+    const holding = holdingOf.apply(this, names);
+    return { ...holding, release: () => ((most = Math.max(most, this.held)), holding.release()) };
+  });
+  const result = await run(`
+workflow:
+  - { step: start, tool: { kind: duckdb, command: "CREATE TABLE t (n INT)" }, next: copy }
+  - step: copy
+    tool: { kind: transfer, source: { type: http, url: "${api.url}" }, target: { type: duckdb, table: t, mapping: { n: n } } }`);
+  expect(result.steps.copy.data).toMatchObject({ rows_transferred: 900 });
+  expect(most).toBeGreaterThan(900_000);
+});
+
 test("a retry copies large and many earlier values ahead of its first commit, and reads them whole", async () => {
   await using api = await startHttp(
     (_, response) => void response.writeHead(api.requests.length > 1 ? 200 : 400).end(),

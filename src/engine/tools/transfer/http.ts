@@ -19,28 +19,30 @@ export const source: RowSource = async (side, use, wanted) =>
     const limit = side.workspace.settings.tool_limits.response_bytes;
     const incoming = recordsIn(response, asText(side.fields.data_path ?? ""), limit);
     const reservation = side.workspace.reserveFirstChunk(side.key);
-    const { sample, isAll } = await sampleOf(incoming, limit, (bytes) => counted(reservation, bytes, signal)).finally(
-      () => reservation.release(),
-    );
+    const { sample, size, isAll } = await sampleOf(incoming, limit, (bytes) =>
+      counted(reservation, bytes, signal),
+    ).finally(() => reservation.release());
     const names = namesOf(sample, isAll, wanted);
     const records = matching(inOrder(sample, incoming), names, wanted !== undefined);
-    await use({ columns: names.map((name) => ({ name, type: "value" })), batches: batchesOf(side, records, names) });
+    const columns = names.map((name) => ({ name, type: "value" as const }));
+    await use({ columns, batches: batchesOf(side, records, names), buffered: size });
   });
 
 async function sampleOf(
   incoming: AsyncIterator<RecordBatch>,
   limit: number,
   count: (bytes: number) => Promise<void>,
-): Promise<{ sample: JsonRecord[]; isAll: boolean }> {
+): Promise<{ sample: JsonRecord[]; size: number; isAll: boolean }> {
   const sample: JsonRecord[] = [];
-  for (let size = 0; size < limit && sample.length < SAMPLE_SIZE;) {
+  let size = 0;
+  while (size < limit && sample.length < SAMPLE_SIZE) {
     const next = await incoming.next();
-    if (next.done) return { sample, isAll: true };
+    if (next.done) return { sample, size, isAll: true };
     size += next.value.size;
     await count(next.value.size);
     for (const record of next.value.records) sample.push(record);
   }
-  return { sample, isAll: false };
+  return { sample, size, isAll: false };
 }
 
 /** The column names. If the mapping reads a field that no record has, all the records' fields, so that the error can suggest one. */

@@ -23,6 +23,8 @@ export interface Column {
 export interface Rows {
   readonly columns: readonly Column[];
   readonly batches: AsyncIterable<Row[]> | Iterable<Row[]>;
+  /** The bytes that the source has read ahead of its first batch, and keeps in memory. */
+  readonly buffered?: number;
 }
 
 /** One end of a transfer: a call that has only that end's fields and credential. */

@@ -92,7 +92,7 @@ export async function runTransfer(call: ToolCall): Promise<Outcome> {
     const write = async (read: Rows): Promise<void> => {
       const { columns, pick } = mapped(read, pairs);
       moved.columns = columns.map(({ name }) => name);
-      const batches = await withinBudget(read.batches, call.workspace.holding(call.key), signal);
+      const batches = await withinBudget(read, call.workspace.holding(call.key), signal);
       const rows = { columns, batches: readAhead(chunksOf(batches, chunkSize, pick, moved)) };
       writing = query
         ? target.runEach(writer, query, rows)
@@ -166,13 +166,17 @@ function mapped(
 }
 
 /** Waits for room for batches like the first. That comes before the target is opened, where it may take locks. */
-async function withinBudget(batches: Rows["batches"], holding: Holding, signal: AbortSignal): Promise<Rows["batches"]> {
+async function withinBudget(
+  { batches, buffered = 0 }: Rows,
+  holding: Holding,
+  signal: AbortSignal,
+): Promise<Rows["batches"]> {
   const counted = (async function* (): AsyncGenerator<Row[]> {
     let isFirst = true;
     for await (const batch of batches) {
       const size = sizeOf(batch);
       if (isFirst) {
-        await holding.take(CHUNKS_IN_MEMORY * size, signal, size);
+        await holding.take(CHUNKS_IN_MEMORY * size + buffered, signal, size + buffered);
         isFirst = false;
         // Where the caller stops, so that the batch itself is left for the target.
         yield [];
