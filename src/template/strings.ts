@@ -1,11 +1,11 @@
 import type { Budget } from "./budget.js";
 import { TemplateFault } from "./fault.js";
-import { type Value, itemsOf, lengthOf, searchable, textOf } from "./values.js";
+import { type Value, itemsOf, lengthOf, printedTextOf, searchable } from "./values.js";
 
 export type TextEnd = "start" | "end" | "both";
 
 export function joinTexts(items: readonly Value[], separator: string, budget: Budget): string {
-  const parts = items.map((item) => (typeof item === "string" ? item : textOf(item, budget)));
+  const parts = items.map((item) => (typeof item === "string" ? item : printedTextOf(item, budget)));
   budget.spend(parts.length);
   budget.text(parts.reduce((length, part) => length + part.length + separator.length, 0));
   const joined = parts.join(separator);

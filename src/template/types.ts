@@ -31,6 +31,10 @@ export interface UndefinedPolicy {
   readonly names: () => Iterable<string>;
   /** Whether a variable was made from an undefined value, which left null or a gap in its text. */
   readonly isIncomplete: (name: string) => boolean;
+  /** Whether the text at a path, which starts with a variable's name, has a gap where a value printed as nothing. */
+  readonly hasGap?: (path: readonly string[]) => boolean;
+  /** Hears that the text which is being made has such a gap, where that is not refused. */
+  readonly noteGap?: () => void;
   /** Hears of each use that is not refused. */
   readonly note: (use: UndefinedUse) => void;
 }

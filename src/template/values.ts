@@ -127,6 +127,12 @@ export function textOf(value: Value, budget: Budget): string {
   return text;
 }
 
+/** Like `textOf`, for a value that becomes a part of an operation's result. */
+export function printedTextOf(value: Value, budget: Budget): string {
+  if (isAbsent(value)) budget.onAbsentPrinted?.(value);
+  return textOf(value, budget);
+}
+
 export function jsonTextOf(value: Value, budget: Budget, indent: number = 0): string {
   const text = stringifyJson(toJson(value, budget, indent), indent);
   checkTextLength(text.length);

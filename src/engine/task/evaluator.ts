@@ -1,8 +1,9 @@
 import { KeywardError, hasCode } from "../../core/errors.js";
 import { type Json, type JsonObject, plainNumber, stringifyJson, setOwn } from "../../core/json.js";
+import type { Path } from "../../core/problems.js";
 import { clip } from "../../core/text.js";
 import { evaluate, holds, needsOf, needsOfCondition, needsOfExpression, renderValue } from "../../template/index.js";
-import type { Condition, UndefinedPolicy } from "../../template/types.js";
+import type { Condition, RenderOptions, UndefinedPolicy } from "../../template/types.js";
 import type { Failure } from "../machine/outcome.js";
 import type { CallTrace, RunFault, Ref, Refs } from "../machine/protocol.js";
 import { type Count, variableOf } from "../playbook/model.js";
@@ -11,7 +12,7 @@ import { DataLabels, type StoredLabel, valuesRead } from "./data-labels.js";
 import { flowOptions } from "./definition.js";
 import type { Execution } from "./execution.js";
 import { type ScopeContext, loadScope, notingLabels } from "./scope.js";
-import { INCOMPLETE, undefinedPolicy, warningOf } from "./undefined-names.js";
+import { INCOMPLETE, gapMarks, undefinedPolicy, warningOf } from "./undefined-names.js";
 
 const LONGEST_MESSAGE = 8_000;
 
@@ -20,6 +21,8 @@ export interface Evaluated {
   readonly labels: DataLabels;
   /** It was made from an undefined value. */
   readonly isIncomplete: boolean;
+  /** The paths of its texts in which a value printed as nothing. */
+  readonly gaps: readonly Path[];
 }
 
 /** Evaluates the templates of one command that steer the flow, and stores the values that they make. */
@@ -87,10 +90,20 @@ export class FlowEvaluator {
       };
       const refuse = this.execution.definition.policy.lenient ? undefined : ("misspelt" as const);
       const options = { ...flowOptions, labels, onUndefined: { ...policy, note, refuse } };
+      const gaps: Path[] = [];
+      const optionsAt = (path: Path): RenderOptions => {
+        const copy = [...path];
+        const noteGap = (): void => {
+          if (gaps.at(-1) !== copy) gaps.push(copy);
+        };
+        return { ...options, onUndefined: { ...options.onUndefined, noteGap } };
+      };
       return this.execution.runtime.toolbox.budget.whenStoreHasRoom(() => {
         const value =
-          typeof written === "string" ? evaluate(written, scope, options) : renderValue(written, scope, options);
-        return use({ value, labels, isIncomplete });
+          typeof written === "string"
+            ? evaluate(written, scope, options)
+            : renderValue(written, scope, options, optionsAt);
+        return use({ value, labels, isIncomplete, gaps });
       });
     });
   }
@@ -99,9 +112,10 @@ export class FlowEvaluator {
   async block(written: JsonObject, from: ScopeContext, place: string): Promise<Refs> {
     const refs: [string, Ref][] = [];
     for (const entry of Object.entries(written)) {
-      await this.#evaluate(Object.fromEntries([entry]), from, place, ({ value, labels, isIncomplete }) => {
+      await this.#evaluate(Object.fromEntries([entry]), from, place, ({ value, labels, isIncomplete, gaps }) => {
+        const marks = gapMarks(gaps.map((path) => path.slice(1))) + (isIncomplete ? INCOMPLETE : "");
         for (const [key, item] of Object.entries(value as JsonObject)) {
-          refs.push([key, this.execution.keep(this.newRef() + (isIncomplete ? INCOMPLETE : ""), item, labels)]);
+          refs.push([key, this.execution.keep(this.newRef() + marks, item, labels)]);
         }
       });
     }

@@ -1,4 +1,6 @@
+import { createHash } from "node:crypto";
 import { own } from "../../core/json.js";
+import type { Path } from "../../core/problems.js";
 import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
 import type { Ref } from "../machine/protocol.js";
 import { type Playbook, type Step, variableOf } from "../playbook/model.js";
@@ -6,6 +8,10 @@ import type { ScopeContext } from "./scope.js";
 
 /** Ends the reference of a variable that was made from an undefined value. */
 export const INCOMPLETE = ".incomplete";
+
+const GAP = ".gap-";
+/** A reference is a key in the store, so it must stay short. */
+const MOST_GAP_MARKS = 32;
 
 const SUGGESTED_ROOTS = ["workload", "execution_id", "idempotency_key"];
 
@@ -45,7 +51,17 @@ export function undefinedPolicy(
       ...SUGGESTED_ROOTS,
     ],
     isIncomplete: (name) => refOf(name)?.endsWith(INCOMPLETE) === true && !iterators.includes(name),
+    hasGap([name = "", ...below]) {
+      const ref = iterators.includes(name) ? undefined : refOf(name);
+      return ref !== undefined && ref.includes(GAP) && ref.includes(gapMarks([below]));
+    },
   };
+}
+
+/** The part of a variable's reference that says at which paths its value has text with a gap. */
+export function gapMarks(paths: readonly Path[]): string {
+  const markOf = (path: Path): string => GAP + createHash("sha256").update(path.join("\0")).digest("hex").slice(0, 8);
+  return paths.slice(0, MOST_GAP_MARKS).map(markOf).join("");
 }
 
 function variablesOf({ set, arcs, body }: Step): string[] {

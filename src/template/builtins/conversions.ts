@@ -23,6 +23,7 @@ import {
   jsonTextOf,
   lengthOf,
   needsFallback,
+  printedTextOf,
   textOf,
 } from "../values.js";
 import { type Builtin, type Builtins, builtin } from "./builtin.js";
@@ -93,8 +94,9 @@ export const conversionFilters: Builtins = {
   b64encode: builtin([], (value, budget) => encodeBase64(textOf(value, budget), budget)),
   b64decode: builtin([], (value, budget) => decodeBase64(textOf(value, budget), budget)),
   urlencode: builtin([], (value, budget) => {
-    const encode = (part: Value): string => percentEncode(textOf(part, budget), budget);
-    if (!isMapping(value) && !Array.isArray(value)) return encode(value).replaceAll("%2F", "/");
+    if (!isMapping(value) && !Array.isArray(value))
+      return percentEncode(textOf(value, budget), budget).replaceAll("%2F", "/");
+    const encode = (part: Value): string => percentEncode(printedTextOf(part, budget), budget);
     const pairs = isMapping(value) ? entriesOf(value, budget) : value.map((pair) => itemsOf(pair, budget));
     return pairs.map(([key, item]) => `${encode(key)}=${encode(item)}`.replaceAll("%20", "+")).join("&");
   }),

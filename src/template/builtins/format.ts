@@ -5,7 +5,7 @@ import { TemplateFault } from "../fault.js";
 import { applyLabelled } from "../labels/operations.js";
 import { exactNumberOf, truncate } from "../numbers.js";
 import { joinTexts, pad } from "../strings.js";
-import { type Mapping, type Value, charactersOf, isMapping, isNumber, jsonTextOf, textOf } from "../values.js";
+import { type Mapping, type Value, charactersOf, isMapping, isNumber, jsonTextOf, printedTextOf } from "../values.js";
 import { checkPrecision, exponential, fixed } from "./rounding.js";
 
 interface Specification {
@@ -100,7 +100,7 @@ function formatValue(value: Value, specification: Specification, budget: Budget)
   const aligned = (text: string, side: string): string =>
     pad(text, width, fill, side === "<" ? "end" : side === ">" ? "start" : "both", budget);
   if (type === "s" || type === "r" || (type === "" && !isNumber(value))) {
-    const text = type === "r" ? jsonTextOf(value, budget) : textOf(value, budget);
+    const text = type === "r" ? jsonTextOf(value, budget) : printedTextOf(value, budget);
     const kept = charactersOf(text, budget).slice(0, precision);
     return aligned(typeof kept === "string" ? kept : kept.join(""), align ?? "<");
   }

@@ -1,4 +1,3 @@
-import { own } from "../../core/json.js";
 import { memberOf } from "../access.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
@@ -29,5 +28,5 @@ export const mappingFilters: Builtins = {
 function lookUp(value: Value, key: Value, budget: Budget): Value {
   if (isAbsent(value)) return undefined;
   if (!isMapping(value)) throw wrongKind("a mapping", value);
-  return own(value, textOf(key, budget));
+  return memberOf(value, textOf(key, budget), budget);
 }

@@ -1,7 +1,17 @@
 import type { Budget } from "../budget.js";
 import { wholeNumberOf } from "../numbers.js";
 import { type TextEnd, joinTexts, pad, replaceText, splitLines, splitText, splitWords, strip } from "../strings.js";
-import { type Value, charactersOf, isAbsent, isTruthy, itemsOf, lengthOf, searchable, textOf } from "../values.js";
+import {
+  type Value,
+  charactersOf,
+  isAbsent,
+  isTruthy,
+  itemsOf,
+  lengthOf,
+  printedTextOf,
+  searchable,
+  textOf,
+} from "../values.js";
 import { type Builtin, type Builtins, builtin } from "./builtin.js";
 import { formatBraces, formatPercent } from "./format.js";
 
@@ -61,7 +71,7 @@ const filtersAndMethods: Builtins = {
   capitalize: onText([], capitalize),
   center: padding("both"),
   replace: onText(["old", "new", "count"], (text, budget, [old, replacement, count]) =>
-    replaceText(text, textOf(old, budget), textOf(replacement, budget), wholeNumberOf(count ?? -1), budget),
+    replaceText(text, textOf(old, budget), printedTextOf(replacement, budget), wholeNumberOf(count ?? -1), budget),
   ),
 };
 

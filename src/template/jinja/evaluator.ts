@@ -9,29 +9,26 @@ import { groupMember } from "../builtins/lists.js";
 import { callMethod, changesSubject } from "../builtins/methods.js";
 import { tests } from "../builtins/tests.js";
 import { TemplateFault } from "../fault.js";
-import { Frame } from "../frame.js";
+import { type BindingTarget, Frame } from "../frame.js";
 import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
-import { type Mapping, type Value, isMapping, isTruthy, needsFallback, textOf, toJson } from "../values.js";
+import { type Mapping, type Value, isAbsent, isMapping, isTruthy, needsFallback, textOf, toJson } from "../values.js";
 import { absentAttribute } from "./attributes.js";
+import { type Gap, GapCheck, type Withheld, nullGivenTo, nullPrinted } from "./gaps.js";
 import { operators } from "./operators.js";
 import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
-import { type Miss, UndefinedCheck, describe } from "./undefined.js";
+import { type Miss, UndefinedCheck, asMember, describe } from "./undefined.js";
 
 const STEPS_PER_CONTAINER = 8;
 /** These print their subject, so null becomes empty text. */
-const PRINTING_FILTERS = [
-  "string",
-  "lower",
-  "upper",
-  "capitalize",
-  "title",
-  "trim",
-  "replace",
-  "urlencode",
-  "escape",
-  "e",
-];
+const PRINTING_FILTERS = new Set(
+  `b64decode b64encode capitalize center e escape format indent join lower replace split string title trim truncate
+  upper urlencode`.split(/\s+/),
+);
+/** These drop the empty texts of a list or give a number, so a null that became empty text leaves no gap. */
+const GAP_FREE_FILTERS = ["select", "reject", "length", "int", "float"];
+/** These give the value of one of their operands. */
+const CHOOSING: readonly string[] = ["choice", "and", "or"];
 
 /** Gives expressions their values. What needs statements is left to `Renderer`. */
 export abstract class JinjaEvaluator {
@@ -48,6 +45,11 @@ export abstract class JinjaEvaluator {
   #lastMiss: Miss | undefined;
   /** The first undefined value within the subject of a `default`. */
   #covered: Miss | undefined;
+  readonly #gaps: GapCheck;
+  /** What gave the latest null. Undefined if the author wrote that null, or allowed for it. */
+  #nullSource: Expression | undefined;
+  /** The key that the latest `get` without a default did not find. */
+  #absentKey: { readonly get: Expression; readonly meant: string | undefined } | undefined;
 
   constructor(
     private readonly scope: Scope,
@@ -55,6 +57,7 @@ export abstract class JinjaEvaluator {
     protected readonly budget: Budget,
   ) {
     this.#check = options.onUndefined && new UndefinedCheck(options.onUndefined);
+    this.#gaps = new GapCheck(options.onUndefined);
     budget.onTypeMismatch = () => this.#check?.typeMismatch();
   }
 
@@ -75,9 +78,8 @@ export abstract class JinjaEvaluator {
   protected value(expression: Expression, frame: Frame): Value {
     const value = this.#lookUp(expression, frame);
     if (value !== undefined) {
-      const isVariable = this.#purpose === "value" && this.readsScope(expression, frame);
-      if (isVariable) this.#check?.present(expression, value, expression === this.#whole);
-    } else if (!["choice", "and", "or"].includes(expression.kind)) {
+      if (this.#check) this.#checkRead(expression, value, frame);
+    } else if (!CHOOSING.includes(expression.kind)) {
       this.#missing(expression);
     }
     return value;
@@ -86,19 +88,68 @@ export abstract class JinjaEvaluator {
   /** The value of an expression that is written into a longer text. */
   protected printed(expression: Expression, frame: Frame): Value {
     const value = this.value(expression, frame);
-    if (value === null && isPath(expression) && this.#purpose === "value") this.#check?.printedNull(expression);
+    const source = value === null ? this.#nullSource : undefined;
+    const meant = source === this.#absentKey?.get ? this.#absentKey?.meant : undefined;
+    if (source) this.#gap(nullPrinted(asMember(source), meant));
     return value;
   }
 
   /** The value for a template's own variable, which may be undefined until it is used. */
-  protected bound(expression: Expression, frame: Frame): Value {
-    return this.options.strict ? this.value(expression, frame) : this.#lookUp(expression, frame);
+  protected bound(target: BindingTarget, expression: Expression, frame: Frame): Value {
+    if (this.options.strict) return this.value(expression, frame);
+    const work = (): Value => this.#lookUpText(expression, frame);
+    return typeof target === "string" ? this.#gaps.defineLocal(target, work) : work();
   }
 
   /** Whether it is a name of the scope, or a part of one. */
   protected readsScope(expression: Expression, frame: Frame): boolean {
     const root = rootOf(expression);
     return root.kind === "name" && !frame.holding(root.name);
+  }
+
+  /** Checks a value that may have been read from a variable for what went missing where that was made. */
+  #checkRead(expression: Expression, value: Value, frame: Frame): void {
+    const read = asMember(expression);
+    // A `get` with a default allows for a null.
+    const isVariable = this.#purpose === "value" && this.readsScope(value === null ? expression : read, frame);
+    if (isVariable) this.#check?.present(read, value, expression === this.#whole);
+    this.#checkGaps(read, value, frame);
+  }
+
+  #checkGaps(read: Expression, value: Value, frame: Frame): void {
+    const root = rootOf(read);
+    if (root.kind !== "name" || this.#purpose === "test") return;
+    const holder = frame.holding(root.name);
+    if (holder) this.#gaps.useLocal(root.name, holder.names.get(root.name));
+    else if (typeof value === "string") this.#gaps.useVariable(read);
+  }
+
+  /** Like `#lookUp`, but text with a gap counts. */
+  #lookUpText(expression: Expression, frame: Frame): Value {
+    const value = this.#lookUp(expression, frame);
+    if (this.#check) this.#checkGaps(asMember(expression), value, frame);
+    return value;
+  }
+
+  #gap(gap: Gap): void {
+    if (this.#purpose !== "test") this.#gaps.report(gap);
+  }
+
+  /** Does an operation that may write its items or arguments into text. */
+  #printing(name: string, expression: Expression, operation: () => Value): Value {
+    if (!this.#check) return operation();
+    this.budget.onAbsentPrinted = (absent) => {
+      this.#absentItem(name, expression, absent);
+    };
+    const result = operation();
+    this.budget.onAbsentPrinted = undefined;
+    return result;
+  }
+
+  #absentItem(name: string, expression: Expression, absent: null | undefined): void {
+    if (absent === null || name === "map") this.#gap(nullGivenTo(name, expression));
+    // An item that lacks an attribute leaves a hole. An undefined argument was reported when it was read.
+    else if (name === "join") this.#missing(expression);
   }
 
   #missing(expression: Expression): void {
@@ -137,6 +188,7 @@ export abstract class JinjaEvaluator {
       this.budget.enter();
       const value = this.#evaluate(expression, frame);
       this.budget.leave();
+      if (value === null && !passesOn(expression)) this.#nullSource = allowsNull(expression) ? undefined : expression;
       return value;
     } catch (error) {
       throw error instanceof TemplateFault ? error.placed(expression.at) : error;
@@ -170,17 +222,25 @@ export abstract class JinjaEvaluator {
         return !this.holds(expression.subject, frame);
       case "and": {
         const left = this.#tested(expression.left, frame);
-        return isTruthy(left, budget) ? this.value(expression.right, frame) : left;
+        if (isTruthy(left, budget)) return this.value(expression.right, frame);
+        this.#nullSource = undefined;
+        return left;
       }
       case "or": {
         const left = this.#tested(expression.left, frame);
         const passesOver = this.#purpose === "test" ? !isTruthy(left, budget) : needsFallback(left, budget);
-        return passesOver ? this.value(expression.right, frame) : left;
+        if (passesOver) return this.value(expression.right, frame);
+        if (this.#check) this.#checkGaps(asMember(expression.left), left, frame);
+        return left;
       }
       case "binary": {
         const { operator, left, right } = expression;
         const read = operator === operators["~"]?.[1] ? "printed" : "value";
-        return this.#built(operator(this[read](left, frame), this[read](right, frame), budget));
+        const [a, b] = [this[read](left, frame), this[read](right, frame)];
+        const formats = operator === operators["%"]?.[1];
+        return this.#built(
+          formats ? this.#printing("%", expression, () => operator(a, b, budget)) : operator(a, b, budget),
+        );
       }
       case "comparison":
         return this.#for("test", () => this.#comparison(expression, frame));
@@ -277,32 +337,57 @@ export abstract class JinjaEvaluator {
   }
 
   #filter(filter: ExpressionOf<"filter">, frame: Frame): Value {
-    const { builtin, subject } = filter;
-    if (!builtin.handlesUndefined) {
-      const isTest = filter.name === "bool" || own(tests, filter.name) === builtin;
-      const read = PRINTING_FILTERS.includes(filter.name) ? "printed" : "value";
-      const value = isTest ? this.#tested(subject, frame) : this[read](subject, frame);
-      // `map(attribute=...)` leaves a hole for each item that lacks the attribute.
-      if (filter.name === "join" && this.#check && Array.isArray(value) && value.includes(undefined))
-        this.#missing(filter);
-      const call = this.#call(filter, frame);
-      const absent = this.#check && absentAttribute(value, call, this.budget);
-      // A `default` that covers the whole result says that a part of it may be absent.
-      if (absent) this.#check.attribute(filter, absent, this.#purpose !== "value");
-      const result = invoke(builtin, value, call, this.budget);
-      return filter.name === "list" ? this.#made(result) : this.#built(result);
+    const { name, builtin } = filter;
+    if (builtin.handlesUndefined) return this.#default(filter, frame);
+    const value = this.#subjectOf(filter, frame);
+    const call = this.#call(filter, frame);
+    const absent = this.#check && absentAttribute(value, call, this.budget);
+    // A `default` that covers the whole result says that a part of it may be absent.
+    if (absent) this.#check.attribute(filter, absent, this.#purpose !== "value");
+    const [applied] = call.positional;
+    if (this.#check && name === "map" && typeof applied === "string" && PRINTING_FILTERS.has(applied)) {
+      for (const item of Array.isArray(value) ? value : []) if (isAbsent(item)) this.#absentItem(name, filter, item);
     }
+    const result = this.#printing(name, filter, () => invoke(builtin, value, call, this.budget));
+    if (name === "get" && result === null) this.#checkKey(filter, value, call);
+    return name === "list" ? this.#made(result) : this.#built(result);
+  }
+
+  #subjectOf({ name, builtin, subject }: ExpressionOf<"filter">, frame: Frame): Value {
+    if (name === "bool" || own(tests, name) === builtin) return this.#tested(subject, frame);
+    if (GAP_FREE_FILTERS.includes(name)) return this.#gaps.withhold(() => this.value(subject, frame)).value;
+    return PRINTING_FILTERS.has(name) ? this.printed(subject, frame) : this.value(subject, frame);
+  }
+
+  /** Looks for a misspelling in the key of a `get` that gave null. */
+  #checkKey(get: Expression, subject: Value, { positional, keywords }: BuiltinCall): void {
+    const read = asMember(get);
+    const isChecked = this.#purpose !== "optional" && positional.length + keywords.length === 1;
+    if (!this.#check || !isChecked || read.kind !== "member") return;
+    if (memberOf(subject, positional[0], this.budget) !== undefined) return;
+    this.#absentKey = { get, meant: this.#check.meantBy(read, subject) };
+    this.#check.absentKey(read, subject);
+  }
+
+  #default(filter: ExpressionOf<"filter">, frame: Frame): Value {
+    const { builtin, subject } = filter;
     const outer = this.#covered;
     this.#covered = undefined;
-    const value = this.#for("optional", () => this.#lookUp(subject, frame));
+    const optional = (operand: Expression): Withheld =>
+      this.#gaps.withhold(() => this.#for("optional", () => this.#lookUpText(operand, frame)));
+    const { value, gap } = optional(subject);
     const covered = this.#covered as Miss | undefined;
     this.#covered = outer;
     // In `a | default(b) | default(c)`, neither `a` nor `b` has to exist.
-    const positional = this.#for("optional", () => filter.args.positional.map((item) => this.#lookUp(item, frame)));
+    const args = filter.args.positional.map(optional);
+    const positional = args.map((argument) => argument.value);
     const call = this.#call({ name: filter.name, args: { positional: [], keywords: filter.args.keywords } }, frame);
     const result = invoke(builtin, value, { ...call, positional }, this.budget);
+    if (result !== value && args[0]?.gap) this.#gap(args[0].gap);
     // In `a | upper | default(b)`, an undefined `a` has become empty text, which the default does not replace.
-    if (covered && result === value && this.#purpose === "value") this.#check?.missing(covered, false, false);
+    if (result !== value || result === (positional.length > 0 ? positional[0] : "")) return result;
+    if (covered && this.#purpose === "value") this.#check?.missing(covered, false, false);
+    if (gap) this.#gap(gap);
     return result;
   }
 
@@ -314,10 +399,12 @@ export abstract class JinjaEvaluator {
     }
     if (call.name === "get" && call.positional.length > 0) {
       const positional = call.positional.with(0, keyIn(method.subject, subject, call.positional[0]));
-      return callMethod(subject, { ...call, positional }, this.budget);
+      const result = callMethod(subject, { ...call, positional }, this.budget);
+      if (result === null) this.#checkKey(method, subject, call);
+      return result;
     }
     if (changesSubject(call.name)) this.checkChangeable(subject);
-    return callMethod(subject, call, this.budget);
+    return this.#printing(call.name, method, () => callMethod(subject, call, this.budget));
   }
 
   #function(call: BuiltinCall): Value {
@@ -345,6 +432,20 @@ function keyIn(holder: Expression, subject: Value, key: Value): Value {
   const isHeaders = holder.kind === "member" && holder.key.kind === "literal" && holder.key.value === "headers";
   if (!isHeaders || typeof key !== "string" || !isMapping(subject) || Object.hasOwn(subject, key)) return key;
   return Object.hasOwn(subject, key.toLowerCase()) ? key.toLowerCase() : key;
+}
+
+/** Whether its value is that of an operand. */
+function passesOn(expression: Expression): boolean {
+  if (expression.kind !== "filter") return CHOOSING.includes(expression.kind);
+  return expression.name === "safe" || expression.builtin.handlesUndefined === true;
+}
+
+/** `none` is written on purpose, as is `get('key', '')`. `{{ list.append(x) }}` is there for its effect. */
+function allowsNull(expression: Expression): boolean {
+  if (expression.kind !== "method" && expression.kind !== "filter") return expression.kind === "literal";
+  const fallback = expression.args.positional[1] ?? expression.args.keywords[0]?.[1];
+  if (expression.name !== "get") return changesSubject(expression.name);
+  return fallback?.kind === "literal" && (fallback.value ?? "") === "";
 }
 
 function isPath({ kind }: Expression): boolean {

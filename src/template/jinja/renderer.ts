@@ -66,7 +66,7 @@ export class Renderer extends JinjaEvaluator {
         this.value(statement.value, frame);
         break;
       case "set":
-        frame.bind(statement.target, this.bound(statement.value, frame), this.budget);
+        frame.bind(statement.target, this.bound(statement.target, statement.value, frame), this.budget);
         break;
       case "setKey":
         this.#setKey(statement, frame);
@@ -83,7 +83,7 @@ export class Renderer extends JinjaEvaluator {
         return this.#loop(statement, frame);
       case "with": {
         const inner = this.#inside(frame);
-        for (const [name, value] of statement.bindings) inner.names.set(name, this.bound(value, frame));
+        for (const [name, value] of statement.bindings) inner.names.set(name, this.bound(name, value, frame));
         return this.#run(statement.body, inner);
       }
       case "break":

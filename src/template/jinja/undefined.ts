@@ -70,21 +70,28 @@ export class UndefinedCheck {
   /** Reports a value that is null, or text with a gap, because its variable was made from an undefined value. */
   present(expression: Expression, value: Value, isWhole: boolean): void {
     if (value !== null && typeof value !== "string") return;
-    const path = pathOf(expression)?.split(/[.[]/) ?? [];
-    const [name = "", ...below] = path.slice(VARIABLE_ROOTS.includes(path[0] ?? "") ? 1 : 0);
+    const [name = "", ...below] = variablePath(expression);
     if (!this.policy.isIncomplete(name) || (value !== null && below.length > 0)) return;
     const message = `${describe(expression)} was set from a value that is undefined.`;
     const hint = `Check the names where \`${name}\` is set. If one may be absent, give it a \`default\` there.`;
-    this.#report({ message, meant: undefined, tested: false }, false, expression, isWhole, hint);
+    this.#report({ message, meant: undefined, tested: false }, false, expression, isWhole && value === null, hint);
   }
 
-  /** Null prints as nothing, which turns `LIKE '{{ prefix }}%'` into every row. */
-  printedNull(expression: Expression): void {
-    if (this.policy.refuse !== "always" && this.policy.refuse !== "text") return;
-    throw new TemplateFault(
-      `${describe(expression)} is null, and would print as nothing.`,
-      "Give it a value or a `default`, or pass it whole in `params`.",
-    ).placed(expression.at);
+  /**
+   * `get` says that a key may be absent, so only one that looks misspelt is reported. It is refused as a test would be
+   * among the playbook's own names, and not in a record, whose keys may well resemble each other.
+   */
+  absentKey(read: ExpressionOf<"member">, subject: Value): void {
+    const { meant, likely } = this.#guess(read, subject);
+    if (!likely) return;
+    const isDeclared = ["workload", ...VARIABLE_ROOTS].includes(pathOf(read.subject) ?? "");
+    const hint = `${checkOrSuggest(meant)} If it may be absent, give \`get\` a default.`;
+    this.#report({ message: `${describe(read)} is undefined.`, meant, tested: true }, isDeclared, read, false, hint);
+  }
+
+  /** The key that was most likely meant, if the one that is read does not exist. */
+  meantBy(read: ExpressionOf<"member">, subject: Value): string | undefined {
+    return this.#guess(read, subject).meant;
   }
 
   /** `env != prod` holds even when `env` is `prod`. */
@@ -109,6 +116,7 @@ export class UndefinedCheck {
       ? likely && (meant?.split(".").at(-1)?.length ?? 0) >= SHORTEST_REFUSED_TEST
       : likely || refuse === "always" || (refuse === "text" && !isWhole);
     if (refuse !== undefined && refused) throw new TemplateFault(use.message, hint).placed(at);
+    if (!tested) this.policy.noteGap?.();
     note(use);
   }
 
@@ -139,6 +147,25 @@ function guessAmong(word: string, known: Iterable<string>): Guess {
 export function describe(expression: Expression): string {
   const path = pathOf(expression);
   return path === undefined ? "The value" : `\`${path}\``;
+}
+
+/** A variable's name and the keys below it, as far as they are written as constants. */
+export function variablePath(expression: Expression): string[] {
+  const keys: string[] = [];
+  let part = expression;
+  for (; part.kind === "member"; part = part.subject) {
+    const key = part.key.kind === "literal" ? part.key.value : undefined;
+    keys.unshift(typeof key === "string" || typeof key === "number" ? String(key) : "");
+  }
+  return part.kind !== "name" || VARIABLE_ROOTS.includes(part.name) ? keys : [part.name, ...keys];
+}
+
+/** `a.get('b')` and `a | get('b')` as the `a.b` that they read. */
+export function asMember(expression: Expression): Expression {
+  if (expression.kind !== "method" && expression.kind !== "filter") return expression;
+  const { name, subject, args, at } = expression;
+  const [key] = args.positional;
+  return name === "get" && key ? { kind: "member", subject: asMember(subject), key, at } : expression;
 }
 
 /** As the author wrote it, leaving out computed keys, which may be secret. */

@@ -42,6 +42,32 @@ describe("an undefined name", () => {
     [`query: "LIKE '{{ start.empty | replace('_', '') }}%'"`, "", "Give it a value"],
     [`url: "{{ 'https://h/users/' ~ start.empty }}"`, "", "Give it a value"],
     [`path: "/data/{{ start.empty }}"`, "", "Give it a value"],
+    [`query: "LIKE '{{ workload.get('tenatn') }}%'"`, "", "`workload.tenant`"],
+    [`query: "{% if workload.get('tenatn') %}WHERE tenant = 1{% endif %}"`, "", "`workload.tenant`"],
+    [`query: "LIKE '{{ start.get('prefx') }}%'"`, "", "`start.prefix`"],
+    [`query: "LIKE '{{ start | get('other') | lower }}%'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ start.get('empty', 'z') ~ '%' }}'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ start.other or start.empty }}%'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ start.empty if tenant else 'z' }}%'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ start.other | default(start.empty) }}%'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ start.empty | upper | default('z') }}%'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ [start.empty] | max }}%'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ start.empty | split('/') | last }}%'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ '%s%%' | format(start.empty) }}'"`, "", "Give it a `default`"],
+    [`query: "LIKE '{{ '%(empty)s%%' % start }}'"`, "", "Give it a `default`"],
+    [`query: "LIKE '{{ '{}%'.format(start.get('other')) }}'"`, "", "Give it a `default`"],
+    [`query: "LIKE '{{ 'X%' | replace('X', start.empty) }}'"`, "", "Give it a `default`"],
+    [`command: "rm -r {{ ['/data', start.empty] | join('/') }}"`, "", "`reject('none')`"],
+    [`command: "rm -r {{ '/'.join(['/data', start.empty]) }}"`, "", "`reject('none')`"],
+    [`command: "rm -r {{ ['/data', start.empty] | map('string') | join('/') }}"`, "", "`reject('none')`"],
+    [`url: "https://h/?{{ {'id': start.empty} | urlencode }}"`, "", "Give it a `default`"],
+    [`query: "{% set p = start.empty ~ '%' %}LIKE '{{ p }}'"`, "", "Give it a value"],
+    [`query: "LIKE '{{ p }}'", input: { p: "{{ start.empty }}%" }`, "", "Where the text is made"],
+    [`query: "LIKE '{{ input.f.p }}'", input: { f: { p: "{{ start.other }}%" } }`, "", "Where the text is made"],
+    [`params: ["{{ ctx.get('p') }}"]`, `set: { p: "{{ output.empty }}%" }`, "Where the text is made"],
+    [`query: "LIKE '{{ p or 'z' }}'"`, `set: { p: "{{ output.get('other') }}%" }`, "Where the text is made"],
+    [`query: "LIKE '{{ f.p[0] }}'"`, `set: { f: { p: ["{{ output.empty }}%"] } }`, "Where the text is made"],
+    [`path: "{{ q }}", input: { q: "{{ vars.p }}/" }`, `vars: { p: "/{{ output.empty }}" }`, "Where the text is made"],
     [`input: { p: "{{ start.prefx }}" }`, "", "`start.prefix`"],
     [`query: "DELETE FROM t {% if start.prfix %}WHERE id = 1{% endif %}"`, "", "`start.prefix`"],
     [`query: "{% if ctx.row_cnt %}1{% endif %}"`, "set: { row_count: 1 }", "`ctx.row_count`"],
@@ -64,6 +90,28 @@ describe("an undefined name", () => {
     );
     expect(world.calls[0]?.fields).toEqual({ query: "123", params: { cursor: null }, json: { b: null } });
     expect(warnings(world)).toEqual(["Step `use`: `b` is undefined. If it may be absent, give it a `default`."]);
+  });
+
+  test.each([
+    ["{{ start.get('other', '') }}{{ start.get('empty', '') }}{{ start.get('prefx') | default('z') }}", "z"],
+    ["{{ start.get('other') or 'z' }}{{ start.empty and 'y' }}{{ 'y' if start.empty else none }}", "z"],
+    ["{{ start.other | default(none) }}{{ start.other | lower | default('') }}{{ start.empty | trim | int }}", "0"],
+    ["{% set ids = [] %}{{ ids.append(1) }}{{ ids | join }}", "1"],
+    ["{{ [start.empty, 'a'] | map('trim') | select | join }}{{ [start.empty] | map('default', 'z') | join }}", "az"],
+    ["{{ '%(prefix)s' % start }}{{ start.prefix | default('z' ~ start.empty) }}{{ start.empty | tojson }}", "aanull"],
+    ["{% set p = start.get('other') | trim %}{% if p %}{{ p }}{% else %}z{% endif %}", "z"],
+    ["{{ f.whole }}{{ blank | default('z', true) }}{{ '!' if blank }}", "az"],
+  ])("is no fault where the template allows for it or for a null: %s", async (query, sent) => {
+    const world = await testEngine();
+    const set = `set: { f: { whole: a, gap: "{{ output.empty }}%" }, blank: "{{ output.empty | trim }}" }`;
+    await world.run(after(`query: "${query}", json: { note: "{{ f.gap }}" }`, set));
+    expect([world.calls[0]?.fields, warnings(world)]).toEqual([{ query: sent, json: { note: "%" } }, []]);
+  });
+
+  test("gets only a warning where `get` asks a record for a key that resembles another", async () => {
+    const world = await testEngine();
+    await world.run(after(`query: "{{ start.get('prefixes') or 'z' }}"`));
+    expect([world.calls[0]?.fields.query, warnings(world)]).toEqual(["z", [expect.stringContaining("`start.prefix`")]]);
   });
 
   test.each([
@@ -132,6 +180,7 @@ workflow:
   - { step: end, tool: { kind: noop, result: "{{ [start.results.last, start.results is defined] }}" } }`;
   for (const url of ["output.data.data.url", "output.data.body.url"])
     expect((await run(flow(url))).steps.end?.data).toEqual([[[1, 2], "next", 200], true]);
+  expect((await run(flow("output.data.get('items')"))).steps.end?.data).toEqual([[[1, 2], [1, 2], 200], true]);
   expect((await run(flow("output.data.url"))).error?.hint).toContain("write `output.data.body.url`");
 });
 

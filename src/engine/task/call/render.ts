@@ -49,6 +49,8 @@ export class TaskRenderer {
   readonly #options: RenderOptions;
   /** For each key of the rendered input, whether it was made from an undefined value. */
   readonly #incomplete = new Map<string, boolean>();
+  /** For each key of the rendered input, the paths below it of the texts in which a value printed as nothing. */
+  readonly #gaps = new Map<string, ReadonlySet<string>>();
   readonly #labelled = new Set<Release>();
 
   constructor(private readonly values: RenderInputs) {
@@ -63,6 +65,7 @@ export class TaskRenderer {
 
   task(stepInput: JsonObject, templates: TaskTemplates, tool: Pick<Tool, "programs" | "verbatim">): Rendered {
     this.#incomplete.clear();
+    this.#gaps.clear();
     const input = this.#layInput(this.#layInput(this.values.inputValues, stepInput), templates.input.value);
     const scope = this.#scopeWith(input);
     const policy = this.#policyWith(input);
@@ -97,25 +100,33 @@ export class TaskRenderer {
     if (isObject(written) && Object.keys(written).length === 0) return under;
     const policy = this.#policyWith(under);
     const incomplete = new Set<string>();
-    const input = renderValue(written, this.#scopeWith(under), this.#options, ([key]) => {
+    const gaps = new Map<string, Set<string>>();
+    const input = renderValue(written, this.#scopeWith(under), this.#options, ([key, ...below]) => {
+      const noteGap = (): void => {
+        gaps.set(String(key), (gaps.get(String(key)) ?? new Set<string>()).add(below.join("\0")));
+      };
       const note: UndefinedPolicy["note"] = (use) => {
         if (!use.tested) incomplete.add(String(key));
         policy.note(use);
       };
-      return { ...this.#options, onUndefined: { ...policy, note } };
+      return { ...this.#options, onUndefined: { ...policy, note, noteGap } };
     });
     if (!isObject(input)) throw configError("`input` is not a mapping.", "Write it as names, each with a value.");
-    for (const key of Object.keys(input)) this.#incomplete.set(key, incomplete.has(key));
+    for (const key of Object.keys(input)) {
+      this.#incomplete.set(key, incomplete.has(key));
+      this.#gaps.set(key, gaps.get(key) ?? new Set());
+    }
     return { ...under, ...input };
   }
 
   #policyWith(input: JsonObject): UndefinedPolicy {
-    const { names, isIncomplete, note } = this.values.onUndefined;
+    const { names, isIncomplete, hasGap, note } = this.values.onUndefined;
     return {
       refuse: this.values.lenient ? undefined : "misspelt",
       note,
       names: () => [...Object.keys(input), ...names()],
       isIncomplete: (name) => this.#incomplete.get(name) ?? isIncomplete(name),
+      hasGap: (path) => this.#gaps.get(path[0] ?? "")?.has(path.slice(1).join("\0")) ?? hasGap?.(path) ?? false,
     };
   }
 
