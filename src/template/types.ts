@@ -1,4 +1,4 @@
-import type { Json } from "../core/json.js";
+import type { Json, JsonObject } from "../core/json.js";
 import type { Budget } from "./budget.js";
 import type { Labels } from "./labels/labels.js";
 
@@ -8,7 +8,11 @@ import type { Labels } from "./labels/labels.js";
  */
 export const missingKey: unique symbol = Symbol("missingKey");
 
+/** An object in a scope may hold a mapping under this symbol, whose keys `get` and `in` take for its own. */
+export const innerKeys: unique symbol = Symbol("innerKeys");
+
 export interface MissingKeyHook {
+  readonly [innerKeys]?: JsonObject;
   readonly [missingKey]?: (key: string) => Json | undefined;
 }
 
@@ -31,7 +35,7 @@ export interface UndefinedPolicy {
   readonly names: () => Iterable<string>;
   /** Whether a variable was made from an undefined value, which left null or a gap in its text. */
   readonly isIncomplete: (name: string) => boolean;
-  /** Whether the text at a path, which starts with a variable's name, has a gap where a value printed as nothing. */
+  /** Whether the text at a path, such as `ctx.filter.like`, has a gap where a value printed as nothing. */
   readonly hasGap?: (path: readonly string[]) => boolean;
   /** Hears that the text which is being made has such a gap, where that is not refused. */
   readonly noteGap?: () => void;
@@ -58,6 +62,8 @@ export interface RenderOptions {
   readonly strictRoots?: readonly string[];
   /** Mixed text that happens to spell a JSON object or array stays text, as code and SQL must. */
   readonly keepText?: boolean;
+  /** Whether a `-` after this text would open a comment. A space is then put before a negative number. */
+  readonly opensComment?: (text: string) => boolean;
   /** For renderings that share one bound on their work. By default each has its own. */
   readonly budget?: Budget;
   /** Says which values came from secrets, and gains a label for all that the template makes of them. */

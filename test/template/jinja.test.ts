@@ -92,6 +92,7 @@ describe("expressions", () => {
     ["users | map(attribute='email') | select('defined') | list", ["b@example.com"]],
     ["users | sort(attribute='team,age', reverse=true) | map(attribute='name') | map('upper')", ["CY", "ANN", "BOB"]],
     ["(users | groupby('team'))[1].list | sum(attribute='age')", 71],
+    ["[[none, 3, none, 1] | min, [none, 1, 3, none] | max, [none] | min]", [1, 3, null]],
     ["[(users | max(attribute='age')).name, [] | first is undefined]", ["Cy", true]],
     ["'%s has %05.1f%% of %-3d|%+d %x %.1e' % ('Ann', 7.25, 4, 2, 255, 1500)", "Ann has 007.2% of 4  |+2 ff 1.5e+03"],
     ["['%(a)s' % {'a': 1}, '%s-%s' | format(1, 2), '%d' % id]", ["1", "1-2", "9007199254740993"]],

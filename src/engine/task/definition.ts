@@ -1,5 +1,6 @@
 import type { Author, Identity } from "../../core/caller.js";
 import type { JsonObject } from "../../core/json.js";
+import type { Path } from "../../core/problems.js";
 import type { Environment } from "../../core/settings.js";
 import type { Entry } from "../../keychain/entries/schema.js";
 import { outlineOf } from "../machine/outline.js";
@@ -58,6 +59,8 @@ export interface Definition extends PlaybookSource {
   readonly recordedAt: string;
   /** The workload's keys that came from the payload. Release 0.1 did not store them. */
   readonly payloadKeys?: readonly string[];
+  /** The paths, from `workload` or `vars`, of the defaults in which a value printed as nothing. */
+  readonly defaultGaps?: readonly Path[];
   readonly retry?: RetryOrigin;
 }
 

@@ -7,6 +7,7 @@ import type { Count, Loop } from "../playbook/model.js";
 import type { DataLabels } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
 import type { ScopeContext } from "./scope.js";
+import { gapMarks } from "./undefined-names.js";
 
 /** Keys by which the results of SQL, HTTP, a shell and a loop are known. The first holds what authors mean to loop over. */
 const WHOLE_RESULTS = [
@@ -38,7 +39,7 @@ export async function collectItems(
   place: string,
 ): Promise<Items> {
   const { maxLoopItems } = evaluator.execution.definition.policy;
-  const { value: given, labels } = await evaluator.value(written, { ...from, outbound: true }, place);
+  const { value: given, labels, gaps } = await evaluator.value(written, { ...from, outbound: true }, place);
   const value = plainNumber(given);
   const items =
     typeof value === "number" && Number.isInteger(value) && value >= 0 ? value : listOf(value, labels, place);
@@ -51,7 +52,11 @@ export async function collectItems(
   const { secrets, values } = evaluator.execution;
   secrets.keep(labels.derivedIn(list));
   // Nothing shows the list itself, so it needs no masked view.
-  return { ref: values.put(evaluator.newRef(), list, null, labels.toStore(list)), total, from: "list" };
+  return {
+    ref: values.put(evaluator.newRef() + gapMarks(gaps), list, null, labels.toStore(list)),
+    total,
+    from: "list",
+  };
 }
 
 function listOf(value: Json | undefined, labels: DataLabels, place: string): Json[] {

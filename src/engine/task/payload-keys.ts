@@ -1,5 +1,5 @@
 import { KeywardError } from "../../core/errors.js";
-import { type JsonObject, own, stringifyJson } from "../../core/json.js";
+import { type JsonObject, mapValues, own, stringifyJson } from "../../core/json.js";
 import { nearest } from "../../core/suggest.js";
 import { MAX_DIGITS } from "../../template/numbers.js";
 import { isNumber } from "../../template/values.js";
@@ -9,6 +9,7 @@ import type { Playbook } from "../playbook/model.js";
 const MOST_CHECKED = 100;
 
 const BOOLEAN_TEXT = /^(true|yes|on|1|false|no|off|0|none|null|)$/i;
+const TRUE_TEXT = /^(true|yes|on|1)$/i;
 const NUMBER_TEXT = /^([+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|)$/i;
 
 /** Refuses text that cannot stand for the boolean or number that its default is. `N` would test as true. */
@@ -21,6 +22,16 @@ function checkTypes({ path, workload }: Playbook, payload: JsonObject): void {
     const message = `The input \`${key}\` of \`${path}\` must be a ${isBoolean ? "boolean" : "number"}, as its default is.`;
     throw new KeywardError("invalid_request", message, "Correct the value. To take any text, quote the default.");
   }
+}
+
+/** Turns text into the boolean that its default is. Code would take the text `false` for true. */
+export function withBooleans({ workload }: Playbook, payload: JsonObject, pinned: JsonObject = {}): JsonObject {
+  return mapValues(payload, (given, key) => {
+    const isFlag = typeof own(workload, key) === "boolean" && !Object.hasOwn(pinned, key);
+    return isFlag && typeof given === "string" && BOOLEAN_TEXT.test(given.trim())
+      ? TRUE_TEXT.test(given.trim())
+      : given;
+  });
 }
 
 /** Refuses a value of the wrong type, and a key that the playbook never mentions, if it resembles one of the workload's that was not given. */

@@ -1,7 +1,7 @@
 import { KeywardError } from "../../core/errors.js";
 import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import { needsOf, needsOfCondition } from "../../template/index.js";
-import type { Needs } from "../../template/types.js";
+import { type Needs, innerKeys } from "../../template/types.js";
 import type { RunFault, Move, Ref, Refs, Settled, TaskLocation } from "../machine/protocol.js";
 import type { Action, Step, Task } from "../playbook/model.js";
 import { type FlowEvaluator, abridged, byScope, faultOf, throwIfInterrupted } from "./evaluator.js";
@@ -139,7 +139,8 @@ function envelopeOf({ fault, facts }: TaskResult, data: Json): Json {
 function withBody(result: Json): Json {
   const body = isObject(result) ? result.data : undefined;
   if (!isObject(result) || (!isObject(body) && !Array.isArray(body))) return result;
-  return withFallbacks(result, body as JsonObject);
+  const view = withFallbacks(result, body as JsonObject);
+  return isObject(body) ? Object.defineProperty(view, innerKeys, { value: body }) : view;
 }
 
 async function moveOf(evaluator: FlowEvaluator, action: Action, from: ScopeContext, place: string): Promise<Move> {

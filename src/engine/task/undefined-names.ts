@@ -2,8 +2,9 @@ import { createHash } from "node:crypto";
 import { own } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
 import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
-import type { Ref } from "../machine/protocol.js";
-import { type Playbook, type Step, variableOf } from "../playbook/model.js";
+import type { Ref, Refs } from "../machine/protocol.js";
+import { type Step, variableOf } from "../playbook/model.js";
+import type { Definition } from "./definition.js";
 import type { ScopeContext } from "./scope.js";
 
 /** Ends the reference of a variable that was made from an undefined value. */
@@ -17,14 +18,14 @@ const SUGGESTED_ROOTS = ["workload", "execution_id", "idempotency_key"];
 
 /** What a template at this place can say about a name that is undefined. It refuses nothing. */
 export function undefinedPolicy(
-  playbook: Playbook,
+  { playbook, defaultGaps = [] }: Pick<Definition, "playbook" | "defaultGaps">,
   from: ScopeContext,
   note: UndefinedPolicy["note"],
 ): UndefinedPolicy {
   const { names, locals, roots = {}, vars = {}, written } = from;
   const iterators = locals.items.map(({ iterator }) => iterator);
   // In the order in which a bare name is looked for.
-  const variables = [
+  const bareVariables = [
     written?.iter,
     locals.iter,
     written?.labels,
@@ -33,10 +34,9 @@ export function undefinedPolicy(
     written?.ctx,
     locals.ctx,
     names.variables,
-    vars,
-    names.vars,
   ].filter((layer) => layer !== undefined);
-  const refOf = (name: string): Ref | undefined => variables.map((layer) => own(layer, name)).find(Boolean);
+  const variables = [...bareVariables, vars, names.vars];
+  const isGapInDefault = (path: Path): boolean => defaultGaps.some((gap) => gap.join("\0") === path.join("\0"));
   return {
     note,
     names: () => [
@@ -50,12 +50,30 @@ export function undefinedPolicy(
       ...playbook.steps.flatMap(variablesOf),
       ...SUGGESTED_ROOTS,
     ],
-    isIncomplete: (name) => refOf(name)?.endsWith(INCOMPLETE) === true && !iterators.includes(name),
-    hasGap([name = "", ...below]) {
-      const ref = iterators.includes(name) ? undefined : refOf(name);
-      return ref !== undefined && ref.includes(GAP) && ref.includes(gapMarks([below]));
+    isIncomplete: (name) => refIn(variables, name)?.endsWith(INCOMPLETE) === true && !iterators.includes(name),
+    hasGap(path) {
+      const [root = "", ...rest] = path;
+      if (root === "workload") return isGapInDefault(path);
+      const [name = "", ...below] = ["ctx", "iter", "input", "vars"].includes(root) ? rest : path;
+      if (root === "vars") {
+        const ref = own(vars, name) ?? own(names.vars, name);
+        return ref === undefined ? isGapInDefault(path) : marksGap(ref, below);
+      }
+      const item = locals.items.findLast(({ iterator }) => iterator === name);
+      if (item) return marksGap(item.items.ref, [item.index, ...below]);
+      const ref = refIn(bareVariables, name);
+      if (ref !== undefined) return marksGap(ref, below);
+      return !Object.hasOwn(names.results, name) && isGapInDefault(["workload", name, ...below]);
     },
   };
+}
+
+function refIn(layers: readonly Refs[], name: string): Ref | undefined {
+  return layers.map((layer) => own(layer, name)).find(Boolean);
+}
+
+function marksGap(ref: Ref, path: Path): boolean {
+  return ref.includes(GAP) && ref.includes(gapMarks([path]));
 }
 
 /** The part of a variable's reference that says at which paths its value has text with a gap. */

@@ -64,7 +64,9 @@ const end = (index: 0 | -1): Builtin =>
 const extreme = (sign: 1 | -1): Builtin =>
   onItems(["case_sensitive", "attribute"], (items, budget, [caseSensitive, attribute]) => {
     const key = sortKey(attribute, caseSensitive, budget);
-    return items.reduce((best, item) => (sign * order(key(item), key(best), budget) > 0 ? item : best), items[0]);
+    // As in SQL, null is no candidate.
+    const beats = (a: Value, b: Value): boolean => !isAbsent(a) && (isAbsent(b) || sign * compare(a, b, budget) > 0);
+    return items.reduce((best, item) => (beats(key(item), key(best)) ? item : best), items[0]);
   });
 
 export const listFilters: Builtins = {

@@ -1,7 +1,18 @@
+import { setOwn } from "../../core/json.js";
 import { memberOf } from "../access.js";
 import type { Budget } from "../budget.js";
 import { TemplateFault } from "../fault.js";
-import { type Value, entriesOf, isAbsent, isMapping, isTruthy, textOf, wrongKind } from "../values.js";
+import {
+  type Mapping,
+  type Value,
+  entriesOf,
+  holderOf,
+  isAbsent,
+  isMapping,
+  isTruthy,
+  textOf,
+  wrongKind,
+} from "../values.js";
 import { type Builtins, builtin } from "./builtin.js";
 import { sortBy, sortKey } from "./lists.js";
 
@@ -25,8 +36,29 @@ export const mappingFilters: Builtins = {
   }),
 };
 
+/** Builds the mapping that a template spells, from its keys and values as written. */
+export function mappingOf<Written>(
+  entries: readonly (readonly [Written, Written])[],
+  valueOf: (written: Written) => Value,
+  budget: Budget,
+): Mapping {
+  const mapping: Mapping = {};
+  const textKeys = new Set<string>();
+  for (const [written, value] of entries) {
+    const key = valueOf(written);
+    const text = textOf(key, budget);
+    if (Object.hasOwn(mapping, text) && textKeys.has(text) !== (typeof key === "string")) {
+      throw new TemplateFault("Two keys of the mapping are the same as text.", "Give each a name of its own.");
+    }
+    if (typeof key === "string") textKeys.add(text);
+    setOwn(mapping, text, valueOf(value));
+  }
+  return mapping;
+}
+
 function lookUp(value: Value, key: Value, budget: Budget): Value {
   if (isAbsent(value)) return undefined;
   if (!isMapping(value)) throw wrongKind("a mapping", value);
-  return memberOf(value, textOf(key, budget), budget);
+  const name = textOf(key, budget);
+  return holderOf(value, name)?.[name];
 }

@@ -1,34 +1,27 @@
-import { type Json, own, setOwn } from "../../core/json.js";
-import { didYouMean } from "../../core/suggest.js";
+import { type Json, own } from "../../core/json.js";
 import { memberOf, sliceOf } from "../access.js";
 import type { Budget } from "../budget.js";
 import { type BuiltinCall, invoke } from "../builtins/builtin.js";
-import { now } from "../builtins/dates.js";
 import { functions } from "../builtins/functions.js";
 import { groupMember } from "../builtins/lists.js";
+import { mappingOf } from "../builtins/mappings.js";
 import { callMethod, changesSubject } from "../builtins/methods.js";
 import { tests } from "../builtins/tests.js";
 import { TemplateFault } from "../fault.js";
 import { type BindingTarget, Frame } from "../frame.js";
 import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
-import { type Mapping, type Value, isAbsent, isMapping, isTruthy, needsFallback, textOf, toJson } from "../values.js";
+import { type Value, holderOf, isAbsent, isMapping, isTruthy, needsFallback, textOf, toJson } from "../values.js";
 import { absentAttribute } from "./attributes.js";
-import { type Gap, GapCheck, type Withheld, nullGivenTo, nullPrinted } from "./gaps.js";
+import { CHOOSING, GAP_FREE_FILTERS, PRINTING_FILTERS, asMember, isPath, rootOf } from "./expression-kinds.js";
+import { GapCheck, type Withheld, nullGivenTo } from "./gaps.js";
+import { keyIn } from "./headers.js";
+import { callHost } from "./host-functions.js";
 import { operators } from "./operators.js";
 import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
-import { type Miss, UndefinedCheck, asMember, describe } from "./undefined.js";
+import { type Miss, UndefinedCheck, describe } from "./undefined.js";
 
 const STEPS_PER_CONTAINER = 8;
-/** These print their subject, so null becomes empty text. */
-const PRINTING_FILTERS = new Set(
-  `b64decode b64encode capitalize center e escape format indent join lower replace split string title trim truncate
-  upper urlencode`.split(/\s+/),
-);
-/** These drop the empty texts of a list or give a number, so a null that became empty text leaves no gap. */
-const GAP_FREE_FILTERS = ["select", "reject", "length", "int", "float"];
-/** These give the value of one of their operands. */
-const CHOOSING: readonly string[] = ["choice", "and", "or"];
 
 /** Gives expressions their values. What needs statements is left to `Renderer`. */
 export abstract class JinjaEvaluator {
@@ -46,10 +39,6 @@ export abstract class JinjaEvaluator {
   /** The first undefined value within the subject of a `default`. */
   #covered: Miss | undefined;
   readonly #gaps: GapCheck;
-  /** What gave the latest null. Undefined if the author wrote that null, or allowed for it. */
-  #nullSource: Expression | undefined;
-  /** The key that the latest `get` without a default did not find. */
-  #absentKey: { readonly get: Expression; readonly meant: string | undefined } | undefined;
 
   constructor(
     private readonly scope: Scope,
@@ -88,9 +77,7 @@ export abstract class JinjaEvaluator {
   /** The value of an expression that is written into a longer text. */
   protected printed(expression: Expression, frame: Frame): Value {
     const value = this.value(expression, frame);
-    const source = value === null ? this.#nullSource : undefined;
-    const meant = source === this.#absentKey?.get ? this.#absentKey?.meant : undefined;
-    if (source) this.#gap(nullPrinted(asMember(source), meant));
+    if (value === null) this.#gaps.printNull();
     return value;
   }
 
@@ -113,26 +100,14 @@ export abstract class JinjaEvaluator {
     // A `get` with a default allows for a null.
     const isVariable = this.#purpose === "value" && this.readsScope(value === null ? expression : read, frame);
     if (isVariable) this.#check?.present(read, value, expression === this.#whole);
-    this.#checkGaps(read, value, frame);
-  }
-
-  #checkGaps(read: Expression, value: Value, frame: Frame): void {
-    const root = rootOf(read);
-    if (root.kind !== "name" || this.#purpose === "test") return;
-    const holder = frame.holding(root.name);
-    if (holder) this.#gaps.useLocal(root.name, holder.names.get(root.name));
-    else if (typeof value === "string") this.#gaps.useVariable(read);
+    this.#gaps.checkVariable(read, value, frame);
   }
 
   /** Like `#lookUp`, but text with a gap counts. */
   #lookUpText(expression: Expression, frame: Frame): Value {
     const value = this.#lookUp(expression, frame);
-    if (this.#check) this.#checkGaps(asMember(expression), value, frame);
+    this.#gaps.checkVariable(expression, value, frame);
     return value;
-  }
-
-  #gap(gap: Gap): void {
-    if (this.#purpose !== "test") this.#gaps.report(gap);
   }
 
   /** Does an operation that may write its items or arguments into text. */
@@ -147,7 +122,7 @@ export abstract class JinjaEvaluator {
   }
 
   #absentItem(name: string, expression: Expression, absent: null | undefined): void {
-    if (absent === null || name === "map") this.#gap(nullGivenTo(name, expression));
+    if (absent === null || name === "map") this.#gaps.report(nullGivenTo(name, expression));
     // An item that lacks an attribute leaves a hole. An undefined argument was reported when it was read.
     else if (name === "join") this.#missing(expression);
   }
@@ -163,7 +138,12 @@ export abstract class JinjaEvaluator {
   }
 
   #tested(expression: Expression, frame: Frame): Value {
-    return this.#for("test", () => this.value(expression, frame));
+    return this.#testing(() => this.value(expression, frame));
+  }
+
+  /** Text that is only tested may have a gap. */
+  #testing(work: () => Value): Value {
+    return this.#gaps.withhold(() => this.#for("test", work)).value;
   }
 
   #for<T>(purpose: "test" | "optional", work: () => T): T {
@@ -188,7 +168,7 @@ export abstract class JinjaEvaluator {
       this.budget.enter();
       const value = this.#evaluate(expression, frame);
       this.budget.leave();
-      if (value === null && !passesOn(expression)) this.#nullSource = allowsNull(expression) ? undefined : expression;
+      if (value === null) this.#gaps.noteNull(expression);
       return value;
     } catch (error) {
       throw error instanceof TemplateFault ? error.placed(expression.at) : error;
@@ -217,20 +197,20 @@ export abstract class JinjaEvaluator {
       case "list":
         return this.#made(this.#values(expression.items, frame));
       case "mapping":
-        return this.#made(this.#mapping(expression, frame));
+        return this.#made(mappingOf(expression.entries, (part) => this.value(part, frame), budget));
       case "not":
         return !this.holds(expression.subject, frame);
       case "and": {
         const left = this.#tested(expression.left, frame);
         if (isTruthy(left, budget)) return this.value(expression.right, frame);
-        this.#nullSource = undefined;
+        this.#gaps.allowNull();
         return left;
       }
       case "or": {
         const left = this.#tested(expression.left, frame);
         const passesOver = this.#purpose === "test" ? !isTruthy(left, budget) : needsFallback(left, budget);
         if (passesOver) return this.value(expression.right, frame);
-        if (this.#check) this.#checkGaps(asMember(expression.left), left, frame);
+        this.#gaps.checkVariable(expression.left, left, frame);
         return left;
       }
       case "binary": {
@@ -243,7 +223,7 @@ export abstract class JinjaEvaluator {
         );
       }
       case "comparison":
-        return this.#for("test", () => this.#comparison(expression, frame));
+        return this.#testing(() => this.#comparison(expression, frame));
       case "choice": {
         const chosen = this.holds(expression.test, frame) ? expression.then : expression.otherwise;
         return chosen && this.value(chosen, frame);
@@ -299,21 +279,6 @@ export abstract class JinjaEvaluator {
     return this.#built(value);
   }
 
-  #mapping({ entries }: ExpressionOf<"mapping">, frame: Frame): Mapping {
-    const mapping: Mapping = {};
-    const textKeys = new Set<string>();
-    for (const [written, value] of entries) {
-      const key = this.value(written, frame);
-      const text = textOf(key, this.budget);
-      if (Object.hasOwn(mapping, text) && textKeys.has(text) !== (typeof key === "string")) {
-        throw new TemplateFault("Two keys of the mapping are the same as text.", "Give each a name of its own.");
-      }
-      if (typeof key === "string") textKeys.add(text);
-      setOwn(mapping, text, this.value(value, frame));
-    }
-    return mapping;
-  }
-
   #comparison({ first, rest }: ExpressionOf<"comparison">, frame: Frame): boolean {
     let left = this.value(first, frame);
     for (const [operator, operand] of rest) {
@@ -364,8 +329,8 @@ export abstract class JinjaEvaluator {
     const read = asMember(get);
     const isChecked = this.#purpose !== "optional" && positional.length + keywords.length === 1;
     if (!this.#check || !isChecked || read.kind !== "member") return;
-    if (memberOf(subject, positional[0], this.budget) !== undefined) return;
-    this.#absentKey = { get, meant: this.#check.meantBy(read, subject) };
+    if (isMapping(subject) && holderOf(subject, textOf(positional[0], this.budget))) return;
+    this.#gaps.noteAbsentKey(get, this.#check.meantBy(read, subject));
     this.#check.absentKey(read, subject);
   }
 
@@ -383,11 +348,11 @@ export abstract class JinjaEvaluator {
     const positional = args.map((argument) => argument.value);
     const call = this.#call({ name: filter.name, args: { positional: [], keywords: filter.args.keywords } }, frame);
     const result = invoke(builtin, value, { ...call, positional }, this.budget);
-    if (result !== value && args[0]?.gap) this.#gap(args[0].gap);
+    if (result !== value && args[0]?.gap) this.#gaps.report(args[0].gap);
     // In `a | upper | default(b)`, an undefined `a` has become empty text, which the default does not replace.
     if (result !== value || result === (positional.length > 0 ? positional[0] : "")) return result;
     if (covered && this.#purpose === "value") this.#check?.missing(covered, false, false);
-    if (gap) this.#gap(gap);
+    if (gap) this.#gaps.report(gap);
     return result;
   }
 
@@ -412,46 +377,6 @@ export abstract class JinjaEvaluator {
     if (macro) return macro(call);
     const builtin = own(functions, call.name);
     if (builtin) return this.#made(invoke(builtin, undefined, call, this.budget));
-    const host = this.options.functions ?? {};
-    const hostFunction = own(host, call.name);
-    if (!hostFunction) {
-      const known = [...Object.keys(functions), ...Object.keys(host), ...this.macros.keys()];
-      throw new TemplateFault(
-        `Unknown function \`${call.name}\`.`,
-        didYouMean(call.name, known) ?? `The functions here are: ${known.join(", ")}.`,
-      );
-    }
-    if (call.name === "now") return invoke(now, hostFunction(), call, this.budget);
-    if (call.keywords.length > 0) throw new TemplateFault(`\`${call.name}\` takes no named arguments.`);
-    return hostFunction(...call.positional.map((value) => (value === undefined ? value : toJson(value, this.budget))));
+    return callHost(this.options.functions ?? {}, call, this.macros.keys(), this.budget);
   }
-}
-
-/** A reply's header names are in lower case, and `reply.headers['Link']` must find them. */
-function keyIn(holder: Expression, subject: Value, key: Value): Value {
-  const isHeaders = holder.kind === "member" && holder.key.kind === "literal" && holder.key.value === "headers";
-  if (!isHeaders || typeof key !== "string" || !isMapping(subject) || Object.hasOwn(subject, key)) return key;
-  return Object.hasOwn(subject, key.toLowerCase()) ? key.toLowerCase() : key;
-}
-
-/** Whether its value is that of an operand. */
-function passesOn(expression: Expression): boolean {
-  if (expression.kind !== "filter") return CHOOSING.includes(expression.kind);
-  return expression.name === "safe" || expression.builtin.handlesUndefined === true;
-}
-
-/** `none` is written on purpose, as is `get('key', '')`. `{{ list.append(x) }}` is there for its effect. */
-function allowsNull(expression: Expression): boolean {
-  if (expression.kind !== "method" && expression.kind !== "filter") return expression.kind === "literal";
-  const fallback = expression.args.positional[1] ?? expression.args.keywords[0]?.[1];
-  if (expression.name !== "get") return changesSubject(expression.name);
-  return fallback?.kind === "literal" && (fallback.value ?? "") === "";
-}
-
-function isPath({ kind }: Expression): boolean {
-  return kind === "name" || kind === "member";
-}
-
-function rootOf(expression: Expression): Expression {
-  return expression.kind === "member" ? rootOf(expression.subject) : expression;
 }

@@ -1,8 +1,10 @@
 import { TemplateFault } from "../fault.js";
+import type { Frame } from "../frame.js";
 import type { UndefinedPolicy } from "../types.js";
 import type { Value } from "../values.js";
+import { allowsNull, asMember, keysRead, passesOn, rootOf } from "./expression-kinds.js";
 import type { Expression } from "./syntax.js";
-import { describe, variablePath } from "./undefined.js";
+import { describe } from "./undefined.js";
 
 /** A place in a text where null printed as nothing, which turns `LIKE '{{ prefix }}%'` into every row. */
 export interface Gap {
@@ -17,7 +19,7 @@ export interface Withheld {
   readonly gap: Gap | undefined;
 }
 
-export function nullPrinted(expression: Expression, meant: string | undefined): Gap {
+function nullPrinted(expression: Expression, meant: string | undefined): Gap {
   const remedy = "Give it a value or a `default`, or pass it whole in `params`.";
   return {
     message: `${describe(expression)} is null, and would print as nothing.`,
@@ -40,10 +42,36 @@ export class GapCheck {
   #withheld: Gap[] | undefined;
   readonly #ofLocals = new Map<string, { readonly value: Value; readonly gap: Gap }>();
 
+  /** What gave the latest null. Undefined if the author wrote that null, or allowed for it. */
+  #nullSource: Expression | undefined;
+  /** The latest `get` that did not find its key, and the key that it most likely meant. */
+  #absentKey: { readonly get: Expression; readonly meant: string | undefined } | undefined;
+
   constructor(private readonly policy: UndefinedPolicy | undefined) {}
 
+  /** Hears of each expression that gives null, innermost first. */
+  noteNull(expression: Expression): void {
+    if (!passesOn(expression)) this.#nullSource = allowsNull(expression) ? undefined : expression;
+  }
+
+  /** The latest null only decided a test, as in `{{ id and 'WHERE ...' }}`. */
+  allowNull(): void {
+    this.#nullSource = undefined;
+  }
+
+  noteAbsentKey(get: Expression, meant: string | undefined): void {
+    this.#absentKey = { get, meant };
+  }
+
+  /** Reports that the latest null is printed. */
+  printNull(): void {
+    const source = this.#nullSource;
+    const meant = source === this.#absentKey?.get ? this.#absentKey?.meant : undefined;
+    if (source) this.report(nullPrinted(asMember(source), meant));
+  }
+
   report(gap: Gap): void {
-    if (this.#withheld) this.#withheld[0] ??= gap;
+    if (this.#withheld) this.#withheld.push(gap);
     else if (this.policy?.refuse === "always" || this.policy?.refuse === "text")
       throw new TemplateFault(gap.message, gap.hint).placed(gap.at);
     else this.policy?.noteGap?.();
@@ -65,14 +93,20 @@ export class GapCheck {
     return value;
   }
 
-  useLocal(name: string, value: Value): void {
-    const local = this.#ofLocals.get(name);
-    if (local && local.value === value) this.report(local.gap);
+  /** Reports the gap of the variable that an expression reads, if it reads one. */
+  checkVariable(expression: Expression, value: Value, frame: Frame): void {
+    if (!this.policy) return;
+    const read = asMember(expression);
+    const root = rootOf(read);
+    if (root.kind !== "name") return;
+    const holder = frame.holding(root.name);
+    const local = this.#ofLocals.get(root.name);
+    if (holder && local && local.value === holder.names.get(root.name)) this.report(local.gap);
+    else if (!holder && typeof value === "string") this.#checkEarlierText(read);
   }
 
-  /** Reports text that an earlier template left a gap in. */
-  useVariable(expression: Expression): void {
-    if (!this.policy?.hasGap?.(variablePath(expression))) return;
+  #checkEarlierText(expression: Expression): void {
+    if (!this.policy?.hasGap?.(keysRead(expression))) return;
     this.report({
       message: `${describe(expression)} was made from a null or undefined value, which printed as nothing.`,
       hint: "Where the text is made, give that value a `default`.",

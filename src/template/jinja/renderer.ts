@@ -20,6 +20,9 @@ export class Renderer extends JinjaEvaluator {
   /** What wrote the first character of the output that is not whitespace. */
   #opener: "template" | "data" | undefined;
 
+  /** Reading the end of the output instead would copy all of it each time. */
+  #endsWithMinus = false;
+
   override print(block: Block, frame: Frame = new Frame()): string {
     return this.output(block, frame).text;
   }
@@ -95,16 +98,25 @@ export class Renderer extends JinjaEvaluator {
 
   #writeValue(value: Value): void {
     const text = textOf(value, this.budget);
+    if (this.#endsWithMinus && /^-\.?\d/.test(text)) this.#separateSigns();
     const spans = this.budget.labels?.spansOf(text) ?? [];
     this.budget.spend(spans.length);
     for (const span of shifted(spans, this.#output.length)) this.#spans.push(span);
     this.#write(text);
   }
 
+  /** `n-{{ -1 }} WHERE id = 7` must not lose the rest of its line to a comment. */
+  #separateSigns(): void {
+    if (!this.options.opensComment) return;
+    this.budget.text(this.#output.length);
+    if (this.options.opensComment(this.#output)) this.#write(" ");
+  }
+
   #write(text: string): void {
     checkTextLength(this.#output.length + text.length);
     if (this.#opener === undefined && /\S/.test(text)) this.#opener = "template";
     this.#output += text;
+    if (text !== "") this.#endsWithMinus = text.endsWith("-");
   }
 
   #inside(frame: Frame): Frame {

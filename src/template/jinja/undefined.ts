@@ -3,12 +3,15 @@ import { TemplateFault } from "../fault.js";
 import type { UndefinedPolicy, UndefinedUse } from "../types.js";
 import { type Value, isMapping } from "../values.js";
 import type { AbsentAttribute } from "./attributes.js";
+import { keysRead } from "./expression-kinds.js";
 import type { Expression, ExpressionOf } from "./syntax.js";
 
 /** Below these roots are the same variables that can be read by their bare names. */
 const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
 /** Authors test for these, so their absence is no sign of a misspelling. */
 const OPTIONAL_KEYS = ["error"];
+/** Other languages ask a list for its length by these. */
+const SIZE_KEYS = ["length", "size", "count"];
 /** A shorter name is one slip away from too many others. */
 const SHORTEST_SUGGESTED = 3;
 /** A test of a shorter one may well ask for another word, as `next` beside `text` does. */
@@ -25,6 +28,8 @@ export interface Miss {
 interface Guess {
   readonly meant?: string;
   readonly likely: boolean;
+  /** It is worth a warning even in a test. */
+  readonly isPlausible?: true;
 }
 
 const NO_GUESS: Guess = { likely: false };
@@ -43,7 +48,8 @@ export class UndefinedCheck {
     const guess = this.#guess(expression, subject);
     const hint = `${checkOrSuggest(guess.meant)} If it may be absent, give it a \`default\`.`;
     // Records often lack a field, and a test is how authors ask for it.
-    const meant = tested && !guess.likely && expression.kind === "member" ? undefined : guess.meant;
+    const meant =
+      tested && !guess.likely && !guess.isPlausible && expression.kind === "member" ? undefined : guess.meant;
     const use = { message: `${describe(expression)} is undefined.`, meant, tested };
     this.#report(use, guess.likely, expression, isWhole, hint);
   }
@@ -70,7 +76,8 @@ export class UndefinedCheck {
   /** Reports a value that is null, or text with a gap, because its variable was made from an undefined value. */
   present(expression: Expression, value: Value, isWhole: boolean): void {
     if (value !== null && typeof value !== "string") return;
-    const [name = "", ...below] = variablePath(expression);
+    const path = keysRead(expression);
+    const [name = "", ...below] = path.slice(VARIABLE_ROOTS.includes(path[0] ?? "") ? 1 : 0);
     if (!this.policy.isIncomplete(name) || (value !== null && below.length > 0)) return;
     const message = `${describe(expression)} was set from a value that is undefined.`;
     const hint = `Check the names where \`${name}\` is set. If one may be absent, give it a \`default\` there.`;
@@ -124,15 +131,26 @@ export class UndefinedCheck {
     if (expression.kind === "name") return guessAmong(expression.name, this.policy.names());
     if (expression.kind !== "member" || expression.key.kind !== "literal") return NO_GUESS;
     const [parent, key] = [pathOf(expression.subject), expression.key.value];
-    if (parent === undefined || typeof key !== "string" || !isMapping(subject)) return NO_GUESS;
-    if (OPTIONAL_KEYS.includes(key)) return NO_GUESS;
+    if (parent === undefined || typeof key !== "string" || OPTIONAL_KEYS.includes(key)) return NO_GUESS;
+    if (Array.isArray(subject) && hasKey(subject[0], key)) return plausible(`${parent}[0].${key}`);
+    if (Array.isArray(subject) && SIZE_KEYS.includes(key)) return { meant: `${parent} | length`, likely: true };
+    if (!isMapping(subject)) return NO_GUESS;
     const keys = Object.keys(subject).slice(0, MOST_SEARCHED_KEYS);
-    const holder = ["data", "result"].find((name) => isMapping(subject[name]) && Object.hasOwn(subject[name], key));
+    const holder = ["data", "result"].find((name) => hasKey(subject[name], key));
     if (holder !== undefined) return { meant: `${parent}.${holder}.${key}`, likely: true };
+    if (Array.isArray(subject.rows) && hasKey(subject.rows[0], key)) return plausible(`${parent}.rows[0].${key}`);
     const isVariable = ["ctx", "iter", "steps"].includes(parent);
     const { meant, likely } = guessAmong(key, isVariable ? [...keys, ...this.policy.names()] : keys);
     return meant === undefined ? NO_GUESS : { meant: `${parent}.${meant}`, likely };
   }
+}
+
+function plausible(meant: string): Guess {
+  return { meant, likely: false, isPlausible: true };
+}
+
+function hasKey(value: Value, key: string): boolean {
+  return isMapping(value) && Object.hasOwn(value, key);
 }
 
 function checkOrSuggest(meant: string | undefined): string {
@@ -147,25 +165,6 @@ function guessAmong(word: string, known: Iterable<string>): Guess {
 export function describe(expression: Expression): string {
   const path = pathOf(expression);
   return path === undefined ? "The value" : `\`${path}\``;
-}
-
-/** A variable's name and the keys below it, as far as they are written as constants. */
-export function variablePath(expression: Expression): string[] {
-  const keys: string[] = [];
-  let part = expression;
-  for (; part.kind === "member"; part = part.subject) {
-    const key = part.key.kind === "literal" ? part.key.value : undefined;
-    keys.unshift(typeof key === "string" || typeof key === "number" ? String(key) : "");
-  }
-  return part.kind !== "name" || VARIABLE_ROOTS.includes(part.name) ? keys : [part.name, ...keys];
-}
-
-/** `a.get('b')` and `a | get('b')` as the `a.b` that they read. */
-export function asMember(expression: Expression): Expression {
-  if (expression.kind !== "method" && expression.kind !== "filter") return expression;
-  const { name, subject, args, at } = expression;
-  const [key] = args.positional;
-  return name === "get" && key ? { kind: "member", subject: asMember(subject), key, at } : expression;
 }
 
 /** As the author wrote it, leaving out computed keys, which may be secret. */

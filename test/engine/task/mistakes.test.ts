@@ -68,6 +68,7 @@ describe("an undefined name", () => {
     [`query: "LIKE '{{ p or 'z' }}'"`, `set: { p: "{{ output.get('other') }}%" }`, "Where the text is made"],
     [`query: "LIKE '{{ f.p[0] }}'"`, `set: { f: { p: ["{{ output.empty }}%"] } }`, "Where the text is made"],
     [`path: "{{ q }}", input: { q: "{{ vars.p }}/" }`, `vars: { p: "/{{ output.empty }}" }`, "Where the text is made"],
+    [`query: "DELETE FROM t {% if start.rows.length %}WHERE id = 1{% endif %}"`, "", "`start.rows | length`"],
     [`input: { p: "{{ start.prefx }}" }`, "", "`start.prefix`"],
     [`query: "DELETE FROM t {% if start.prfix %}WHERE id = 1{% endif %}"`, "", "`start.prefix`"],
     [`query: "{% if ctx.row_cnt %}1{% endif %}"`, "set: { row_count: 1 }", "`ctx.row_count`"],
@@ -106,6 +107,28 @@ describe("an undefined name", () => {
     const set = `set: { f: { whole: a, gap: "{{ output.empty }}%" }, blank: "{{ output.empty | trim }}" }`;
     await world.run(after(`query: "${query}", json: { note: "{{ f.gap }}" }`, set));
     expect([world.calls[0]?.fields, warnings(world)]).toEqual([{ query: sent, json: { note: "%" } }, []]);
+  });
+
+  test.each([
+    ["{{ like }}", ""],
+    ["{{ workload.longer.text }}", ""],
+    ["{{ vars.like }}", ""],
+    ["{{ item }}", `loop: { in: ["{{ prefix }}%"], iterator: item }`],
+  ])("or a null that left a gap in a default or a loop's item stops the call: %s", async (pattern, loop) => {
+    const { run, calls } = await testEngine();
+    const flow = `
+workload: { prefix: null, like: "{{ prefix }}%", longer: { text: "{{ like }}" } }
+vars: { like: "{{ workload.prefix }}%" }
+workflow: [{ step: start, tool: { kind: probe, query: "LIKE '${pattern}'" }, ${loop} }]`;
+    expect([(await run(flow)).error?.message, calls]).toEqual([expect.stringContaining("printed as nothing"), []]);
+    await run(flow, { payload: { prefix: "a" } });
+    expect(calls[0]?.fields.query).toBe("LIKE 'a%'");
+  });
+
+  test.each(["start.rows.id", "start.id"])("gets a warning in a guard that leaves out the row: %s", async (path) => {
+    const world = await testEngine();
+    await world.run(after("", "", `when: "${path} > 0"`));
+    expect(warnings(world)).toEqual([expect.stringContaining("Did you mean `start.rows[0].id`?")]);
   });
 
   test("gets only a warning where `get` asks a record for a key that resembles another", async () => {
@@ -181,6 +204,8 @@ workflow:
   for (const url of ["output.data.data.url", "output.data.body.url"])
     expect((await run(flow(url))).steps.end?.data).toEqual([[[1, 2], "next", 200], true]);
   expect((await run(flow("output.data.get('items')"))).steps.end?.data).toEqual([[[1, 2], [1, 2], 200], true]);
+  const asked = flow("'items' in output.data, output.data.get('result')");
+  expect((await run(asked)).steps.end?.data).toEqual([[[1, 2], true, null, 200], true]);
   expect((await run(flow("output.data.url"))).error?.hint).toContain("write `output.data.body.url`");
 });
 
@@ -287,12 +312,21 @@ test("a payload's text must fit a default that is a boolean or a number", async 
   const flow = "workload: { full: false, n: 1 }\nworkflow: [{ step: start, tool: { kind: noop } }]";
   await expect(run(flow, { payload: { full: "N" } })).rejects.toThrow("must be a boolean");
   await expect(run(flow, { payload: { n: "n/a" } })).rejects.toThrow("must be a number");
-  expect((await run(flow, { payload: { full: "False", n: "007" } })).status).toBe("COMPLETED");
+  const reading = flow.replace("noop", 'noop, result: "{{ workload }}"');
+  const { steps } = await run(reading, { payload: { full: "False", n: "007" } });
+  expect(steps.start?.data).toEqual({ full: false, n: "007" });
 });
 
 test("a word that lacks its quotes fails the comparison that it would decide", async () => {
   const { run } = await testEngine();
   expect((await run(after("", "", "when: tenant != acme"))).error?.hint).toContain("write `'acme'`");
+});
+
+test("a negative number after a minus opens no comment in SQL", async () => {
+  const { run } = await testEngine();
+  const query = "SELECT 5-{{ -1 }} AS n, 'chat-{{ -1 }}' AS id";
+  const { steps } = await run(`workflow: [{ step: start, tool: { kind: duckdb, query: "${query}" } }]`);
+  expect(steps.start?.data).toMatchObject({ rows: [{ n: 6, id: "chat--1" }] });
 });
 
 test("a comment may not swallow a line of folded SQL", async () => {

@@ -1,5 +1,6 @@
 import type { Path } from "../../../core/problems.js";
-import type { UndefinedPolicy } from "../../../template/types.js";
+import type { RenderOptions, UndefinedPolicy } from "../../../template/types.js";
+import { tokensOf } from "../../tools/sql/split.js";
 import type { Tool } from "../../tools/tool.js";
 
 /** These hold a program for every kind. */
@@ -15,6 +16,7 @@ export interface FieldRendering {
   /** Its text is not parsed, even when it spells JSON. */
   readonly keepText: boolean;
   readonly refuse: UndefinedPolicy["refuse"];
+  readonly opensComment: RenderOptions["opensComment"];
 }
 
 /** How the template at `path` within a tool's fields is rendered. */
@@ -26,7 +28,18 @@ export function fieldRendering(
   const field = SIDES.includes(first) ? (second ?? first) : first;
   const isProgram = PROGRAM_FIELDS.includes(field) || Object.hasOwn(programs, first);
   const isVerbatim = verbatim.some((pattern) => matches(pattern.split("."), path));
-  return { keepText: isProgram || isVerbatim, refuse: isProgram ? "always" : refusalIn(field) };
+  const isSql = [first, `${first}.${field}`].some((name) => programs[name] === "sql");
+  return {
+    keepText: isProgram || isVerbatim,
+    refuse: isProgram ? "always" : refusalIn(field),
+    opensComment: isSql ? endsWithMinusOperator : undefined,
+  };
+}
+
+/** A `-` within quotes or a comment is no operator. */
+function endsWithMinusOperator(sql: string): boolean {
+  for (const { text, end } of tokensOf(sql, "postgres")) if (end === sql.length) return text === "-";
+  return false;
 }
 
 function refusalIn(field: string): UndefinedPolicy["refuse"] {

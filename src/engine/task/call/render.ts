@@ -70,10 +70,10 @@ export class TaskRenderer {
     const scope = this.#scopeWith(input);
     const policy = this.#policyWith(input);
     const optionsAt = (path: Path): RenderOptions => {
-      const { keepText, refuse } = fieldRendering(tool, path);
+      const { refuse, ...rendering } = fieldRendering(tool, path);
       return {
         ...this.#options,
-        keepText,
+        ...rendering,
         onUndefined: { ...policy, refuse: this.values.lenient ? undefined : refuse },
       };
     };
@@ -126,7 +126,10 @@ export class TaskRenderer {
       note,
       names: () => [...Object.keys(input), ...names()],
       isIncomplete: (name) => this.#incomplete.get(name) ?? isIncomplete(name),
-      hasGap: (path) => this.#gaps.get(path[0] ?? "")?.has(path.slice(1).join("\0")) ?? hasGap?.(path) ?? false,
+      hasGap: (path) => {
+        const [name = "", ...below] = path.slice(path[0] === "input" ? 1 : 0);
+        return this.#gaps.get(name)?.has(below.join("\0")) ?? hasGap?.(path) ?? false;
+      },
     };
   }
 

@@ -127,6 +127,9 @@ async function goOnFrom(
     retry: origin,
     payload: Object.fromEntries(unchanged),
     payloadKeys: definition.payloadKeys,
+    defaultGaps: definition.defaultGaps?.filter(
+      ([root, key]) => root === "workload" && !changedKeys.includes(String(key)),
+    ),
     payloadLabels: workload.labels,
     secrets: secrets.own,
   });
