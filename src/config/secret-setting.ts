@@ -12,6 +12,7 @@ export function literalSecret(text: string): SecretSetting {
 /** Read on use, so that a command which never needs the variable runs without it. */
 export function variableSecret(name: string, env: Environment): SecretSetting {
   return {
+    variable: name,
     read(): Secret {
       const value = env[name];
       if (value) return new Secret(value);

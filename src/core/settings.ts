@@ -9,6 +9,7 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 export interface SecretSetting {
   /** The file behind it, which the sandbox must hide. */
   readonly file?: string;
+  readonly variable?: string;
   /** The current value. Throws `invalid_config` when the variable is unset or the file unreadable. */
   read(): Secret;
 }

@@ -79,8 +79,8 @@ function covers({ rule, endpoint }: RuleClause, source: SecretSource): boolean {
 }
 
 function matchedRules(clause: IndexedClause, reference: string, tenants: TenantDirectory): MatchedRule[] {
-  const { label, rule, number, sharesGlob, entry, fields, defaultHome, pattern } = clause;
-  if (entry !== undefined) return [{ id: `${label}\n${String(rule.region)}`, label, rule, entry, fields, defaultHome }];
+  const { label, rule, number, sharesGlob, entry, defaultHome, pattern } = clause;
+  if (entry !== undefined) return [{ id: `${label}\n${String(rule.region)}`, label, rule, entry, defaultHome }];
   const id = String(clause.position);
   if (!pattern.includes(TENANT)) return [{ id, label, rule, number, sharesGlob }];
   const names = tenantsIn(pattern.toLowerCase(), reference.toLowerCase());

@@ -21,8 +21,6 @@ export interface MatchedRule {
   readonly sharesGlob?: boolean | undefined;
   /** The configured entry that it comes from. */
   readonly entry?: string | undefined;
-  /** The fields that this entry reads, each as the keys that lead to it. */
-  readonly fields?: readonly (readonly string[])[] | undefined;
   /** That entry has a policy and no `region`, so its home is the server's. */
   readonly defaultHome?: string | undefined;
   /** The tenant whose row gave the rule its regions. */

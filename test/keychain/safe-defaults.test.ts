@@ -1,5 +1,6 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { newKeyPair } from "../../src/core/sealed.js";
+import { RuleSet } from "../../src/residency/rule-set.js";
 import { CENTRAL, EU, US, client, code, entries, failWith, testKeychain } from "./support.js";
 
 const strict = { region: EU, residency: "strict" };
@@ -95,6 +96,7 @@ describe("a configured entry binds the secrets that it names", () => {
     expect((await keychain.plan({ ...request, name: "own", entries: wrapper })).outcome).toBe(outcome);
   });
 
+  const inVault = (map: object) => ({ provider: "vault", map });
   test.each([
     [{ provider: "vault", ref: "app#pay" }, { provider: "vault", ref: "app#pay" }, true],
     [{ provider: "vault", ref: "app#pay" }, { provider: "vault", ref: "app" }, true],
@@ -106,6 +108,22 @@ describe("a configured entry binds the secrets that it names", () => {
     [{ credential: "raw" }, { credential: "raw" }, true],
     [{ credential: "other" }, { provider: "vault", ref: "app" }, true],
     [{ credential: "other" }, { value: "a-setting" }, true],
+    [{ provider: "vault", ref: "app#/pay/key" }, { provider: "vault", ref: "app#pay" }, true],
+    [{ provider: "vault", ref: "app#/pay/key" }, { provider: "vault", ref: "app#/pay/other" }, false],
+    [{ provider: "vault", ref: "app#pay" }, { provider: "vault", ref: "app#*" }, true],
+    [{ provider: "vault", ref: "secret/{{ tenant }}#pay" }, { provider: "vault", ref: "app#pay" }, true],
+    [inVault({ a: "app#pay", b: "db#password" }), inVault({ a: "app#password" }), false],
+    [inVault({ a: "app#pay", b: "db" }), inVault({ a: "app#chat" }), false],
+    [inVault({ a: "app#pay" }), inVault({ a: "app#chat", b: "db#pay" }), false],
+    [inVault({ a: "app#pay", ssl_ca: "pki#ca" }), inVault({ a: "app#chat", ssl_ca: "pki#ca" }), false],
+    [inVault({ a: "app#pay", user: "app#user" }), inVault({ a: "app#chat", user: "app#user" }), false],
+    [{ ...inVault({ a: "app#pay", url: "app#url" }), public: ["url"] }, inVault({ url: "app#url" }), false],
+    [inVault({ header: "app#pay" }), inVault({ header: "app#pay" }), true],
+    [inVault({ database: "app#database" }), inVault({ database: "app#database" }), true],
+    [{ value: { env: "PAY" } }, { value: { env: "PAY" } }, true],
+    [{ value: { env: "PAY" } }, { value: { env: "CHAT" } }, false],
+    [{ value: { file: "pay.key" } }, { values: { token: { file: "./pay.key" } } }, true],
+    [{ values: { user: { env: "ME" }, key: { env: "PAY" } } }, { values: { user: { env: "ME" } } }, false],
   ])("the destinations of %j bind the configured entry %j: %s", async (first, second, isBound) => {
     const destinations = ["pay.test:443"];
     const { keychain } = testKeychain({
@@ -128,6 +146,32 @@ describe("a configured entry binds the secrets that it names", () => {
     });
     await resolve("raw");
     await expect(resolve("raw", { caller: client({ region: US }) })).rejects.toMatchObject(code("residency_violation"));
+  });
+
+  test("a variable has the residency of another entry that offers it, unless its entry has its own", async () => {
+    const value = { env: "PAY" };
+    const keychain = [
+      { name: "billing", value, ...strict },
+      { name: "again", value },
+      { name: "open", value, residency: "none" },
+    ];
+    const { resolve } = testKeychain({ keychain }, { env: { PAY: "a-setting" } });
+    const abroad = { caller: client({ region: US }) };
+    await expect(resolve("again", abroad)).rejects.toMatchObject(code("residency_violation"));
+    expect((await resolve("open", abroad)).outcome).toBe("allowed");
+  });
+
+  test("an entry is not compared with those that read other fields of its secret", async () => {
+    const others = Array.from({ length: 50 }, (_, at) => ({
+      name: `other${at}`,
+      ...inVault({ token: `app#key${at}` }),
+      destinations: ["pay.test:443"],
+    }));
+    const { keychain } = testKeychain({ keychain: [...others, { name: "own", ...inVault({ token: "app#key7" }) }] });
+    const matching = vi.spyOn(RuleSet.prototype, "matching");
+    onTestFinished(() => matching.mockRestore());
+    await keychain.plan({ name: "own", caller: client() });
+    expect(matching.mock.results.flatMap(({ value }) => value)).toMatchObject([{ entry: "other7" }]);
   });
 
   test("an entry that reads its own region's Vault is not bound by one that reads another's", async () => {

@@ -11,10 +11,7 @@ import { templatesOf } from "./templates.js";
 const TEMPLATE_PART = /\{%.*%\}|\{\{.*?\}\}|\{#.*?#\}/gs;
 const MAX_CHAIN = 32;
 
-/** The type in a pattern that names a configured entry which reads no secret. No provider's type has a space. */
-export const COMPUTED = "computed entry";
-
-interface EntrySources {
+export interface EntrySources {
   readonly configured: ReadonlyMap<string, ConfiguredEntry>;
   readonly backends: Backends;
   readonly serverRegion: string | undefined;
@@ -30,6 +27,8 @@ export interface SecretPattern {
   readonly region?: string | undefined;
   /** The keys that lead to what it reads, as far as they are fixed. */
   readonly field?: readonly string[];
+  /** Its key in the entry's `map`. */
+  readonly key?: string | undefined;
 }
 
 export function restrictsSecrets(entry: ConfiguredEntry): boolean {
@@ -42,50 +41,62 @@ export function restrictsSecrets(entry: ConfiguredEntry): boolean {
 export function* rulesOfEntries(sources: EntrySources): Generator<RuleClause> {
   for (const entry of sources.configured.values()) {
     if (!restrictsSecrets(entry)) continue;
-    const { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code } = entry;
-    const policy = { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code };
-    const patterns = patternsByField(entry, sources, 0);
-    const fields = patterns.map(({ field = [] }) => field);
-    for (const { match, provider, endpoint, region: located } of distinct(patterns)) {
-      const region = entry.region ?? located;
-      yield {
-        match,
-        endpoint,
-        label: `keychain:${entry.name}`,
-        entry: entry.name,
-        fields,
-        defaultHome: region === undefined && hasPolicy(entry) ? sources.serverRegion : undefined,
-        rule: { provider, region, ...policy },
-      };
-    }
+    for (const pattern of secretPatterns(entry, sources)) yield clauseOf(entry, pattern, sources);
   }
+}
+
+export function clauseOf(entry: ConfiguredEntry, pattern: SecretPattern, { serverRegion }: EntrySources): RuleClause {
+  const { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code } = entry;
+  const policy = { residency, allowed_regions, no_broker_fallback, replicas, destinations, allow_free_code };
+  const region = entry.region ?? pattern.region;
+  return {
+    match: pattern.match,
+    endpoint: pattern.endpoint,
+    label: `keychain:${entry.name}`,
+    entry: entry.name,
+    defaultHome: region === undefined && hasPolicy(entry) ? serverRegion : undefined,
+    rule: { provider: pattern.provider, region, ...policy },
+  };
 }
 
 /** What the entry reads, or else what the entry or stored credential that it stands for does. */
 export function secretPatterns(entry: ConfiguredEntry, sources: EntrySources): SecretPattern[] {
-  return distinct(patternsByField(entry, sources, 0)).filter(({ match }) => !match.startsWith(COMPUTED));
-}
-
-function distinct(patterns: readonly SecretPattern[]): SecretPattern[] {
+  const patterns = patternsByField(underlying(entry, sources), sources);
   return [...new Map(patterns.map((pattern) => [pattern.match, pattern])).values()];
 }
 
-function patternsByField(entry: ConfiguredEntry, sources: EntrySources, depth: number): SecretPattern[] {
+/** The last of the configured entries that stand for one another. */
+export function underlying(first: ConfiguredEntry, { configured }: EntrySources): ConfiguredEntry {
+  let entry = first;
+  for (let depth = 0; depth <= MAX_CHAIN; depth++) {
+    const name = baseName(entry);
+    const next = name === undefined ? undefined : configured.get(name);
+    if (!next || next === entry) break;
+    entry = next;
+  }
+  return entry;
+}
+
+function baseName(entry: ConfiguredEntry): string | undefined {
   const form = formOf(entry);
-  const references = templatesOf(entry).flatMap(({ role, source }) => (role === "reference" ? source : []));
-  if (form === "provider" || references.length > 0) {
+  if (form === "credential") return entry.ref ?? entry.credential ?? entry.name;
+  return form === "bearer" ? (entry.ref ?? entry.credential) : undefined;
+}
+
+/** For an `underlying` entry. There are none if its value is made here, as a setting's or a token's is. */
+export function patternsByField(entry: ConfiguredEntry, sources: EntrySources): SecretPattern[] {
+  const references = templatesOf(entry).filter(({ role }) => role === "reference");
+  if (formOf(entry) === "provider" || references.length > 0) {
     const backend = sources.backends.get(entry.provider ?? "gcp");
-    return (references.length > 0 ? references : [entry.name]).flatMap((source) =>
-      patternsOf(source, backend, entry.region, sources.serverRegion),
+    return (references.length > 0 ? references : [{ source: entry.name, path: [] }]).flatMap(({ source, path }) =>
+      patternsOf(source, backend, entry.region, sources.serverRegion).map((pattern) => ({
+        key: path[0] === "map" ? String(path[1]) : undefined,
+        ...pattern,
+      })),
     );
   }
-  const name = form === "credential" ? (entry.ref ?? entry.credential ?? entry.name) : undefined;
-  const base = name ?? (form === "bearer" ? (entry.ref ?? entry.credential) : undefined);
-  if (depth > MAX_CHAIN) return [];
-  if (base === undefined) return depth === 0 ? [] : [{ match: `${COMPUTED}:${entry.name}` }];
-  const next = sources.configured.get(base);
-  if (next && next !== entry) return patternsByField(next, sources, depth + 1);
-  return [{ match: `local:${base.replace(TEMPLATE_PART, "**")}` }];
+  const base = baseName(entry);
+  return base === undefined ? [] : [{ match: `local:${base.replace(TEMPLATE_PART, "**")}` }];
 }
 
 /** Where a template's secrets cannot be told exactly, the pattern matches more and never less. */

@@ -3,9 +3,9 @@ import type { Location } from "../../providers/backend.js";
 import type { MatchedRule } from "../../residency/rules.js";
 import type { ConfiguredEntry } from "../settings.js";
 import type { RoutedReferences } from "./compiled-entry.js";
-import { COMPUTED } from "./entry-rules.js";
+import { RESIDENCY_TOPIC, computedSubject, destinationTopics } from "./inheritable-rules.js";
 import type { OperatorPolicy } from "./operator-policy.js";
-import { routeTo, sourceOf, tryToLocate } from "./routing.js";
+import { routeTo, sourceOf, subjectOf, tryToLocate } from "./routing.js";
 
 /** What a secret that the operator picked takes from the other configured entries that name it. */
 export interface Inherits {
@@ -13,9 +13,7 @@ export interface Inherits {
   readonly destinations: boolean;
 }
 
-type Fields = NonNullable<MatchedRule["fields"]>;
-
-const WHOLE_SECRET: Fields = [[]];
+const WHOLE_SECRET = destinationTopics([]);
 
 /**
  * `through` is the configured entries that lead to the secret. What one of them states is the operator's word for this use.
@@ -34,51 +32,51 @@ export function inheritedByReading(
   inherits: Inherits,
   operator: OperatorPolicy,
 ): MatchedRule[] {
-  if (!inherits.residency && !inherits.destinations) return [];
-  const addresses = new Set(reading.parts.map(({ location }) => addressOf(location)));
-  const fields = reading.parts.map(({ location }) => location.field);
+  const { backend, parts, subjects } = reading;
+  const source = sourceOf(reading);
+  const addresses = new Set(parts.map(({ location }) => addressOf(location)));
   const isSameSecret = ({ rule }: MatchedRule): boolean =>
     [rule.region, ...(rule.replicas ?? [])].some((region) =>
-      tryToLocate(reading.backend, reading.parts, routeTo(region, operator.serverRegion))?.parts.some(({ location }) =>
+      tryToLocate(backend, parts, routeTo(region, operator.serverRegion))?.parts.some(({ location }) =>
         addresses.has(addressOf(location)),
       ),
     );
-  return operator.matching(sourceOf(reading), reading.subjects, true).flatMap((clause) => {
-    const part = inheritedPart(clause, inherits, fields);
-    return part && isSameSecret(clause) ? part : [];
-  });
+  const withResidency = inherits.residency ? operator.inheritable(source, subjects, [RESIDENCY_TOPIC]) : [];
+  // One secret may hold the keys of several services, so `destinations` go only with the fields that they were set on.
+  const withDestinations = (inherits.destinations ? parts : []).flatMap(({ location }) =>
+    operator.inheritable(source, [subjectOf(backend, location)], destinationTopics(location.field)),
+  );
+  return merge(withResidency.filter(isSameSecret), withDestinations.filter(isSameSecret));
 }
 
 export function inheritedByStored(
   subjects: readonly Subject[],
-  inherits: Inherits,
+  { residency, destinations }: Inherits,
   operator: OperatorPolicy,
 ): MatchedRule[] {
-  const clauses = operator.matching({ provider: "local" }, subjects, true);
-  return clauses.flatMap((clause) => inheritedPart(clause, inherits, WHOLE_SECRET) ?? []);
+  const matching = (topics: readonly string[]): MatchedRule[] =>
+    operator.inheritable({ provider: "local" }, subjects, topics);
+  return merge(residency ? matching([RESIDENCY_TOPIC]) : [], destinations ? matching(WHOLE_SECRET) : []);
 }
 
-/** For a configured entry that reads no secret, such as a setting, and that other entries stand for. */
+/** For a configured entry that reads no provider, such as a setting. */
 export function inheritedByComputed(name: string, inherits: Inherits, operator: OperatorPolicy): MatchedRule[] {
-  const clauses = operator.entryRules.matching(undefined, [{ type: COMPUTED, names: [name] }], operator.tenants);
-  return clauses.flatMap((clause) => inheritedPart(clause, inherits, WHOLE_SECRET) ?? []);
+  const entry = operator.configured.get(name);
+  return entry ? inheritedByStored([computedSubject(entry)], inherits, operator) : [];
 }
 
-/** `destinations` go only with the fields that they were set on, since one secret may hold the keys of several services. */
-function inheritedPart(clause: MatchedRule, inherits: Inherits, fields: Fields): MatchedRule | undefined {
-  if (clause.entry === undefined) return undefined;
-  const { provider, destinations, allow_free_code, ...policy } = clause.rule;
-  const takesDestinations = inherits.destinations && destinations && overlap(clause.fields ?? WHOLE_SECRET, fields);
-  const limits = takesDestinations ? { destinations, allow_free_code } : undefined;
-  if (inherits.residency && (policy.residency ?? "none") !== "none") {
-    return { ...clause, rule: { provider, ...policy, ...limits } };
+/** One clause for each entry, with only what is inherited from it. */
+function merge(withResidency: readonly MatchedRule[], withDestinations: readonly MatchedRule[]): MatchedRule[] {
+  const merged = new Map<string, MatchedRule>();
+  for (const clause of withResidency) {
+    merged.set(clause.id, { ...clause, rule: { ...clause.rule, destinations: undefined, allow_free_code: undefined } });
   }
-  return limits && { ...clause, defaultHome: undefined, rule: { provider, ...limits } };
-}
-
-/** Whether one of the fields is, or holds, one of the others. */
-function overlap(some: Fields, others: Fields): boolean {
-  return some.some((one) => others.some((other) => one.every((key, depth) => key === (other[depth] ?? key))));
+  for (const clause of withDestinations) {
+    const { provider, destinations, allow_free_code } = clause.rule;
+    const earlier = merged.get(clause.id) ?? { ...clause, defaultHome: undefined, rule: { provider } };
+    merged.set(clause.id, { ...earlier, rule: { ...earlier.rule, destinations, allow_free_code } });
+  }
+  return [...merged.values()];
 }
 
 function addressOf({ endpoint, canonical, aliases = [] }: Location): string {

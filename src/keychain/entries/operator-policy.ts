@@ -8,6 +8,7 @@ import type { Rule } from "../../residency/settings.js";
 import type { TenantDirectory } from "../../residency/tenants.js";
 import type { ConfiguredEntry, KeychainSettings } from "../settings.js";
 import { rulesOfEntries } from "./entry-rules.js";
+import { inheritableRules } from "./inheritable-rules.js";
 import { RegionalForms } from "./routing.js";
 
 /** Entries by name. */
@@ -23,6 +24,7 @@ export class OperatorPolicy implements PolicyContext {
   readonly #forms = new Map<string, RegionalForms>();
   #rules: RuleSet | undefined;
   #entryRules: RuleSet | undefined;
+  #inheritable: RuleSet | undefined;
 
   constructor(
     private readonly settings: KeychainSettings,
@@ -44,10 +46,11 @@ export class OperatorPolicy implements PolicyContext {
     return (this.#entryRules ??= atOnce(RuleSet.of(rulesOfEntries(this))));
   }
 
-  /** Builds both sets of rules, which the first request to need one would otherwise wait for. */
+  /** Builds the sets of rules, which the first request to need one would otherwise wait for. */
   *index(): Pausable<void> {
     this.#rules = yield* RuleSet.of(clausesOf(this.settings.rules));
     this.#entryRules = yield* RuleSet.of(rulesOfEntries(this));
+    this.#inheritable = yield* RuleSet.of(inheritableRules(this));
   }
 
   formsOf(backend: Backend): RegionalForms {
@@ -67,12 +70,23 @@ export class OperatorPolicy implements PolicyContext {
         this.rules.matching(source, [subject], this.tenants).filter((clause) => isKeptIn(region, clause)),
       ),
     ];
-    // An entry's patterns hold the form in its home already.
-    const fromEntries = withEntries ? this.entryRules.matching(source, subjects, this.tenants) : [];
-    const fromReplicas = (withEntries ? otherForms : []).flatMap(({ region = "", subject }) =>
-      this.entryRules.matching(source, [subject], this.tenants).filter(({ rule }) => rule.replicas?.includes(region)),
-    );
-    return [...new Map([...fromRules, ...fromEntries, ...fromReplicas].map((each) => [each.id, each])).values()];
+    const fromEntries = withEntries
+      ? inAnyForm(subjects, otherForms, (each) => this.entryRules.matching(source, each, this.tenants))
+      : [];
+    return [...new Map([...fromRules, ...fromEntries].map((each) => [each.id, each])).values()];
+  }
+
+  /** The configured entries that pass one of these topics on, for these secrets. One may come twice. */
+  inheritable(source: SecretSource, subjects: readonly Subject[], topics: readonly string[]): MatchedRule[] {
+    const rules = (this.#inheritable ??= atOnce(RuleSet.of(inheritableRules(this))));
+    if (rules.clauses.length === 0) return [];
+    const forms = this.formsOf(this.backends.get(source.provider));
+    const withTopics = (subject: Subject): Subject => ({
+      ...subject,
+      names: topics.flatMap((topic) => subject.names.map((name) => topic + name)),
+    });
+    const otherForms = subjects.flatMap((subject) => forms.otherForms(subject));
+    return inAnyForm(subjects, otherForms, (each) => rules.matching(source, each.map(withTopics), this.tenants));
   }
 
   watches({ name, type }: Backend, withEntries: boolean): boolean {
@@ -89,6 +103,18 @@ function* clausesOf(rules: KeychainSettings["rules"]): Generator<RuleClause> {
       yield { match, label: match, rule, number: index + 1, sharesGlob: uses.get(match) !== 1 };
     }
   }
+}
+
+/** An entry's patterns hold the form in its home already, so another form counts only where it has a replica. */
+function inAnyForm(
+  subjects: readonly Subject[],
+  otherForms: ReturnType<RegionalForms["otherForms"]>,
+  matching: (subjects: readonly Subject[]) => MatchedRule[],
+): MatchedRule[] {
+  const fromReplicas = otherForms.flatMap(({ region = "", subject }) =>
+    matching([subject]).filter(({ rule }) => rule.replicas?.includes(region)),
+  );
+  return [...matching(subjects), ...fromReplicas];
 }
 
 function isKeptIn(region: string | undefined, { rule }: MatchedRule): boolean {
