@@ -11,5 +11,5 @@ export function isLoopbackUrl(url: string): boolean {
 
 /** Plain HTTP to another machine, which anyone on the network path can read. */
 export function isExposed(url: string): boolean {
-  return /^http:/i.test(url) && !isLoopbackUrl(url);
+  return /^http:/i.test(URL.parse(url)?.href ?? url) && !isLoopbackUrl(url);
 }

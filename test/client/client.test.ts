@@ -11,6 +11,7 @@ const db = { password: "tulip-42-zebra\n", id: 9007199254740993n };
 test("it refuses plain HTTP beyond loopback unless that is allowed", () => {
   const url = "HTTP://keyward.test:8082";
   expect(() => new KeywardClient({ url, token })).toThrow("keyward.test:8082 without TLS");
+  expect(() => new KeywardClient({ url: ` ${url}`, token })).toThrow("without TLS");
   expect(() => new KeywardClient({ url, token, allowHttp: true })).not.toThrow();
 });
 
