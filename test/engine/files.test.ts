@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
@@ -9,6 +9,29 @@ import { outputOf, pruneAll, shell, tracesOf, withKey } from "./drivers/files-co
 import { operator, testEngine } from "./support.js";
 
 const NOOP = "workflow: [{ step: start, tool: { kind: noop } }]";
+
+const APPEND = `{ kind: shell, command: "echo row >> rows.csv" }`;
+
+test.each([
+  ["has its files", APPEND, true, APPEND, { status: "COMPLETED", outputs: [{ size: 8 }] }],
+  ["lacks its files", APPEND, false, APPEND, { status: "FAILED", error: { code: "WORK_DIRECTORY_LOST" } }],
+  ["lacks its output", APPEND, false, "{ kind: noop }", { status: "FAILED", error: { code: "OUTPUT_NOT_KEPT" } }],
+  ["had only a cache", `{ kind: shell, command: "touch .cache" }`, false, APPEND, { status: "COMPLETED" }],
+])("an execution resumes where it %s", async (_, before, isKept, after, expected) => {
+  const first = await testEngine({ engine: { shutdown_grace: 0 }, env: { HANG: "1" } });
+  const flow = `
+outputs: [rows.csv]
+workflow:
+  - { step: start, tool: ${before}, next: pause }
+  - { step: pause, tool: { kind: rhai, code: "sleep({{ env.HANG | default(0) }} * 60)" }, next: end }
+  - { step: end, tool: ${after} }`;
+  const id = await first.start(flow, { host: { passEnv: ["HANG"] } });
+  await expect.poll(first.entered, { timeout: 20_000, interval: 5 }).toContain("pause");
+  await first.engine.close();
+  if (!isKept) rmSync(join(first.directory, "work"), { recursive: true });
+  const second = await testEngine({ directory: first.directory });
+  expect(await second.engine.result(id)).toMatchObject(expected);
+});
 
 describe("outputs", () => {
   test.each([

@@ -51,6 +51,8 @@ export class Execution {
     readonly runtime: Runtime,
     readonly rows: ExecutionRows,
     readonly definition: Definition,
+    /** Another process may have run it before. */
+    readonly isReopened: boolean,
   ) {
     this.id = definition.id;
     this.values = new ValueStore(rows, runtime.settings.max_result_bytes, runtime.toolbox.budget);
@@ -65,7 +67,7 @@ export class Execution {
   static async create(runtime: Runtime, definition: Definition): Promise<Execution> {
     const { id, catalogId, parentId, playbook, inherited, recordedAt } = definition;
     const { rows, save } = await ExecutionRows.create(runtime.database, runtime.dataKeys, id);
-    const execution = new Execution(runtime, rows, definition);
+    const execution = new Execution(runtime, rows, definition, false);
     const insert = runtime.executions.insert({
       id,
       catalog_id: catalogId ?? null,
@@ -90,7 +92,7 @@ export class Execution {
       definition = renameKey(parseVerbatim(text, MAX_STORED_DEPTH) as unknown as Definition, "heritage", "inherited");
       definitions?.set(id, definition, { size: text.length });
     }
-    const execution = new Execution(runtime, rows, definition);
+    const execution = new Execution(runtime, rows, definition, true);
     await execution.secrets.load();
     return execution;
   }

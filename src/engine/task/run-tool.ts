@@ -92,6 +92,7 @@ async function callAndStore(evaluator: FlowEvaluator, run: ToolRun, effects: Sid
     },
   });
   signal.throwIfAborted();
+  if (usesFiles(task)) execution.workDirectory.id.noteFiles();
   if (outcome.status === "error")
     log.noteExchange(request, outcome.facts?.http === undefined ? null : (maskedData ?? outcome.data));
 

@@ -522,14 +522,18 @@ workflow:
   });
 });
 
-test("an execution fails if the worker that has its outputs is gone at the end", async () => {
+test.each([
+  ["at the end", "{ kind: noop }", "OUTPUT_NOT_KEPT"],
+  ["before a task that would add to them", `{ kind: shell, command: "echo b >> a.txt" }`, "WORK_DIRECTORY_LOST"],
+])("an execution fails if the worker that has its outputs is gone %s", async (_, last, failure) => {
   const engine = { lease: "2s" };
   const first = await worker({ engine });
   const id = await first.start(`
 outputs: [a.txt]
 workflow:
   - { step: start, tool: { kind: shell, command: "echo a > a.txt" }, next: wait }
-  - { step: wait, tool: { kind: noop, eval: [{ expr: "_attempt < 2", do: retry, delay: 2 }] } }`);
+  - { step: wait, tool: { kind: noop, eval: [{ expr: "_attempt < 2", do: retry, delay: 2 }] }, next: end }
+  - { step: end, tool: ${last} }`);
   const waits = async () => (await first.engine.executions.events(id, { eventType: "task.retry", limit: 1 })).total;
   await expect.poll(waits, PATIENT).toBe(1);
   await first.engine.close();
@@ -537,6 +541,6 @@ workflow:
   const second = await worker({ directory: first.directory, engine });
   expect(await second.engine.result(id)).toMatchObject({
     status: "FAILED",
-    error: { code: "OUTPUT_NOT_KEPT", message: expect.stringContaining("is gone") },
+    error: { code: failure, message: expect.stringContaining("is gone") },
   });
 });

@@ -9,6 +9,7 @@ import { type Failure, failure } from "../../machine/outcome.js";
 import { isWithin } from "../../sandbox/mounts.js";
 import type { CodeDirectories } from "../../sandbox/types.js";
 import { type FoundFile, walk } from "../../sandbox/walk.js";
+import { ToolError } from "../../tools/errors.js";
 import { throwIfInterrupted } from "../evaluator.js";
 import type { Execution } from "../execution.js";
 import { toStored } from "../known-secrets.js";
@@ -51,7 +52,8 @@ export async function keepFiles(execution: Execution, options: KeepOptions): Pro
     throwIfInterrupted(error);
     if (isConflict(error)) throw error;
     const cause = systemCode(error) ?? asKeywardError(error).message;
-    keeper.giveUp(`The work directory cannot be read: ${cause}`, "Check the disk that holds `data`.");
+    if (error instanceof ToolError) keeper.giveUp(error.message, "Run the playbook again.");
+    else keeper.giveUp(`The work directory cannot be read: ${cause}`, "Check the disk that holds `data`.");
   }
   await keeper.save(region);
   return keeper.failure;

@@ -9,6 +9,8 @@ import type { CallHistory } from "../call-types.js";
 import { fromStored } from "../known-secrets.js";
 import type { Runtime } from "../runtime.js";
 import type { KnownSecret } from "../secret-set.js";
+import type { ValueStore } from "../values.js";
+import { DirectoryId } from "./directory-id.js";
 import { HandedSecrets } from "./handed-secrets.js";
 import { type FileList, type StoredExecution, fileLists } from "./list.js";
 
@@ -22,6 +24,8 @@ const OWNER_ACCESS = 0o700;
 interface Owner extends StoredExecution {
   readonly runtime: Runtime;
   readonly workspace: Workspace;
+  readonly values: ValueStore;
+  readonly isReopened: boolean;
   readonly callHistory: CallHistory;
   readonly workDirectory: WorkDirectory;
 }
@@ -34,6 +38,7 @@ export function usesFiles({ kind, fields }: Task): boolean {
 /** An execution's work directory on this machine. A retry's starts as the attempt before it left its own. */
 export class WorkDirectory {
   readonly handedSecrets: HandedSecrets;
+  readonly id: DirectoryId;
   /** Those of the parents whose outputs may include this execution's files. */
   #parentsSecrets: HandedSecrets[] = [];
   #preparing: Promise<void> | undefined;
@@ -43,17 +48,21 @@ export class WorkDirectory {
     private readonly open: (id: string) => Promise<Owner>,
   ) {
     this.handedSecrets = new HandedSecrets(execution.rows, execution.workspace.root);
+    const ref = `work directory ${execution.definition.id} ${execution.runtime.region ?? ""}`;
+    this.id = new DirectoryId(execution.values, ref, execution.workspace.root);
   }
 
-  /** False when there is certainly nothing to keep at the end. */
+  /** False when there is certainly nothing to keep at the end, and no loss to report. */
   get mayHaveFiles(): boolean {
-    const { workspace, definition } = this.execution;
-    return existsSync(workspace.root) || definition.retry !== undefined;
+    const { workspace, definition, isReopened } = this.execution;
+    return existsSync(workspace.root) || definition.retry !== undefined || isReopened;
   }
 
   /** To be awaited before each task that uses files. */
   prepare(): Promise<void> {
-    return (this.#preparing ??= this.#restore()
+    return (this.#preparing ??= this.id
+      .check()
+      .then(() => this.#restore())
       .then(() => this.#recallHandedSecrets())
       .then(() => this.#findParents())
       .catch((error: unknown) => {
