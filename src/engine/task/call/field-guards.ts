@@ -67,9 +67,13 @@ function decoded([encoded, spans]: LabelledText, labels: DataLabels): LabelledTe
   return [text, found.length > 0 ? found : [covering(spans, text.length)]];
 }
 
-/** A key with dots is a path, such as `source.query`. */
+/** A key with dots is a path, such as `source.query`. A `*` in it stands for each item of a list. */
 export function fieldAt(fields: JsonObject, key: string): Json | undefined {
-  return key
-    .split(".")
-    .reduce<Json | undefined>((value, name) => (isObject(value) ? own(value, name) : undefined), fields);
+  return valueAt(fields, key.split("."));
+}
+
+function valueAt(value: Json | undefined, [name, ...rest]: readonly string[]): Json | undefined {
+  if (name === undefined) return value;
+  if (name === "*" && Array.isArray(value)) return value.map((item) => valueAt(item, rest) ?? null);
+  return isObject(value) ? valueAt(own(value, name), rest) : undefined;
 }

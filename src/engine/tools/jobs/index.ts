@@ -9,6 +9,7 @@ import type { JobCluster } from "./cluster.js";
 import type { JobsSettings } from "./settings.js";
 
 const POD_FIELDS = [...IN_THE_SPEC, "env", "restart_policy", ...TIMEOUT_FIELDS];
+const PUBLISHED = [...IN_THE_SPEC, "env.*.name"];
 
 const UNAVAILABLE = {
   message: "This tool runs a Kubernetes Job, and the configuration offers no cluster for that.",
@@ -35,7 +36,7 @@ export function jobKinds(settings: JobsSettings | undefined): Tool[] {
       fields: [...POD_FIELDS, "command", "args", "backoff_limit"],
       freeCode: true,
       programs: { command: "code", args: "code", env: "code" },
-      published: IN_THE_SPEC,
+      published: PUBLISHED,
       check: checking(checkContainer),
       run: async (call) => (await import("./container.js")).runContainer(call, await cluster()),
     },
@@ -47,7 +48,7 @@ export function jobKinds(settings: JobsSettings | undefined): Tool[] {
       ],
       freeCode: true,
       programs: { script: "code", job: "code" },
-      published: IN_THE_SPEC.map((key) => `job.${key}`),
+      published: PUBLISHED.map((key) => `job.${key}`),
       authPaths: [SCRIPT_AUTH_PATH],
       check: checking(checkScriptJob),
       run: async (call) => (await import("./script.js")).runScript(call, await cluster()),

@@ -140,11 +140,21 @@ describe("a secret in a Job's spec", () => {
     [container, { image: "app", node_selector: { pool: "{{ secret | upper }}" }, env: unpacked }, "node_selector"],
     [container, { image: "app:{{ pin }}" }, "image"],
     [script, { job: { tolerations: [{ value: "{{ secret[:6] }}" }] } }, "job.tolerations"],
+    [container, { image: "app", env: [{ name: "{{ secret }}", value: "TOKEN" }] }, "env.*.name"],
+    [script, { job: { env: [{ name: "{{ secret }}", value: "TOKEN" }] } }, "job.env.*.name"],
   ])("is refused when it comes through `input` (%#)", async (tool, fields, place) => {
     const { handed, error } = await perform(fields, entries, { tool, input });
     expect(handed).toBeUndefined();
     expect(error).toMatchObject({ code: "invalid_value", message: expect.stringContaining(`\`${place}\` holds`) });
   });
+
+  test.each([[[{ name: "TOKEN", value: "{{ secret }}" }]], [{ name: "{{ secret }}" }]])(
+    "is not seen in a variable's value: %j",
+    async (env) => {
+      const { handed } = await perform({ image: "app", env }, entries, { tool: container, input });
+      expect(JSON.stringify(handed?.fields.env)).toContain(TOKEN);
+    },
+  );
 
   test("is refused when it was unpacked in `input`", async () => {
     const { error } = await perform({ image: "app:{{ A }}" }, entries, { tool: container, input: unpacked });
