@@ -8,11 +8,18 @@ import type { Labels } from "./labels/labels.js";
  */
 export const missingKey: unique symbol = Symbol("missingKey");
 
-/** An object in a scope may hold a mapping under this symbol, whose keys `get` and `in` take for its own. */
-export const innerKeys: unique symbol = Symbol("innerKeys");
+/** An object in a scope may stand for a value that it wraps, as an HTTP result does for its body. */
+export const wrapped: unique symbol = Symbol("wrapped");
+
+export interface Wrapped {
+  /** What tests, operators, filters and loops see in place of the wrapper. */
+  readonly value: Json;
+  /** What is stored or printed in place of the whole wrapper. It throws if that is ambiguous. */
+  readonly passOn: () => JsonObject;
+}
 
 export interface MissingKeyHook {
-  readonly [innerKeys]?: JsonObject;
+  readonly [wrapped]?: Wrapped;
   readonly [missingKey]?: (key: string) => Json | undefined;
 }
 

@@ -12,7 +12,7 @@ import { type Budget, checkTextLength } from "./budget.js";
 import { type AnyNumber, compareNumbers, readLongDecimal } from "./decimals.js";
 import { TemplateFault, tooLarge } from "./fault.js";
 import { labelPrinted } from "./labels/json.js";
-import { type MissingKeyHook, innerKeys } from "./types.js";
+import { type MissingKeyHook, type Wrapped, wrapped } from "./types.js";
 
 /** Like JSON, but a list or mapping that a template builds may hold undefined. */
 export type Value = undefined | null | boolean | number | bigint | VerbatimNumber | string | Value[] | Mapping;
@@ -233,22 +233,27 @@ function instantOf(text: string): { seconds: number; fraction: number } | undefi
   return Number.isNaN(seconds) ? undefined : { seconds, fraction: Number(fraction) };
 }
 
+export function wrappedBy(value: Value): Wrapped | undefined {
+  return isMapping(value) ? (value as MissingKeyHook)[wrapped] : undefined;
+}
+
 /** The mapping, or the one inside it that it stands for, whichever has the key. */
 export function holderOf(mapping: Mapping, key: string): Mapping | undefined {
   if (Object.hasOwn(mapping, key)) return mapping;
-  const inner = (mapping as MissingKeyHook)[innerKeys];
-  return inner && Object.hasOwn(inner, key) ? inner : undefined;
+  const inner = wrappedBy(mapping)?.value;
+  return isMapping(inner) && Object.hasOwn(inner, key) ? inner : undefined;
 }
 
 export function contains(container: Value, item: Value, budget: Budget): boolean {
   if (isAbsent(container)) return false;
+  const inner = wrappedBy(container);
+  const isOwnKey = inner && typeof item === "string" && Object.hasOwn(container as Mapping, item);
+  if (inner && !isOwnKey) return contains(inner.value, item, budget);
   if (Array.isArray(container)) return container.some((candidate) => equals(candidate, item, budget));
   if (typeof container !== "string" && !isMapping(container)) throw wrongKind("a list, a mapping or text", container);
   if (isAbsent(item)) return false;
   const text = textOf(item, budget);
-  return isMapping(container)
-    ? holderOf(container, text) !== undefined
-    : searchable(container, text, budget).includes(text);
+  return isMapping(container) ? Object.hasOwn(container, text) : searchable(container, text, budget).includes(text);
 }
 
 /** Charges for the worst case of searching `text` for `needle`, which grows with both for a long needle. */

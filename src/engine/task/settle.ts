@@ -1,7 +1,7 @@
 import { KeywardError } from "../../core/errors.js";
 import { type Json, type JsonObject, isObject, own } from "../../core/json.js";
 import { needsOf, needsOfCondition } from "../../template/index.js";
-import { type Needs, innerKeys } from "../../template/types.js";
+import { type Needs, type Wrapped, wrapped } from "../../template/types.js";
 import type { RunFault, Move, Ref, Refs, Settled, TaskLocation } from "../machine/protocol.js";
 import type { Action, Step, Task } from "../playbook/model.js";
 import { type FlowEvaluator, abridged, byScope, faultOf, throwIfInterrupted } from "./evaluator.js";
@@ -68,7 +68,12 @@ async function applyRules(
   if (task.rules.length === 0 && Object.keys(task.set).length === 0) return { ctx: {}, iter: {}, move: otherwise };
   const outside = withOwnStep(located, attempt);
   const data = async ({ values }: ExecutionData): Promise<Json> => (await values.get(result)).intact;
-  const envelope: Root = async (_, execution) => envelopeOf(attempt, await data(execution));
+  const refuseWhole = (): void => {
+    const message = "A whole `output.data` could be the HTTP result or its body.";
+    const hint = "For the body, write `output.data.body`. For the result, write the task's name.";
+    refuseAmbiguity(evaluator, outside, message, hint);
+  };
+  const envelope: Root = async (_, execution) => envelopeOf(attempt, await data(execution), refuseWhole);
   const labels = result === undefined ? {} : { [task.label]: result };
   const seeing = (output: Root, written: Refs): ScopeContext => {
     return {
@@ -118,9 +123,14 @@ function checkHiddenKeys(
     if (!Object.hasOwn(result, key) || ofBody === undefined || ofBody === ofResult || meansBody) continue;
     const message = `${place}: \`${root}.${view}.${key}\` could be the \`${key}\` of the HTTP result or that of its body.`;
     const hint = `For the body's, write \`${root}.data.body.${key}\`. For the result's, write the task's name, then \`.${key}\`.`;
-    if (!evaluator.execution.definition.policy.lenient) throw new KeywardError("invalid_template", message, hint);
-    evaluator.warn(from, `${message} ${hint}`);
+    refuseAmbiguity(evaluator, from, message, hint);
   }
+}
+
+/** A lenient run gets a warning, and reads the result. */
+function refuseAmbiguity(evaluator: FlowEvaluator, from: ScopeContext, message: string, hint: string): void {
+  if (!evaluator.execution.definition.policy.lenient) throw new KeywardError("invalid_template", message, hint);
+  evaluator.warn(from, `${message} ${hint}`);
 }
 
 function valueAt(root: Json, keys: readonly string[]): Json | undefined {
@@ -129,18 +139,30 @@ function valueAt(root: Json, keys: readonly string[]): Json | undefined {
   return keys.reduce(step, root);
 }
 
-function envelopeOf({ fault, facts }: TaskResult, data: Json): Json {
+function envelopeOf({ fault, facts }: TaskResult, data: Json, refuseWhole: () => void): Json {
   const error = fault && { error: fault.error as unknown as Json };
-  const view = facts?.http === undefined ? data : withBody(data);
-  return { ...facts, status: fault ? "error" : "success", data: view, result: view, response: view, ...error };
+  const around = (view: Json): JsonObject => {
+    return { ...facts, status: fault ? "error" : "success", data: view, result: view, response: view, ...error };
+  };
+  const plain = around(data);
+  if (facts?.http === undefined || !isObject(data)) return plain;
+  // A variable must not hold the view, which would answer differently once it has been read back from the store.
+  return wrapping(around(withBody(data, refuseWhole)), { value: plain, passOn: () => plain });
 }
 
-/** NoETL's authors read an HTTP body as `output.data.x`. The result's own keys, such as `headers`, come first. */
-function withBody(result: Json): Json {
-  const body = isObject(result) ? result.data : undefined;
-  if (!isObject(result) || (!isObject(body) && !Array.isArray(body))) return result;
-  const view = withFallbacks(result, body as JsonObject);
-  return isObject(body) ? Object.defineProperty(view, innerKeys, { value: body }) : view;
+/** NoETL's authors read an HTTP body as `output.data`. The result's own keys, such as `headers`, come first. */
+function withBody(result: JsonObject, refuseWhole: () => void): JsonObject {
+  const body = result.data ?? null;
+  const passOn = (): JsonObject => {
+    refuseWhole();
+    return result;
+  };
+  const keys = isObject(body) || Array.isArray(body) ? (body as JsonObject) : {};
+  return wrapping(withFallbacks(result, keys), { value: body, passOn });
+}
+
+function wrapping(wrapper: JsonObject, value: Wrapped): JsonObject {
+  return Object.defineProperty(wrapper, wrapped, { value });
 }
 
 async function moveOf(evaluator: FlowEvaluator, action: Action, from: ScopeContext, place: string): Promise<Move> {

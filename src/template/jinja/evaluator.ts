@@ -11,26 +11,40 @@ import { TemplateFault } from "../fault.js";
 import { type BindingTarget, Frame } from "../frame.js";
 import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
-import { type Value, holderOf, isAbsent, isMapping, isTruthy, needsFallback, textOf, toJson } from "../values.js";
+import {
+  type Value,
+  holderOf,
+  isAbsent,
+  isMapping,
+  isNumber,
+  isTruthy,
+  needsFallback,
+  textOf,
+  wrappedBy,
+} from "../values.js";
 import { absentAttribute } from "./attributes.js";
-import { CHOOSING, GAP_FREE_FILTERS, PRINTING_FILTERS, asMember, isPath, rootOf } from "./expression-kinds.js";
+import {
+  CHOOSING,
+  GAP_FREE_FILTERS,
+  KEY_FILTERS,
+  PRINTING_FILTERS,
+  WHOLE_FILTERS,
+  asMember,
+  isPath,
+  rootOf,
+} from "./expression-kinds.js";
 import { GapCheck, type Withheld, nullGivenTo } from "./gaps.js";
 import { keyIn } from "./headers.js";
 import { callHost } from "./host-functions.js";
-import { operators } from "./operators.js";
+import { comparisons, operators } from "./operators.js";
+import { Origins } from "./origins.js";
 import type { Arguments, Block, Expression, ExpressionOf } from "./syntax.js";
 import { type Miss, UndefinedCheck, describe } from "./undefined.js";
-
-const STEPS_PER_CONTAINER = 8;
 
 /** Gives expressions their values. What needs statements is left to `Renderer`. */
 export abstract class JinjaEvaluator {
   protected readonly macros = new Map<string, (call: BuiltinCall) => string>();
-  /** The lists and mappings that the template wrote itself, and so may change. */
-  readonly #changeable = new WeakSet<object>();
-  /** The lists and mappings that it has read from the scope, which are JSON already. */
-  readonly #given = new WeakSet<object>();
-  #hasBuilt = false;
+  protected readonly origins: Origins;
   readonly #check: UndefinedCheck | undefined;
   /** What the value that is being computed is for. An `optional` one has a `default`. */
   #purpose: "value" | "test" | "optional" = "value";
@@ -46,6 +60,7 @@ export abstract class JinjaEvaluator {
     protected readonly budget: Budget,
   ) {
     this.#check = options.onUndefined && new UndefinedCheck(options.onUndefined);
+    this.origins = new Origins(budget);
     this.#gaps = new GapCheck(options.onUndefined);
     budget.onTypeMismatch = () => this.#check?.typeMismatch();
   }
@@ -55,9 +70,7 @@ export abstract class JinjaEvaluator {
   /** The value of a whole template. A part of the scope is passed on as it is, at no cost. */
   result(expression: Expression): Json | undefined {
     this.#whole = expression;
-    const value = this.value(expression, new Frame());
-    const isJson = !this.#hasBuilt || value === undefined || this.#isGiven(value);
-    return isJson ? (value as Json | undefined) : toJson(value, this.budget);
+    return this.origins.asJson(this.value(expression, new Frame()));
   }
 
   holds(expression: Expression, frame: Frame): boolean {
@@ -65,6 +78,24 @@ export abstract class JinjaEvaluator {
   }
 
   protected value(expression: Expression, frame: Frame): Value {
+    if (this.#purpose === "test") return this.inspected(expression, frame);
+    const value = this.#read(expression, frame);
+    return wrappedBy(value)?.passOn() ?? value;
+  }
+
+  /** The value for an operation that looks into it, which sees through a wrapper. */
+  protected inspected(expression: Expression, frame: Frame): Value {
+    return this.#unwrapped(expression, this.#read(expression, frame));
+  }
+
+  #unwrapped(expression: Expression, value: Value): Value {
+    const inner = wrappedBy(value);
+    if (inner?.value === null) this.#gaps.noteNull(expression);
+    return inner ? this.origins.fromScope(inner.value) : value;
+  }
+
+  /** Leaves a wrapper as it is, so that its own keys can be read. */
+  #read(expression: Expression, frame: Frame): Value {
     const value = this.#lookUp(expression, frame);
     if (value !== undefined) {
       if (this.#check) this.#checkRead(expression, value, frame);
@@ -154,14 +185,6 @@ export abstract class JinjaEvaluator {
     return result;
   }
 
-  protected checkChangeable(value: Value): void {
-    if (typeof value === "object" && value !== null && this.#changeable.has(value)) return;
-    throw new TemplateFault(
-      "Only a list or mapping that the template made can be changed.",
-      "Start from `[]`, `{}` or `namespace()`.",
-    );
-  }
-
   /** Like `value`, but undefined is no error yet. */
   #lookUp(expression: Expression, frame: Frame): Value {
     try {
@@ -184,20 +207,20 @@ export abstract class JinjaEvaluator {
         const holder = frame.holding(expression.name);
         const value = holder
           ? holder.names.get(expression.name)
-          : this.#fromScope(memberOf(this.scope, expression.name, budget));
+          : this.origins.fromScope(memberOf(this.scope, expression.name, budget));
         this.#lastMiss = value === undefined ? { expression } : undefined;
         return value;
       }
       case "member":
         return this.#member(expression, frame);
       case "slice":
-        return this.#built(
-          sliceOf(this.value(expression.subject, frame), this.#values(expression.bounds, frame), budget),
+        return this.origins.built(
+          sliceOf(this.inspected(expression.subject, frame), this.#values(expression.bounds, frame), budget),
         );
       case "list":
-        return this.#made(this.#values(expression.items, frame));
+        return this.origins.made(this.#values(expression.items, frame));
       case "mapping":
-        return this.#made(mappingOf(expression.entries, (part) => this.value(part, frame), budget));
+        return this.origins.made(mappingOf(expression.entries, (part) => this.value(part, frame), budget));
       case "not":
         return !this.holds(expression.subject, frame);
       case "and": {
@@ -207,18 +230,19 @@ export abstract class JinjaEvaluator {
         return left;
       }
       case "or": {
-        const left = this.#tested(expression.left, frame);
+        const read = this.#testing(() => this.#read(expression.left, frame));
+        const left = this.#unwrapped(expression.left, read);
         const passesOver = this.#purpose === "test" ? !isTruthy(left, budget) : needsFallback(left, budget);
         if (passesOver) return this.value(expression.right, frame);
         this.#gaps.checkVariable(expression.left, left, frame);
-        return left;
+        return read;
       }
       case "binary": {
         const { operator, left, right } = expression;
-        const read = operator === operators["~"]?.[1] ? "printed" : "value";
+        const read = operator === operators["~"]?.[1] ? "printed" : "inspected";
         const [a, b] = [this[read](left, frame), this[read](right, frame)];
         const formats = operator === operators["%"]?.[1];
-        return this.#built(
+        return this.origins.built(
           formats ? this.#printing("%", expression, () => operator(a, b, budget)) : operator(a, b, budget),
         );
       }
@@ -231,7 +255,7 @@ export abstract class JinjaEvaluator {
       case "filter":
         return this.#filter(expression, frame);
       case "method":
-        return this.#built(this.#method(expression, frame));
+        return this.origins.built(this.#method(expression, frame));
       case "call":
         return this.#function(this.#call(expression, frame));
       case "capture":
@@ -240,12 +264,13 @@ export abstract class JinjaEvaluator {
   }
 
   #member(expression: ExpressionOf<"member">, frame: Frame): Value {
-    const subject = this.#lookUp(expression.subject, frame);
-    const earlier = subject === undefined && isPath(expression.subject) ? this.#lastMiss : undefined;
+    const holder = this.#lookUp(expression.subject, frame);
+    const earlier = holder === undefined && isPath(expression.subject) ? this.#lastMiss : undefined;
     const key = this.value(expression.key, frame);
+    const subject = isNumber(key) ? this.#unwrapped(expression.subject, holder) : holder;
     if (expression.key.kind !== "literal") this.#noteTested([key]);
     const member = memberOf(subject, keyIn(expression.subject, subject, key), this.budget);
-    if (member !== undefined) return this.#isGiven(subject) ? this.#fromScope(member) : member;
+    if (member !== undefined) return this.origins.isGiven(subject) ? this.origins.fromScope(member) : member;
     const root = rootOf(expression);
     if (root.kind === "name" && this.options.strictRoots?.includes(root.name) && !frame.holding(root.name)) {
       const hint = "Name a key that exists. For one that may be absent, write `.get('key', fallback)`.";
@@ -259,30 +284,11 @@ export abstract class JinjaEvaluator {
     return expressions.map((expression) => this.value(expression, frame));
   }
 
-  #fromScope(value: Value): Value {
-    if (typeof value === "object" && value !== null) this.#given.add(value);
-    return value;
-  }
-
-  #isGiven(value: Value): boolean {
-    return typeof value === "object" && value !== null && this.#given.has(value);
-  }
-
-  #built(value: Value): Value {
-    if (typeof value === "object") this.#hasBuilt = true;
-    return value;
-  }
-
-  #made(value: Value): Value {
-    this.budget.spend(STEPS_PER_CONTAINER);
-    if (typeof value === "object" && value !== null) this.#changeable.add(value);
-    return this.#built(value);
-  }
-
   #comparison({ first, rest }: ExpressionOf<"comparison">, frame: Frame): boolean {
     let left = this.value(first, frame);
     for (const [operator, operand] of rest) {
-      const right = this.value(operand, frame);
+      const searches = operator === comparisons.in || operator === comparisons["not in"];
+      const right = searches ? this.#read(operand, frame) : this.value(operand, frame);
       if (right === undefined && operand.kind === "name" && operand.name === left) this.#check?.unquoted(operand);
       this.#noteTested([left, right]);
       if (!operator(keyIn(operand, right, left), right, this.budget)) return false;
@@ -315,13 +321,16 @@ export abstract class JinjaEvaluator {
     }
     const result = this.#printing(name, filter, () => invoke(builtin, value, call, this.budget));
     if (name === "get" && result === null) this.#checkKey(filter, value, call);
-    return name === "list" ? this.#made(result) : this.#built(result);
+    return name === "list" ? this.origins.made(result) : this.origins.built(result);
   }
 
   #subjectOf({ name, builtin, subject }: ExpressionOf<"filter">, frame: Frame): Value {
     if (name === "bool" || own(tests, name) === builtin) return this.#tested(subject, frame);
-    if (GAP_FREE_FILTERS.includes(name)) return this.#gaps.withhold(() => this.value(subject, frame)).value;
-    return PRINTING_FILTERS.has(name) ? this.printed(subject, frame) : this.value(subject, frame);
+    if (GAP_FREE_FILTERS.includes(name)) return this.#gaps.withhold(() => this.inspected(subject, frame)).value;
+    if (KEY_FILTERS.includes(name)) return this.#read(subject, frame);
+    const value = WHOLE_FILTERS.includes(name) ? this.value(subject, frame) : this.inspected(subject, frame);
+    if (value === null && PRINTING_FILTERS.has(name)) this.#gaps.printNull();
+    return value;
   }
 
   /** Looks for a misspelling in the key of a `get` that gave null. */
@@ -340,7 +349,8 @@ export abstract class JinjaEvaluator {
     this.#covered = undefined;
     const optional = (operand: Expression): Withheld =>
       this.#gaps.withhold(() => this.#for("optional", () => this.#lookUpText(operand, frame)));
-    const { value, gap } = optional(subject);
+    const { value: read, gap } = optional(subject);
+    const value = this.#unwrapped(subject, read);
     const covered = this.#covered as Miss | undefined;
     this.#covered = outer;
     // In `a | default(b) | default(c)`, neither `a` nor `b` has to exist.
@@ -353,11 +363,11 @@ export abstract class JinjaEvaluator {
     if (result !== value || result === (positional.length > 0 ? positional[0] : "")) return result;
     if (covered && this.#purpose === "value") this.#check?.missing(covered, false, false);
     if (gap) this.#gaps.report(gap);
-    return result;
+    return read;
   }
 
   #method(method: ExpressionOf<"method">, frame: Frame): Value {
-    const subject = this.value(method.subject, frame);
+    const subject = method.name === "get" ? this.#read(method.subject, frame) : this.inspected(method.subject, frame);
     const call = this.#call(method, frame);
     if (call.name === "cycle" && isMapping(subject) && typeof subject.index0 === "number") {
       return call.positional[subject.index0 % call.positional.length];
@@ -368,7 +378,7 @@ export abstract class JinjaEvaluator {
       if (result === null) this.#checkKey(method, subject, call);
       return result;
     }
-    if (changesSubject(call.name)) this.checkChangeable(subject);
+    if (changesSubject(call.name)) this.origins.checkChangeable(subject);
     return this.#printing(call.name, method, () => callMethod(subject, call, this.budget));
   }
 
@@ -376,7 +386,7 @@ export abstract class JinjaEvaluator {
     const macro = this.macros.get(call.name);
     if (macro) return macro(call);
     const builtin = own(functions, call.name);
-    if (builtin) return this.#made(invoke(builtin, undefined, call, this.budget));
+    if (builtin) return this.origins.made(invoke(builtin, undefined, call, this.budget));
     return callHost(this.options.functions ?? {}, call, this.macros.keys(), this.budget);
   }
 }

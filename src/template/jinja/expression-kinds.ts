@@ -8,6 +8,10 @@ export const PRINTING_FILTERS = new Set(
 );
 /** These drop the empty texts of a list or give a number, so a null that became empty text leaves no gap. */
 export const GAP_FREE_FILTERS = ["select", "reject", "length", "int", "float"];
+/** These read one key of their subject. */
+export const KEY_FILTERS = ["get", "attr"];
+/** These pass on all of their subject, whatever its type. */
+export const WHOLE_FILTERS = ["tojson", "to_json", "string", "safe"];
 /** These give the value of one of their operands. */
 export const CHOOSING: readonly string[] = ["choice", "and", "or"];
 

@@ -127,13 +127,13 @@ export class Renderer extends JinjaEvaluator {
   #setKey({ subject, key, value }: StatementOf<"setKey">, frame: Frame): void {
     const mapping = this.value(subject, frame);
     if (!isMapping(mapping)) throw wrongKind("a namespace", mapping);
-    this.checkChangeable(mapping);
+    this.origins.checkChangeable(mapping);
     setOwn(mapping, key, this.value(value, frame));
   }
 
   #loop({ target, items, filter, body, otherwise }: StatementOf<"for">, frame: Frame): Jump {
     const frameFor = (item: Value): Frame => this.#inside(frame).bind(target, item, this.budget);
-    const visited = itemsOf(this.value(items, frame), this.budget).filter(
+    const visited = itemsOf(this.inspected(items, frame), this.budget).filter(
       (item) => !filter || this.holds(filter, frameFor(item)),
     );
     for (const [index, item] of visited.entries()) {

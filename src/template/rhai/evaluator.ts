@@ -11,7 +11,7 @@ import { type Value, isNumber } from "../values.js";
 import { library, rewritingFunctions } from "./library.js";
 import { add, readMember, writeMember } from "./operators.js";
 import type { Node, NodeOf } from "./syntax.js";
-import { asJson, booleanOf, copyOf, display, fromJson, integerOf } from "./values.js";
+import { asJson, booleanOf, copyOf, display, fromJson, integerOf, unwrapped } from "./values.js";
 
 /** A call of one of the host's functions. */
 export interface HostCall {
@@ -85,8 +85,10 @@ export abstract class RhaiEvaluator {
         return (yield* this.#place(node, frame)).value;
       case "not":
         return !(yield* this.holds(node.value, frame));
-      case "binary":
-        return node.operator(yield* this.value(node.left, frame), yield* this.value(node.right, frame), budget);
+      case "binary": {
+        const left = unwrapped(yield* this.value(node.left, frame), budget);
+        return node.operator(left, unwrapped(yield* this.value(node.right, frame), budget, left), budget);
+      }
       case "lazy": {
         const left = yield* this.value(node.left, frame);
         if (node.symbol === "??") return left ?? (yield* this.value(node.right, frame));
@@ -119,7 +121,7 @@ export abstract class RhaiEvaluator {
       if (typeof reply === "string") this.budget.text(reply.length);
       return fromJson(reply, this.budget);
     }
-    const result = native(this.budget, first?.value, ...rest) ?? null;
+    const result = native(this.budget, unwrapped(first?.value, this.budget, rest[0]), ...rest) ?? null;
     if (!Object.hasOwn(rewritingFunctions, name)) return result;
     first?.write(result);
     return null;
@@ -148,7 +150,7 @@ export abstract class RhaiEvaluator {
       return temporary(sliceOf(subject, yield* this.bounds(node.key, frame), this.budget) ?? null);
     const key = yield* this.value(node.key, frame);
     return {
-      value: readMember(subject, key, this.budget),
+      value: readMember(unwrapped(subject, this.budget, key), key, this.budget),
       write: (value) => writeMember(subject, key, value, this.budget),
     };
   }

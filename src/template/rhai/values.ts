@@ -3,6 +3,7 @@ import type { Budget } from "../budget.js";
 import type { AnyNumber } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { joinTexts } from "../strings.js";
+import { wrapped } from "../types.js";
 import {
   type Mapping,
   type Value,
@@ -14,6 +15,7 @@ import {
   keysOf,
   textOf,
   toJson,
+  wrappedBy,
   wrongKind,
 } from "../values.js";
 
@@ -30,6 +32,13 @@ export function fromJson(value: Value, budget: Budget): Value {
   return mapLeaves(value, typed, budget);
 }
 
+/** The value that a wrapper stands for, unless `key` is one of the wrapper's own. */
+export function unwrapped(value: Value, budget: Budget, key?: Value): Value {
+  const inner = wrappedBy(value);
+  if (!inner || (typeof key === "string" && Object.hasOwn(value as Mapping, key))) return value;
+  return fromJson(inner.value, budget);
+}
+
 export function asJson(value: Value, budget: Budget): Json {
   const untyped = (leaf: Value): Value => (typeof leaf === "bigint" ? exactInteger(leaf) : leaf);
   return toJson(mapLeaves(value, untyped, budget), budget);
@@ -43,7 +52,8 @@ function mapLeaves(value: Value, change: (leaf: Value) => Value, budget: Budget,
   if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change, budget, depth + 1));
   const copy: Mapping = {};
   for (const key of keysOf(value, budget)) setOwn(copy, key, mapLeaves(value[key], change, budget, depth + 1));
-  return copy;
+  const inner = wrappedBy(value);
+  return inner ? Object.defineProperty(copy, wrapped, { value: inner }) : copy;
 }
 
 /** As `to_string` gives it. */

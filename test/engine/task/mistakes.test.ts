@@ -209,6 +209,81 @@ workflow:
   expect((await run(flow("output.data.url"))).error?.hint).toContain("write `output.data.body.url`");
 });
 
+describe("in a rule, `output.data` without a key", () => {
+  const flow = (url: string, rule: string) => `
+workflow:
+  - step: start
+    tool:
+      - { name: fetch, kind: http, url: "${url}", eval: [${rule}] }
+      - { name: last, kind: noop, result: { got: "{{ got | default(none) }}" } }`;
+  const setting = (template: string) => `{ else: { set: { got: "${template}" } } }`;
+
+  test.each([
+    [[7, 8], "[output.data | length, output.data[0], output.data[-1], output.data[1:]]", [2, 7, 8, [8]]],
+    [[7, 8], "[[6] + output.data, output.data | default([]) | sum, output.data | join('-')]", [[6, 7, 8], 15, "7-8"]],
+    [[7, 8], "[8 in output.data, 9 not in output.data, output.data is sequence]", [true, true, true]],
+    [
+      [],
+      "[output.data == [], not output.data, output.data or 'none', output.data.status_code]",
+      [true, true, "none", 200],
+    ],
+    [{ n: 1 }, "[output.data.keys(), output.result | length, output.data | get('status_code')]", [["n"], 1, 200]],
+    [{ n: 1 }, "[(output.data or {}).status_code, (output.data | default({})).data.n]", [200, 1]],
+    [null, "[output.data is none, output.data | default([]) | length, output.data.status_code]", [true, 0, 200]],
+    [{}, "[not output.data, output.data == {}, 'headers' in output.data]", [true, true, true]],
+    ["ready", "[output.data == 'ready', output.data | upper, 'ead' in output.data]", [true, "READY", true]],
+  ])("is an HTTP body of %j where it is looked into: %s", async (body, expression, expected) => {
+    await using api = await startHttp(() => body);
+    const { run } = await testEngine();
+    const { steps, error } = await run(flow(api.url, setting(`{{ ${expression} }}`)));
+    expect([error, steps.start?.data]).toMatchObject([undefined, { got: expected }]);
+  });
+
+  test.each([
+    [[7], "output.data.len() == 1 && output.data[0] == 7 && output.data == [7] && 7 in output.data"],
+    [{ n: 1 }, "let r = output.data; r.n == 1 && r.data.n == 1 && r.contains(`headers`) && r.status_code == 200"],
+  ])("is an HTTP body of %j in Rhai too", async (body, script) => {
+    await using api = await startHttp(() => body);
+    const { run } = await testEngine();
+    const { steps } = await run(flow(api.url, `{ when: { rhai: "${script}" }, then: { set: { got: true } } }`));
+    expect(steps.start?.data).toMatchObject({ got: true });
+  });
+
+  test("ends a pagination at the first empty page", async () => {
+    const pages = [[1, 2], [3], []];
+    await using api = await startHttp((_, response) => pages.shift() ?? response.destroy());
+    const { run } = await testEngine();
+    const got = "{{ got | default('') }}{% for n in output.data %}#{{ n }}{% endfor %}";
+    const more = `{ when: "output.data | length > 0", then: { do: jump, to: fetch, set: { got: "${got}" } } }`;
+    const { steps } = await run(flow(api.url, more));
+    expect([steps.start?.data, api.requests.length]).toMatchObject([{ got: "#1#2#3" }, 3]);
+  });
+
+  test.each(["{{ output.data }}", "{{ [output.data] }}", "{{ output.data | tojson }}", "got {{ output.data }}"])(
+    "is refused where the result and the body could both be meant: %s",
+    async (template) => {
+      await using api = await startHttp(() => [7]);
+      const { run } = await testEngine();
+      expect((await run(flow(api.url, setting(template)))).error?.hint).toContain("write `output.data.body`");
+    },
+  );
+
+  test("is the result within a variable that holds all of `output`", async () => {
+    await using api = await startHttp(() => [7]);
+    const { run } = await testEngine();
+    const reading = flow(api.url, setting("{{ output }}")).replace("got | default(none)", "got.data");
+    expect((await run(reading)).steps.start?.data).toMatchObject({ got: { status_code: 200, data: [7] } });
+  });
+
+  test("is passed on as the result in a lenient run, with a warning", async () => {
+    await using api = await startHttp(() => [7]);
+    const world = await testEngine();
+    const { steps } = await world.run(flow(api.url, setting("{{ output.data }}")), { lenient: true });
+    expect(steps.start?.data).toMatchObject({ got: { status_code: 200, data: [7] } });
+    expect(warnings(world)).toEqual([expect.stringContaining("write `output.data.body`")]);
+  });
+});
+
 test("a variable that has yet to be set is no misspelling", async () => {
   const { run } = await testEngine();
   const flow = after(`query: "{{ 'next' if ctx.tenants else 'first' }}"`, "", "set: { tenants: [1] }");
