@@ -19,7 +19,7 @@ import {
 } from "./schema.js";
 import { checkStepName, readStep } from "./steps.js";
 import { checkUncalledEntries } from "./tasks.js";
-import { checkTemplates } from "./templates.js";
+import { type NamePath, ROOTS, checkTemplates } from "./templates.js";
 import { checkVariables } from "./variables.js";
 import { placeEach } from "./written-tool.js";
 
@@ -50,7 +50,9 @@ export function readDocument(context: ParseContext, document: Json | undefined):
   const workload = context.block(isObject(document.workload) ? document.workload : {}, ["workload"]);
   const vars = context.block(isObject(document.vars) ? document.vars : {}, ["vars"]);
   context.findings.push(...checkCapabilities(outer?.executor ?? {}, context.kinds, context.host));
-  checkVariables(context, { steps, workload }, checkTemplates(context, keychain, workload));
+  const reads = checkTemplates(context, keychain, workload);
+  checkVariables(context, { steps, workload }, reads);
+  warnOfMisplacedInputs(context, document, reads);
   if (!outer) return undefined;
 
   const { metadata } = outer;
@@ -75,6 +77,15 @@ export function readDocument(context: ParseContext, document: Json | undefined):
   const isOuterName = (name: string): boolean => context.variables.has(name) || stepNames.has(name);
   for (const [index, step] of steps.entries()) checkLoop(context, step, ["workflow", index], isOuterName);
   return playbook;
+}
+
+/** No template sees an unknown top-level key, such as `spec`, so a guard that reads one is false. */
+function warnOfMisplacedInputs(context: ParseContext, document: JsonObject, reads: readonly Placed<NamePath>[]): void {
+  const roots = new Set(reads.map(({ value: [root] }) => root));
+  for (const key of Object.keys(document)) {
+    if (Object.hasOwn(playbookSchema.shape, key) || context.names.has(key) || ROOTS.has(key)) continue;
+    if (roots.has(key)) context.ignoredKey([key], "Templates read it but cannot see it. Move it under `workload`.");
+  }
 }
 
 function itemsOf(document: JsonObject, key: string): Placed<Json>[] {

@@ -342,6 +342,7 @@ describe("errors point at the text and name the remedy", () => {
     [withStart('tool: { kind: noop, result: "{{ keychain.order_db.x }}" }'), "order_db", "`keychain.orders_db`"],
     [withStart('tool: { kind: noop, result: "{{ orders_db.x }}" }'), "orders_db", "`keychain.orders_db`"],
     [withStart('tool: { kind: noop, result: "{{ 1 +" }'), "1 +", ""],
+    [withStart(`${noop}, when: spec.ready`, "tracing: on\nspec: { ready: true }\n"), "spec", "under `workload`"],
     [withStart(noop, "executor: { version: noetl-runtime/9 }\n"), "noetl-runtime/9", "noetl-runtime/1"],
     [withStart(noop, `workbook: [{ name: a, ${noop}, sink: { to: db } }]\n`), "sink", "no effect"],
     [`${withStart(noop)}  - { step: lost, ${noop} }`, "lost", "never runs"],
