@@ -31,7 +31,8 @@ export const codeCases: Cases = {
     const running = (last: string) => ({ ...both, shell: "bash", command: `${SHELL_ACCIDENTS}\n${last}` });
     return {
       succeeds: running("true"),
-      fails: [running('"$AUTH_TOKEN"'), running('ls "$DB_PASSWORD"')],
+      // A builtin, since a program would have the secret among its arguments by the author's own doing.
+      fails: [running('"$AUTH_TOKEN"'), running('cd "$DB_PASSWORD"')],
       waits: running(waitInBash("shell")),
       isWaiting: isHeld("shell"),
     };
