@@ -68,12 +68,14 @@ async function applyRules(
   if (task.rules.length === 0 && Object.keys(task.set).length === 0) return { ctx: {}, iter: {}, move: otherwise };
   const outside = withOwnStep(located, attempt);
   const data = async ({ values }: ExecutionData): Promise<Json> => (await values.get(result)).intact;
-  const refuseWhole = (): void => {
+  const checkWhole = (body: Json): void => {
     const message = "A whole `output.data` could be the HTTP result or its body.";
     const hint = "For the body, write `output.data.body`. For the result, write the task's name.";
-    refuseAmbiguity(evaluator, outside, message, hint);
+    // Taking the result for a mapping shows as an undefined name. Counting or printing it as a list or text does not.
+    if (body === null || body === "" || isObject(body)) evaluator.warn(outside, `${message} It is the result. ${hint}`);
+    else refuseAmbiguity(evaluator, outside, message, hint);
   };
-  const envelope: Root = async (_, execution) => envelopeOf(attempt, await data(execution), refuseWhole);
+  const envelope: Root = async (_, execution) => envelopeOf(attempt, await data(execution), checkWhole);
   const labels = result === undefined ? {} : { [task.label]: result };
   const seeing = (output: Root, written: Refs): ScopeContext => {
     return {
@@ -139,7 +141,7 @@ function valueAt(root: Json, keys: readonly string[]): Json | undefined {
   return keys.reduce(step, root);
 }
 
-function envelopeOf({ fault, facts }: TaskResult, data: Json, refuseWhole: () => void): Json {
+function envelopeOf({ fault, facts }: TaskResult, data: Json, checkWhole: (body: Json) => void): Json {
   const error = fault && { error: fault.error as unknown as Json };
   const around = (view: Json): JsonObject => {
     return { ...facts, status: fault ? "error" : "success", data: view, result: view, response: view, ...error };
@@ -147,14 +149,14 @@ function envelopeOf({ fault, facts }: TaskResult, data: Json, refuseWhole: () =>
   const plain = around(data);
   if (facts?.http === undefined || !isObject(data)) return plain;
   // A variable must not hold the view, which would answer differently once it has been read back from the store.
-  return wrapping(around(withBody(data, refuseWhole)), { value: plain, passOn: () => plain });
+  return wrapping(around(withBody(data, checkWhole)), { value: plain, passOn: () => plain });
 }
 
 /** NoETL's authors read an HTTP body as `output.data`. The result's own keys, such as `headers`, come first. */
-function withBody(result: JsonObject, refuseWhole: () => void): JsonObject {
+function withBody(result: JsonObject, checkWhole: (body: Json) => void): JsonObject {
   const body = result.data ?? null;
   const passOn = (): JsonObject => {
-    refuseWhole();
+    checkWhole(body);
     return result;
   };
   const keys = isObject(body) || Array.isArray(body) ? (body as JsonObject) : {};

@@ -275,11 +275,14 @@ workflow:
     expect((await run(reading)).steps.start?.data).toMatchObject({ got: { status_code: 200, data: [7] } });
   });
 
-  test("is passed on as the result in a lenient run, with a warning", async () => {
-    await using api = await startHttp(() => [7]);
+  test.each([
+    [[7], true],
+    [{ n: 7 }, false],
+  ])("is passed on as the result, with a warning, over a body of %j where lenient is %s", async (body, lenient) => {
+    await using api = await startHttp(() => body);
     const world = await testEngine();
-    const { steps } = await world.run(flow(api.url, setting("{{ output.data }}")), { lenient: true });
-    expect(steps.start?.data).toMatchObject({ got: { status_code: 200, data: [7] } });
+    const { steps } = await world.run(flow(api.url, setting("{{ output.data }}")), { lenient });
+    expect(steps.start?.data).toMatchObject({ got: { status_code: 200, data: body } });
     expect(warnings(world)).toEqual([expect.stringContaining("write `output.data.body`")]);
   });
 });
