@@ -8,7 +8,9 @@ import { importServers } from "./support/servers.mjs";
 
 const FACTOR = 10;
 const AT_MOST = 13;
-const ROUNDS = 2;
+const LEAST_ROUNDS = 2;
+/** Short work gets more rounds, as its first two are still being compiled. */
+const LEAST_MS = 1_500;
 
 const opened = [];
 const cwd = scratch();
@@ -52,7 +54,8 @@ for (const [name, { usual, prepare }] of Object.entries(inputs)) {
   const [small, large] = [await prepare(usual, bench), await prepare(usual * FACTOR, bench)];
   let [smallMs, largeMs] = [Infinity, Infinity];
   // Both sides of a round make as much garbage. The least of the rounds leaves out the compiler's work.
-  for (let round = 0; round < ROUNDS; round++) {
+  const started = performance.now();
+  for (let round = 0; round < LEAST_ROUNDS || performance.now() - started < LEAST_MS; round++) {
     largeMs = Math.min(largeMs, await cpuMs(large, 1));
     smallMs = Math.min(smallMs, await cpuMs(small, FACTOR));
   }
