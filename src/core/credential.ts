@@ -3,6 +3,9 @@ import { Secret } from "./secret.js";
 
 export type SecretMap = Readonly<Record<string, Secret>>;
 
+/** The keys under which a credential gives a certificate authority. */
+export const AUTHORITY_KEYS: readonly string[] = ["ssl_ca", "tls_ca", "ca_cert"];
+
 /** What a keychain entry resolves to. */
 export interface Credential {
   readonly name: string;

@@ -13,6 +13,7 @@ import { Execution } from "./execution.js";
 import { checkPayloadKeys, withBooleans } from "./payload-keys.js";
 import type { Runtime } from "./runtime.js";
 import type { KnownSecret } from "./secret-set.js";
+import { includesPath, notingGap } from "./undefined-names.js";
 
 export interface StartInputs extends Omit<Definition, "policy" | "recordedAt"> {
   readonly payload: JsonObject;
@@ -108,17 +109,10 @@ function renderDefault(place: Path, written: Json, scope: Scope, { labels, lenie
     if (meant === undefined || tested || lenient) return;
     throw new KeywardError("invalid_template", message, `Did you mean \`${meant}\`? If not, give it a \`default\`.`);
   };
-  const onUndefined = { note, names: () => Object.keys(scope), isIncomplete: () => false };
-  const isGap = (path: Path): boolean => gaps.some((gap) => gap.join("\0") === path.join("\0"));
-  const hasGap = (path: Path): boolean => isGap(path) || isGap(["workload", ...path]);
+  const hasGap = (path: Path): boolean => includesPath(gaps, path) || includesPath(gaps, ["workload", ...path]);
+  const onUndefined = { note, names: () => Object.keys(scope), isIncomplete: () => false, hasGap };
   const options = { ...flowOptions, labels, onUndefined };
-  const optionsAt = (below: Path): RenderOptions => {
-    const path = [...place, ...below];
-    const noteGap = (): void => {
-      if (gaps.at(-1) !== path) gaps.push(path);
-    };
-    return { ...options, onUndefined: { ...onUndefined, hasGap, noteGap } };
-  };
+  const optionsAt = (below: Path): RenderOptions => notingGap(options, gaps, [...place, ...below]);
   try {
     return renderValue(written, scope, options, optionsAt);
   } catch (error) {

@@ -12,7 +12,7 @@ import { DataLabels, type StoredLabel, valuesRead } from "./data-labels.js";
 import { flowOptions } from "./definition.js";
 import type { Execution } from "./execution.js";
 import { type ScopeContext, loadScope, notingLabels } from "./scope.js";
-import { INCOMPLETE, gapMarks, undefinedPolicy, warningOf } from "./undefined-names.js";
+import { INCOMPLETE, gapMarks, notingGap, undefinedPolicy, warningOf } from "./undefined-names.js";
 
 const LONGEST_MESSAGE = 8_000;
 
@@ -91,13 +91,7 @@ export class FlowEvaluator {
       const refuse = this.execution.definition.policy.lenient ? undefined : ("misspelt" as const);
       const options = { ...flowOptions, labels, onUndefined: { ...policy, note, refuse } };
       const gaps: Path[] = [];
-      const optionsAt = (path: Path): RenderOptions => {
-        const copy = [...path];
-        const noteGap = (): void => {
-          if (gaps.at(-1) !== copy) gaps.push(copy);
-        };
-        return { ...options, onUndefined: { ...options.onUndefined, noteGap } };
-      };
+      const optionsAt = (path: Path): RenderOptions => notingGap(options, gaps, [...path]);
       return this.execution.runtime.toolbox.budget.whenStoreHasRoom(() => {
         const value =
           typeof written === "string"

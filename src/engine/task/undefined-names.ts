@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { own } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
-import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
+import type { RenderOptions, UndefinedPolicy, UndefinedUse } from "../../template/types.js";
 import type { Ref, Refs } from "../machine/protocol.js";
 import { type Step, variableOf } from "../playbook/model.js";
 import type { Definition } from "./definition.js";
@@ -36,7 +36,7 @@ export function undefinedPolicy(
     names.variables,
   ].filter((layer) => layer !== undefined);
   const variables = [...bareVariables, vars, names.vars];
-  const isGapInDefault = (path: Path): boolean => defaultGaps.some((gap) => gap.join("\0") === path.join("\0"));
+  const isGapInDefault = (path: Path): boolean => includesPath(defaultGaps, path);
   return {
     note,
     names: () => [
@@ -66,6 +66,22 @@ export function undefinedPolicy(
       return !Object.hasOwn(names.results, name) && isGapInDefault(["workload", name, ...below]);
     },
   };
+}
+
+/** The options for the text at `path`, which joins `gaps` if a value prints as nothing in it. */
+export function notingGap(
+  options: RenderOptions & { readonly onUndefined: UndefinedPolicy },
+  gaps: Path[],
+  path: Path,
+): RenderOptions {
+  const noteGap = (): void => {
+    if (gaps.at(-1) !== path) gaps.push(path);
+  };
+  return { ...options, onUndefined: { ...options.onUndefined, noteGap } };
+}
+
+export function includesPath(paths: readonly Path[], path: Path): boolean {
+  return paths.some((each) => each.join("\0") === path.join("\0"));
 }
 
 function refIn(layers: readonly Refs[], name: string): Ref | undefined {

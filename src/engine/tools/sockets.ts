@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type Socket, isIP } from "node:net";
 import { type TLSSocket, connect as connectTls } from "node:tls";
-import type { Credential } from "../../core/credential.js";
+import { AUTHORITY_KEYS, type Credential } from "../../core/credential.js";
 import { parseJson } from "../../core/json.js";
 import type { TlsFiles } from "../../core/network/index.js";
 import { originOf } from "../../egress/destinations.js";
@@ -15,7 +15,7 @@ const MAX_SERVERS = 32;
 const CONNECT_TIMEOUT_MS = 10_000;
 
 const TLS_KEYS = {
-  ca: ["ssl_ca", "tls_ca", "ca_cert"],
+  ca: AUTHORITY_KEYS,
   cert: ["ssl_cert", "tls_cert"],
   key: ["ssl_key", "tls_key"],
   demanded: ["tls", "ssl"],

@@ -1,3 +1,4 @@
+import { AUTHORITY_KEYS } from "../../core/credential.js";
 import { type Subject, splitReference } from "../../core/glob.js";
 import { isConnectionFact } from "../../core/mask/parts.js";
 import type { RuleClause } from "../../residency/rule-set.js";
@@ -14,7 +15,6 @@ export const RESIDENCY_TOPIC = "residency ";
 
 /** The type of what no provider holds. No provider's type has a space. */
 const COMPUTED = "computed entry";
-const AUTHORITY_KEYS = ["ssl_ca", "tls_ca", "ca_cert"];
 /** Connection facts by name, which often hold a whole login. */
 const DATABASE_KEY = /^(?:db|database)$/i;
 
