@@ -138,7 +138,7 @@ if (process.argv[2] === "bare") {
   await runBareWorker(process.argv[3]);
 } else {
   const { startPostgres, startTemporal } = await importServers();
-  const [temporal, postgres] = await Promise.all([startTemporal({ durable: true }), startPostgres()]);
+  const [temporal, postgres] = await Promise.all([startTemporal({ durable: true }), startPostgres({ durable: true })]);
   const children = [];
   try {
     await compare(temporal, postgres, children);

@@ -26,7 +26,7 @@ await build({
   format: "esm",
   platform: "node",
 });
-const server = await (await import(outfile)).startPostgres();
+const server = await (await import(outfile)).startPostgres({ durable: true });
 
 function bare() {
   const psql = `psql ${server.url()} -qc`;

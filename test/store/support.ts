@@ -53,20 +53,22 @@ export async function startBusy(job: string, directory: string, postgres?: Secre
       packages: "external",
     });
   }
-  const child = spawn(process.execPath, [bundled, job, directory, postgres?.revealText() ?? ""], {
-    stdio: ["ignore", "pipe", "inherit"],
-  });
+  const child = spawn(process.execPath, [bundled, job, directory, postgres?.revealText() ?? ""]);
   const closed = once(child, "close");
   onTestFinished(() => void child.kill("SIGKILL"));
   let output = "";
   child.stdout.setEncoding("utf8").on("data", (text) => (output += text));
+  let errors = "";
+  child.stderr.setEncoding("utf8").on("data", (text) => (errors += text));
   await Promise.race([once(child.stdout, "data"), closed]);
-  const reported = () => output.split("\n").slice(0, -1);
+  function reported() {
+    if (child.exitCode !== null) throw new Error(`The ${job} process ended by itself.\n${errors}`);
+    return output.split("\n").slice(0, -1);
+  }
   return {
     reported,
     /** Gives all that it had reported as done. */
     async kill() {
-      if (child.exitCode !== null) throw new Error(`The ${job} process ended by itself.`);
       child.kill("SIGKILL");
       await closed;
       return reported();

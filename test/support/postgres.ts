@@ -8,8 +8,11 @@ import { findProgram, startService } from "./service.js";
 
 const NOBODY = 65534;
 
-/** A real PostgreSQL on loopback that asks for a password. */
-export async function startPostgres() {
+/**
+ * A real PostgreSQL on loopback that asks for a password. Only a `durable` one flushes to disk: its recovery flushes
+ * thousands of files, which outlasts the store's timeout on a slow disk. Either kind keeps its commits through `restart`.
+ */
+export async function startPostgres({ durable = false } = {}) {
   const directory = mkdtempSync(join(tmpdir(), "keyward-postgres-"));
   const port = await freePort();
   const login = { host: "127.0.0.1", port, user: "postgres", password: "superuser-pw-4417", database: "postgres" };
@@ -31,6 +34,7 @@ export async function startPostgres() {
   }
 
   const args = ["-D", "data", "-p", `${port}`, "-h", login.host, "-k", "", "-c", "max_connections=200"];
+  if (!durable) args.push("-c", "fsync=off");
   const ready = () => query("SELECT 1").then(() => true);
   const start = () => startService("postgres", args, { ...as, ready, stopWith: "SIGQUIT" });
   let service = await start();
