@@ -25,6 +25,10 @@ describe("an HTTP request", () => {
 
   test.each<[JsonObject, object]>([
     [{ params: { n: 1, no: null, list: ["x y", true] } }, { url: "/p?a=%7e&n=1&list=x+y&list=true" }],
+    [
+      { method: "DELETE", params: { id: 0, q: "" } },
+      { method: "DELETE", url: "/p?a=%7e&id=0&q=" },
+    ],
     [{ data: { q: "&" } }, { method: "GET", url: "/p?a=%7e&q=%26", body: "" }],
     [
       { ...post, json: { id: 9007199254740993n }, form: null },
@@ -61,6 +65,9 @@ describe("an HTTP request", () => {
     { json: '{"a": 1,}' },
     { body: "日本", headers: { "content-type": "text/plain; charset=latin1" } },
     { params: { file: { base64: "AP8=", size: 2 } } },
+    { method: "delete", params: { tenant: "a", id: null } },
+    { method: "DELETE", data: { id: [null] } },
+    { method: "PATCH", params: { id: [] } },
     { files: { a: { filname: "x", content: "x" } } },
     { files: { a: "x" }, json: 1 },
   ])("is not sent with %j", async (fields) => {

@@ -3,6 +3,7 @@ import type { Credential } from "../../../core/credential.js";
 import { type Json, type JsonObject, parseJson } from "../../../core/json.js";
 import type { Outcome } from "../../machine/outcome.js";
 import { ownCredentials, switchesOff } from "../credentials.js";
+import { configError } from "../errors.js";
 import { anyJson, asText, flag, jsonObject, parseFields, timeoutFields, timeoutOf } from "../fields.js";
 import { withCheckedAuthority } from "../sockets.js";
 import type { ToolCall } from "../tool.js";
@@ -74,7 +75,9 @@ export async function requestOf(call: ToolCall, defaultTimeoutMs: number): Promi
   const { query, body, contentType } = await contentOf(fields, files, fields.method, headers["content-type"], (value) =>
     originalOf(call, value),
   );
-  const url = withQuery(parseHttpUrl(fields.url), { ...query, ...fields.params });
+  const params = { ...query, ...fields.params };
+  refuseLostFilter(fields.method, params);
+  const url = withQuery(parseHttpUrl(fields.url), params);
   const credentials = ownCredentials(call).map(([, credential]) => credential);
   return {
     url,
@@ -90,6 +93,17 @@ export async function requestOf(call: ToolCall, defaultTimeoutMs: number): Promi
     tls: withCheckedAuthority(call, tlsFilesOf(credentials, url), declinesVerifying),
     verifyTls: (fields.verify_ssl ?? fields.verify ?? true) || !call.carried().every(declinesVerifying),
   };
+}
+
+/** These methods often take their filter from the query, and without it act on every record. */
+function refuseLostFilter(method: string, params: JsonObject): void {
+  if (!["DELETE", "PATCH"].includes(method)) return;
+  const [name] = Object.entries(params).find((param) => pairsOf(Object.fromEntries([param])).length === 0) ?? [];
+  if (name === undefined) return;
+  throw configError(
+    `The parameter \`${name}\` is null or an empty list, so the ${method} would be sent without it.`,
+    "Guard the call with `when`. To leave one out on purpose, write `params: \"{{ {'id': id} if id else {} }}\"`.",
+  );
 }
 
 function declinesVerifying(credential: Credential): boolean {
