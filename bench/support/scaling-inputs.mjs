@@ -224,6 +224,22 @@ export const inputs = {
       };
     },
   },
+  "strict and plain entries of one secret, each decided": {
+    usual: 300,
+    async prepare(size, { open, configure }) {
+      const keyward = await open({ region: "eu-west-1" });
+      const strict = { region: "us-east-1", residency: "strict", destinations: ["db.test:5432"] };
+      const entry = (n) => ({ name: `db${n}`, provider: "vault", ref: "kv/app/db#password", ...(n % 2 && strict) });
+      const text = JSON.stringify({ region: "eu-west-1", keychain: times(size, entry) });
+      return async () => {
+        await keyward.reload(configure(text));
+        for (let n = 0; n < size; n++) {
+          const { outcome } = await keyward.keychain.plan({ name: `db${n}`, caller: keyward.operator });
+          if (outcome !== "denied") throw new Error("An entry did not inherit the residency.");
+        }
+      };
+    },
+  },
   "clients of a configuration": configuring(200, (size) => ({
     clients: times(size, (n) => ({ name: `client${n}`, token: `token-of-client-${n}`, allow: ["db"] })),
   })),

@@ -116,6 +116,7 @@ describe("a configured entry binds the secrets that it names", () => {
     [inVault({ a: "app#pay", b: "db" }), inVault({ a: "app#chat" }), false],
     [inVault({ a: "app#pay" }), inVault({ a: "app#chat", b: "db#pay" }), false],
     [inVault({ a: "app#pay", ssl_ca: "pki#ca" }), inVault({ a: "app#chat", ssl_ca: "pki#ca" }), false],
+    [inVault({ a: "app#pay", sslrootcert: "pki#ca" }), inVault({ a: "app#chat", sslrootcert: "pki#ca" }), false],
     [inVault({ a: "app#pay", user: "app#user" }), inVault({ a: "app#chat", user: "app#user" }), false],
     [{ ...inVault({ a: "app#pay", url: "app#url" }), public: ["url"] }, inVault({ url: "app#url" }), false],
     [inVault({ header: "app#pay" }), inVault({ header: "app#pay" }), true],

@@ -1,5 +1,6 @@
 import { GlobIndex } from "../../core/glob-index.js";
 import { splitReference } from "../../core/glob.js";
+import type { RuleSet } from "../../residency/rule-set.js";
 import { type MatchedRule, describeRule } from "../../residency/rules.js";
 import { TENANT } from "../../residency/tenants.js";
 import type { HomeConflict, StatedHome } from "../../residency/wire.js";
@@ -29,7 +30,7 @@ export function ownHomes(operator: OperatorPolicy): OwnHome[] {
   });
   const ofEntries = [...configured.values()].flatMap((entry) =>
     secretPatterns(entry, operator).flatMap(({ match, provider, region: located }): OwnHome[] => {
-      const isRuled = matching(operator, { match, provider }).some((clause) => clause.entry === undefined);
+      const isRuled = matching(operator, [operator.rules], { match, provider }).length > 0;
       const region = entry.region ?? located ?? (isRuled ? undefined : serverRegion);
       if (region === undefined) return [];
       const source = describeRule({ label: "", entry: entry.name });
@@ -49,7 +50,7 @@ export function conflictingHomes(operator: OperatorPolicy, stated: readonly Stat
   const theirs = new GlobIndex<number>();
   for (const [index, home] of stated.entries()) {
     theirs.add(home.match, index);
-    const clauses = matching(operator, home);
+    const clauses = matching(operator, [operator.rules, operator.entryRules], home);
     // With an entry of its own for that home, this server knows of both secrets.
     const knowsBoth = clauses.some(({ rule }) => rule.region === home.region);
     for (const clause of clauses) if (clause.entry === undefined || !knowsBoth) compare(index, clause);
@@ -63,10 +64,12 @@ export function conflictingHomes(operator: OperatorPolicy, stated: readonly Stat
   return [...conflicts.values()];
 }
 
-function matching(operator: OperatorPolicy, { match, provider }: Omit<StatedHome, "region">): MatchedRule[] {
+function matching(
+  { tenants }: OperatorPolicy,
+  sets: readonly RuleSet[],
+  { match, provider }: Omit<StatedHome, "region">,
+): MatchedRule[] {
   const [type, name] = splitReference(match);
   const source = provider === undefined ? undefined : { provider };
-  return [operator.rules, operator.entryRules].flatMap((rules) =>
-    rules.matching(source, [{ type, names: [name] }], operator.tenants),
-  );
+  return sets.flatMap((rules) => rules.matching(source, [{ type, names: [name] }], tenants));
 }

@@ -18,8 +18,15 @@ const COMPUTED = "computed entry";
 /** Connection facts by name, which often hold a whole login. */
 const DATABASE_KEY = /^(?:db|database)$/i;
 
-/** What each configured entry passes on to the others that give the same value. */
+/** Besides those that every tool reads, PostgreSQL's own name. */
+const AUTHORITY_NAMES = [...AUTHORITY_KEYS, "sslrootcert"];
+
+/**
+ * What each configured entry passes on to the others that give the same value. Of entries that say the same about a
+ * secret only the first counts, so that the work for one entry does not grow with the number of the others.
+ */
 export function* inheritableRules(sources: EntrySources): Generator<RuleClause> {
+  const said = new Set<string>();
   for (const entry of sources.configured.values()) {
     const hasResidency = (entry.residency ?? "none") !== "none";
     if (!hasResidency && !entry.destinations) continue;
@@ -35,7 +42,12 @@ export function* inheritableRules(sources: EntrySources): Generator<RuleClause> 
         byMatch.set(`${type}:${topic}${glob}`, pattern);
       }
     }
-    for (const [match, pattern] of byMatch) yield clauseOf(entry, { ...pattern, match }, sources);
+    for (const [match, pattern] of byMatch) {
+      const clause = clauseOf(entry, { ...pattern, match }, sources);
+      const content = JSON.stringify([match, clause.endpoint, clause.defaultHome, clause.rule]);
+      if (!said.has(content)) yield clause;
+      said.add(content);
+    }
   }
 }
 
@@ -71,7 +83,7 @@ function settingsOf({ value, values = {} }: ConfiguredEntry): { name: string; ke
 /** Entries for different services may share what is no secret, such as an authority's certificate or a user's name. */
 function isShown(entry: ConfiguredEntry, key: string | undefined, fieldName: string | undefined): boolean {
   if (key === undefined) return false;
-  if (entry.public?.includes(key) === true || AUTHORITY_KEYS.includes(key)) return true;
+  if (entry.public?.includes(key) === true || AUTHORITY_NAMES.includes(key)) return true;
   return isConnectionFact(key) && isConnectionFact(fieldName ?? "") && !DATABASE_KEY.test(key);
 }
 
