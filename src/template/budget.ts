@@ -18,8 +18,8 @@ export class Budget {
   labels: Labels | undefined;
   /** Hears of a comparison that fails only because one side is text. */
   onTypeMismatch: (() => void) | undefined;
-  /** Hears of a null or undefined value that an operation writes into its text. */
-  onAbsentPrinted: ((value: null | undefined) => void) | undefined;
+  /** Hears of each text, null or undefined value that an operation writes into its own text. */
+  onPrinted: ((value: string | null | undefined) => void) | undefined;
   #steps = 0;
   #nesting = 0;
 

@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from "../core/json.js";
+import type { Path } from "../core/problems.js";
 import type { Budget } from "./budget.js";
 import type { Labels } from "./labels/labels.js";
 
@@ -42,10 +43,10 @@ export interface UndefinedPolicy {
   readonly names: () => Iterable<string>;
   /** Whether a variable was made from an undefined value, which left null or a gap in its text. */
   readonly isIncomplete: (name: string) => boolean;
-  /** Whether the text at a path, such as `ctx.filter.like`, has a gap where a value printed as nothing. */
+  /** Whether the value at a path, such as `ctx.filter`, is or holds text with a gap where a value printed as nothing. */
   readonly hasGap?: (path: readonly string[]) => boolean;
-  /** Hears that the text which is being made has such a gap, where that is not refused. */
-  readonly noteGap?: () => void;
+  /** Hears of such a gap in the value that is being made, or at a path `below` it, where that is not refused. */
+  readonly noteGap?: (below?: Path) => void;
   /** Hears of each use that is not refused. */
   readonly note: (use: UndefinedUse) => void;
 }

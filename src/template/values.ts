@@ -130,7 +130,7 @@ export function textOf(value: Value, budget: Budget): string {
 
 /** Like `textOf`, for a value that becomes a part of an operation's result. */
 export function printedTextOf(value: Value, budget: Budget): string {
-  if (isAbsent(value)) budget.onAbsentPrinted?.(value);
+  if (isAbsent(value) || typeof value === "string") budget.onPrinted?.(value);
   return textOf(value, budget);
 }
 

@@ -10,10 +10,10 @@ import type { Playbook } from "../playbook/model.js";
 import { DataLabels, type StoredLabel } from "./data-labels.js";
 import { type Definition, ambientNames, flowOptions } from "./definition.js";
 import { Execution } from "./execution.js";
+import { GapPaths } from "./gap-paths.js";
 import { checkPayloadKeys, withBooleans } from "./payload-keys.js";
 import type { Runtime } from "./runtime.js";
 import type { KnownSecret } from "./secret-set.js";
-import { includesPath, notingGap } from "./undefined-names.js";
 
 export interface StartInputs extends Omit<Definition, "policy" | "recordedAt"> {
   readonly payload: JsonObject;
@@ -26,7 +26,7 @@ interface DefaultOptions {
   readonly labels?: DataLabels;
   readonly lenient?: boolean;
   /** Gains the path of each text in which a value prints as nothing. */
-  readonly gaps?: Path[];
+  readonly gaps?: GapPaths;
 }
 
 /** A new execution with its workload rendered, for a driver to commit and start. */
@@ -93,26 +93,31 @@ function renderVars({ vars }: Playbook, workload: JsonObject, ambient: JsonObjec
 
 /** A trial rendering, since the definition that holds the gaps is needed before the defaults can be labelled. */
 function gapsInDefaults(playbook: Playbook, payload: JsonObject, ambient: JsonObject): Path[] {
-  const options = { gaps: [], lenient: true };
+  const options = { gaps: new GapPaths(), lenient: true };
   try {
     renderVars(playbook, renderWorkload(playbook.workload, payload, ambient, options), ambient, options);
   } catch (error) {
     // The real rendering meets it too, and masks its message.
     if (!(error instanceof KeywardError)) throw error;
   }
-  return options.gaps;
+  return options.gaps.list;
 }
 
-function renderDefault(place: Path, written: Json, scope: Scope, { labels, lenient, gaps = [] }: DefaultOptions): Json {
+function renderDefault(
+  place: Path,
+  written: Json,
+  scope: Scope,
+  { labels, lenient, gaps = new GapPaths() }: DefaultOptions,
+): Json {
   // A default may read a payload key that was not given, so only a likely misspelling is refused.
   const note = ({ message, meant, tested }: UndefinedUse): void => {
     if (meant === undefined || tested || lenient) return;
     throw new KeywardError("invalid_template", message, `Did you mean \`${meant}\`? If not, give it a \`default\`.`);
   };
-  const hasGap = (path: Path): boolean => includesPath(gaps, path) || includesPath(gaps, ["workload", ...path]);
+  const hasGap = (path: Path): boolean => gaps.has(path) || gaps.has(["workload", ...path]);
   const onUndefined = { note, names: () => Object.keys(scope), isIncomplete: () => false, hasGap };
   const options = { ...flowOptions, labels, onUndefined };
-  const optionsAt = (below: Path): RenderOptions => notingGap(options, gaps, [...place, ...below]);
+  const optionsAt = (below: Path): RenderOptions => gaps.noting(options, [...place, ...below]);
   try {
     return renderValue(written, scope, options, optionsAt);
   } catch (error) {

@@ -11,8 +11,9 @@ import { failureOf } from "./call/failures.js";
 import { DataLabels, type StoredLabel, valuesRead } from "./data-labels.js";
 import { flowOptions } from "./definition.js";
 import type { Execution } from "./execution.js";
+import { GapPaths, gapMarks } from "./gap-paths.js";
 import { type ScopeContext, loadScope, notingLabels } from "./scope.js";
-import { INCOMPLETE, gapMarks, notingGap, undefinedPolicy, warningOf } from "./undefined-names.js";
+import { INCOMPLETE, undefinedPolicy, warningOf } from "./undefined-names.js";
 
 const LONGEST_MESSAGE = 8_000;
 
@@ -90,14 +91,14 @@ export class FlowEvaluator {
       };
       const refuse = this.execution.definition.policy.lenient ? undefined : ("misspelt" as const);
       const options = { ...flowOptions, labels, onUndefined: { ...policy, note, refuse } };
-      const gaps: Path[] = [];
-      const optionsAt = (path: Path): RenderOptions => notingGap(options, gaps, [...path]);
+      const gaps = new GapPaths();
+      const optionsAt = (path: Path): RenderOptions => gaps.noting(options, [...path]);
       return this.execution.runtime.toolbox.budget.whenStoreHasRoom(() => {
         const value =
           typeof written === "string"
-            ? evaluate(written, scope, options)
+            ? evaluate(written, scope, optionsAt([]))
             : renderValue(written, scope, options, optionsAt);
-        return use({ value, labels, isIncomplete, gaps });
+        return use({ value, labels, isIncomplete, gaps: gaps.list });
       });
     });
   }

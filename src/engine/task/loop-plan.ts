@@ -1,13 +1,14 @@
 import { KeywardError } from "../../core/errors.js";
-import { type Json, isObject, parseVerbatim, plainNumber } from "../../core/json.js";
+import { type Json, type JsonObject, isObject, parseVerbatim, plainNumber } from "../../core/json.js";
+import type { Path } from "../../core/problems.js";
 import { labelParsed } from "../../template/labels/json.js";
 import { labelParts } from "../../template/labels/operations.js";
 import type { Items, LoopPlan } from "../machine/protocol.js";
 import type { Count, Loop } from "../playbook/model.js";
 import type { DataLabels } from "./data-labels.js";
 import type { FlowEvaluator } from "./evaluator.js";
+import { gapMarks } from "./gap-paths.js";
 import type { ScopeContext } from "./scope.js";
-import { gapMarks } from "./undefined-names.js";
 
 /** Keys by which the results of SQL, HTTP, a shell and a loop are known. The first holds what authors mean to loop over. */
 const WHOLE_RESULTS = [
@@ -53,10 +54,21 @@ export async function collectItems(
   secrets.keep(labels.derivedIn(list));
   // Nothing shows the list itself, so it needs no masked view.
   return {
-    ref: values.put(evaluator.newRef() + gapMarks(gaps), list, null, labels.toStore(list)),
+    ref: values.put(
+      evaluator.newRef() + gapMarks(isObject(value) ? gapsInEntries(value, gaps) : gaps),
+      list,
+      null,
+      labels.toStore(list),
+    ),
     total,
     from: "list",
   };
+}
+
+/** A loop over a mapping has each value under `value`. */
+function gapsInEntries(mapping: JsonObject, gaps: readonly Path[]): Path[] {
+  const indexes = new Map(Object.keys(mapping).map((key, index) => [key, index]));
+  return gaps.map(([key, ...below]) => [indexes.get(String(key)) ?? "", "value", ...below]);
 }
 
 function listOf(value: Json | undefined, labels: DataLabels, place: string): Json[] {

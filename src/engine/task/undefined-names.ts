@@ -1,18 +1,14 @@
-import { createHash } from "node:crypto";
 import { own } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
-import type { RenderOptions, UndefinedPolicy, UndefinedUse } from "../../template/types.js";
+import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
 import type { Ref, Refs } from "../machine/protocol.js";
 import { type Step, variableOf } from "../playbook/model.js";
 import type { Definition } from "./definition.js";
+import { GapPaths, marksGap } from "./gap-paths.js";
 import type { ScopeContext } from "./scope.js";
 
 /** Ends the reference of a variable that was made from an undefined value. */
 export const INCOMPLETE = ".incomplete";
-
-const GAP = ".gap-";
-/** A reference is a key in the store, so it must stay short. */
-const MOST_GAP_MARKS = 32;
 
 const SUGGESTED_ROOTS = ["workload", "execution_id", "idempotency_key"];
 
@@ -36,7 +32,8 @@ export function undefinedPolicy(
     names.variables,
   ].filter((layer) => layer !== undefined);
   const variables = [...bareVariables, vars, names.vars];
-  const isGapInDefault = (path: Path): boolean => includesPath(defaultGaps, path);
+  let inDefaults: GapPaths | undefined;
+  const isGapInDefault = (path: Path): boolean => (inDefaults ??= new GapPaths(defaultGaps)).has(path);
   return {
     note,
     names: () => [
@@ -68,34 +65,8 @@ export function undefinedPolicy(
   };
 }
 
-/** The options for the text at `path`, which joins `gaps` if a value prints as nothing in it. */
-export function notingGap(
-  options: RenderOptions & { readonly onUndefined: UndefinedPolicy },
-  gaps: Path[],
-  path: Path,
-): RenderOptions {
-  const noteGap = (): void => {
-    if (gaps.at(-1) !== path) gaps.push(path);
-  };
-  return { ...options, onUndefined: { ...options.onUndefined, noteGap } };
-}
-
-export function includesPath(paths: readonly Path[], path: Path): boolean {
-  return paths.some((each) => each.join("\0") === path.join("\0"));
-}
-
 function refIn(layers: readonly Refs[], name: string): Ref | undefined {
   return layers.map((layer) => own(layer, name)).find(Boolean);
-}
-
-function marksGap(ref: Ref, path: Path): boolean {
-  return ref.includes(GAP) && ref.includes(gapMarks([path]));
-}
-
-/** The part of a variable's reference that says at which paths its value has text with a gap. */
-export function gapMarks(paths: readonly Path[]): string {
-  const markOf = (path: Path): string => GAP + createHash("sha256").update(path.join("\0")).digest("hex").slice(0, 8);
-  return paths.slice(0, MOST_GAP_MARKS).map(markOf).join("");
 }
 
 function variablesOf({ set, arcs, body }: Step): string[] {

@@ -70,7 +70,9 @@ export abstract class JinjaEvaluator {
   /** The value of a whole template. A part of the scope is passed on as it is, at no cost. */
   result(expression: Expression): Json | undefined {
     this.#whole = expression;
-    return this.origins.asJson(this.value(expression, new Frame()));
+    const value = this.origins.asJson(this.value(expression, new Frame()));
+    this.#gaps.checkItems(expression, value);
+    return value;
   }
 
   holds(expression: Expression, frame: Frame): boolean {
@@ -144,11 +146,12 @@ export abstract class JinjaEvaluator {
   /** Does an operation that may write its items or arguments into text. */
   #printing(name: string, expression: Expression, operation: () => Value): Value {
     if (!this.#check) return operation();
-    this.budget.onAbsentPrinted = (absent) => {
-      this.#absentItem(name, expression, absent);
+    this.budget.onPrinted = (item) => {
+      if (isAbsent(item)) this.#absentItem(name, expression, item);
+      else this.#gaps.checkItem(expression, item);
     };
     const result = operation();
-    this.budget.onAbsentPrinted = undefined;
+    this.budget.onPrinted = undefined;
     return result;
   }
 
@@ -189,9 +192,11 @@ export abstract class JinjaEvaluator {
   #lookUp(expression: Expression, frame: Frame): Value {
     try {
       this.budget.enter();
+      const { noted } = this.#gaps;
       const value = this.#evaluate(expression, frame);
       this.budget.leave();
       if (value === null) this.#gaps.noteNull(expression);
+      else if (typeof value === "string" && this.#gaps.noted > noted) this.#gaps.noteText(value);
       return value;
     } catch (error) {
       throw error instanceof TemplateFault ? error.placed(expression.at) : error;
@@ -268,7 +273,9 @@ export abstract class JinjaEvaluator {
     const earlier = holder === undefined && isPath(expression.subject) ? this.#lastMiss : undefined;
     const key = this.value(expression.key, frame);
     const subject = isNumber(key) ? this.#unwrapped(expression.subject, holder) : holder;
-    if (expression.key.kind !== "literal") this.#noteTested([key]);
+    const isComputed = expression.key.kind !== "literal";
+    if (isComputed) this.#noteTested([key]);
+    if (isComputed || (typeof key === "number" && key < 0)) this.#gaps.noteHolder(expression.subject, holder, frame);
     const member = memberOf(subject, keyIn(expression.subject, subject, key), this.budget);
     if (member !== undefined) return this.origins.isGiven(subject) ? this.origins.fromScope(member) : member;
     const root = rootOf(expression);

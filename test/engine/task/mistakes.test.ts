@@ -67,6 +67,8 @@ describe("an undefined name", () => {
     [`params: ["{{ ctx.get('p') }}"]`, `set: { p: "{{ output.empty }}%" }`, "Where the text is made"],
     [`query: "LIKE '{{ p or 'z' }}'"`, `set: { p: "{{ output.get('other') }}%" }`, "Where the text is made"],
     [`query: "LIKE '{{ f.p[0] }}'"`, `set: { f: { p: ["{{ output.empty }}%"] } }`, "Where the text is made"],
+    [`params: "{{ list }}"`, `set: { list: [a, "{{ output.empty }}%"] }`, "Where the text is made"],
+    [`query: "LIKE '{{ f.p }}'"`, `set: { f: "{{ {'p': output.empty ~ '%'} }}" }`, "Where the text is made"],
     [`path: "{{ q }}", input: { q: "{{ vars.p }}/" }`, `vars: { p: "/{{ output.empty }}" }`, "Where the text is made"],
     [`query: "DELETE FROM t {% if start.rows.length %}WHERE id = 1{% endif %}"`, "", "`start.rows | length`"],
     [`input: { p: "{{ start.prefx }}" }`, "", "`start.prefix`"],
@@ -114,15 +116,45 @@ describe("an undefined name", () => {
     ["{{ workload.longer.text }}", ""],
     ["{{ vars.like }}", ""],
     ["{{ item }}", `loop: { in: ["{{ prefix }}%"], iterator: item }`],
+    ["{{ item }}", `loop: { in: "{{ workload.list }}", iterator: item }`],
+    ["{{ item }}", `loop: { in: "{{ [prefix ~ '%'] }}", iterator: item }`],
+    ["{{ item.value }}", `loop: { in: "{{ longer }}", iterator: item }`],
+    ["{{ copy.list[0] }}", ""],
+    ["{{ list[-1] }}", ""],
+    ["{{ list | first }}", ""],
+    ["{{ list | join }}", ""],
+    ["{{ '%(text)s' % longer }}", ""],
+    ["{{ longer['te' ~ 'xt'] }}", ""],
+    ["{% for text in list %}{{ text }}{% endfor %}", ""],
+    ["{% set l = longer %}{{ l.text }}", ""],
   ])("or a null that left a gap in a default or a loop's item stops the call: %s", async (pattern, loop) => {
     const { run, calls } = await testEngine();
     const flow = `
-workload: { prefix: null, like: "{{ prefix }}%", longer: { text: "{{ like }}" } }
+workload:
+  { prefix: null, like: "{{ prefix }}%", longer: { text: "{{ like }}" }, list: ["{{ like }}"], copy: "{{ workload }}" }
 vars: { like: "{{ workload.prefix }}%" }
 workflow: [{ step: start, tool: { kind: probe, query: "LIKE '${pattern}'" }, ${loop} }]`;
     expect([(await run(flow)).error?.message, calls]).toEqual([expect.stringContaining("printed as nothing"), []]);
     await run(flow, { payload: { prefix: "a" } });
     expect(calls[0]?.fields.query).toBe("LIKE 'a%'");
+  });
+
+  const many = (count: number, item: (n: number) => string) => Array.from({ length: count }, (_, n) => item(n)).join();
+  test.each([
+    ["a list", `[${many(100, () => `{ like: "{{ output.empty }}%", table: t }`)}]`, "f[99].like"],
+    ["a mapping", `{ ${many(100, (n) => `k${n}: "{{ output.empty }}%"`)} }`, "f.k99"],
+  ])("or a null is remembered in the hundredth text of %s", async (_, value, last) => {
+    const { run, calls } = await testEngine();
+    const { error } = await run(after(`query: "LIKE '{{ ${last} }}'"`, `set: { f: ${value} }`));
+    expect([error?.message, calls]).toEqual([expect.stringContaining("printed as nothing"), []]);
+  });
+
+  test.each([1, 100])("or a null spoils no other text in a list of %i", async (count) => {
+    const { run, calls } = await testEngine();
+    const set = `set: { f: [${many(count, () => `{ note: "{{ output.empty }}!", table: t }`)}] }`;
+    const tables = "{{ row.table }}{% for r in f[:1] %}{{ r.table }}{% endfor %}{{ f[:1] | join(attribute='table') }}";
+    await run(after(`query: "${tables}", json: "{{ row }}"`, set, `loop: { in: "{{ f[-1:] }}", iterator: row }`));
+    expect(calls.map(({ fields }) => fields)).toEqual([{ query: "ttt", json: { note: "!", table: "t" } }]);
   });
 
   test.each(["start.rows.id", "start.id"])("gets a warning in a guard that leaves out the row: %s", async (path) => {

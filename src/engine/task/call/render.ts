@@ -17,6 +17,7 @@ import { credentialText, keysOf, singleText } from "../../tools/credentials.js";
 import { configError } from "../../tools/errors.js";
 import type { Tool } from "../../tools/tool.js";
 import type { DataLabels } from "../data-labels.js";
+import { GapPaths } from "../gap-paths.js";
 import type { CredentialOrigin } from "./auth.js";
 import type { CallCredentials } from "./call-credentials.js";
 import { fieldRendering } from "./field-rendering.js";
@@ -50,7 +51,7 @@ export class TaskRenderer {
   /** For each key of the rendered input, whether it was made from an undefined value. */
   readonly #incomplete = new Map<string, boolean>();
   /** For each key of the rendered input, the paths below it of the texts in which a value printed as nothing. */
-  readonly #gaps = new Map<string, ReadonlySet<string>>();
+  readonly #gaps = new Map<string, GapPaths>();
   readonly #labelled = new Set<Release>();
 
   constructor(private readonly values: RenderInputs) {
@@ -100,21 +101,20 @@ export class TaskRenderer {
     if (isObject(written) && Object.keys(written).length === 0) return under;
     const policy = this.#policyWith(under);
     const incomplete = new Set<string>();
-    const gaps = new Map<string, Set<string>>();
+    const gaps = new Map<string, GapPaths>();
     const input = renderValue(written, this.#scopeWith(under), this.#options, ([key, ...below]) => {
-      const noteGap = (): void => {
-        gaps.set(String(key), (gaps.get(String(key)) ?? new Set<string>()).add(below.join("\0")));
-      };
+      const ofKey = gaps.get(String(key)) ?? new GapPaths();
+      gaps.set(String(key), ofKey);
       const note: UndefinedPolicy["note"] = (use) => {
         if (!use.tested) incomplete.add(String(key));
         policy.note(use);
       };
-      return { ...this.#options, onUndefined: { ...policy, note, noteGap } };
+      return ofKey.noting({ ...this.#options, onUndefined: { ...policy, note } }, below);
     });
     if (!isObject(input)) throw configError("`input` is not a mapping.", "Write it as names, each with a value.");
     for (const key of Object.keys(input)) {
       this.#incomplete.set(key, incomplete.has(key));
-      this.#gaps.set(key, gaps.get(key) ?? new Set());
+      this.#gaps.set(key, gaps.get(key) ?? new GapPaths());
     }
     return { ...under, ...input };
   }
@@ -128,7 +128,7 @@ export class TaskRenderer {
       isIncomplete: (name) => this.#incomplete.get(name) ?? isIncomplete(name),
       hasGap: (path) => {
         const [name = "", ...below] = path.slice(path[0] === "input" ? 1 : 0);
-        return this.#gaps.get(name)?.has(below.join("\0")) ?? hasGap?.(path) ?? false;
+        return this.#gaps.get(name)?.has(below) ?? hasGap?.(path) ?? false;
       },
     };
   }
