@@ -13,6 +13,12 @@ export function joinTexts(items: readonly Value[], separator: string, budget: Bu
   return joined;
 }
 
+/** For the items of a template's own list, each of which counts as printed. */
+export function joinItems(items: readonly Value[], separator: string, budget: Budget): string {
+  for (const item of items) if (typeof item === "string") budget.onPrinted?.(item);
+  return joinTexts(items, separator, budget);
+}
+
 /** Cuts at most `limit` times; a negative limit is none. */
 export function splitText(text: string, separator: string, limit: number, budget: Budget): string[] {
   if (separator === "")

@@ -9,8 +9,8 @@ import { findProgram, startService } from "./service.js";
 const NOBODY = 65534;
 
 /**
- * A real PostgreSQL on loopback that asks for a password. Only a `durable` one flushes to disk: its recovery flushes
- * thousands of files, which outlasts the store's timeout on a slow disk. Either kind keeps its commits through `restart`.
+ * A real PostgreSQL on loopback that asks for a password. Unless `durable`, it never flushes to disk: after a crash it
+ * would flush thousands of files, which on a slow disk outlasts the store's timeout. `restart` loses no commit either way.
  */
 export async function startPostgres({ durable = false } = {}) {
   const directory = mkdtempSync(join(tmpdir(), "keyward-postgres-"));

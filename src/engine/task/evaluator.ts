@@ -58,7 +58,7 @@ export class FlowEvaluator {
 
   /** Turns each doubtful use of an undefined value into a warning. */
   undefinedPolicy(from: ScopeContext, place?: string): UndefinedPolicy {
-    return undefinedPolicy(this.execution.definition, from, (use) => {
+    return undefinedPolicy(this.execution, from, (use) => {
       const warning = warningOf(use);
       if (warning !== undefined) this.warn(from, place === undefined ? warning : `${place}: ${warning}`);
     });

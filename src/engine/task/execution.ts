@@ -14,6 +14,7 @@ import type { CallHistory } from "./call-types.js";
 import type { DataLabels } from "./data-labels.js";
 import { type Definition, type PlaybookSource, ambientNames } from "./definition.js";
 import { WorkDirectory } from "./files/work-directory.js";
+import { GapPaths } from "./gap-paths.js";
 import { KnownSecrets } from "./known-secrets.js";
 import { ExecutionLog } from "./log.js";
 import { isPlaybookData } from "./result-refs.js";
@@ -44,6 +45,7 @@ export class Execution {
   #events: Event[] = [];
   #secretsFound = 0;
   #entries: PlaybookEntries | undefined;
+  #defaultGaps: GapPaths | undefined;
   #workspace: Workspace | undefined;
   #workDirectory: WorkDirectory | undefined;
 
@@ -99,6 +101,10 @@ export class Execution {
 
   get entries(): PlaybookEntries {
     return (this.#entries ??= new PlaybookEntries(this.definition.playbook.keychain));
+  }
+
+  get defaultGaps(): GapPaths {
+    return (this.#defaultGaps ??= new GapPaths(this.definition.defaultGaps));
   }
 
   get workspace(): Workspace {

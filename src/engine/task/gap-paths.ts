@@ -8,7 +8,7 @@ import type { Ref } from "../machine/protocol.js";
 const GAP = ".gap-";
 const EVERYWHERE = `${GAP}all`;
 /** A reference is a key in the store, so it must stay short. */
-const MOST_MARKS = 32;
+const MOST_MARKS = 100;
 
 /** The paths of texts with a gap. */
 export class GapPaths {
@@ -43,8 +43,8 @@ export class GapPaths {
 }
 
 /**
- * The part of a variable's reference that says where its value has gaps. When there are too many to name, a mark
- * stands for that place in every item of a list, and after that for the whole value, so that none is forgotten.
+ * The part of a variable's reference that says where its value has gaps. If there are too many to name, a mark
+ * covers that place in every item of a list. If there are still too many, one mark covers the whole value.
  */
 export function gapMarks(paths: readonly Path[]): string {
   const fitting = [paths, paths.map(inAnyItem)]
@@ -64,7 +64,7 @@ function inAnyItem(path: Path): Path {
 }
 
 function keyOf(path: Path): string {
-  return path.join("\0");
+  return JSON.stringify(path.map(String));
 }
 
 function markOf(key: string): string {

@@ -1,10 +1,9 @@
 import { own } from "../../core/json.js";
-import type { Path } from "../../core/problems.js";
 import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
 import type { Ref, Refs } from "../machine/protocol.js";
 import { type Step, variableOf } from "../playbook/model.js";
-import type { Definition } from "./definition.js";
-import { GapPaths, marksGap } from "./gap-paths.js";
+import type { Execution } from "./execution.js";
+import { marksGap } from "./gap-paths.js";
 import type { ScopeContext } from "./scope.js";
 
 /** Ends the reference of a variable that was made from an undefined value. */
@@ -14,7 +13,7 @@ const SUGGESTED_ROOTS = ["workload", "execution_id", "idempotency_key"];
 
 /** What a template at this place can say about a name that is undefined. It refuses nothing. */
 export function undefinedPolicy(
-  { playbook, defaultGaps = [] }: Pick<Definition, "playbook" | "defaultGaps">,
+  { definition: { playbook }, defaultGaps }: Pick<Execution, "definition" | "defaultGaps">,
   from: ScopeContext,
   note: UndefinedPolicy["note"],
 ): UndefinedPolicy {
@@ -32,8 +31,6 @@ export function undefinedPolicy(
     names.variables,
   ].filter((layer) => layer !== undefined);
   const variables = [...bareVariables, vars, names.vars];
-  let inDefaults: GapPaths | undefined;
-  const isGapInDefault = (path: Path): boolean => (inDefaults ??= new GapPaths(defaultGaps)).has(path);
   return {
     note,
     names: () => [
@@ -50,17 +47,17 @@ export function undefinedPolicy(
     isIncomplete: (name) => refIn(variables, name)?.endsWith(INCOMPLETE) === true && !iterators.includes(name),
     hasGap(path) {
       const [root = "", ...rest] = path;
-      if (root === "workload") return isGapInDefault(path);
+      if (root === "workload") return defaultGaps.has(path);
       const [name = "", ...below] = ["ctx", "iter", "input", "vars"].includes(root) ? rest : path;
       if (root === "vars") {
         const ref = own(vars, name) ?? own(names.vars, name);
-        return ref === undefined ? isGapInDefault(path) : marksGap(ref, below);
+        return ref === undefined ? defaultGaps.has(path) : marksGap(ref, below);
       }
       const item = locals.items.findLast(({ iterator }) => iterator === name);
       if (item) return marksGap(item.items.ref, [item.index, ...below]);
       const ref = refIn(bareVariables, name);
       if (ref !== undefined) return marksGap(ref, below);
-      return !Object.hasOwn(names.results, name) && isGapInDefault(["workload", name, ...below]);
+      return !Object.hasOwn(names.results, name) && defaultGaps.has(["workload", name, ...below]);
     },
   };
 }

@@ -4,7 +4,7 @@ import { canonicalNumber } from "../decimals.js";
 import { TemplateFault } from "../fault.js";
 import { plus } from "../jinja/operators.js";
 import { wholeNumberOf } from "../numbers.js";
-import { joinTexts, splitText } from "../strings.js";
+import { joinItems, splitText } from "../strings.js";
 import {
   type Value,
   compare,
@@ -79,7 +79,7 @@ export const listFilters: Builtins = {
     typeof value === "string" ? reverseText(value, budget) : itemsOf(value, budget).toReversed(),
   ),
   join: onItems(["d", "attribute"], (items, budget, [separator, attribute]) =>
-    joinTexts(items.map(attributeReader(attribute, budget)), textOf(separator, budget), budget),
+    joinItems(items.map(attributeReader(attribute, budget)), textOf(separator, budget), budget),
   ),
   sum: onItems(["attribute", "start"], (items, budget, [attribute, start]) =>
     items.map(attributeReader(attribute, budget)).reduce((total, item) => plus(total, item, budget), start ?? 0),

@@ -1,6 +1,16 @@
 import type { Budget } from "../budget.js";
 import { wholeNumberOf } from "../numbers.js";
-import { type TextEnd, joinTexts, pad, replaceText, splitLines, splitText, splitWords, strip } from "../strings.js";
+import {
+  type TextEnd,
+  joinItems,
+  joinTexts,
+  pad,
+  replaceText,
+  splitLines,
+  splitText,
+  splitWords,
+  strip,
+} from "../strings.js";
 import {
   type Value,
   charactersOf,
@@ -118,7 +128,7 @@ export const textMethods: Builtins = {
   isspace: onlyOf(/\S/),
   islower: onText([], (text) => text === text.toLowerCase() && text !== text.toUpperCase()),
   isupper: onText([], (text) => text === text.toUpperCase() && text !== text.toLowerCase()),
-  join: onText(["items"], (text, budget, [items]) => joinTexts(itemsOf(items, budget), text, budget)),
+  join: onText(["items"], (text, budget, [items]) => joinItems(itemsOf(items, budget), text, budget)),
   count: onText(["sub"], (text, budget, [part]) => splitText(text, textOf(part, budget), -1, budget).length - 1),
   split: onText(["sep", "maxsplit"], split),
   rsplit: onText(["sep", "maxsplit"], (text, budget, [separator, limit]) => {

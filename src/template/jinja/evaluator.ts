@@ -26,6 +26,7 @@ import { absentAttribute } from "./attributes.js";
 import {
   CHOOSING,
   GAP_FREE_FILTERS,
+  ITEM_PRINTERS,
   KEY_FILTERS,
   PRINTING_FILTERS,
   WHOLE_FILTERS,
@@ -70,9 +71,10 @@ export abstract class JinjaEvaluator {
   /** The value of a whole template. A part of the scope is passed on as it is, at no cost. */
   result(expression: Expression): Json | undefined {
     this.#whole = expression;
-    const value = this.origins.asJson(this.value(expression, new Frame()));
-    this.#gaps.checkItems(expression, value);
-    return value;
+    const value = this.value(expression, new Frame());
+    const json = this.origins.asJson(value);
+    for (const path of this.#gaps.items.within(value)) this.#gaps.reportItem(expression, path);
+    return json;
   }
 
   holds(expression: Expression, frame: Frame): boolean {
@@ -87,7 +89,9 @@ export abstract class JinjaEvaluator {
 
   /** The value for an operation that looks into it, which sees through a wrapper. */
   protected inspected(expression: Expression, frame: Frame): Value {
-    return this.#unwrapped(expression, this.#read(expression, frame));
+    const value = this.#unwrapped(expression, this.#read(expression, frame));
+    if (this.#purpose !== "test") this.#gaps.items.open(value);
+    return value;
   }
 
   #unwrapped(expression: Expression, value: Value): Value {
@@ -133,13 +137,13 @@ export abstract class JinjaEvaluator {
     // A `get` with a default allows for a null.
     const isVariable = this.#purpose === "value" && this.readsScope(value === null ? expression : read, frame);
     if (isVariable) this.#check?.present(read, value, expression === this.#whole);
-    this.#gaps.checkVariable(read, value, frame);
+    this.#gaps.checkVariable(expression, frame);
   }
 
   /** Like `#lookUp`, but text with a gap counts. */
   #lookUpText(expression: Expression, frame: Frame): Value {
     const value = this.#lookUp(expression, frame);
-    this.#gaps.checkVariable(expression, value, frame);
+    this.#gaps.checkVariable(expression, frame);
     return value;
   }
 
@@ -148,7 +152,7 @@ export abstract class JinjaEvaluator {
     if (!this.#check) return operation();
     this.budget.onPrinted = (item) => {
       if (isAbsent(item)) this.#absentItem(name, expression, item);
-      else this.#gaps.checkItem(expression, item);
+      else if (ITEM_PRINTERS.includes(name) && this.#gaps.items.has(item)) this.#gaps.reportItem(expression);
     };
     const result = operation();
     this.budget.onPrinted = undefined;
@@ -196,7 +200,7 @@ export abstract class JinjaEvaluator {
       const value = this.#evaluate(expression, frame);
       this.budget.leave();
       if (value === null) this.#gaps.noteNull(expression);
-      else if (typeof value === "string" && this.#gaps.noted > noted) this.#gaps.noteText(value);
+      else if (typeof value === "string" && this.#gaps.noted > noted) this.#gaps.items.addText(value);
       return value;
     } catch (error) {
       throw error instanceof TemplateFault ? error.placed(expression.at) : error;
@@ -214,6 +218,7 @@ export abstract class JinjaEvaluator {
           ? holder.names.get(expression.name)
           : this.origins.fromScope(memberOf(this.scope, expression.name, budget));
         this.#lastMiss = value === undefined ? { expression } : undefined;
+        this.#gaps.noteName(expression, value, holder !== undefined);
         return value;
       }
       case "member":
@@ -225,7 +230,7 @@ export abstract class JinjaEvaluator {
       case "list":
         return this.origins.made(this.#values(expression.items, frame));
       case "mapping":
-        return this.origins.made(mappingOf(expression.entries, (part) => this.value(part, frame), budget));
+        return this.origins.made(this.#mapping(expression, frame));
       case "not":
         return !this.holds(expression.subject, frame);
       case "and": {
@@ -239,7 +244,7 @@ export abstract class JinjaEvaluator {
         const left = this.#unwrapped(expression.left, read);
         const passesOver = this.#purpose === "test" ? !isTruthy(left, budget) : needsFallback(left, budget);
         if (passesOver) return this.value(expression.right, frame);
-        this.#gaps.checkVariable(expression.left, left, frame);
+        this.#gaps.checkVariable(expression.left, frame);
         return read;
       }
       case "binary": {
@@ -268,15 +273,29 @@ export abstract class JinjaEvaluator {
     }
   }
 
+  #mapping({ entries }: ExpressionOf<"mapping">, frame: Frame): Value {
+    const mapping = mappingOf(entries, (part) => this.value(part, frame), this.budget);
+    const constants = (): string[] =>
+      entries.flatMap(([key]) => (key.kind === "literal" ? textOf(key.value, this.budget) : []));
+    this.#gaps.items.addWritten(mapping, constants);
+    return mapping;
+  }
+
+  /** Tells the check of gaps what an expression took from a list or mapping. */
+  #noteItem(expression: Expression, holder: Value, key: Value, item: Value): void {
+    const place = Array.isArray(holder) && typeof key === "number" && key < 0 ? holder.length + key : key;
+    const isKey = typeof place === "string" || typeof place === "number";
+    this.#gaps.noteRead(expression, isKey && this.#gaps.items.underKey(holder, String(place), item));
+  }
+
   #member(expression: ExpressionOf<"member">, frame: Frame): Value {
     const holder = this.#lookUp(expression.subject, frame);
     const earlier = holder === undefined && isPath(expression.subject) ? this.#lastMiss : undefined;
     const key = this.value(expression.key, frame);
     const subject = isNumber(key) ? this.#unwrapped(expression.subject, holder) : holder;
-    const isComputed = expression.key.kind !== "literal";
-    if (isComputed) this.#noteTested([key]);
-    if (isComputed || (typeof key === "number" && key < 0)) this.#gaps.noteHolder(expression.subject, holder, frame);
+    if (expression.key.kind !== "literal") this.#noteTested([key]);
     const member = memberOf(subject, keyIn(expression.subject, subject, key), this.budget);
+    this.#noteItem(expression, subject, key, member);
     if (member !== undefined) return this.origins.isGiven(subject) ? this.origins.fromScope(member) : member;
     const root = rootOf(expression);
     if (root.kind === "name" && this.options.strictRoots?.includes(root.name) && !frame.holding(root.name)) {
@@ -328,11 +347,15 @@ export abstract class JinjaEvaluator {
     }
     const result = this.#printing(name, filter, () => invoke(builtin, value, call, this.budget));
     if (name === "get" && result === null) this.#checkKey(filter, value, call);
+    if (KEY_FILTERS.includes(name)) this.#noteItem(filter, value, applied, result);
+    else this.#gaps.noteRead(filter, Array.isArray(value) && name !== "join" && this.#gaps.items.has(result));
+    if (name === "map" && applied !== "default") this.#gaps.items.addMapped(value, result);
     return name === "list" ? this.origins.made(result) : this.origins.built(result);
   }
 
   #subjectOf({ name, builtin, subject }: ExpressionOf<"filter">, frame: Frame): Value {
     if (name === "bool" || own(tests, name) === builtin) return this.#tested(subject, frame);
+    if (name === "length") return this.#gaps.withhold(() => this.#unwrapped(subject, this.#read(subject, frame))).value;
     if (GAP_FREE_FILTERS.includes(name)) return this.#gaps.withhold(() => this.inspected(subject, frame)).value;
     if (KEY_FILTERS.includes(name)) return this.#read(subject, frame);
     const value = WHOLE_FILTERS.includes(name) ? this.value(subject, frame) : this.inspected(subject, frame);
@@ -383,8 +406,10 @@ export abstract class JinjaEvaluator {
       const positional = call.positional.with(0, keyIn(method.subject, subject, call.positional[0]));
       const result = callMethod(subject, { ...call, positional }, this.budget);
       if (result === null) this.#checkKey(method, subject, call);
+      this.#noteItem(method, subject, positional[0], result);
       return result;
     }
+    if (call.name === "join") this.#gaps.items.open(call.positional[0]);
     if (changesSubject(call.name)) this.origins.checkChangeable(subject);
     return this.#printing(call.name, method, () => callMethod(subject, call, this.budget));
   }

@@ -1,13 +1,17 @@
 import { changesSubject } from "../builtins/methods.js";
 import type { Expression } from "./syntax.js";
 
+/** Below these roots are the same variables that can be read by their bare names. */
+export const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
 /** These print their subject, so null becomes empty text. */
 export const PRINTING_FILTERS = new Set(
   `b64decode b64encode capitalize center e escape format indent join lower replace split string title trim truncate
   upper urlencode`.split(/\s+/),
 );
+/** These write the items of a list or mapping into their text. */
+export const ITEM_PRINTERS = ["join", "format", "%"];
 /** These drop the empty texts of a list or give a number, so a null that became empty text leaves no gap. */
-export const GAP_FREE_FILTERS = ["select", "reject", "length", "int", "float"];
+export const GAP_FREE_FILTERS = ["select", "reject", "int", "float"];
 /** These read one key of their subject. */
 export const KEY_FILTERS = ["get", "attr"];
 /** These pass on all of their subject, whatever its type. */

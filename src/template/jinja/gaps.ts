@@ -2,9 +2,10 @@ import type { Path } from "../../core/problems.js";
 import { TemplateFault } from "../fault.js";
 import type { Frame } from "../frame.js";
 import type { UndefinedPolicy } from "../types.js";
-import { type Value, isMapping } from "../values.js";
-import { allowsNull, asMember, keysRead, passesOn, rootOf } from "./expression-kinds.js";
-import type { Expression } from "./syntax.js";
+import type { Value } from "../values.js";
+import { allowsNull, asMember, passesOn, rootOf } from "./expression-kinds.js";
+import { GapItems } from "./gap-items.js";
+import type { Expression, ExpressionOf } from "./syntax.js";
 import { describe } from "./undefined.js";
 
 /** A place in a text where null printed as nothing, which turns `LIKE '{{ prefix }}%'` into every row. */
@@ -37,26 +38,22 @@ export function nullGivenTo(operation: string, { at }: Expression): Gap {
   };
 }
 
-function madeEarlier(expression: Expression, subject: string = describe(expression)): Gap {
+function madeEarlier(subject: string, { at }: Expression): Gap {
   return {
     message: `${subject} was made from a null or undefined value, which printed as nothing.`,
     hint: "Where the text is made, give that value a `default`.",
-    at: expression.at,
+    at,
   };
-}
-
-function childrenOf(value: Value): [string, Value][] {
-  return Array.isArray(value) || isMapping(value) ? Object.entries<Value>(value) : [];
 }
 
 /** Applies an `UndefinedPolicy` to the gaps of one rendering. */
 export class GapCheck {
+  readonly items: GapItems;
   /** Set while a value is computed that may never be printed. */
   #withheld: Gap[] | undefined;
-  readonly #ofLocals = new Map<string, { readonly value: Value; readonly gap: Gap }>();
-  /** Texts with a gap, which are known by their value once they have left the list or mapping that held them. */
-  readonly #texts = new Set<Value>();
-  readonly #searched = new Set<Value>();
+  readonly #ofLocals = new Map<string, { readonly value: Value; readonly gap: Gap | undefined }>();
+  /** The latest expression that read a text with a gap. */
+  #gapRead: Expression | undefined;
   #noted = 0;
 
   /** What gave the latest null. Undefined if the author wrote that null, or allowed for it. */
@@ -64,7 +61,14 @@ export class GapCheck {
   /** The latest `get` that did not find its key, and the key that it most likely meant. */
   #absentKey: { readonly get: Expression; readonly meant: string | undefined } | undefined;
 
-  constructor(private readonly policy: UndefinedPolicy | undefined) {}
+  constructor(private readonly policy: UndefinedPolicy | undefined) {
+    this.items = new GapItems(policy?.hasGap);
+  }
+
+  /** How many gaps the policy has been told of. */
+  get noted(): number {
+    return this.#noted;
+  }
 
   /** Hears of each expression that gives null, innermost first. */
   noteNull(expression: Expression): void {
@@ -95,28 +99,9 @@ export class GapCheck {
     this.policy?.noteGap?.(below);
   }
 
-  /** How many gaps the policy has been told of. */
-  get noted(): number {
-    return this.#noted;
-  }
-
-  /** Remembers a text that has a gap, since it may become a part of a list or mapping. */
-  noteText(text: string): void {
-    this.#texts.add(text);
-  }
-
-  /** Reports an item that an operation prints or passes on, if it is text with a gap. */
-  checkItem(expression: Expression, item: Value, below?: Path): void {
-    if (this.#texts.has(item)) this.report(madeEarlier(expression, "One of the texts"), below);
-  }
-
-  /** Checks all that a list or mapping holds. */
-  checkItems(expression: Expression, value: Value, path: Path = []): void {
-    if (this.#texts.size === 0) return;
-    for (const [key, item] of childrenOf(value)) {
-      this.checkItem(expression, item, [...path, key]);
-      this.checkItems(expression, item, [...path, key]);
-    }
+  /** Reports a text with a gap that an operation prints, or that lies `below` the value that is passed on. */
+  reportItem(expression: Expression, below?: Path): void {
+    this.report(madeEarlier("One of the texts", expression), below);
   }
 
   withhold(work: () => Value): Withheld {
@@ -130,36 +115,29 @@ export class GapCheck {
   /** Computes a template's own variable. It may only be tested, so its gap counts once it is used. */
   defineLocal(name: string, work: () => Value): Value {
     const { value, gap } = this.withhold(work);
-    if (gap) this.#ofLocals.set(name, { value, gap });
-    else this.#ofLocals.delete(name);
+    this.#ofLocals.set(name, { value, gap });
     return value;
   }
 
-  /** Reports the gap of the variable that an expression reads, if it reads one, or of an item that it took from one. */
-  checkVariable(expression: Expression, value: Value, frame: Frame): void {
+  /** Hears of each name that is read. A local that no `set` defined is an item of a loop, or a macro's argument. */
+  noteName(expression: ExpressionOf<"name">, value: Value, isLocal: boolean): void {
+    if (!isLocal) this.noteRead(expression, this.items.inName(expression.name, value));
+    else this.noteRead(expression, this.items.has(value) && this.#ofLocals.get(expression.name)?.value !== value);
+  }
+
+  noteRead(expression: Expression, hasGap: boolean): void {
+    this.#gapRead = hasGap ? expression : undefined;
+  }
+
+  /** Reports the gap of the variable or item that an expression has just read, if it has one. */
+  checkVariable(expression: Expression, frame: Frame): void {
     if (!this.policy) return;
     const read = asMember(expression);
     const root = rootOf(read);
-    const holder = root.kind === "name" ? frame.holding(root.name) : undefined;
-    const local = root.kind === "name" ? this.#ofLocals.get(root.name) : undefined;
-    if (root.kind === "name" && local && local.value === holder?.names.get(root.name)) return this.report(local.gap);
-    if (typeof value !== "string") return this.noteHolder(read, value, frame);
-    const isMarked = root.kind === "name" && !holder && this.policy.hasGap?.(keysRead(read)) === true;
-    if (isMarked || (read.kind !== "literal" && !passesOn(read) && this.#texts.has(value)))
-      this.report(madeEarlier(read));
-  }
-
-  /** Remembers the texts with a gap in a variable's list or mapping, whose items may be read by no fixed path. */
-  noteHolder(expression: Expression, value: Value, frame: Frame): void {
-    const root = rootOf(expression);
-    if (typeof value === "object" && root.kind === "name" && !frame.holding(root.name))
-      this.#search(value, keysRead(expression));
-  }
-
-  #search(value: Value, path: readonly string[]): void {
-    if (this.#searched.has(value) || !this.policy?.hasGap?.(path)) return;
-    if (typeof value === "string") return this.noteText(value);
-    this.#searched.add(value);
-    for (const [key, item] of childrenOf(value)) this.#search(item, [...path, key]);
+    if (root.kind === "name") {
+      const local = this.#ofLocals.get(root.name);
+      if (local?.gap && local.value === frame.holding(root.name)?.names.get(root.name)) return this.report(local.gap);
+    }
+    if (this.#gapRead === expression) this.report(madeEarlier(describe(read), expression));
   }
 }

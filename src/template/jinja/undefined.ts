@@ -3,11 +3,9 @@ import { TemplateFault } from "../fault.js";
 import type { UndefinedPolicy, UndefinedUse } from "../types.js";
 import { type Value, isMapping } from "../values.js";
 import type { AbsentAttribute } from "./attributes.js";
-import { keysRead } from "./expression-kinds.js";
+import { VARIABLE_ROOTS, keysRead } from "./expression-kinds.js";
 import type { Expression, ExpressionOf } from "./syntax.js";
 
-/** Below these roots are the same variables that can be read by their bare names. */
-const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
 /** Authors test for these, so their absence is no sign of a misspelling. */
 const OPTIONAL_KEYS = ["error"];
 /** Other languages ask a list for its length by these. */

@@ -122,7 +122,6 @@ describe("an undefined name", () => {
     ["{{ copy.list[0] }}", ""],
     ["{{ list[-1] }}", ""],
     ["{{ list | first }}", ""],
-    ["{{ list | join }}", ""],
     ["{{ '%(text)s' % longer }}", ""],
     ["{{ longer['te' ~ 'xt'] }}", ""],
     ["{% for text in list %}{{ text }}{% endfor %}", ""],
@@ -139,11 +138,47 @@ workflow: [{ step: start, tool: { kind: probe, query: "LIKE '${pattern}'" }, ${l
     expect(calls[0]?.fields.query).toBe("LIKE 'a%'");
   });
 
+  const GAP = `"{{ output.empty }}%"`;
+  const MIXED = `set: { l: [${GAP}, "b%"], m: { p: ${GAP}, t: tbl }, k: t, w: "%", text: "x{{ output.empty }}",
+    rows: [{ label: "users{{ output.empty }}", table: users, note: "{{ output.empty | trim }}", suffix: "" }] }`;
+  test.each([
+    `query: "{{ l | join(',') }}"`,
+    `query: "{{ ','.join(l) }}"`,
+    `query: "{{ m.values() | join }}"`,
+    `query: "{{ rows | join(',', attribute='label') }}"`,
+    `query: "{{ rows | map(attribute='label') | map('upper') | first }}"`,
+    `query: "{{ (l + ['c'])[0] }}"`,
+    `query: "{{ l[-2] or 'z' }}"`,
+    `query: "{{ m | get('p') }}"`,
+    `query: "{% for key, value in m.items() %}{{ value }}{% endfor %}"`,
+    `query: "{% for row in rows | sort(attribute='table') %}{{ row.label }}{% endfor %}"`,
+    `query: "{% for name in ['m'] %}{{ ctx[name].p }}{% endfor %}"`,
+    `query: "{{ p }}", input: "{{ m }}"`,
+    `params: "{{ input }}", input: { a: "{{ start.empty }}%" }`,
+    `params: "{{ {'like': [text]} }}"`,
+  ])("or a null stops the call when its text is an item: %s", async (tool) => {
+    const { run, calls } = await testEngine();
+    const { error } = await run(after(tool, MIXED));
+    expect([error?.message, calls]).toEqual([expect.stringContaining("printed as nothing"), []]);
+  });
+
+  test.each([
+    ["{{ m[k] }} {{ m.get(k) }} {{ l[-1] }} {{ l[l | length - 1] }} {{ l | last }}", "tbl tbl b% b% b%"],
+    ["{{ l | length }} {{ l[1:] | join }} {{ w }} {{ '%' }}", "2 b% % %"],
+    ["{{ row.table }}{{ row.get('other', '') }}{{ row.suffix | upper }}", "users"],
+    ["{% for r in rows %}{% set t = r.table %}{{ t | replace('-', '') }}{{ r.suffix }}{% endfor %}", "users"],
+    ["{% for key in m %}{{ key }}{% endfor %}{{ '!' if l }}{{ '!' if '%' in l }}", "pt!!"],
+  ])("or a null spoils no other item: %s", async (query, sent) => {
+    const { run, calls } = await testEngine();
+    await run(after(`query: "${query}"`, MIXED, `loop: { in: "{{ rows }}", iterator: row }`));
+    expect(calls[0]?.fields.query).toBe(sent);
+  });
+
   const many = (count: number, item: (n: number) => string) => Array.from({ length: count }, (_, n) => item(n)).join();
   test.each([
     ["a list", `[${many(100, () => `{ like: "{{ output.empty }}%", table: t }`)}]`, "f[99].like"],
-    ["a mapping", `{ ${many(100, (n) => `k${n}: "{{ output.empty }}%"`)} }`, "f.k99"],
-  ])("or a null is remembered in the hundredth text of %s", async (_, value, last) => {
+    ["a mapping", `{ ${many(200, (n) => `k${n}: ${GAP}`)} }`, "f.k199"],
+  ])("or a null is remembered in the last of many texts in %s", async (_, value, last) => {
     const { run, calls } = await testEngine();
     const { error } = await run(after(`query: "LIKE '{{ ${last} }}'"`, `set: { f: ${value} }`));
     expect([error?.message, calls]).toEqual([expect.stringContaining("printed as nothing"), []]);

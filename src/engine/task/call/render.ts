@@ -50,7 +50,7 @@ export class TaskRenderer {
   readonly #options: RenderOptions;
   /** For each key of the rendered input, whether it was made from an undefined value. */
   readonly #incomplete = new Map<string, boolean>();
-  /** For each key of the rendered input, the paths below it of the texts in which a value printed as nothing. */
+  /** For each key of the rendered input, the texts with a gap in the block that gave it. */
   readonly #gaps = new Map<string, GapPaths>();
   readonly #labelled = new Set<Release>();
 
@@ -101,20 +101,19 @@ export class TaskRenderer {
     if (isObject(written) && Object.keys(written).length === 0) return under;
     const policy = this.#policyWith(under);
     const incomplete = new Set<string>();
-    const gaps = new Map<string, GapPaths>();
-    const input = renderValue(written, this.#scopeWith(under), this.#options, ([key, ...below]) => {
-      const ofKey = gaps.get(String(key)) ?? new GapPaths();
-      gaps.set(String(key), ofKey);
+    const gaps = new GapPaths();
+    const input = renderValue(written, this.#scopeWith(under), this.#options, (path) => {
+      const [key] = path;
       const note: UndefinedPolicy["note"] = (use) => {
         if (!use.tested) incomplete.add(String(key));
         policy.note(use);
       };
-      return ofKey.noting({ ...this.#options, onUndefined: { ...policy, note } }, below);
+      return gaps.noting({ ...this.#options, onUndefined: { ...policy, note } }, [...path]);
     });
     if (!isObject(input)) throw configError("`input` is not a mapping.", "Write it as names, each with a value.");
     for (const key of Object.keys(input)) {
       this.#incomplete.set(key, incomplete.has(key));
-      this.#gaps.set(key, gaps.get(key) ?? new GapPaths());
+      this.#gaps.set(key, gaps);
     }
     return { ...under, ...input };
   }
@@ -128,7 +127,7 @@ export class TaskRenderer {
       isIncomplete: (name) => this.#incomplete.get(name) ?? isIncomplete(name),
       hasGap: (path) => {
         const [name = "", ...below] = path.slice(path[0] === "input" ? 1 : 0);
-        return this.#gaps.get(name)?.has(below) ?? hasGap?.(path) ?? false;
+        return this.#gaps.get(name)?.has([name, ...below]) ?? hasGap?.(path) ?? false;
       },
     };
   }

@@ -102,7 +102,7 @@ function refuseLostFilter(method: string, params: JsonObject): void {
   if (name === undefined) return;
   throw configError(
     `The parameter \`${name}\` is null or an empty list, so the ${method} would be sent without it.`,
-    "Guard the call with `when`. To leave one out on purpose, write `params: \"{{ {'id': id} if id else {} }}\"`.",
+    "Guard the call with `when`. To leave one out on purpose, write `params: \"{{ {'id': id} if id is not none else {} }}\"`.",
   );
 }
 
