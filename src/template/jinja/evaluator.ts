@@ -11,22 +11,11 @@ import { TemplateFault } from "../fault.js";
 import { type BindingTarget, Frame } from "../frame.js";
 import { spansIn } from "../labels/operations.js";
 import type { RenderOptions, Scope } from "../types.js";
-import {
-  type Value,
-  holderOf,
-  isAbsent,
-  isMapping,
-  isNumber,
-  isTruthy,
-  needsFallback,
-  textOf,
-  wrappedBy,
-} from "../values.js";
+import { type Value, holderOf, isMapping, isNumber, isTruthy, needsFallback, textOf, wrappedBy } from "../values.js";
 import { absentAttribute } from "./attributes.js";
 import {
   CHOOSING,
   GAP_FREE_FILTERS,
-  ITEM_PRINTERS,
   KEY_FILTERS,
   PRINTING_FILTERS,
   WHOLE_FILTERS,
@@ -34,7 +23,7 @@ import {
   isPath,
   rootOf,
 } from "./expression-kinds.js";
-import { GapCheck, type Withheld, nullGivenTo } from "./gaps.js";
+import { GapCheck, type Withheld } from "./gaps.js";
 import { keyIn } from "./headers.js";
 import { callHost } from "./host-functions.js";
 import { comparisons, operators } from "./operators.js";
@@ -73,7 +62,7 @@ export abstract class JinjaEvaluator {
     this.#whole = expression;
     const value = this.value(expression, new Frame());
     const json = this.origins.asJson(value);
-    for (const path of this.#gaps.items.within(value)) this.#gaps.reportItem(expression, path);
+    this.#gaps.checkResult(expression, value);
     return json;
   }
 
@@ -151,18 +140,13 @@ export abstract class JinjaEvaluator {
   #printing(name: string, expression: Expression, operation: () => Value): Value {
     if (!this.#check) return operation();
     this.budget.onPrinted = (item) => {
-      if (isAbsent(item)) this.#absentItem(name, expression, item);
-      else if (ITEM_PRINTERS.includes(name) && this.#gaps.items.has(item)) this.#gaps.reportItem(expression);
+      // An item that lacks an attribute leaves a hole. An undefined argument was reported when it was read.
+      if (item === undefined && name === "join") this.#missing(expression);
+      else this.#gaps.checkPrinted(name, expression, item);
     };
     const result = operation();
     this.budget.onPrinted = undefined;
     return result;
-  }
-
-  #absentItem(name: string, expression: Expression, absent: null | undefined): void {
-    if (absent === null || name === "map") this.#gaps.report(nullGivenTo(name, expression));
-    // An item that lacks an attribute leaves a hole. An undefined argument was reported when it was read.
-    else if (name === "join") this.#missing(expression);
   }
 
   #missing(expression: Expression): void {
@@ -230,7 +214,7 @@ export abstract class JinjaEvaluator {
       case "list":
         return this.origins.made(this.#values(expression.items, frame));
       case "mapping":
-        return this.origins.made(this.#mapping(expression, frame));
+        return this.#mapping(expression, frame);
       case "not":
         return !this.holds(expression.subject, frame);
       case "and": {
@@ -273,19 +257,10 @@ export abstract class JinjaEvaluator {
     }
   }
 
-  #mapping({ entries }: ExpressionOf<"mapping">, frame: Frame): Value {
-    const mapping = mappingOf(entries, (part) => this.value(part, frame), this.budget);
-    const constants = (): string[] =>
-      entries.flatMap(([key]) => (key.kind === "literal" ? textOf(key.value, this.budget) : []));
-    this.#gaps.items.addWritten(mapping, constants);
-    return mapping;
-  }
-
-  /** Tells the check of gaps what an expression took from a list or mapping. */
-  #noteItem(expression: Expression, holder: Value, key: Value, item: Value): void {
-    const place = Array.isArray(holder) && typeof key === "number" && key < 0 ? holder.length + key : key;
-    const isKey = typeof place === "string" || typeof place === "number";
-    this.#gaps.noteRead(expression, isKey && this.#gaps.items.underKey(holder, String(place), item));
+  #mapping(expression: ExpressionOf<"mapping">, frame: Frame): Value {
+    const mapping = mappingOf(expression.entries, (part) => this.value(part, frame), this.budget);
+    this.#gaps.items.addWritten(expression, mapping);
+    return this.origins.made(mapping);
   }
 
   #member(expression: ExpressionOf<"member">, frame: Frame): Value {
@@ -295,7 +270,7 @@ export abstract class JinjaEvaluator {
     const subject = isNumber(key) ? this.#unwrapped(expression.subject, holder) : holder;
     if (expression.key.kind !== "literal") this.#noteTested([key]);
     const member = memberOf(subject, keyIn(expression.subject, subject, key), this.budget);
-    this.#noteItem(expression, subject, key, member);
+    this.#gaps.noteItem(expression, subject, key, member);
     if (member !== undefined) return this.origins.isGiven(subject) ? this.origins.fromScope(member) : member;
     const root = rootOf(expression);
     if (root.kind === "name" && this.options.strictRoots?.includes(root.name) && !frame.holding(root.name)) {
@@ -342,14 +317,10 @@ export abstract class JinjaEvaluator {
     // A `default` that covers the whole result says that a part of it may be absent.
     if (absent) this.#check.attribute(filter, absent, this.#purpose !== "value");
     const [applied] = call.positional;
-    if (this.#check && name === "map" && typeof applied === "string" && PRINTING_FILTERS.has(applied)) {
-      for (const item of Array.isArray(value) ? value : []) if (isAbsent(item)) this.#absentItem(name, filter, item);
-    }
+    if (name === "map") this.#gaps.checkMapped(filter, value, applied);
     const result = this.#printing(name, filter, () => invoke(builtin, value, call, this.budget));
     if (name === "get" && result === null) this.#checkKey(filter, value, call);
-    if (KEY_FILTERS.includes(name)) this.#noteItem(filter, value, applied, result);
-    else this.#gaps.noteRead(filter, Array.isArray(value) && name !== "join" && this.#gaps.items.has(result));
-    if (name === "map" && applied !== "default") this.#gaps.items.addMapped(value, result);
+    this.#gaps.noteFiltered(filter, value, applied, result);
     return name === "list" ? this.origins.made(result) : this.origins.built(result);
   }
 
@@ -406,7 +377,7 @@ export abstract class JinjaEvaluator {
       const positional = call.positional.with(0, keyIn(method.subject, subject, call.positional[0]));
       const result = callMethod(subject, { ...call, positional }, this.budget);
       if (result === null) this.#checkKey(method, subject, call);
-      this.#noteItem(method, subject, positional[0], result);
+      this.#gaps.noteItem(method, subject, positional[0], result);
       return result;
     }
     if (call.name === "join") this.#gaps.items.open(call.positional[0]);

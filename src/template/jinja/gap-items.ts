@@ -2,6 +2,7 @@ import type { Path } from "../../core/problems.js";
 import type { UndefinedPolicy } from "../types.js";
 import { type Value, isCollection } from "../values.js";
 import { VARIABLE_ROOTS } from "./expression-kinds.js";
+import type { ExpressionOf } from "./syntax.js";
 
 /**
  * Tells which items of lists and mappings are texts with a gap, within one rendering.
@@ -12,7 +13,7 @@ export class GapItems {
   /** The path of each list or mapping of a variable that may hold such a text. */
   readonly #paths = new Map<Value, readonly string[]>();
   /** For each mapping that the template wrote, the keys that it wrote as constants. A computed key may be a secret. */
-  readonly #writtenKeys = new Map<Value, readonly string[]>();
+  readonly #writtenKeys = new Map<Value, ReadonlySet<string>>();
   readonly #texts = new Set<Value>();
   readonly #opened = new Set<Value>();
   #foundAny = false;
@@ -50,8 +51,10 @@ export class GapItems {
     }
   }
 
-  addWritten(mapping: Value, keys: () => string[]): void {
-    if (this.#foundAny) this.#writtenKeys.set(mapping, keys());
+  addWritten({ entries }: ExpressionOf<"mapping">, mapping: Value): void {
+    if (!this.#foundAny) return;
+    const constants = entries.flatMap(([key]) => (key.kind === "literal" ? [key.value] : []));
+    this.#writtenKeys.set(mapping, new Set(constants.map(String)));
   }
 
   /** Call before an operation takes the items out of a value, after which their paths are unknown. */
@@ -74,7 +77,7 @@ export class GapItems {
   }
 
   #isFollowed(holder: Value, key: string): boolean {
-    return Array.isArray(holder) || this.#paths.has(holder) || this.#writtenKeys.get(holder)?.includes(key) === true;
+    return Array.isArray(holder) || this.#paths.has(holder) || this.#writtenKeys.get(holder)?.has(key) === true;
   }
 
   #atPath(path: readonly string[], value: Value): boolean {

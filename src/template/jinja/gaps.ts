@@ -3,7 +3,15 @@ import { TemplateFault } from "../fault.js";
 import type { Frame } from "../frame.js";
 import type { UndefinedPolicy } from "../types.js";
 import type { Value } from "../values.js";
-import { allowsNull, asMember, passesOn, rootOf } from "./expression-kinds.js";
+import {
+  ITEM_PRINTERS,
+  KEY_FILTERS,
+  PRINTING_FILTERS,
+  allowsNull,
+  asMember,
+  passesOn,
+  rootOf,
+} from "./expression-kinds.js";
 import { GapItems } from "./gap-items.js";
 import type { Expression, ExpressionOf } from "./syntax.js";
 import { describe } from "./undefined.js";
@@ -30,13 +38,15 @@ function nullPrinted(expression: Expression, meant: string | undefined): Gap {
   };
 }
 
-export function nullGivenTo(operation: string, { at }: Expression): Gap {
+function nullGivenTo(operation: string, { at }: Expression): Gap {
   return {
     message: `A null given to \`${operation}\` would print as nothing.`,
     hint: "Give it a `default`. In a list, apply `map('default', '')`, or `reject('none')` to leave it out.",
     at,
   };
 }
+
+const AN_ITEM = "One of the texts";
 
 function madeEarlier(subject: string, { at }: Expression): Gap {
   return {
@@ -99,9 +109,21 @@ export class GapCheck {
     this.policy?.noteGap?.(below);
   }
 
-  /** Reports a text with a gap that an operation prints, or that lies `below` the value that is passed on. */
-  reportItem(expression: Expression, below?: Path): void {
-    this.report(madeEarlier("One of the texts", expression), below);
+  /** Checks an item or argument that an operation writes into its text. */
+  checkPrinted(operation: string, expression: Expression, item: Value): void {
+    if (item === null || (item === undefined && operation === "map")) this.report(nullGivenTo(operation, expression));
+    else if (ITEM_PRINTERS.includes(operation) && this.items.has(item)) this.report(madeEarlier(AN_ITEM, expression));
+  }
+
+  /** Checks the items to which `map` is about to apply a filter. */
+  checkMapped(filter: Expression, items: Value, applied: Value): void {
+    if (!this.policy || !Array.isArray(items) || typeof applied !== "string" || !PRINTING_FILTERS.has(applied)) return;
+    for (const item of items) this.checkPrinted("map", filter, item);
+  }
+
+  /** Checks the texts within the list or mapping that a whole template gives. */
+  checkResult(expression: Expression, value: Value): void {
+    for (const path of this.items.within(value)) this.report(madeEarlier(AN_ITEM, expression), path);
   }
 
   withhold(work: () => Value): Withheld {
@@ -121,11 +143,26 @@ export class GapCheck {
 
   /** Hears of each name that is read. A local that no `set` defined is an item of a loop, or a macro's argument. */
   noteName(expression: ExpressionOf<"name">, value: Value, isLocal: boolean): void {
-    if (!isLocal) this.noteRead(expression, this.items.inName(expression.name, value));
-    else this.noteRead(expression, this.items.has(value) && this.#ofLocals.get(expression.name)?.value !== value);
+    if (!isLocal) this.#noteRead(expression, this.items.inName(expression.name, value));
+    else this.#noteRead(expression, this.items.has(value) && this.#ofLocals.get(expression.name)?.value !== value);
   }
 
-  noteRead(expression: Expression, hasGap: boolean): void {
+  /** Hears of each item that is read under a key. */
+  noteItem(expression: Expression, holder: Value, key: Value, item: Value): void {
+    const place = Array.isArray(holder) && typeof key === "number" && key < 0 ? holder.length + key : key;
+    const isKey = typeof place === "string" || typeof place === "number";
+    this.#noteRead(expression, isKey && this.items.underKey(holder, String(place), item));
+  }
+
+  /** Hears of each filter's result, which may be an item of its subject. */
+  noteFiltered(filter: ExpressionOf<"filter">, subject: Value, argument: Value, result: Value): void {
+    const { name } = filter;
+    if (KEY_FILTERS.includes(name)) this.noteItem(filter, subject, argument, result);
+    else this.#noteRead(filter, Array.isArray(subject) && name !== "join" && this.items.has(result));
+    if (name === "map" && argument !== "default") this.items.addMapped(subject, result);
+  }
+
+  #noteRead(expression: Expression, hasGap: boolean): void {
     this.#gapRead = hasGap ? expression : undefined;
   }
 
@@ -134,10 +171,9 @@ export class GapCheck {
     if (!this.policy) return;
     const read = asMember(expression);
     const root = rootOf(read);
-    if (root.kind === "name") {
-      const local = this.#ofLocals.get(root.name);
-      if (local?.gap && local.value === frame.holding(root.name)?.names.get(root.name)) return this.report(local.gap);
-    }
-    if (this.#gapRead === expression) this.report(madeEarlier(describe(read), expression));
+    const name = root.kind === "name" ? root.name : "";
+    const local = this.#ofLocals.get(name);
+    if (local?.gap && local.value === frame.holding(name)?.names.get(name)) this.report(local.gap);
+    else if (this.#gapRead === expression) this.report(madeEarlier(describe(read), expression));
   }
 }
