@@ -3,7 +3,13 @@ import { defineConfig } from "vitest/config";
 
 const real = "test/**/*.real.test.ts";
 const installed = "test/**/*.package.test.ts";
-const shared = { setupFiles: ["test/support/loopback-only.ts"], testTimeout: 120_000, hookTimeout: 120_000 };
+const shared = {
+  setupFiles: ["test/support/loopback-only.ts"],
+  // No test measures speed, and several suites share the cores under CI.
+  testTimeout: 300_000,
+  hookTimeout: 300_000,
+  expect: { poll: { timeout: 20_000 } },
+};
 const built = {
   ...shared,
   globalSetup: "test/support/build.ts",

@@ -18,7 +18,7 @@ test("a leased job runs in one process at a time, and in another once that has f
   const run = vi.fn().mockReturnValueOnce(new Promise<void>((resolve) => (finish = resolve)));
   const job = { name: "sweep", everyMs: 60_000, leased: true, run };
   const running = first.runNow(job);
-  await vi.waitFor(() => expect(run).toHaveBeenCalledTimes(1));
+  await expect.poll(() => run).toHaveBeenCalledTimes(1);
   await second.runNow(job);
   expect(run).toHaveBeenCalledTimes(1);
   finish();
