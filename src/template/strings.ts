@@ -13,7 +13,7 @@ export function joinTexts(items: readonly Value[], separator: string, budget: Bu
   return joined;
 }
 
-/** For the items of a template's own list, each of which counts as printed. */
+/** For `join`, whose items count as printed. */
 export function joinItems(items: readonly Value[], separator: string, budget: Budget): string {
   for (const item of items) if (typeof item === "string") budget.onPrinted?.(item);
   return joinTexts(items, separator, budget);

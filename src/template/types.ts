@@ -39,6 +39,8 @@ export interface UndefinedPolicy {
    * With `misspelt`, only when it looks like one.
    */
   readonly refuse?: "always" | "text" | "misspelt";
+  /** As `refuse`, for a text within the list or mapping that a whole template gives. */
+  readonly refuseBelow?: (path: Path) => UndefinedPolicy["refuse"];
   /** The names that exist, of which the scope holds only those that the template reads. */
   readonly names: () => Iterable<string>;
   /** Whether a variable was made from an undefined value, which left null or a gap in its text. */

@@ -20,6 +20,7 @@ import {
   PRINTING_FILTERS,
   WHOLE_FILTERS,
   asMember,
+  isChange,
   isPath,
   rootOf,
 } from "./expression-kinds.js";
@@ -79,8 +80,7 @@ export abstract class JinjaEvaluator {
   /** The value for an operation that looks into it, which sees through a wrapper. */
   protected inspected(expression: Expression, frame: Frame): Value {
     const value = this.#unwrapped(expression, this.#read(expression, frame));
-    if (this.#purpose !== "test") this.#gaps.items.open(value);
-    return value;
+    return this.#purpose === "test" ? value : this.#gaps.items.open(value);
   }
 
   #unwrapped(expression: Expression, value: Value): Value {
@@ -111,7 +111,8 @@ export abstract class JinjaEvaluator {
   protected bound(target: BindingTarget, expression: Expression, frame: Frame): Value {
     if (this.options.strict) return this.value(expression, frame);
     const work = (): Value => this.#lookUpText(expression, frame);
-    return typeof target === "string" ? this.#gaps.defineLocal(target, work) : work();
+    if (typeof target === "string" && !isChange(expression)) return this.#gaps.defineLocal(target, work);
+    return this.#gaps.items.open(work());
   }
 
   /** Whether it is a name of the scope, or a part of one. */
@@ -126,13 +127,13 @@ export abstract class JinjaEvaluator {
     // A `get` with a default allows for a null.
     const isVariable = this.#purpose === "value" && this.readsScope(value === null ? expression : read, frame);
     if (isVariable) this.#check?.present(read, value, expression === this.#whole);
-    this.#gaps.checkVariable(expression, frame);
+    this.#gaps.checkVariable(expression, value, frame);
   }
 
   /** Like `#lookUp`, but text with a gap counts. */
   #lookUpText(expression: Expression, frame: Frame): Value {
     const value = this.#lookUp(expression, frame);
-    this.#gaps.checkVariable(expression, frame);
+    this.#gaps.checkVariable(expression, value, frame);
     return value;
   }
 
@@ -224,11 +225,13 @@ export abstract class JinjaEvaluator {
         return left;
       }
       case "or": {
-        const read = this.#testing(() => this.#read(expression.left, frame));
+        const { value: read, gap } = this.#gaps.withhold(() =>
+          this.#for("test", () => this.#read(expression.left, frame)),
+        );
         const left = this.#unwrapped(expression.left, read);
         const passesOver = this.#purpose === "test" ? !isTruthy(left, budget) : needsFallback(left, budget);
         if (passesOver) return this.value(expression.right, frame);
-        this.#gaps.checkVariable(expression.left, frame);
+        if (gap) this.#gaps.report(gap);
         return read;
       }
       case "binary": {
@@ -316,11 +319,10 @@ export abstract class JinjaEvaluator {
     const absent = this.#check && absentAttribute(value, call, this.budget);
     // A `default` that covers the whole result says that a part of it may be absent.
     if (absent) this.#check.attribute(filter, absent, this.#purpose !== "value");
-    const [applied] = call.positional;
-    if (name === "map") this.#gaps.checkMapped(filter, value, applied);
+    this.#gaps.checkItems(filter, value, call);
     const result = this.#printing(name, filter, () => invoke(builtin, value, call, this.budget));
     if (name === "get" && result === null) this.#checkKey(filter, value, call);
-    this.#gaps.noteFiltered(filter, value, applied, result);
+    this.#gaps.noteFiltered(filter, value, call.positional[0], result);
     return name === "list" ? this.origins.made(result) : this.origins.built(result);
   }
 

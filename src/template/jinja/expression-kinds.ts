@@ -9,7 +9,7 @@ export const PRINTING_FILTERS = new Set(
   upper urlencode`.split(/\s+/),
 );
 /** These write the items of a list or mapping into their text. */
-export const ITEM_PRINTERS = ["join", "format", "%"];
+export const ITEM_PRINTERS = ["join", "format", "%", "urlencode"];
 /** These drop the empty texts of a list or give a number, so a null that became empty text leaves no gap. */
 export const GAP_FREE_FILTERS = ["select", "reject", "int", "float"];
 /** These read one key of their subject. */
@@ -31,6 +31,11 @@ export function allowsNull(expression: Expression): boolean {
   const fallback = expression.args.positional[1] ?? expression.args.keywords[0]?.[1];
   if (expression.name !== "get") return changesSubject(expression.name);
   return fallback?.kind === "literal" && (fallback.value ?? "") === "";
+}
+
+/** `{% set _ = list.append(x) %}` keeps `x`, although nothing reads `_`. */
+export function isChange(expression: Expression): boolean {
+  return expression.kind === "method" && changesSubject(expression.name);
 }
 
 export function isPath({ kind }: Expression): boolean {

@@ -1,4 +1,5 @@
 import type { Path } from "../../core/problems.js";
+import type { BuiltinCall } from "../builtins/builtin.js";
 import { TemplateFault } from "../fault.js";
 import type { Frame } from "../frame.js";
 import type { UndefinedPolicy } from "../types.js";
@@ -103,8 +104,8 @@ export class GapCheck {
 
   report(gap: Gap, below?: Path): void {
     if (this.#withheld) return void this.#withheld.push(gap);
-    if (this.policy?.refuse === "always" || this.policy?.refuse === "text")
-      throw new TemplateFault(gap.message, gap.hint).placed(gap.at);
+    const refuse = (below && this.policy?.refuseBelow?.(below)) ?? this.policy?.refuse;
+    if (refuse === "always" || refuse === "text") throw new TemplateFault(gap.message, gap.hint).placed(gap.at);
     this.#noted++;
     this.policy?.noteGap?.(below);
   }
@@ -115,9 +116,13 @@ export class GapCheck {
     else if (ITEM_PRINTERS.includes(operation) && this.items.has(item)) this.report(madeEarlier(AN_ITEM, expression));
   }
 
-  /** Checks the items to which `map` is about to apply a filter. */
-  checkMapped(filter: Expression, items: Value, applied: Value): void {
-    if (!this.policy || !Array.isArray(items) || typeof applied !== "string" || !PRINTING_FILTERS.has(applied)) return;
+  /** Looks at the items that `map` or `join` is about to read. */
+  checkItems(filter: Expression, items: Value, call: BuiltinCall): void {
+    if (!this.policy || !Array.isArray(items) || !["map", "join"].includes(call.name)) return;
+    const [applied, second] = call.positional;
+    const attribute = new Map(call.keywords).get("attribute") ?? (call.name === "join" ? second : undefined);
+    if (typeof attribute === "string") this.items.openAttribute(items, attribute.split("."));
+    if (call.name !== "map" || typeof applied !== "string" || !PRINTING_FILTERS.has(applied)) return;
     for (const item of items) this.checkPrinted("map", filter, item);
   }
 
@@ -167,13 +172,16 @@ export class GapCheck {
   }
 
   /** Reports the gap of the variable or item that an expression has just read, if it has one. */
-  checkVariable(expression: Expression, frame: Frame): void {
+  checkVariable(expression: Expression, value: Value, frame: Frame): void {
     if (!this.policy) return;
     const read = asMember(expression);
     const root = rootOf(read);
     const name = root.kind === "name" ? root.name : "";
     const local = this.#ofLocals.get(name);
-    if (local?.gap && local.value === frame.holding(name)?.names.get(name)) this.report(local.gap);
-    else if (this.#gapRead === expression) this.report(madeEarlier(describe(read), expression));
+    const ofLocal = local?.value === frame.holding(name)?.names.get(name) ? local?.gap : undefined;
+    const gap = ofLocal ?? (this.#gapRead === expression ? madeEarlier(describe(read), expression) : undefined);
+    if (!gap) return;
+    this.report(gap);
+    if (typeof value === "string" && !this.#withheld) this.items.addText(value);
   }
 }

@@ -61,6 +61,8 @@ describe("an undefined name", () => {
     [`command: "rm -r {{ '/'.join(['/data', start.empty]) }}"`, "", "`reject('none')`"],
     [`command: "rm -r {{ ['/data', start.empty] | map('string') | join('/') }}"`, "", "`reject('none')`"],
     [`url: "https://h/?{{ {'id': start.empty} | urlencode }}"`, "", "Give it a `default`"],
+    [`query: "LIKE '{{ (start.empty ~ '%') or 'z' }}'"`, "", "Give it a value"],
+    [`query: "{% set c = [] %}{% set _ = c.append(start.empty ~ '%') %}{{ c | join }}"`, "", "Give it a value"],
     [`query: "{% set p = start.empty ~ '%' %}LIKE '{{ p }}'"`, "", "Give it a value"],
     [`query: "LIKE '{{ p }}'", input: { p: "{{ start.empty }}%" }`, "", "Where the text is made"],
     [`query: "LIKE '{{ input.f.p }}'", input: { f: { p: "{{ start.other }}%" } }`, "", "Where the text is made"],
@@ -153,6 +155,9 @@ workflow: [{ step: start, tool: { kind: probe, query: "LIKE '${pattern}'" }, ${l
     `query: "{% for key, value in m.items() %}{{ value }}{% endfor %}"`,
     `query: "{% for row in rows | sort(attribute='table') %}{{ row.label }}{% endfor %}"`,
     `query: "{% for name in ['m'] %}{{ ctx[name].p }}{% endfor %}"`,
+    `query: "{% set a, b = l %}{{ a }}"`,
+    `url: "https://h/?{{ m | urlencode }}"`,
+    `target: "{{ {'query': text} }}"`,
     `query: "{{ p }}", input: "{{ m }}"`,
     `params: "{{ input }}", input: { a: "{{ start.empty }}%" }`,
     `params: "{{ {'like': [text]} }}"`,
@@ -167,6 +172,8 @@ workflow: [{ step: start, tool: { kind: probe, query: "LIKE '${pattern}'" }, ${l
     ["{{ l | length }} {{ l[1:] | join }} {{ w }} {{ '%' }}", "2 b% % %"],
     ["{{ row.table }}{{ row.get('other', '') }}{{ row.suffix | upper }}", "users"],
     ["{% for r in rows %}{% set t = r.table %}{{ t | replace('-', '') }}{{ r.suffix }}{% endfor %}", "users"],
+    ["{{ rows | map(attribute='table') | join }} {{ rows | join(',', 'table') }}", "users users"],
+    ["{% for r in rows %}{{ 's.{}'.format(r.table) }} {{ ['s', r.table] | join('.') }}{% endfor %}", "s.users s.users"],
     ["{% for key in m %}{{ key }}{% endfor %}{{ '!' if l }}{{ '!' if '%' in l }}", "pt!!"],
   ])("or a null spoils no other item: %s", async (query, sent) => {
     const { run, calls } = await testEngine();

@@ -72,11 +72,9 @@ export class TaskRenderer {
     const policy = this.#policyWith(input);
     const optionsAt = (path: Path): RenderOptions => {
       const { refuse, ...rendering } = fieldRendering(tool, path);
-      return {
-        ...this.#options,
-        ...rendering,
-        onUndefined: { ...policy, refuse: this.values.lenient ? undefined : refuse },
-      };
+      const refuseBelow = (below: Path): typeof refuse => fieldRendering(tool, [...path, ...below]).refuse;
+      const onUndefined = this.values.lenient ? policy : { ...policy, refuse, refuseBelow };
+      return { ...this.#options, ...rendering, onUndefined };
     };
     return {
       input,
