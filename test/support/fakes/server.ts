@@ -12,13 +12,14 @@ export function answer(response: ServerResponse, status: number, body: unknown, 
 /** A loopback backend whose replies a test can take over. */
 export async function startFake(handler: Handler, tls?: TestCertificate) {
   let override: { handler: Handler; remaining: number } | undefined;
-  const server = await startHttp(
-    (request, response) => (override && override.remaining-- > 0 ? override.handler : handler)(request, response),
-    tls,
-  );
+  const server = await startHttp((request, response) => {
+    // A timer sends these, so they would use up a test's count at random.
+    const isExempt = request.url.endsWith("/renew-self") && override?.remaining !== Infinity;
+    return (override && !isExempt && override.remaining-- > 0 ? override.handler : handler)(request, response);
+  }, tls);
   return {
     ...server,
-    /** Answers the next `times` requests with `handler` instead. */
+    /** Answers the next `times` requests with `handler` instead. A count leaves out Vault's token renewals. */
     intercept(handler: Handler, times = Infinity) {
       override = { handler, remaining: times };
     },
