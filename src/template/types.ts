@@ -27,6 +27,9 @@ export interface MissingKeyHook {
 /** The names that a template can read. Own keys only, read by reference and never changed. */
 export type Scope = Readonly<Record<string, Json | undefined>>;
 
+/** Below these roots are the same variables that can be read by their bare names. */
+export const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
+
 /** A YAML boolean, a template, a bare expression, or a Rhai expression. */
 export type Condition = boolean | string | { readonly rhai: string };
 

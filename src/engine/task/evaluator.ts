@@ -92,7 +92,7 @@ export class FlowEvaluator {
       const refuse = this.execution.definition.policy.lenient ? undefined : ("misspelt" as const);
       const options = { ...flowOptions, labels, onUndefined: { ...policy, note, refuse } };
       const gaps = new GapPaths();
-      const optionsAt = (path: Path): RenderOptions => gaps.noting(options, [...path]);
+      const optionsAt = (path: Path): RenderOptions => gaps.noting(options, path);
       return this.execution.runtime.toolbox.budget.whenStoreHasRoom(() => {
         const value =
           typeof written === "string"

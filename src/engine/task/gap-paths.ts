@@ -25,7 +25,8 @@ export class GapPaths {
   }
 
   add(path: Path): void {
-    if (this.list.length > 0 && keyOf(this.list.at(-1) ?? []) === keyOf(path)) return;
+    const last = this.list.at(-1);
+    if (last && keyOf(last) === keyOf(path)) return;
     this.list.push(path);
     for (let depth = 0; depth <= path.length; depth++) this.#keys.add(keyOf(path.slice(0, depth)));
   }

@@ -1,5 +1,5 @@
 import { own } from "../../core/json.js";
-import type { UndefinedPolicy, UndefinedUse } from "../../template/types.js";
+import { type UndefinedPolicy, type UndefinedUse, VARIABLE_ROOTS } from "../../template/types.js";
 import type { Ref, Refs } from "../machine/protocol.js";
 import { type Step, variableOf } from "../playbook/model.js";
 import type { Execution } from "./execution.js";
@@ -48,7 +48,7 @@ export function undefinedPolicy(
     hasGap(path) {
       const [root = "", ...rest] = path;
       if (root === "workload") return defaultGaps.has(path);
-      const [name = "", ...below] = ["ctx", "iter", "input", "vars"].includes(root) ? rest : path;
+      const [name = "", ...below] = VARIABLE_ROOTS.includes(root) ? rest : path;
       if (root === "vars") {
         const ref = own(vars, name) ?? own(names.vars, name);
         return ref === undefined ? defaultGaps.has(path) : marksGap(ref, below);

@@ -17,19 +17,23 @@ export interface AbsentAttribute {
   readonly item: Mapping;
 }
 
+/** The attribute that a filter reads of each item, if it reads one. */
+export function attributeOf({ name, keywords, positional }: BuiltinCall): Value {
+  const position = POSITIONS.get(name);
+  return position === undefined ? undefined : (new Map(keywords).get("attribute") ?? positional[position]);
+}
+
 /** Undefined if some item has the attribute that the filter reads, or if the call allows for its absence. */
 export function absentAttribute(items: Value, call: BuiltinCall, budget: Budget): AbsentAttribute | undefined {
-  const position = POSITIONS.get(call.name);
-  if (position === undefined || !Array.isArray(items)) return undefined;
-  const named = new Map(call.keywords);
-  const path = named.get("attribute") ?? call.positional[position];
+  const path = attributeOf(call);
+  if (typeof path !== "string" || !Array.isArray(items)) return undefined;
   const [, second] = call.positional;
   const mayBeAbsent =
-    named.has("default") ||
+    new Map(call.keywords).has("default") ||
     second === "defined" ||
     second === "undefined" ||
     (call.name === "groupby" && second !== undefined);
-  if (typeof path !== "string" || !/^[\w.-]{1,100}$/.test(path) || mayBeAbsent) return undefined;
+  if (!/^[\w.-]{1,100}$/.test(path) || mayBeAbsent) return undefined;
   // The key is named in a message.
   if (budget.labels?.spansOf(path).length) return undefined;
 

@@ -1,8 +1,6 @@
 import { changesSubject } from "../builtins/methods.js";
 import type { Expression } from "./syntax.js";
 
-/** Below these roots are the same variables that can be read by their bare names. */
-export const VARIABLE_ROOTS = ["ctx", "iter", "vars", "input"];
 /** These print their subject, so null becomes empty text. */
 export const PRINTING_FILTERS = new Set(
   `b64decode b64encode capitalize center e escape format indent join lower replace split string title trim truncate

@@ -1,8 +1,7 @@
 import { own } from "../../core/json.js";
 import type { Path } from "../../core/problems.js";
-import type { UndefinedPolicy } from "../types.js";
+import { type UndefinedPolicy, VARIABLE_ROOTS } from "../types.js";
 import { type Mapping, type Value, isCollection } from "../values.js";
-import { VARIABLE_ROOTS } from "./expression-kinds.js";
 import type { ExpressionOf } from "./syntax.js";
 
 /**

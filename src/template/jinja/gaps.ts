@@ -4,6 +4,7 @@ import { TemplateFault } from "../fault.js";
 import type { Frame } from "../frame.js";
 import type { UndefinedPolicy } from "../types.js";
 import type { Value } from "../values.js";
+import { attributeOf } from "./attributes.js";
 import {
   ITEM_PRINTERS,
   KEY_FILTERS,
@@ -119,8 +120,8 @@ export class GapCheck {
   /** Looks at the items that `map` or `join` is about to read. */
   checkItems(filter: Expression, items: Value, call: BuiltinCall): void {
     if (!this.policy || !Array.isArray(items) || !["map", "join"].includes(call.name)) return;
-    const [applied, second] = call.positional;
-    const attribute = new Map(call.keywords).get("attribute") ?? (call.name === "join" ? second : undefined);
+    const [applied] = call.positional;
+    const attribute = attributeOf(call);
     if (typeof attribute === "string") this.items.openAttribute(items, attribute.split("."));
     if (call.name !== "map" || typeof applied !== "string" || !PRINTING_FILTERS.has(applied)) return;
     for (const item of items) this.checkPrinted("map", filter, item);

@@ -1,9 +1,9 @@
 import { isSlip, nearest } from "../../core/suggest.js";
 import { TemplateFault } from "../fault.js";
-import type { UndefinedPolicy, UndefinedUse } from "../types.js";
+import { type UndefinedPolicy, type UndefinedUse, VARIABLE_ROOTS } from "../types.js";
 import { type Value, isMapping } from "../values.js";
 import type { AbsentAttribute } from "./attributes.js";
-import { VARIABLE_ROOTS, keysRead } from "./expression-kinds.js";
+import { keysRead } from "./expression-kinds.js";
 import type { Expression, ExpressionOf } from "./syntax.js";
 
 /** Authors test for these, so their absence is no sign of a misspelling. */

@@ -106,7 +106,7 @@ export class TaskRenderer {
         if (!use.tested) incomplete.add(String(key));
         policy.note(use);
       };
-      return gaps.noting({ ...this.#options, onUndefined: { ...policy, note } }, [...path]);
+      return gaps.noting({ ...this.#options, onUndefined: { ...policy, note } }, path);
     });
     if (!isObject(input)) throw configError("`input` is not a mapping.", "Write it as names, each with a value.");
     for (const key of Object.keys(input)) {
