@@ -138,6 +138,18 @@ describe("a configured entry binds the secrets that it names", () => {
     expect([plan.outcome, plan.destinations]).toEqual(isBound ? ["forbidden", [destinations]] : ["allowed", []]);
   });
 
+  test("an entry is bound by each different policy on its secret, and once by equal ones", async () => {
+    const secret = { provider: "vault", ref: "app#pay" };
+    const bound = ["a", "a", "b"].map((host, n) => ({
+      name: `pay${n}`,
+      ...secret,
+      destinations: [`${host}.test:443`],
+    }));
+    const { keychain } = testKeychain({ keychain: [...bound, { name: "other", ...secret }] });
+    const plan = await keychain.plan({ name: "other", entries: [], caller: client() });
+    expect(plan.destinations).toEqual([["a.test:443"], ["b.test:443"]]);
+  });
+
   test("a setting has the residency of the entry that stands for it", async () => {
     const { resolve } = testKeychain({
       keychain: [

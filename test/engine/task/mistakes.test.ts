@@ -1,5 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { stringifyJson } from "../../../src/core/json.js";
+import { renderWorkload } from "../../../src/engine/task/begin.js";
+import { GapPaths } from "../../../src/engine/task/gap-paths.js";
 import { startHttp } from "../../support/http.js";
 import { type World, testEngine } from "../support.js";
 
@@ -516,4 +518,14 @@ test("a tool's `iterator` runs it for each item", async () => {
   const { run } = await testEngine();
   const { steps } = await run(after(`result: "{{ n * 2 }}", iterator: { items: "{{ [1, 2] }}", item: n }`));
   expect(steps.use?.data).toEqual({ results: [2, 4], count: 2 });
+});
+
+test("the stored path of a text with a gap has no computed key, which may be a secret", () => {
+  const gaps = new GapPaths();
+  const defaults = { none_given: null, map: "{{ {'like': none_given ~ '%', token: none_given ~ '%'} }}" };
+  renderWorkload(defaults, { token: "canary-4417" }, {}, { gaps });
+  expect(gaps.list).toEqual([
+    ["workload", "map"],
+    ["workload", "map", "like"],
+  ]);
 });
